@@ -1,0 +1,12 @@
+# ci/setup names the Debian package of each.
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+if(QUANTCHECK_SELFTEST)
+  find_package(GTest REQUIRED CONFIG)
+endif()

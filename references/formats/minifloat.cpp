@@ -1,0 +1,72 @@
+#include "references/formats/minifloat.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace qc {
+namespace {
+
+using Specials = Minifloat::Specials;
+
+std::uint32_t sign_bit(const Minifloat& format) {
+  return 1U << (format.exponent_bits + format.mantissa_bits);
+}
+
+std::uint32_t largest_finite_code(const Minifloat& format) {
+  const std::uint32_t all_ones = sign_bit(format) - 1;
+  switch (format.specials) {
+    case Specials::kIeee: return all_ones - (1U << format.mantissa_bits);
+    case Specials::kNanIsAllOnes: return all_ones - 1;
+    default: return all_ones;
+  }
+}
+
+}  // namespace
+
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+int exponent_of(double value) {
+  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
+}
+
+double Minifloat::max() const {
+  return decode(largest_finite_code(*this));
+}
+
+double Minifloat::decode(std::uint32_t code) const {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  if (specials == Specials::kNanIsMinusZero && code == sign_bit(*this)) return kNan;
+
+  const double sign = (code & sign_bit(*this)) != 0 ? -1.0 : 1.0;
+  const std::uint32_t magnitude = code & (sign_bit(*this) - 1);
+  const std::uint32_t mantissa = magnitude & ((1U << mantissa_bits) - 1);
+  if (magnitude > largest_finite_code(*this)) {
+    return mantissa == 0 ? sign * std::numeric_limits<double>::infinity() : kNan;
+  }
+  const int field = static_cast<int>(magnitude >> mantissa_bits);
+  const std::uint32_t significand = field == 0 ? mantissa : mantissa | (1U << mantissa_bits);
+  return sign * significand * power_of_two(std::max(field, 1) - bias - mantissa_bits);
+}
+
+std::uint32_t Minifloat::encode(double value) const {
+  if (std::isnan(value)) {
+    return specials == Specials::kNanIsMinusZero ? sign_bit(*this) : sign_bit(*this) - 1;
+  }
+  const double absolute = std::min(std::abs(value), 0x1p200);
+  const int exponent = std::max(exponent_of(absolute), min_exponent());
+  // The significand's leading one, and any carry out of it, add into the exponent field.
+  const auto significand = std::llrint(absolute * power_of_two(mantissa_bits - exponent));
+  const auto code =
+      (static_cast<long long>(exponent - min_exponent()) << mantissa_bits) + significand;
+  const long long limit = largest_finite_code(*this) + (specials == Specials::kIeee ? 1LL : 0LL);
+  const auto magnitude = static_cast<std::uint32_t>(std::min(code, limit));
+
+  if (magnitude == 0 && specials == Specials::kNanIsMinusZero) return 0;
+  return std::signbit(value) ? magnitude | sign_bit(*this) : magnitude;
+}
+
+}  // namespace qc

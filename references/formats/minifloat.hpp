@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+namespace qc {
+
+/// A binary floating-point format with a sign bit and subnormals, of at most 32 bits.
+struct Minifloat {
+  /// How the format spends codes on values that are not finite.
+  enum class Specials {
+    kIeee,            ///< The top exponent holds infinities and NaNs.
+    kNanIsAllOnes,    ///< "fn": no infinities.
+    kNanIsMinusZero,  ///< "fnuz": no infinities, one zero.
+    kNone,
+  };
+
+  int exponent_bits;
+  int mantissa_bits;
+  int bias;
+  Specials specials;
+
+  /// The exponent of the smallest normal number.
+  int min_exponent() const { return 1 - bias; }
+  double max() const;
+
+  double decode(std::uint32_t code) const;
+  /// Rounds to nearest, ties to even. A format without infinities saturates.
+  std::uint32_t encode(double value) const;
+  double round(double value) const { return decode(encode(value)); }
+};
+
+inline constexpr Minifloat kFloat32{8, 23, 127, Minifloat::Specials::kIeee};
+inline constexpr Minifloat kFloat16{5, 10, 15, Minifloat::Specials::kIeee};
+inline constexpr Minifloat kBfloat16{8, 7, 127, Minifloat::Specials::kIeee};
+inline constexpr Minifloat kE5m2{5, 2, 15, Minifloat::Specials::kIeee};
+inline constexpr Minifloat kE4m3fn{4, 3, 7, Minifloat::Specials::kNanIsAllOnes};
+inline constexpr Minifloat kE4m3fnuz{4, 3, 8, Minifloat::Specials::kNanIsMinusZero};
+inline constexpr Minifloat kE2m1{2, 1, 1, Minifloat::Specials::kNone};
+
+/// 2^exponent, for an exponent within float64's normal range. Far cheaper than std::ldexp.
+double power_of_two(int exponent);
+
+/// floor(log2 |value|) of a normal float64; -1023 for zero.
+int exponent_of(double value);
+
+}  // namespace qc

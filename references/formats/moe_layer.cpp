@@ -1,0 +1,155 @@
+#include "references/formats/moe_layer.hpp"
+
+#include <charconv>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "references/formats/input_error.hpp"
+#include "references/formats/layouts/decoder.hpp"
+
+namespace qc {
+namespace {
+
+const std::array<std::string, 3> kProjections{"gate_proj", "up_proj", "down_proj"};
+const std::array<std::string, 3> kMixtralProjections{"w1", "w3", "w2"};
+constexpr Index kMostExperts = 1 << 16;
+
+/// From "PREFIX.layers.N.BLOCK.experts.*", N to "PREFIX.layers.N.BLOCK".
+std::map<Index, std::string> moe_blocks(const Checkpoint& checkpoint) {
+  constexpr std::string_view kLayers = "layers.";
+  std::map<Index, std::string> blocks;
+  for (const std::string& name : checkpoint.names_starting_with("")) {
+    const std::size_t experts = name.find(".experts.");
+    const std::size_t layers = name.rfind(kLayers, experts);
+    if (experts == std::string::npos || layers == std::string::npos) continue;
+    Index layer = 0;
+    if (std::from_chars(&name[layers + kLayers.size()], &name[experts], layer).ec == std::errc()) {
+      blocks.try_emplace(layer, name, 0, experts);
+    }
+  }
+  return blocks;
+}
+
+std::string block_of(const Checkpoint& checkpoint, Index layer) {
+  const std::map<Index, std::string> blocks = moe_blocks(checkpoint);
+  if (blocks.contains(layer)) return blocks.at(layer);
+  throw InputError(checkpoint.directory(),
+                   fmt::format("layer {} has no experts; the layers with experts are {}", layer,
+                               to_string(MoeLayer::layers_in(checkpoint))));
+}
+
+void require_text(const JsonView& setting, const std::string& supported) {
+  if (setting.text_or(supported) == supported) return;
+  setting.reject(fmt::format("is {}, but only {} is supported", setting.text(), supported));
+}
+
+}  // namespace
+
+MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer)
+    : checkpoint_(checkpoint), block_(block_of(checkpoint, layer)) {
+  const JsonView config = checkpoint.text_config();
+  require_text(config["hidden_act"], "silu");
+  const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
+  projections_ = mixtral ? kMixtralProjections : kProjections;
+
+  const Index count = config.first_of({"num_experts", "num_local_experts", "n_routed_experts"})
+                          .integer_in(1, kMostExperts);
+  for (Index expert = 0; expert < count; ++expert) experts_.push_back(read_expert(expert));
+}
+
+std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
+  std::vector<Index> layers;
+  for (const auto& [layer, block] : moe_blocks(checkpoint)) layers.push_back(layer);
+  return layers;
+}
+
+DType MoeLayer::dtype() const {
+  JsonView named = checkpoint_.text_config().first_of({"dtype", "torch_dtype"});
+  if (!named.present()) named = checkpoint_.config().first_of({"dtype", "torch_dtype"});
+  const std::optional<DType> dtype = dtype_named(named.text_or("bfloat16"));
+  if (dtype != DType::kF16 && dtype != DType::kBF16 && dtype != DType::kF32) {
+    named.reject("is " + named.text() + ", but only float16, bfloat16 and float32 are supported");
+  }
+  return *dtype;
+}
+
+Index MoeLayer::top_k() const {
+  return checkpoint_.text_config()["num_experts_per_tok"].integer_in(1, std::ssize(experts_));
+}
+
+Router MoeLayer::router() const {
+  const JsonView config = checkpoint_.text_config();
+  require_text(config["scoring_func"], "softmax");
+  require_text(config["topk_method"], "greedy");
+  if (const JsonView factor = config["routed_scaling_factor"];
+      factor.present() && factor.real() != 1) {
+    factor.reject("is not 1, which is not supported");
+  }
+  const StoredModule module(checkpoint_, block_ + ".gate");
+  for (const char* suffix : {"bias", "e_score_correction_bias"}) {
+    if (module.has(suffix)) module.reject(suffix, "is a router bias, which is not supported");
+  }
+  SharedWeights weights = decode_module(module).weights;
+  const Shape shape{weights->rows(), weights->cols()};
+  if (const Shape wanted{std::ssize(experts_), experts_.front().hidden()}; shape != wanted) {
+    module.reject("weight",
+                  fmt::format("is {}, and should be {}", to_string(shape), to_string(wanted)));
+  }
+  // Mixtral's config has no key for this: that architecture always renormalizes.
+  const bool always = config["model_type"].text_or("") == "mixtral";
+  return {std::move(weights), top_k(), config["norm_topk_prob"].boolean_or(always)};
+}
+
+void MoeLayer::require_no_shared_experts() const {
+  for (const std::string& name : checkpoint_.names_starting_with(block_ + ".shared_expert")) {
+    checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
+  }
+}
+
+TensorMap MoeLayer::stacked_tensors() const {
+  TensorMap stacked;
+  for (std::size_t projection = 0; projection < projections_.size(); ++projection) {
+    const std::string first = module_name(0, projection) + ".";
+    for (const std::string& name : checkpoint_.names_starting_with(first)) {
+      const std::string suffix = name.substr(first.size());
+      const Tensor& model = checkpoint_.tensor(name);
+      std::vector<Tensor> parts;
+      parts.reserve(experts_.size());
+      for (Index expert = 0; expert < std::ssize(experts_); ++expert) {
+        parts.push_back(StoredModule(checkpoint_, module_name(expert, projection))
+                            .tensor(suffix, model.dtype(), model.shape()));
+      }
+      stacked.emplace(kProjections[projection] + "." + suffix, stack(parts));
+    }
+  }
+  return stacked;
+}
+
+std::string MoeLayer::module_name(Index expert, std::size_t projection) const {
+  return fmt::format("{}.experts.{}.{}", block_, expert, projections_[projection]);
+}
+
+Expert MoeLayer::read_expert(Index expert) {
+  std::array<SharedWeights, 3> matrices;
+  for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
+    const StoredModule module(checkpoint_, module_name(expert, projection));
+    if (module.has("bias")) module.reject("bias", "is an expert bias, which is not supported");
+    DecodedModule decoded = decode_module(module);
+    if (expert == 0 && projection == 0) scheme_ = decoded.scheme;
+    matrices[projection] = std::move(decoded.weights);
+
+    const WeightMatrix& gate = expert == 0 ? *matrices[0] : *experts_.front().gate;
+    const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
+    const Shape wanted = projection == 2 ? Shape{hidden, gate.rows()} : Shape{gate.rows(), hidden};
+    const Shape shape{matrices[projection]->rows(), matrices[projection]->cols()};
+    if (shape != wanted) {
+      throw InputError(checkpoint_.directory(),
+                       fmt::format("{} is {}, and should be {}", module_name(expert, projection),
+                                   to_string(shape), to_string(wanted)));
+    }
+  }
+  return {matrices[0], matrices[1], matrices[2]};
+}
+
+}  // namespace qc

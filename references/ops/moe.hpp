@@ -1,0 +1,62 @@
+// The mixture-of-experts path and each of its stages. A "slot" is one of a token's top-k choices:
+// row token * top_k + choice of the tensors between the two GEMMs.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "references/formats/moe_layer.hpp"
+#include "references/ops/numerics.hpp"
+#include "references/ops/router.hpp"
+
+namespace qc {
+
+/// Tensor parallelism splits the intermediate size; expert parallelism splits the experts.
+struct Parallelism {
+  Index tp = 1;
+  Index ep = 1;
+
+  Index ranks() const { return tp * ep; }
+  bool operator==(const Parallelism&) const = default;
+};
+
+/// What one rank holds.
+struct Shard {
+  Index tp_rank;
+  Index ep_rank;
+  Range experts;
+  Range intermediate;
+};
+
+/// Experts go to ranks in order; where they do not divide, the first ranks take one more.
+std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parallelism);
+
+class MoeReference {
+ public:
+  /// `dtype` is that of the activations and the output.
+  MoeReference(DType dtype, const Numerics& numerics) : dtype_(dtype), numerics_(numerics) {}
+
+  /// The whole path: [tokens, hidden], summed exactly over the ranks' rounded outputs.
+  Estimates forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                    const Routing& routing, Parallelism parallelism = {}) const;
+
+  /// The first GEMM: [slots, 2 * intermediate], gate then up. Zero for another rank's experts.
+  Estimates gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                    const Routing& routing, const Shard& shard) const;
+  /// silu(gate) * up: [rows, 2 * intermediate] to [rows, intermediate].
+  Estimates activation(const Grid<double>& gate_up) const;
+  /// The second GEMM: [slots, intermediate] to [slots, hidden], without router weights.
+  Estimates down(std::span<const Expert> experts, const Grid<double>& activated,
+                 const Routing& routing, const Shard& shard) const;
+  /// The weighted top-k sum: [slots, hidden] to [tokens, hidden].
+  Estimates reduce(const Grid<double>& expert_outputs, const Grid<double>& weights) const;
+
+ private:
+  Estimate silu_and_multiply(const Estimate& gate, const Estimate& up, bool stored) const;
+  std::vector<Estimates> expert_slices(const Expert& expert, const Estimates& x, Range units) const;
+
+  DType dtype_;
+  Numerics numerics_;
+};
+
+}  // namespace qc

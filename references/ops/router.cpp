@@ -1,0 +1,55 @@
+#include "references/ops/router.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "references/ops/gemm.hpp"
+
+namespace qc {
+
+Routing route_logits(const Grid<double>& logits, Index top_k, bool renormalize) {
+  Routing routing{{logits.rows(), top_k}, {logits.rows(), top_k}};
+  std::vector<Index> order(logits.cols());
+  for (Index token = 0; token < logits.rows(); ++token) {
+    const auto row = logits.row(token);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater<>(), [&](Index expert) { return row[expert]; });
+
+    const auto likelihood = [&](Index rank) { return std::exp(row[order[rank]] - row[order[0]]); };
+    double total = 0;
+    for (Index rank = 0; rank < (renormalize ? top_k : logits.cols()); ++rank)
+      total += likelihood(rank);
+    for (Index rank = 0; rank < top_k; ++rank) {
+      routing.experts(token, rank) = order[rank];
+      routing.weights(token, rank) = likelihood(rank) / total;
+    }
+  }
+  return routing;
+}
+
+Routing route(const Grid<double>& hidden_states, const Router& router) {
+  const Estimates logits =
+      gemm(exactly(hidden_states), WeightBlock(*router.weights), DType::kF32, {});
+  return route_logits(values_of(logits), router.top_k, router.renormalize);
+}
+
+Estimates routing_table(const Grid<double>& logits, Index top_k, bool renormalize) {
+  const Routing routing = route_logits(logits, top_k, renormalize);
+  Estimates table(logits.rows(), logits.cols());
+  for (Index token = 0; token < logits.rows(); ++token) {
+    const auto [lowest, highest] = std::ranges::minmax(logits.row(token));
+    // As for SiLU, exp(d) is off by 4u(2 + |d|), above and below the line; each sum adds u a term.
+    const double exp_error = 4 * (2 + highest - lowest);
+    const double relative =
+        kUnitRoundoff * (2 * exp_error + static_cast<double>(logits.cols() + top_k + 4));
+    for (Index rank = 0; rank < top_k; ++rank) {
+      Estimate& cell = table(token, routing.experts(token, rank));
+      cell.value = routing.weights(token, rank);
+      cell.add_error(relative * cell.value);
+    }
+  }
+  return table;
+}
+
+}  // namespace qc
