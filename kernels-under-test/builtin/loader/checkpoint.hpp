@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "builtin/support/tensor.hpp"
+
+namespace builtin {
+
+/// The tensors of a safetensors checkpoint. Only the headers of the shards in use are read.
+class Checkpoint {
+ public:
+  explicit Checkpoint(std::filesystem::path directory);
+
+  bool has(const std::string& name) const { return shard_of_.contains(name); }
+  /// The first name that holds `part`, or an empty string.
+  std::string name_containing(const std::string& part) const;
+  /// Throws if it is missing.
+  HostTensor read(const std::string& name);
+
+ private:
+  struct Entry {
+    std::string dtype;
+    Shape shape;
+    std::int64_t position;
+  };
+
+  void read_header(const std::string& shard);
+
+  std::filesystem::path directory_;
+  std::map<std::string, std::string> shard_of_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace builtin

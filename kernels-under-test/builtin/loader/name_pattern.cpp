@@ -1,0 +1,33 @@
+#include "builtin/loader/name_pattern.hpp"
+
+#include <stdexcept>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+namespace builtin {
+namespace {
+
+PCRE2_SPTR units_of(const std::string& text) {
+  return reinterpret_cast<PCRE2_SPTR>(text.data());
+}
+
+}  // namespace
+
+NamePattern::NamePattern(const std::string& expression) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(units_of(expression), expression.size(), PCRE2_ANCHORED, &error,
+                                   &offset, nullptr);
+  if (code == nullptr) throw std::runtime_error("bad regular expression: " + expression);
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+}
+
+bool NamePattern::matches(const std::string& name) const {
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  return pcre2_match(static_cast<const pcre2_code*>(code_.get()), units_of(name), name.size(), 0, 0,
+                     match.get(), nullptr) >= 0;
+}
+
+}  // namespace builtin

@@ -1,0 +1,132 @@
+// One block takes up to kTileM slots of one expert, kTileN outputs and one slice of K.
+
+#include "builtin/moe/kernels.hpp"
+#include "builtin/moe/weight_readers.hpp"
+#include "builtin/support/errors.hpp"
+
+namespace builtin::moe {
+namespace {
+
+struct GemmArguments {
+  MatrixView input;
+  MatrixView output;
+  WeightsView weights;
+  const int* sorted_slots;
+  const int* block_experts;
+  const float* slot_weights;
+  int block_size;
+  int slots;
+  int slots_per_input;
+  int slots_per_output;
+  int k_slice;
+  bool round_weights;
+
+  /// `slots` marks padding.
+  __device__ int slot_at(int place) const {
+    return place < block_size ? sorted_slots[blockIdx.x * block_size + place] : slots;
+  }
+};
+
+__global__ void zero_kernel(MatrixView matrix) {
+  for (int col = threadIdx.x; col < matrix.cols; col += kTileN) matrix.store(blockIdx.x, col, 0);
+}
+
+__device__ void stage_inputs(const GemmArguments& args, int first, int count,
+                             float (*staged)[kTileM]) {
+  for (int place = 0; place < kTileM; ++place) {
+    const int slot = args.slot_at(place);
+    const int row = slot / args.slots_per_input;
+    for (int k = threadIdx.x; k < count; k += kTileN) {
+      staged[k][place] = slot < args.slots ? args.input.load(row, first + k) : 0;
+    }
+  }
+}
+
+template <class Reader>
+__global__ void grouped_gemm_kernel(GemmArguments args) {
+  __shared__ float staged[kTileK][kTileM];
+  const int expert = args.block_experts[blockIdx.x];
+  if (expert < 0) return;
+
+  const int output = blockIdx.y * kTileN + threadIdx.x;
+  // A thread past the last output still stages inputs for the others.
+  const bool active = output < args.output.cols;
+  const int begin = blockIdx.z * args.k_slice;
+  const int end = smaller(begin + args.k_slice, args.weights.inputs);
+  Reader reader(args.weights, expert, active ? output : 0);
+
+  float sums[kTileM] = {};
+  for (int first = begin; first < end; first += kTileK) {
+    const int count = smaller(kTileK, end - first);
+    stage_inputs(args, first, count, staged);
+    __syncthreads();
+    for (int k = 0; active && k < count; k += kSizeMultiple) {
+      float weights[kSizeMultiple];
+      reader.read(first + k, weights);
+      for (int i = 0; i < kSizeMultiple; ++i) {
+        const float weight =
+            args.round_weights ? rounded(args.input.dtype, weights[i]) : weights[i];
+        for (int place = 0; place < kTileM; ++place) sums[place] += staged[k + i][place] * weight;
+      }
+    }
+    __syncthreads();
+  }
+
+  for (int place = 0; active && place < kTileM; ++place) {
+    const int slot = args.slot_at(place);
+    if (slot >= args.slots) continue;
+    const float factor = args.slot_weights == nullptr ? 1 : args.slot_weights[slot];
+    args.output.atomic_add(slot / args.slots_per_output, output, factor * sums[place]);
+  }
+}
+
+/// The kernel takes all sizes from the tensors, so they are checked against each other here.
+WeightsView checked_view(const KernelWeights& weights, int inputs, std::int64_t outputs) {
+  WeightsView view{weights.codes.matrix(), weights.scales.matrix(),
+                   weights.zeros.data<std::uint32_t>(), weights.group_map.data<int>(), inputs};
+  if (weights.bits != 0) {
+    ensure(!weights.zeros.empty(), "the packed MoE kernel has zero points");
+    view.groups = static_cast<int>(weights.scales.size(1));
+    view.fused_projections =
+        weights.group_map.empty() ? 1 : static_cast<int>(weights.group_map.size(1));
+    const int group_size = inputs / view.groups;
+    const bool aligned = inputs % view.groups == 0 && group_size % kGroupMultiple == 0;
+    refuse_unless(aligned || view.groups == 1 || !weights.group_map.empty(),
+                  "group size {} ({} inputs over {} rows of scales) is not a multiple of {}",
+                  group_size, inputs, view.groups, kGroupMultiple);
+  }
+  const int per_word = weights.bits == 0 ? 1 : 32 / weights.bits;
+  const Shape wanted{weights.codes.size(0), inputs / per_word, outputs};
+  refuse_unless(weights.codes.shape() == wanted, "the weights are {}, but the activations need {}",
+                to_string(weights.codes.shape()), to_string(wanted));
+  return view;
+}
+
+}  // namespace
+
+void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
+                  const AlignedSlots& aligned, const GemmOptions& options,
+                  const DeviceTensor& output) {
+  const int inputs = static_cast<int>(input.size(1));
+  const GemmArguments args{input.matrix(),
+                           output.matrix(),
+                           checked_view(weights, inputs, output.size(1)),
+                           aligned.sorted_slots.data<int>(),
+                           aligned.block_experts.data<int>(),
+                           options.slot_weights.data<float>(),
+                           aligned.block_size,
+                           aligned.slots,
+                           options.slots_per_input,
+                           options.slots_per_output,
+                           options.k_slice == 0 ? inputs : options.k_slice,
+                           options.round_weights};
+  const auto kernel = weights.bits == 4   ? grouped_gemm_kernel<PackedReader<4>>
+                      : weights.bits == 8 ? grouped_gemm_kernel<PackedReader<8>>
+                                          : grouped_gemm_kernel<FloatReader>;
+  const dim3 grid(aligned.block_experts.size(0), blocks_for<std::int64_t>(output.size(1), kTileN),
+                  blocks_for(inputs, args.k_slice));
+  runtime::launch(zero_kernel, output.size(0), kTileN, args.output);
+  runtime::launch(kernel, grid, kTileN, args);
+}
+
+}  // namespace builtin::moe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+
+#include "builtin/moe/weights.hpp"
+
+namespace builtin::moe {
+
+/// A rank's place in one kind of parallelism.
+struct Rank {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+};
+
+/// The experts [first, first + count) of the model's `total`.
+struct LocalExperts {
+  int first = 0;
+  int count = 0;
+  int total = 0;
+};
+
+struct LoadedLayer {
+  LocalExperts experts;
+  /// Gate rows, then up rows.
+  LoadedWeights w13;
+  LoadedWeights w2;
+};
+
+/// Reads one rank's share of a layer's experts. The config, not the tensors, says how each is
+/// stored.
+LoadedLayer load_layer(const std::filesystem::path& directory, std::int64_t layer, Rank tp,
+                       Rank ep);
+
+}  // namespace builtin::moe

@@ -1,0 +1,87 @@
+#include "builtin/moe/operations.hpp"
+
+#include "builtin/moe/layer.hpp"
+
+namespace builtin::moe {
+namespace {
+
+const Variant* variant = nullptr;
+
+void load(Call& call) {
+  const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
+  const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
+  call.keep(std::make_unique<Layer>(
+      load_layer(call.text("checkpoint"), call.integer("layer", 0), tp, ep), *variant));
+}
+
+void process(Call& call) {
+  call.state<Layer>().process();
+}
+
+void weights(Call& call) {
+  const Layer& layer = call.state<Layer>();
+  call.fact("form", layer.w13().bits == 0 ? "k-first" : "rdna3");
+  for (const auto& [name, processed] :
+       {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
+    call.give(name, processed.codes);
+    call.give(name + std::string("_scales"), processed.scales);
+    call.give(name + std::string("_zeros"), processed.zeros);
+  }
+}
+
+void forward(Call& call) {
+  call.state<Layer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
+                              call.tensor("topk_weights"), call.tensor("output"));
+}
+
+void gate_up(Call& call) {
+  const Layer& layer = call.state<Layer>();
+  layer.gate_up(call.tensor("input"), layer.align(call.tensor("topk_ids")), call.tensor("output"));
+}
+
+void down(Call& call) {
+  const Layer& layer = call.state<Layer>();
+  layer.down(call.tensor("input"), layer.align(call.tensor("topk_ids")), call.tensor("output"));
+}
+
+void activation(Call& call) {
+  silu_and_multiply(call.tensor("input"), call.tensor("output"));
+}
+
+void reduce(Call& call) {
+  weighted_sum(call.tensor("input"), call.tensor("topk_weights"), call.tensor("output"));
+}
+
+void route(Call& call) {
+  softmax_top_k(call.tensor("logits"), call.integer("renormalize", 0) != 0, call.tensor("topk_ids"),
+                call.tensor("topk_weights"));
+}
+
+}  // namespace
+
+void register_operations(Registry& registry) {
+  variant = &variant_named(registry.option("moe-variant", "split-k"));
+
+  registry.offer<load>("moe.load");
+  registry.offer<process>("moe.process");
+  registry.offer<weights>("moe.weights");
+  registry.offer<forward>("moe.forward");
+  registry.offer<route>("moe.route");
+  registry.offer<gate_up>("moe.gate_up");
+  registry.offer<activation>("moe.activation");
+  registry.offer<down>("moe.down");
+  registry.offer<reduce>("moe.reduce");
+
+  registry.declare("moe.numerics", std::string(variant->numerics));
+  registry.declare("moe.layouts", "compressed-tensors-int4 compressed-tensors-int8 float");
+  registry.declare("moe.features", "asymmetric act-order channel");
+  registry.declare("moe.tp", "1 2 4");
+  registry.declare("moe.ep", "1 2 3");
+  registry.declare("moe.size_multiple", kSizeMultiple);
+  registry.declare("moe.group_sizes", "32 64 128 16");
+  registry.declare("moe.tile_m", kTileM);
+  registry.declare("moe.tile_n", kTileN);
+  registry.declare("moe.tile_k", variant->k_slice == 0 ? kTileK : variant->k_slice);
+}
+
+}  // namespace builtin::moe

@@ -1,0 +1,42 @@
+#include "builtin/support/call.hpp"
+
+#include "builtin/support/errors.hpp"
+#include "runtime/device.hpp"
+
+namespace builtin {
+
+qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
+  try {
+    runtime::set_schedule(call->integer(call, "schedule", 0));
+    {
+      Call wrapped(call);
+      operation(wrapped);
+      // Inputs go back too: that is how the harness sees a kernel change one.
+      for (const auto& [host, device] : wrapped.mirrored_) device.storage().download(host->storage);
+    }
+    ensure(!runtime::take_guard_fault(), "no kernel writes outside a device buffer");
+    return QC_OK;
+  } catch (const Refusal& refusal) {
+    return call->refuse(call, refusal.what());
+  } catch (const std::exception& error) {
+    return call->fail(call, error.what());
+  }
+}
+
+DeviceTensor Call::tensor(const char* name) {
+  const qc_tensor* host = call_->tensor(call_, name);
+  if (host == nullptr) throw std::invalid_argument(fmt::format("the call has no tensor {}", name));
+  return mirrored_.emplace_back(host, DeviceTensor(*host)).second;
+}
+
+void Call::give(const std::string& name, const DeviceTensor& tensor) {
+  if (tensor.empty()) return;
+  std::vector<std::byte> storage(tensor.storage().size());
+  tensor.storage().download(storage.data());
+  const qc_tensor given{storage.data() + (tensor.data<std::byte>() - tensor.storage().data()),
+                        tensor.dtype(), static_cast<std::int32_t>(tensor.shape().size()),
+                        tensor.shape().data(), tensor.strides().data()};
+  call_->give(call_, name.c_str(), &given);
+}
+
+}  // namespace builtin

@@ -1,0 +1,73 @@
+// The C interface, in the terms of this implementation.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <quantcheck/plugin.h>
+
+#include "builtin/support/tensor.hpp"
+
+namespace builtin {
+
+class Call {
+ public:
+  explicit Call(qc_call* call) : call_(call) {}
+
+  /// Runs an operation, turning its exceptions into a status.
+  static qc_status run(qc_call* call, void (*operation)(Call&));
+
+  /// An input or an output on the device. It is copied back when the operation ends.
+  DeviceTensor tensor(const char* name);
+  bool has(const char* name) const { return call_->tensor(call_, name) != nullptr; }
+  std::int64_t integer(const char* name, std::int64_t fallback) const {
+    return call_->integer(call_, name, fallback);
+  }
+  double real(const char* name, double fallback) const {
+    return call_->real(call_, name, fallback);
+  }
+  std::string text(const char* name) const { return call_->text(call_, name, ""); }
+
+  /// An empty tensor is not given.
+  void give(const std::string& name, const DeviceTensor& tensor);
+  void fact(const std::string& name, const std::string& value) {
+    call_->fact(call_, name.c_str(), value.c_str());
+  }
+
+  template <class State>
+  void keep(std::unique_ptr<State> state) {
+    call_->keep(call_, state.release(), [](void* kept) { delete static_cast<State*>(kept); });
+  }
+  template <class State>
+  State& state() const {
+    return *static_cast<State*>(call_->state);
+  }
+
+ private:
+  qc_call* call_;
+  std::vector<std::pair<const qc_tensor*, DeviceTensor>> mirrored_;
+};
+
+class Registry {
+ public:
+  explicit Registry(qc_registry* registry) : registry_(registry) {}
+
+  template <void (*Operation)(Call&)>
+  void offer(const char* name) {
+    registry_->offer(registry_, name, [](qc_call* call) { return Call::run(call, Operation); });
+  }
+  void declare(const char* key, const std::string& value) {
+    registry_->declare(registry_, key, value.c_str());
+  }
+  void declare(const char* key, int value) { declare(key, std::to_string(value)); }
+  std::string option(const char* name, const char* fallback) const {
+    return registry_->option(registry_, name, fallback);
+  }
+
+ private:
+  qc_registry* registry_;
+};
+
+}  // namespace builtin

@@ -1,0 +1,129 @@
+#include "builtin/support/tensor.hpp"
+
+#include <cstring>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "builtin/support/errors.hpp"
+
+namespace builtin {
+
+std::int64_t element_bytes(qc_dtype dtype) {
+  return (dtype >> 8) / 8;
+}
+
+std::int64_t element_count(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
+}
+
+Shape contiguous_strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (std::size_t i = shape.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * shape[i - 1];
+  return strides;
+}
+
+std::string to_string(const Shape& shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
+
+HostTensor::HostTensor(qc_dtype element_type, Shape sizes)
+    : dtype(element_type),
+      shape(std::move(sizes)),
+      bytes(element_count(shape) * element_bytes(dtype)) {}
+
+HostTensor part_of(const HostTensor& tensor, int dimension, std::int64_t index,
+                   std::int64_t count) {
+  if (tensor.empty()) return {};
+  refuse_unless(tensor.shape.at(dimension) % count == 0,
+                "dimension {} of {} does not split {} ways", dimension, to_string(tensor.shape),
+                count);
+  Shape shape = tensor.shape;
+  shape[dimension] /= count;
+  HostTensor part(tensor.dtype, shape);
+  const std::int64_t run =
+      element_count({shape.begin() + dimension, shape.end()}) * element_bytes(part.dtype);
+  for (std::int64_t at = 0; at < std::ssize(part.bytes); at += run) {
+    std::memcpy(&part.bytes[at], &tensor.bytes[at * count + index * run], run);
+  }
+  return part;
+}
+
+HostTensor stack(const std::vector<HostTensor>& tensors) {
+  const HostTensor& first = tensors.front();
+  HostTensor stacked;
+  for (const HostTensor& tensor : tensors) {
+    refuse_unless(tensor.dtype == first.dtype && tensor.shape == first.shape,
+                  "tensors of {} and {} cannot be fused", to_string(first.shape),
+                  to_string(tensor.shape));
+    stacked.bytes.insert(stacked.bytes.end(), tensor.bytes.begin(), tensor.bytes.end());
+  }
+  if (stacked.empty()) return {};
+  stacked.dtype = first.dtype;
+  stacked.shape = first.shape;
+  stacked.shape.insert(stacked.shape.begin(), std::ssize(tensors));
+  return stacked;
+}
+
+HostTensor concatenate(const HostTensor& first, const HostTensor& second) {
+  HostTensor joined = stack({first, second});
+  if (joined.empty()) return joined;
+  joined.shape = first.shape;
+  joined.shape[0] *= 2;
+  return joined;
+}
+
+HostTensor transposed(const HostTensor& tensor) {
+  if (tensor.empty()) return {};
+  HostTensor result = tensor;
+  const std::size_t rank = tensor.shape.size();
+  const std::int64_t rows = tensor.shape[rank - 2];
+  const std::int64_t cols = tensor.shape[rank - 1];
+  std::swap(result.shape[rank - 2], result.shape[rank - 1]);
+  const std::int64_t width = element_bytes(tensor.dtype);
+  for (std::int64_t base = 0; base < element_count(tensor.shape); base += rows * cols) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t col = 0; col < cols; ++col) {
+        std::memcpy(&result.bytes[(base + col * rows + row) * width],
+                    &tensor.bytes[(base + row * cols + col) * width], width);
+      }
+    }
+  }
+  return result;
+}
+
+DeviceTensor::DeviceTensor(qc_dtype dtype, Shape shape)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      strides_(contiguous_strides(shape_)),
+      buffer_(element_count(shape_) * element_bytes(dtype)) {}
+
+DeviceTensor::DeviceTensor(const HostTensor& host)
+    : dtype_(host.dtype), shape_(host.shape), strides_(contiguous_strides(shape_)) {
+  if (!host.empty()) buffer_ = {host.bytes.data(), host.bytes.size()};
+}
+
+DeviceTensor::DeviceTensor(const qc_tensor& host)
+    : dtype_(host.dtype),
+      shape_(host.shape, host.shape + host.ndim),
+      strides_(host.strides, host.strides + host.ndim),
+      buffer_(host.storage, host.storage_bytes),
+      offset_(static_cast<std::byte*>(host.data) - static_cast<std::byte*>(host.storage)) {}
+
+MatrixView DeviceTensor::matrix() const {
+  if (empty()) return {};
+  ensure(shape_.size() >= 2 && strides_.back() == 1, "{} is a matrix with contiguous rows",
+         to_string(shape_));
+  return {data<void>(), dtype_, element_count({shape_.begin(), shape_.end() - 1}), shape_.back(),
+          strides_[strides_.size() - 2]};
+}
+
+HostTensor DeviceTensor::download() const {
+  if (empty()) return {};
+  HostTensor host(dtype_, shape_);
+  ensure(host.bytes.size() == buffer_.size(), "a downloaded tensor is contiguous");
+  buffer_.download(host.bytes.data());
+  return host;
+}
+
+}  // namespace builtin
