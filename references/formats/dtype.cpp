@@ -10,6 +10,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "references/formats/input_error.hpp"
+
 namespace qc {
 namespace {
 
@@ -92,6 +94,12 @@ std::string_view name_of(DType dtype) {
 
 std::optional<DType> dtype_named(std::string_view name) {
   return find_type(&TypeInfo::name, name);
+}
+
+DType activation_type(std::string_view name) {
+  const std::optional<DType> dtype = dtype_named(name);
+  if (dtype == DType::kF16 || dtype == DType::kBF16 || dtype == DType::kF32) return *dtype;
+  throw InputError("the type " + std::string(name) + " is not float16, bfloat16 or float32");
 }
 
 std::string_view safetensors_name_of(DType dtype) {

@@ -38,6 +38,8 @@ const Minifloat& minifloat_of(DType dtype);
 /// PyTorch's name, such as "bfloat16". Case files, messages and declarations use it.
 std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
+/// float16, bfloat16 or float32. Throws InputError for any other name.
+DType activation_type(std::string_view name);
 
 /// The name in a safetensors header, such as "BF16".
 std::string_view safetensors_name_of(DType dtype);

@@ -43,6 +43,9 @@ bool JsonView::is_object() const {
 bool JsonView::is_boolean() const {
   return present() && value_->is_boolean();
 }
+bool JsonView::is_integer() const {
+  return present() && value_->is_number_integer();
+}
 bool JsonView::is_number() const {
   return present() && value_->is_number();
 }
@@ -64,7 +67,7 @@ JsonView JsonView::first_of(std::initializer_list<std::string_view> keys) const 
 }
 
 Index JsonView::integer() const {
-  expect(present() && value_->is_number_integer(), "an integer");
+  expect(is_integer(), "an integer");
   if (value_->is_number_unsigned() &&
       std::cmp_greater(value_->get<std::uint64_t>(), std::numeric_limits<Index>::max())) {
     reject("is too large");

@@ -26,6 +26,7 @@ class JsonView {
   bool is_list() const;
   bool is_object() const;
   bool is_boolean() const;
+  bool is_integer() const;
   bool is_number() const;
 
   JsonView operator[](std::string_view key) const;

@@ -67,11 +67,12 @@ std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
 DType MoeLayer::dtype() const {
   JsonView named = checkpoint_.text_config().first_of({"dtype", "torch_dtype"});
   if (!named.present()) named = checkpoint_.config().first_of({"dtype", "torch_dtype"});
-  const std::optional<DType> dtype = dtype_named(named.text_or("bfloat16"));
-  if (dtype != DType::kF16 && dtype != DType::kBF16 && dtype != DType::kF32) {
-    named.reject("is " + named.text() + ", but only float16, bfloat16 and float32 are supported");
+  const std::string name = named.text_or("bfloat16");
+  try {
+    return activation_type(name);
+  } catch (const InputError& error) {
+    throw InputError(named.file(), error.what());
   }
-  return *dtype;
 }
 
 Index MoeLayer::top_k() const {
@@ -137,6 +138,7 @@ Expert MoeLayer::read_expert(Index expert) {
     if (module.has("bias")) module.reject("bias", "is an expert bias, which is not supported");
     DecodedModule decoded = decode_module(module);
     if (expert == 0 && projection == 0) scheme_ = decoded.scheme;
+    uniform_ = uniform_ && decoded.scheme == scheme_;
     matrices[projection] = std::move(decoded.weights);
 
     const WeightMatrix& gate = expert == 0 ? *matrices[0] : *experts_.front().gate;

@@ -39,6 +39,8 @@ class MoeLayer {
   const std::vector<Expert>& experts() const { return experts_; }
   /// That of the first expert's gate projection.
   const Scheme& scheme() const { return scheme_; }
+  /// Whether every projection of every expert has that scheme.
+  bool uniform() const { return uniform_; }
   /// The model's float type.
   DType dtype() const;
   Index top_k() const;
@@ -60,6 +62,7 @@ class MoeLayer {
   std::string block_;
   std::array<std::string, 3> projections_;
   Scheme scheme_;
+  bool uniform_ = true;
   std::vector<Expert> experts_;
 };
 

@@ -1,0 +1,57 @@
+// The one file that includes RapidCheck, which is slow to compile.
+
+#include "generators/case_space.hpp"
+
+#include <algorithm>
+
+#include <rapidcheck.h>
+
+namespace qc {
+namespace {
+
+/// A class that this many draws miss is reported as never hit.
+constexpr int kDrawsToHitAClass = 5000;
+
+}  // namespace
+
+Params generate_case(const CaseSpace& space, Index seed, Index index) {
+  const rc::Gen<Params> cases = rc::gen::exec(
+      [&] { return space.draw().set("seed", choose_between(0, (Index{1} << 31) - 1)); });
+  const std::vector<std::string> classes = space.edge_classes();
+  const auto on_target = [&](const Params& params) {
+    return classes.empty() ||
+           std::ranges::count(space.classify(params), classes[index % classes.size()]) != 0;
+  };
+
+  rc::Random random(
+      rc::Random::Key{static_cast<std::uint64_t>(seed), static_cast<std::uint64_t>(index), 0, 0});
+  Params params;
+  for (int draw = 0; draw < kDrawsToHitAClass; ++draw) {
+    params = cases(random.split(), rc::kNominalSize).value();
+    if (on_target(params)) break;
+  }
+  return params;
+}
+
+Params shrink_case(const CaseSpace& space, const Params& failing,
+                   const std::function<bool(const Params&)>& still_fails) {
+  const auto simpler = [&](const Params& params) {
+    return rc::seq::fromContainer(space.simpler(params));
+  };
+  return rc::shrinkable::findLocalMin(rc::shrinkable::shrinkRecur(failing, simpler), still_fails)
+      .first;
+}
+
+Index choose_between(Index lowest, Index highest) {
+  return *rc::gen::inRange(lowest, highest + 1);
+}
+
+std::vector<Index> smaller_sizes(Index size, Index lowest, Index unit) {
+  std::vector<Index> sizes;
+  const Index least = ceil_div(lowest, unit);
+  const Index units = ceil_div(size, unit);
+  for (Index step = units - least; step > 0; step /= 2) sizes.push_back((units - step) * unit);
+  return sizes;
+}
+
+}  // namespace qc

@@ -1,0 +1,35 @@
+#include "generators/checkpoint_writer.hpp"
+
+#include <fmt/core.h>
+
+#include "references/formats/files.hpp"
+#include "references/formats/safetensors.hpp"
+
+namespace qc {
+
+void write_checkpoint(const std::filesystem::path& directory, const JsonValue& config,
+                      const TensorMap& tensors, Index files) {
+  std::filesystem::create_directories(directory);
+  write_file(directory / "config.json", config.pretty());
+  if (files == 1) {
+    write_safetensors(directory / "model.safetensors", tensors);
+    return;
+  }
+
+  std::map<std::string, TensorMap> shards;
+  JsonValue weight_map = JsonValue::object();
+  Index total_size = 0;
+  for (Index position = 0; const auto& [name, tensor] : tensors) {
+    const Index shard = position++ * files / std::ssize(tensors) + 1;
+    const std::string file = fmt::format("model-{:05}-of-{:05}.safetensors", shard, files);
+    shards[file].emplace(name, tensor);
+    weight_map.set(name, file);
+    total_size += std::ssize(tensor.bytes());
+  }
+  for (const auto& [file, shard] : shards) write_safetensors(directory / file, shard);
+  const JsonValue index = JsonValue::object(
+      {{"metadata", JsonValue::object({{"total_size", total_size}})}, {"weight_map", weight_map}});
+  write_file(directory / "model.safetensors.index.json", index.pretty());
+}
+
+}  // namespace qc

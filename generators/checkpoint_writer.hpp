@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "references/formats/json_value.hpp"
+#include "references/formats/tensor.hpp"
+
+namespace qc {
+
+/// Writes config.json and the tensors as transformers does: one file, or shards and their index.
+/// Shards end wherever they are full, so one module's tensors may lie in two.
+void write_checkpoint(const std::filesystem::path& directory, const JsonValue& config,
+                      const TensorMap& tensors, Index files = 1);
+
+}  // namespace qc

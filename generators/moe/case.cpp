@@ -1,0 +1,101 @@
+#include "generators/moe/case.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "generators/layouts/encoder.hpp"
+
+namespace qc {
+namespace {
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+MoeCase MoeCase::from(const Params& params) {
+  const MoeCase result{
+      .scheme = {params.text("layout"), params.size("bits"), params.integer("group_size"),
+                 params.integer("block_rows"), params.flag("symmetric"), params.flag("act_order")},
+      .dtype = params.dtype(),
+      .experts = params.size("experts"),
+      .top_k = params.size("top_k"),
+      .hidden = params.size("hidden"),
+      .intermediate = params.size("intermediate"),
+      .tokens = params.size("tokens"),
+      .parallelism = {params.size("tp"), params.size("ep")},
+      .data = kMoeDataNames.parse(params.text("data")),
+      .routing = kRoutingNames.parse(params.text("routing")),
+      .layer = params.integer("layer"),
+      .files = params.size("files"),
+      .seed = params.seed(),
+  };
+  if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(result));
+  return result;
+}
+
+Params MoeCase::params() const {
+  return {
+      {"layout", scheme.layout},
+      {"bits", scheme.bits},
+      {"group_size", scheme.group_size},
+      {"block_rows", scheme.block_rows},
+      {"symmetric", scheme.symmetric},
+      {"act_order", scheme.act_order},
+      {"dtype", std::string(name_of(dtype))},
+      {"experts", experts},
+      {"top_k", top_k},
+      {"hidden", hidden},
+      {"intermediate", intermediate},
+      {"tokens", tokens},
+      {"tp", parallelism.tp},
+      {"ep", parallelism.ep},
+      {"data", kMoeDataNames(data)},
+      {"routing", kRoutingNames(routing)},
+      {"layer", layer},
+      {"files", files},
+      {"seed", seed},
+  };
+}
+
+bool MoeCase::well_formed() const {
+  const Index group = std::max<Index>(scheme.group_size, 1);
+  return std::ranges::count(encoder_of(scheme.layout).schemes, scheme) != 0 &&
+         top_k <= std::min(experts, hidden) && parallelism.ep <= experts && layer >= 0 &&
+         hidden % group == 0 && intermediate % group == 0 && intermediate % parallelism.tp == 0 &&
+         (routing != RoutingKind::kSomeEmpty || top_k < experts);
+}
+
+Index MoeCase::tokens_to_cover() const {
+  const Index inputs = data == MoeData::kDownProbe ? std::min(hidden, intermediate) : hidden;
+  // SiLU flattens negative values, so each gate weight is seen under both signs.
+  return inputs * ceil_div(experts, top_k) * (data == MoeData::kGateProbe ? 2 : 1);
+}
+
+std::string to_string(const Scheme& scheme) {
+  if (!scheme.quantized()) return "float weights";
+  std::string scales = fmt::format("group {}", scheme.group_size);
+  if (scheme.block_rows > 1)
+    scales = fmt::format("block {}x{}", scheme.block_rows, scheme.group_size);
+  if (scheme.group_size == 0) scales = scheme.block_rows == 0 ? "per tensor" : "per channel";
+  return fmt::format("{} ({}, {}{})", scheme.layout, scheme.symmetric ? "symmetric" : "asymmetric",
+                     scales, scheme.act_order ? ", act-order" : "");
+}
+
+std::string to_string(const MoeCase& moe_case) {
+  std::string text = fmt::format(
+      "{}, {}; {}, top-{}, hidden {}, intermediate {}; {}, {} data", to_string(moe_case.scheme),
+      name_of(moe_case.dtype), counted(moe_case.experts, "expert"), moe_case.top_k, moe_case.hidden,
+      moe_case.intermediate, counted(moe_case.tokens, "token"), kMoeDataNames(moe_case.data));
+  if (moe_case.routing != RoutingKind::kRandom)
+    text += ", routing " + kRoutingNames(moe_case.routing);
+  if (moe_case.parallelism.tp > 1) text += fmt::format("; TP {}", moe_case.parallelism.tp);
+  if (moe_case.parallelism.ep > 1) text += fmt::format("; EP {}", moe_case.parallelism.ep);
+  if (moe_case.layer > 0) text += fmt::format("; layer {}", moe_case.layer);
+  if (moe_case.files > 1) text += fmt::format("; {} files", moe_case.files);
+  return text;
+}
+
+}  // namespace qc

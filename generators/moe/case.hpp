@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "generators/params.hpp"
+#include "references/formats/lookup.hpp"
+#include "references/formats/scheme.hpp"
+#include "references/ops/moe.hpp"
+
+namespace qc {
+
+/// Dense data finds errors of accumulation. A probe's tokens are one-hot and two of its three
+/// matrices are trivial, so that each output shows a single weight of the third.
+enum class MoeData { kDense, kExtreme, kGateProbe, kUpProbe, kDownProbe };
+inline constexpr EnumNames<MoeData, 5> kMoeDataNames("kind of data", "dense", "extreme",
+                                                     "gate-probe", "up-probe", "down-probe");
+
+/// Probes route by themselves, to visit every expert.
+enum class RoutingKind { kRandom, kSomeEmpty, kSameExperts };
+inline constexpr EnumNames<RoutingKind, 3> kRoutingNames("kind of routing", "random", "some-empty",
+                                                         "same-experts");
+
+/// One MoE layer, how it is stored and split, and the tokens that go through it.
+struct MoeCase {
+  Scheme scheme;
+  DType dtype = DType::kF16;
+  Index experts = 1;
+  Index top_k = 1;
+  Index hidden = 32;
+  Index intermediate = 32;
+  Index tokens = 1;
+  Parallelism parallelism;
+  MoeData data = MoeData::kDense;
+  RoutingKind routing = RoutingKind::kRandom;
+  Index layer = 0;
+  Index files = 1;
+  Index seed = 0;
+
+  /// Throws InputError if the parameters make no well-formed case.
+  static MoeCase from(const Params& params);
+  Params params() const;
+
+  /// A checkpoint of these sizes can exist, whether or not any implementation takes it.
+  bool well_formed() const;
+  bool is_probe() const { return data >= MoeData::kGateProbe; }
+  Index rank_intermediate() const { return intermediate / parallelism.tp; }
+  /// For a probe, the tokens that visit every input of every expert once.
+  Index tokens_to_cover() const;
+};
+
+std::string to_string(const Scheme& scheme);
+std::string to_string(const MoeCase& moe_case);
+
+}  // namespace qc

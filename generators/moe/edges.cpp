@@ -1,0 +1,106 @@
+#include "generators/moe/edges.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace qc {
+namespace {
+
+using Edges = std::vector<MoeEdge>;
+
+void add_scheme_edges(const MoeSupport& support, Edges& edges) {
+  const auto names_of = [](const Scheme& scheme) {
+    std::vector<std::string> names = features_of(scheme);
+    names.push_back(scheme.layout);
+    if (scheme.quantized() && scheme.symmetric) names.emplace_back("symmetric");
+    if (scheme.group_size != 0) names.push_back(fmt::format("group {}", scheme.group_size));
+    return names;
+  };
+  for (const Scheme& scheme : support.schemes()) {
+    for (const std::string& name : names_of(scheme)) {
+      if (std::ranges::count(edges, name, &MoeEdge::name) != 0) continue;
+      edges.push_back({name, [=](const MoeCase& c) {
+                         return std::ranges::count(names_of(c.scheme), name) != 0;
+                       }});
+    }
+  }
+}
+
+/// `can_be_ragged`: some declared size is not a multiple of the tile.
+void add_tile_edges(std::string_view size_name, Index (*size_of)(const MoeCase&),
+                    std::string_view tile_name, Index tile, bool can_be_ragged, Edges& edges) {
+  edges.push_back({fmt::format("{} on {}", size_name, tile_name),
+                   [=](const MoeCase& c) { return size_of(c) % tile == 0; }});
+  if (!can_be_ragged) return;
+  edges.push_back({fmt::format("{} past {}", size_name, tile_name),
+                   [=](const MoeCase& c) { return size_of(c) > tile && size_of(c) % tile != 0; }});
+}
+
+void add_size_edges(const MoeSupport& support, Edges& edges) {
+  edges.push_back({"one token", [](const MoeCase& c) { return c.tokens == 1; }});
+  // In a square matrix, a missing transpose changes no size.
+  edges.push_back(
+      {"square w13", [](const MoeCase& c) { return c.hidden == 2 * c.rank_intermediate(); }});
+  edges.push_back(
+      {"square w2", [](const MoeCase& c) { return c.hidden == c.rank_intermediate(); }});
+
+  if (support.tile_m != 0) {
+    add_tile_edges(
+        "tokens", [](const MoeCase& c) { return c.tokens; }, "tile_m", support.tile_m,
+        support.tile_m > 1, edges);
+  }
+  for (const auto& [name, size] :
+       {std::pair("tile_n", support.tile_n), std::pair("tile_k", support.tile_k)}) {
+    const Index tile = size;
+    if (tile == 0) continue;
+    const bool ragged = std::ranges::any_of(support.schemes(), [&](const Scheme& scheme) {
+      return support.size_unit(scheme) % tile != 0;
+    });
+    add_tile_edges("hidden", [](const MoeCase& c) { return c.hidden; }, name, tile, ragged, edges);
+    add_tile_edges(
+        "intermediate", [](const MoeCase& c) { return c.rank_intermediate(); }, name, tile, ragged,
+        edges);
+  }
+}
+
+}  // namespace
+
+std::vector<MoeEdge> data_edges(const std::vector<MoeData>& kinds) {
+  Edges edges;
+  for (const MoeData kind : kinds) {
+    edges.push_back(
+        {kMoeDataNames(kind) + " data", [=](const MoeCase& c) { return c.data == kind; }});
+  }
+  return edges;
+}
+
+std::vector<MoeEdge> declared_edges(const MoeSupport& support) {
+  Edges edges;
+  add_scheme_edges(support, edges);
+  for (const DType dtype : support.dtypes) {
+    edges.push_back(
+        {std::string(name_of(dtype)), [=](const MoeCase& c) { return c.dtype == dtype; }});
+  }
+  for (const Index tp : support.tp) {
+    edges.push_back(
+        {fmt::format("TP {}", tp), [=](const MoeCase& c) { return c.parallelism.tp == tp; }});
+  }
+  for (const Index ep : support.ep) {
+    edges.push_back(
+        {fmt::format("EP {}", ep), [=](const MoeCase& c) { return c.parallelism.ep == ep; }});
+  }
+  add_size_edges(support, edges);
+  edges.push_back(
+      {"empty experts", [](const MoeCase& c) { return c.routing == RoutingKind::kSomeEmpty; }});
+  edges.push_back({"every token on one expert", [](const MoeCase& c) {
+                     return c.routing == RoutingKind::kSameExperts && c.top_k == 1 &&
+                            c.experts > 1 && c.tokens > 1;
+                   }});
+  edges.push_back({"every expert chosen",
+                   [](const MoeCase& c) { return c.top_k == c.experts && c.top_k > 1; }});
+  edges.push_back({"several files", [](const MoeCase& c) { return c.files > 1; }});
+  return edges;
+}
+
+}  // namespace qc

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "generators/moe/support.hpp"
+
+namespace qc {
+
+struct MoeEdge {
+  std::string name;
+  std::function<bool(const MoeCase&)> holds;
+};
+
+/// Each kind of data.
+std::vector<MoeEdge> data_edges(const std::vector<MoeData>& kinds);
+
+/// Each thing declared, sizes on and beside the declared tile, and the routings that break kernels.
+std::vector<MoeEdge> declared_edges(const MoeSupport& support);
+
+}  // namespace qc

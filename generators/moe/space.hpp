@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "generators/case_space.hpp"
+#include "generators/moe/support.hpp"
+
+namespace qc {
+
+/// Which MoE cases a property wants.
+struct MoeFocus {
+  std::vector<MoeData> data{MoeData::kDense, MoeData::kExtreme};
+  /// Whether a run must hit every edge class, or only each kind of data. One property that hits
+  /// them all is enough, and the others stay short.
+  bool every_edge = false;
+  /// A further condition. It must hold for a fair share of cases.
+  std::function<bool(const MoeCase&)> wanted = [](const MoeCase&) { return true; };
+};
+
+/// Cases inside the declaration, aimed at its edges.
+std::unique_ptr<CaseSpace> declared_moe_cases(const MoeSupport& support, Tier tier,
+                                              const MoeFocus& focus);
+
+/// Cases outside it. Null if it admits all that can be generated.
+std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier tier);
+
+}  // namespace qc
