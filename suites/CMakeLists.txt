@@ -1,0 +1,12 @@
+add_subdirectory(harness)
+
+# An object library, because a suite registers itself and nothing else refers to it.
+quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
+list(FILTER sources EXCLUDE REGEX "^(cli|harness|selftest)/")
+add_library(quantcheck-suites OBJECT ${sources})
+target_link_libraries(quantcheck-suites PUBLIC quantcheck-harness)
+
+add_subdirectory(cli)
+if(QUANTCHECK_SELFTEST)
+  add_subdirectory(selftest)
+endif()

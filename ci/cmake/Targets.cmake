@@ -33,3 +33,14 @@ endfunction()
 function(quantcheck_build_quickly)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
+
+# quantcheck_sources(VARIABLE FOLDER...) lists every source under the folders, so that a new layout,
+# kernel, suite or test is a new file and nothing more.
+function(quantcheck_sources variable)
+  set(patterns "")
+  foreach(folder IN LISTS ARGN)
+    list(APPEND patterns ${folder}/*.cpp ${folder}/*.hip)
+  endforeach()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

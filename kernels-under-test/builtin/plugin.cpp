@@ -2,9 +2,7 @@
 
 #include <quantcheck/plugin.h>
 
-#include "builtin/moe/operations.hpp"
 #include "builtin/support/call.hpp"
-#include "builtin/support/errors.hpp"
 #include "runtime/device.hpp"
 
 qc_status quantcheck_plugin_v1(qc_registry* raw_registry) {
@@ -13,8 +11,7 @@ qc_status quantcheck_plugin_v1(qc_registry* raw_registry) {
     runtime::open_device(registry.option("arch", ""));
     registry.declare("device", runtime::device().description);
     registry.declare("dtypes", "float16 bfloat16 float32");
-    registry.declare("row_strides", "hidden_states input logits output");
-    builtin::moe::register_operations(registry);
+    for (const auto register_operations : builtin::Family::all()) register_operations(registry);
     return QC_OK;
   } catch (const std::exception& error) {
     return raw_registry->fail(raw_registry, error.what());

@@ -2,7 +2,7 @@
  *
  * A plug-in is a shared library that defines quantcheck_plugin_v1. It links nothing of
  * quantcheck's, and runs in a process of its own, so it may crash, hang or print.
- * docs/operations.md lists the operations, their arguments and what can be declared.
+ * docs/operations/ has the operations, their arguments and what can be declared.
  *
  * Later releases only append to these structures and add names. */
 #ifndef QUANTCHECK_PLUGIN_H

@@ -1,6 +1,7 @@
-#include "builtin/moe/operations.hpp"
+// The moe.* operations, and what they support.
 
 #include "builtin/moe/layer.hpp"
+#include "builtin/support/call.hpp"
 
 namespace builtin::moe {
 namespace {
@@ -57,8 +58,6 @@ void route(Call& call) {
                 call.tensor("topk_weights"));
 }
 
-}  // namespace
-
 void register_operations(Registry& registry) {
   variant = &variant_named(registry.option("moe-variant", "split-k"));
 
@@ -75,13 +74,18 @@ void register_operations(Registry& registry) {
   registry.declare("moe.numerics", std::string(variant->numerics));
   registry.declare("moe.layouts", "compressed-tensors-int4 compressed-tensors-int8 float");
   registry.declare("moe.features", "asymmetric act-order channel");
+  registry.declare("moe.row_strides", "hidden_states input logits output");
   registry.declare("moe.tp", "1 2 4");
   registry.declare("moe.ep", "1 2 3");
   registry.declare("moe.size_multiple", kSizeMultiple);
   registry.declare("moe.group_sizes", "32 64 128 16");
   registry.declare("moe.tile_m", kTileM);
   registry.declare("moe.tile_n", kTileN);
-  registry.declare("moe.tile_k", variant->k_slice == 0 ? kTileK : variant->k_slice);
+  registry.declare("moe.tile_k", kTileK);
+  if (variant->k_slice != 0) registry.declare("moe.k_slice", variant->k_slice);
 }
 
+const Family kFamily(register_operations);
+
+}  // namespace
 }  // namespace builtin::moe

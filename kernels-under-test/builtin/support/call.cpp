@@ -5,6 +5,11 @@
 
 namespace builtin {
 
+std::vector<Family::Register>& Family::all() {
+  static std::vector<Register> families;
+  return families;
+}
+
 qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
   try {
     runtime::set_schedule(call->integer(call, "schedule", 0));

@@ -70,4 +70,12 @@ class Registry {
   qc_registry* registry_;
 };
 
+/// A constant of this type adds a family of operations to the plug-in.
+class Family {
+ public:
+  using Register = void (*)(Registry&);
+  explicit Family(Register register_operations) { all().push_back(register_operations); }
+  static std::vector<Register>& all();
+};
+
 }  // namespace builtin

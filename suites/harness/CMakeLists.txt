@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(quantcheck-harness STATIC ${sources})
+target_link_libraries(quantcheck-harness PUBLIC quantcheck-generators)
+quantcheck_build_quickly(bug_record.cpp case_file.cpp declaration.cpp launchers.cpp report.cpp runner.cpp)
+
+quantcheck_sources(sources worker)
+add_executable(quantcheck-worker ${sources})
+target_link_libraries(quantcheck-worker PRIVATE quantcheck-harness quantcheck::api ${CMAKE_DL_LIBS})
+set_target_properties(quantcheck-worker PROPERTIES
+  OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_LIB_DIR})
+
+file(MAKE_DIRECTORY ${QUANTCHECK_SHARE_DIR})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden/bugs ${QUANTCHECK_SHARE_DIR}/bugs SYMBOLIC)

@@ -1,0 +1,126 @@
+#include "suites/harness/guarded_buffer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "suites/harness/failure.hpp"
+
+namespace qc {
+namespace {
+
+/// As hipMalloc aligns.
+constexpr Index kAlignment = 256;
+/// A kernel that overruns by a tile of rows still lands in the guard, up to the larger limit.
+constexpr Index kGuardRows = 16;
+constexpr Index kLeastGuardBytes = 1024;
+constexpr Index kMostGuardBytes = 1 << 20;
+
+Index aligned(Index bytes) {
+  return ceil_div(bytes, kAlignment) * kAlignment;
+}
+
+/// For floats, a NaN, so that a stray read spoils the result. It is a signalling one where there
+/// are such: arithmetic quiets it, which tells "added to" from "never written".
+std::uint64_t poison_of(DType dtype) {
+  switch (dtype) {
+    case DType::kF64: return 0xFFF5A5A5A5A5A5A5;
+    case DType::kF32: return 0xFFA5A5A5;
+    case DType::kF16: return 0xFDA5;
+    case DType::kBF16: return 0xFFA5;
+    case DType::kF8E4M3Fnuz: return 0x80;
+    default: return is_float(dtype) ? 0xFF : 0xA5A5A5A5A5A5A5A5;
+  }
+}
+
+}  // namespace
+
+GuardedBuffer::GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
+                             Index offset)
+    : name_(std::move(name)), layout_(std::move(layout)), contents_(std::move(contents)) {
+  const Index row_bytes = layout_.shape.empty() ? 0 : layout_.shape.back() * size_of(layout_.dtype);
+  guard_bytes_ = aligned(std::clamp(kGuardRows * row_bytes, kLeastGuardBytes, kMostGuardBytes));
+  storage_ = {offset, aligned(layout_.span_bytes()) + 2 * guard_bytes_};
+}
+
+JsonValue GuardedBuffer::describe() const {
+  return JsonValue::object({
+      {"dtype", name_of(layout_.dtype)},
+      {"shape", JsonValue::list_of(layout_.shape)},
+      {"strides", JsonValue::list_of(layout_.strides)},
+      {"offset", storage_.first + guard_bytes_},
+      {"storage_offset", storage_.first},
+      {"storage_bytes", storage_.count},
+      {"output", is_output()},
+  });
+}
+
+void GuardedBuffer::write(std::span<std::byte> arena) const {
+  fill(arena.subspan(storage_.first, storage_.count), contents_);
+}
+
+void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
+                                    const std::string& operation) const {
+  const auto storage = arena.subspan(storage_.first, storage_.count);
+  const Tensor elements = layout_.gather(storage.subspan(guard_bytes_));
+  const Index width = size_of(layout_.dtype);
+
+  std::vector<std::byte> expected(storage.size());
+  fill(expected, elements);
+  if (std::memcmp(storage.data(), expected.data(), storage.size()) != 0) {
+    const Index byte =
+        std::ranges::mismatch(storage, expected).in1 - storage.begin() - guard_bytes_;
+    const Index past_end = byte - layout_.span_bytes();
+    const std::string where =
+        byte < 0        ? fmt::format("{} elements before its start", ceil_div(-byte, width))
+        : past_end >= 0 ? fmt::format("{} elements past its end", past_end / width + 1)
+                        : fmt::format("between its rows, at offset {}", byte / width);
+    throw Failure(FailureKind::kOutOfBoundsWrite, operation,
+                  fmt::format("wrote outside {} ({}, strides {}): first {}", name_,
+                              elements.type_and_shape(), to_string(layout_.strides), where));
+  }
+  if (contents_ && elements != *contents_) {
+    const auto before = contents_->bytes();
+    const Index position =
+        (std::ranges::mismatch(before, elements.bytes()).in1 - before.begin()) / width;
+    throw Failure(FailureKind::kInputChanged, operation,
+                  fmt::format("changed its input {}: {} was {}, and is {}", name_,
+                              coordinates_of(position, layout_.shape), contents_->at(position),
+                              elements.at(position)));
+  }
+}
+
+Tensor GuardedBuffer::read(std::span<const std::byte> arena, const std::string& operation) const {
+  Tensor elements = layout_.gather(arena.subspan(storage_.first + guard_bytes_));
+  const Index width = size_of(layout_.dtype);
+  // Any byte can be a right answer in a one-byte integer.
+  if (width == 1 && !is_float(layout_.dtype)) return elements;
+
+  const std::uint64_t poison = poison_of(layout_.dtype);
+  const Index count = elements.size();
+  Index unwritten = 0;
+  Index first = 0;
+  for (Index position = count; position-- > 0;) {
+    if (std::memcmp(elements.data() + position * width, &poison, width) != 0) continue;
+    ++unwritten;
+    first = position;
+  }
+  if (unwritten == 0) return elements;
+  throw Failure(FailureKind::kUnwrittenOutput, operation,
+                fmt::format("left {} of {} elements of {} unwritten, the first at {}", unwritten,
+                            count, name_, coordinates_of(first, layout_.shape)));
+}
+
+void GuardedBuffer::fill(std::span<std::byte> storage,
+                         const std::optional<Tensor>& elements) const {
+  const std::uint64_t poison = poison_of(layout_.dtype);
+  std::size_t filled = size_of(layout_.dtype);
+  std::memcpy(storage.data(), &poison, filled);
+  for (; filled < storage.size(); filled *= 2) {
+    std::memcpy(&storage[filled], storage.data(), std::min(filled, storage.size() - filled));
+  }
+  if (elements) layout_.scatter(*elements, storage.subspan(guard_bytes_));
+}
+
+}  // namespace qc

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "references/formats/json_value.hpp"
+#include "suites/harness/strided_tensor.hpp"
+
+namespace qc {
+
+/// One tensor of a call, in hostile memory. Everything that is not an input's element is poison:
+/// guard bands, the gaps between rows, and an output before it is written.
+class GuardedBuffer {
+ public:
+  /// An output has no `contents`. `offset` is where in the arena the buffer will lie.
+  GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
+                Index offset);
+
+  const std::string& name() const { return name_; }
+  bool is_output() const { return !contents_; }
+  /// The arena's next free offset.
+  Index end() const { return storage_.end(); }
+
+  JsonValue describe() const;
+  void write(std::span<std::byte> arena) const;
+  /// Throws Failure if anything but an output's elements has changed.
+  void check_untouched(std::span<const std::byte> arena, const std::string& operation) const;
+  /// An output's elements. Throws Failure if some were never written.
+  Tensor read(std::span<const std::byte> arena, const std::string& operation) const;
+
+ private:
+  void fill(std::span<std::byte> storage, const std::optional<Tensor>& elements) const;
+
+  std::string name_;
+  StridedLayout layout_;
+  std::optional<Tensor> contents_;
+  Index guard_bytes_;
+  Range storage_;
+};
+
+}  // namespace qc

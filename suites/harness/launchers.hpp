@@ -1,0 +1,25 @@
+// From what the user gave as --impl to the command that starts its worker.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "suites/harness/implementation.hpp"
+
+namespace qc {
+
+/// An implementation that comes with quantcheck.
+struct NamedImplementation {
+  std::string_view id;
+  std::string_view summary;
+  std::vector<std::string> (*command)(const ImplementationSpec& spec);
+};
+
+std::span<const NamedImplementation> named_implementations();
+
+/// Throws InputError if the name is neither known nor a file.
+std::vector<std::string> worker_command(const ImplementationSpec& spec);
+
+}  // namespace qc

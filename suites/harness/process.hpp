@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <sys/types.h>
+
+#include "references/formats/files.hpp"
+#include "suites/harness/declaration.hpp"
+
+namespace qc {
+
+using Seconds = std::chrono::duration<double>;
+
+/// A worker process, with the descriptors of protocol.hpp. It is killed with this object.
+class Process {
+ public:
+  /// `environment` adds to this process's own. Throws InputError if the program cannot be started.
+  Process(std::vector<std::string> command, const Settings& environment);
+  ~Process();
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  int arena_descriptor() const { return arena_.number(); }
+
+  /// Also forgets what the process has printed so far.
+  void send(const std::string& line);
+  /// The next line. Throws Failure, a crash or a hang, with the end of what the process printed.
+  std::string receive(Seconds timeout, const std::string& operation);
+
+ private:
+  /// Kills the process if it still runs, and says how it ended.
+  std::string reap();
+  std::string printed() const;
+
+  pid_t id_ = 0;
+  Descriptor socket_;
+  Descriptor arena_;
+  Descriptor log_;
+  std::string unread_;
+};
+
+}  // namespace qc

@@ -1,0 +1,14 @@
+// What the runner and a worker agree on. docs/architecture.md gives the messages.
+#pragma once
+
+namespace qc::protocol {
+
+/// A worker's end of the socket, which carries one JSON object a line.
+inline constexpr int kSocketDescriptor = 3;
+/// The shared memory in which tensors lie.
+inline constexpr int kArenaDescriptor = 4;
+
+/// The request that frees all state kept by load operations.
+inline constexpr const char* kReleaseOperation = "release";
+
+}  // namespace qc::protocol

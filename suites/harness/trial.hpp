@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "references/formats/files.hpp"
+#include "suites/harness/failure.hpp"
+#include "suites/harness/implementation.hpp"
+#include "suites/harness/judge.hpp"
+
+namespace qc {
+
+/// A generic mistake, and what the reference gives when its inputs are changed to make it.
+struct Suspect {
+  std::string cause;
+  std::function<Estimates()> outcome;
+};
+
+/// What a case that passed has shown.
+struct Evidence {
+  /// Expectations that held. A case with none, unless declined, is a defect.
+  Index checks = 0;
+  /// It lay outside the declaration, and was refused.
+  bool declined = false;
+  /// See Comparison.
+  double worst_ratio = 0;
+  double slack = 0;
+  /// Remarks that the run counts, such as what this case could not have seen.
+  std::set<std::string> notes;
+};
+
+/// One run of one case: what a property calls the implementation through, and judges it with.
+/// Every expectation throws Failure, which blames the last operation called.
+class Trial {
+ public:
+  /// `explain` asks for the slow search for a failure's cause.
+  Trial(Implementation& implementation, Index seed, bool explain)
+      : implementation_(implementation), schedule_(seed), explain_(explain) {}
+
+  const Declaration& declaration() const { return implementation_.declaration(); }
+  const ImplementationSpec& spec() const { return implementation_.spec(); }
+  /// A new empty folder, removed when the case ends.
+  std::filesystem::path new_directory();
+
+  Reply invoke(Call call);
+  /// Later calls ask an emulated device for the opposite order of blocks and waves.
+  void reverse_schedule() { schedule_ ^= 1; }
+
+  /// Every element is within its bound, and an all-zero output would not have been.
+  void expect_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
+                     const std::vector<Suspect>& suspects = {});
+  /// Same type, shape and values; otherwise a wrong layout.
+  void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected);
+  void expect(bool holds, FailureKind kind, const std::string& otherwise);
+
+  /// Runs `check`. If there is an objection to the case, a refusal passes too.
+  void allow_refusal_if(const std::optional<std::string>& objection,
+                        const std::function<void()>& check);
+  void note(std::string remark) { evidence_.notes.insert(std::move(remark)); }
+
+  const Evidence& evidence() const { return evidence_; }
+
+ private:
+  Implementation& implementation_;
+  Index schedule_;
+  bool explain_;
+  std::string last_operation_;
+  std::optional<TemporaryDirectory> scratch_;
+  Index directories_ = 0;
+  Evidence evidence_;
+};
+
+}  // namespace qc
