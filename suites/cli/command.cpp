@@ -1,0 +1,47 @@
+#include "suites/cli/command.hpp"
+
+#include <cstdio>
+
+#include "suites/harness/bug_record.hpp"
+
+namespace qc {
+
+void Output::text(const std::string& lines) const {
+  if (as_json_) return;
+  std::fputs(lines.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+void Output::json(const JsonValue& value) const {
+  if (as_json_) std::fputs(value.pretty().c_str(), stdout);
+}
+
+std::vector<Option> ImplementationOptions::options() {
+  return {
+      {"--impl IMPL", &name_, "A name from `list impls`, or a plug-in's path. Default: builtin"},
+      {"--mutant BUG", &mutants_, "Switch on a bug from `list bugs`"},
+      {"--set NAME=VALUE", &settings_,
+       "An option of the implementation's own, such as arch=gfx942"},
+      {"--numerics PRESET", &numerics_,
+       "Judge by a preset from `list numerics`, not the declared one"},
+      {"--timeout SECONDS", &timeout_, "After this long, a call counts as hung. Default: 30"},
+  };
+}
+
+ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
+  if (!name_.empty()) base = {.name = name_, .timeout_seconds = base.timeout_seconds};
+  if (!mutants_.empty()) base.mutants = mutants_;
+  for (const std::string& mutant : base.mutants) find_by_id(known_bugs(), mutant, "bug");
+  for (const std::string& setting : settings_) {
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string::npos)
+      throw InputError("--set takes NAME=VALUE, not '" + setting + "'");
+    base.options[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  if (!numerics_.empty()) base.numerics = numerics_preset(numerics_).id;
+  base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
+  if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
+  return base;
+}
+
+}  // namespace qc

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "references/formats/json_value.hpp"
+#include "suites/harness/implementation.hpp"
+#include "suites/harness/registered.hpp"
+
+namespace qc {
+
+enum class ExitStatus { kHeld = 0, kFailed = 1, kUnusable = 2, kNothingRan = 77 };
+
+/// A flag, an option or a positional argument. Only main.cpp includes CLI11, which is slow to
+/// compile; commands describe themselves with this.
+struct Option {
+  using Target = std::variant<bool*, std::string*, std::vector<std::string>*, std::optional<Index>*,
+                              std::optional<double>*>;
+
+  /// "--name VALUE", "--flag" or "POSITIONAL".
+  std::string usage;
+  Target target;
+  std::string help;
+  bool required = false;
+};
+
+/// Standard output: text as it comes, or with --json, one value at the end and nothing else.
+class Output {
+ public:
+  explicit Output(bool as_json) : as_json_(as_json) {}
+
+  void text(const std::string& lines) const;
+  void json(const JsonValue& value) const;
+
+ private:
+  bool as_json_;
+};
+
+class Command {
+ public:
+  struct Help {
+    std::string name;
+    std::string summary;
+    std::vector<std::string> examples;
+  };
+
+  virtual ~Command() = default;
+  virtual Help help() const = 0;
+  /// They point into the command, and are filled before run().
+  virtual std::vector<Option> options() = 0;
+  /// An InputError exits 2.
+  virtual ExitStatus run(const Output& output) = 0;
+};
+
+using RegisteredCommand = Registered<std::unique_ptr<Command> (*)()>;
+
+template <class Concrete>
+std::unique_ptr<Command> make_command() {
+  return std::make_unique<Concrete>();
+}
+
+/// The options that say which implementation to run, and how.
+class ImplementationOptions {
+ public:
+  std::vector<Option> options();
+  /// `base` with the options given. Another --impl starts afresh.
+  ImplementationSpec applied_to(ImplementationSpec base) const;
+
+ private:
+  std::string name_;
+  std::vector<std::string> mutants_;
+  std::vector<std::string> settings_;
+  std::string numerics_;
+  std::optional<double> timeout_;
+};
+
+}  // namespace qc

@@ -1,0 +1,99 @@
+// The whole path on a checkpoint that the user gives.
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "generators/product_space.hpp"
+#include "suites/moe/layer_under_test.hpp"
+#include "suites/moe/properties.hpp"
+
+namespace qc {
+namespace {
+
+MoeCase case_of(const MoeLayer& layer, Parallelism parallelism) {
+  const Expert& expert = layer.experts().front();
+  return {.scheme = layer.scheme(),
+          .dtype = layer.dtype(),
+          .experts = std::ssize(layer.experts()),
+          .top_k = layer.top_k(),
+          .hidden = expert.hidden(),
+          .intermediate = expert.intermediate(),
+          .parallelism = parallelism};
+}
+
+void matches_reference(const Params& params, Trial& trial) {
+  const Checkpoint checkpoint(params.text("checkpoint"));
+  const MoeLayer layer(checkpoint, params.integer("layer"));
+  MoeCase moe_case = case_of(layer, {params.size("tp"), params.size("ep")});
+  moe_case.tokens = params.size("tokens");
+  moe_case.seed = params.seed();
+  if (moe_case.intermediate % moe_case.parallelism.tp != 0 ||
+      moe_case.parallelism.ep > moe_case.experts) {
+    throw Skip("the layer does not split over that many ranks");
+  }
+  const auto objection = layer.uniform() ? moe_support(trial.declaration()).objection_to(moe_case)
+                                         : "several schemes in one layer";
+  const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.experts()};
+  trial.allow_refusal_if(objection, [&] {
+    LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));
+  });
+}
+
+/// Evenly spread from the first to the last, where exclusions usually are. Higher tiers take more.
+std::vector<Index> sample_of(const std::vector<Index>& layers, Tier tier) {
+  const Index wanted =
+      tier == Tier::kFull ? std::ssize(layers) : Index{3} << static_cast<int>(tier);
+  if (std::ssize(layers) <= wanted) return layers;
+  std::vector<Index> sample(wanted);
+  for (Index i = 0; i < wanted; ++i)
+    sample[i] = layers[i * (std::ssize(layers) - 1) / (wanted - 1)];
+  return sample;
+}
+
+std::unique_ptr<CaseSpace> cases(const Scope& scope) {
+  const Checkpoint checkpoint(scope.checkpoint);
+  const std::vector<Index> layers = sample_of(MoeLayer::layers_in(checkpoint), scope.tier);
+  if (layers.empty()) throw InputError(scope.checkpoint, "has no layer with routed experts");
+  // Reading each layer now reports a damaged file before anything runs.
+  std::vector<MoeLayer> opened;
+  opened.reserve(layers.size());
+  for (const Index layer : layers) opened.emplace_back(checkpoint, layer);
+
+  require_whole_path(scope.declaration);
+  const MoeSupport support = moe_support(scope.declaration);
+  // Past the first, only the splits that every layer takes: a refusal would check nothing.
+  const auto splits = [&](std::vector<Index> sizes, Index Parallelism::* kind) {
+    std::erase_if(sizes, [&, first = sizes.front()](Index size) {
+      Parallelism parallelism{support.tp.front(), support.ep.front()};
+      parallelism.*kind = size;
+      return size != first && std::ranges::any_of(opened, [&](const MoeLayer& layer) {
+               return parallelism.ep > std::ssize(layer.experts()) ||
+                      support.objection_to(case_of(layer, parallelism));
+             });
+    });
+    return sizes;
+  };
+  return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
+      {"checkpoint",
+       std::vector{std::filesystem::absolute(scope.checkpoint).lexically_normal().string()}},
+      {"layer", layers},
+      {"tokens", std::vector<Index>{1, 5, 16}},
+      {"tp", splits(support.tp, &Parallelism::tp)},
+      {"ep", splits(support.ep, &Parallelism::ep)},
+  });
+}
+
+}  // namespace
+
+Property moe_checkpoint_property() {
+  return {.id = "moe.checkpoint",
+          .summary = "a real checkpoint's experts give the reference's output",
+          .cases = 12,
+          .space = cases,
+          .check = matches_reference,
+          .reads_checkpoint = true};
+}
+
+}  // namespace qc

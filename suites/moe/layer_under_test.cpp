@@ -1,0 +1,125 @@
+#include "suites/moe/layer_under_test.hpp"
+
+#include <algorithm>
+
+#include "generators/moe/checkpoint.hpp"
+#include "suites/harness/weight_mistakes.hpp"
+
+namespace qc {
+namespace {
+
+Call one_call_form(const LayerSource& source) {
+  const Checkpoint checkpoint(source.checkpoint);
+  const MoeLayer layer(checkpoint, source.layer);
+  if (!layer.uniform()) throw Skip("moe.experts takes one scheme, and the layer has several");
+  const Scheme& scheme = layer.scheme();
+  Call call("moe.experts");
+  call.set("layout", scheme.layout).set("bits", scheme.bits).set("group_size", scheme.group_size);
+  call.set("symmetric", scheme.symmetric).set("act_order", scheme.act_order);
+  call.set("intermediate", layer.experts().front().intermediate());
+  for (const auto& [name, tensor] : layer.stacked_tensors()) call.input(name, tensor);
+  return call;
+}
+
+}  // namespace
+
+LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
+                        const std::vector<ExpertFacts>& facts) {
+  LayerSource source{trial.new_directory(), moe_case.layer, as_experts(facts)};
+  write_moe_checkpoint(source.checkpoint, moe_case, facts);
+  return source;
+}
+
+void require_whole_path(const Declaration& declaration) {
+  if (declaration.offers("moe.load")) {
+    declaration.require({"moe.forward"});
+  } else if (!declaration.offers("moe.experts")) {
+    throw Skip("neither moe.experts nor moe.load is offered");
+  }
+}
+
+Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
+                 const Shard& shard) {
+  const Handle handle = trial
+                            .invoke(Call("moe.load")
+                                        .set("checkpoint", source.checkpoint.string())
+                                        .set("layer", source.layer)
+                                        .set("tp_size", parallelism.tp)
+                                        .set("tp_rank", shard.tp_rank)
+                                        .set("ep_size", parallelism.ep)
+                                        .set("ep_rank", shard.ep_rank))
+                            .handle;
+  if (trial.declaration().offers("moe.process")) trial.invoke(Call("moe.process", handle));
+  return handle;
+}
+
+LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism)
+    : trial_(trial), source_(source), parallelism_(parallelism) {
+  require_whole_path(trial.declaration());
+  if (!trial.declaration().offers("moe.load")) {
+    if (parallelism.ranks() > 1) throw Skip("moe.experts has no ranks");
+    calls_.push_back(one_call_form(source));
+    return;
+  }
+  for (const Shard& shard : shards_of(source.experts, parallelism)) {
+    calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
+  }
+}
+
+Grid<double> LayerUnderTest::forward(const RoutedTokens& tokens) const {
+  const Tensor& x = tokens.hidden_states;
+  Grid<double> sum(x.shape()[0], x.shape()[1]);
+  for (Call call : calls_) {
+    call.input("hidden_states", x)
+        .input("topk_ids", Tensor::from_grid(DType::kI32, tokens.routing.experts))
+        .input("topk_weights", Tensor::from_grid(DType::kF32, tokens.routing.weights))
+        .output("output", x.dtype(), x.shape());
+    const Tensor output = trial_.invoke(call).outputs.at("output");
+    for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
+  }
+  return sum;
+}
+
+Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
+  return reference(source_.experts, tokens);
+}
+
+void LayerUnderTest::check(const RoutedTokens& tokens) const {
+  const Grid<double> actual = forward(tokens);
+  trial_.expect_within(actual, expected(tokens), kMoeOutput, suspects(tokens));
+}
+
+Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
+                                    const RoutedTokens& tokens) const {
+  return MoeReference(tokens.hidden_states.dtype(), trial_.declaration().numerics("moe"))
+      .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
+}
+
+std::vector<Suspect> LayerUnderTest::suspects(const RoutedTokens& tokens) const {
+  const auto with_experts = [this, &tokens](const std::function<Expert(const Expert&)>& change) {
+    return [this, &tokens, change] {
+      std::vector<Expert> changed(source_.experts.size());
+      std::ranges::transform(source_.experts, changed.begin(), change);
+      return reference(changed, tokens);
+    };
+  };
+  std::vector<Suspect> suspects{
+      {"gate and up are swapped",
+       with_experts([](const Expert& e) { return Expert{e.up, e.gate, e.down}; })},
+      {"the router weights are not applied",
+       [this, &tokens] {
+         RoutedTokens unweighted = tokens;
+         std::ranges::fill(unweighted.routing.weights.cells(), 1);
+         return expected(unweighted);
+       }},
+  };
+  for (const WeightMistake& mistake : weight_mistakes()) {
+    suspects.push_back({std::string(mistake.cause), with_experts([&mistake](const Expert& e) {
+                          return Expert{mistake.applied_to(e.gate), mistake.applied_to(e.up),
+                                        mistake.applied_to(e.down)};
+                        })});
+  }
+  return suspects;
+}
+
+}  // namespace qc

@@ -1,0 +1,155 @@
+// The weights after processing, against the form that the implementation says they are in.
+
+#include <array>
+
+#include "suites/moe/layer_under_test.hpp"
+#include "suites/moe/properties.hpp"
+
+namespace qc {
+namespace {
+
+/// One rank's w13 or w2, by logical index: (expert, output, input).
+class FusedWeights {
+ public:
+  FusedWeights(const std::vector<ExpertFacts>& facts, const Shard& shard, bool is_w13)
+      : facts_(facts), shard_(shard), is_w13_(is_w13) {}
+
+  const Scheme& scheme() const { return facts_.front().gate->scheme; }
+  Index experts() const { return shard_.experts.count; }
+  Index outputs() const { return is_w13_ ? 2 * shard_.intermediate.count : hidden(); }
+  Index inputs() const { return is_w13_ ? hidden() : shard_.intermediate.count; }
+  /// A rank keeps all of a matrix's groups unless its inputs are a run of them.
+  Range groups() const {
+    const Index size = scheme().group_size;
+    if (is_w13_ || size == 0 || scheme().act_order) return {0, matrix(0, 0).groups()};
+    return {shard_.intermediate.first / size, shard_.intermediate.count / size};
+  }
+
+  float level(Index expert, Index output, Index input) const {
+    return matrix(expert, output)
+        .levels(row(output), input + (is_w13_ ? 0 : shard_.intermediate.first));
+  }
+  double scale(Index expert, Index output, Index group) const {
+    return matrix(expert, output).scales(row(output), groups().first + group);
+  }
+  float zero(Index expert, Index output, Index group) const {
+    return matrix(expert, output).zeros(row(output), groups().first + group);
+  }
+
+ private:
+  Index hidden() const { return facts_.front().gate->cols(); }
+  const QuantizedMatrix& matrix(Index expert, Index output) const {
+    const ExpertFacts& held = facts_[shard_.experts.first + expert];
+    if (!is_w13_) return *held.down;
+    return output < shard_.intermediate.count ? *held.gate : *held.up;
+  }
+  Index row(Index output) const {
+    return is_w13_ ? shard_.intermediate.first + output % shard_.intermediate.count : output;
+  }
+
+  const std::vector<ExpertFacts>& facts_;
+  Shard shard_;
+  bool is_w13_;
+};
+
+Tensor tensor_3d(DType dtype, const Shape& shape,
+                 const std::function<double(Index, Index, Index)>& at) {
+  return Tensor::generate(dtype, shape, [&](Index i) {
+    return at(i / shape[2] / shape[1], i / shape[2] % shape[1], i % shape[2]);
+  });
+}
+
+std::int32_t word_of(Index bits, const std::function<float(Index slot)>& code_in) {
+  std::uint32_t word = 0;
+  for (Index slot = 0; slot < 32 / bits; ++slot) {
+    word |= (static_cast<std::int32_t>(code_in(slot)) & ((1U << bits) - 1)) << (slot * bits);
+  }
+  return static_cast<std::int32_t>(word);
+}
+
+/// Float weights [E, K, N].
+TensorMap k_first_form(const FusedWeights& w, DType dtype) {
+  return {
+      {"", tensor_3d(dtype, {w.experts(), w.inputs(), w.outputs()}, [&](Index e, Index k, Index n) {
+         return w.level(e, n, k) * w.scale(e, n, 0);
+       })}};
+}
+
+/// What vLLM's gfx1100 kernel reads. docs/operations/moe.md describes it.
+TensorMap rdna3_form(const FusedWeights& w, DType dtype) {
+  constexpr std::array kInputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
+  const Index bits = w.scheme().bits;
+  const Index per_word = 32 / bits;
+  const auto codes = [&](Index e, Index word, Index n) {
+    return word_of(bits, [&](Index slot) {
+      return w.level(e, n, word * per_word + (bits == 4 ? kInputInSlot[slot] : slot));
+    });
+  };
+  const auto zeros = [&](Index e, Index group, Index word) {
+    return word_of(bits, [&](Index slot) { return w.zero(e, word * per_word + slot, group) - 1; });
+  };
+  const auto scales = [&](Index e, Index group, Index n) { return w.scale(e, n, group); };
+  return {
+      {"", tensor_3d(DType::kI32, {w.experts(), w.inputs() / per_word, w.outputs()}, codes)},
+      {"_scales", tensor_3d(dtype, {w.experts(), w.groups().count, w.outputs()}, scales)},
+      {"_zeros",
+       tensor_3d(DType::kI32, {w.experts(), w.groups().count, w.outputs() / per_word}, zeros)},
+  };
+}
+
+struct Form {
+  std::string_view id;
+  /// By what follows "w13" or "w2" in their names.
+  TensorMap (*tensors)(const FusedWeights&, DType);
+};
+constexpr auto kForms = std::to_array<Form>({{"k-first", k_first_form}, {"rdna3", rdna3_form}});
+
+void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>& facts,
+                const Shard& shard, DType dtype) {
+  const std::string claimed = reply.facts.contains("form") ? reply.facts.at("form") : "";
+  const auto* form = std::ranges::find(kForms, claimed, &Form::id);
+  if (form == kForms.end())
+    throw Skip("the processed form '" + claimed + "' is not one that is known");
+
+  for (const std::string matrix : {"w13", "w2"}) {
+    for (const auto& [suffix, expected] :
+         form->tensors(FusedWeights(facts, shard, matrix == "w13"), dtype)) {
+      const std::string name = matrix + suffix;
+      trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
+      const StridedTensor& given = reply.given.at(name);
+      trial.expect_same(name, given.values(), expected);
+      trial.expect(given.layout.span_bytes() == std::ssize(expected.bytes()) &&
+                       std::ranges::equal(given.memory, expected.bytes()),
+                   FailureKind::kWrongLayout,
+                   name + " is a view with strides " + to_string(given.layout.strides) +
+                       ", but a kernel takes it as contiguous");
+    }
+  }
+}
+
+void matches_form(const Params& params, Trial& trial) {
+  const MoeCase moe_case = MoeCase::from(params);
+  const std::vector<ExpertFacts> facts = make_experts(moe_case);
+  const LayerSource source = write_layer(trial, moe_case, facts);
+  for (const Shard& shard : shards_of(source.experts, moe_case.parallelism)) {
+    const Handle handle = load_rank(trial, source, moe_case.parallelism, shard);
+    check_rank(trial, trial.invoke(Call("moe.weights", handle)), facts, shard, moe_case.dtype);
+  }
+}
+
+}  // namespace
+
+Property moe_processing_property() {
+  const auto cases = [](const Scope& scope) {
+    scope.declaration.require({"moe.load", "moe.weights"});
+    return declared_moe_cases(scope, {.every_edge = true});
+  };
+  return {"moe.processing",
+          "processed weights are in the form that the kernel reads",
+          0,
+          cases,
+          matches_form,
+          describe_moe_case};
+}
+
+}  // namespace qc

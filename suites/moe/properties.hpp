@@ -1,0 +1,21 @@
+// The parts of the moe suite.
+#pragma once
+
+#include <vector>
+
+#include "generators/moe/space.hpp"
+#include "suites/harness/property.hpp"
+
+namespace qc {
+
+std::vector<Property> moe_whole_path_properties();
+Property moe_processing_property();
+std::vector<Property> moe_stage_properties();
+Property moe_checkpoint_property();
+
+MoeSupport moe_support(const Declaration& declaration);
+/// Throws Skip if the declaration has no scheme that can be generated.
+std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus);
+std::string describe_moe_case(const Params& params);
+
+}  // namespace qc

@@ -1,0 +1,172 @@
+// Each kernel of the path alone, on exact inputs. The bounds are tighter than the whole path's.
+
+#include <algorithm>
+#include <cmath>
+
+#include "generators/product_space.hpp"
+#include "suites/moe/layer_under_test.hpp"
+#include "suites/moe/properties.hpp"
+
+namespace qc {
+namespace {
+
+MoeReference reference_for(const Params& params, const Trial& trial) {
+  return {params.dtype(), trial.declaration().numerics("moe")};
+}
+
+Grid<double> run_stage(Trial& trial, Call call, const Tensor& input, const Estimates& expected) {
+  call.input("input", input).output("output", input.dtype(), {expected.rows(), expected.cols()});
+  return trial.invoke(call).outputs.at("output").to_grid();
+}
+
+void check_gemm(const Params& params, Trial& trial, bool first_gemm) {
+  const MoeCase moe_case = MoeCase::from(params);
+  const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
+  const auto [hidden_states, routing] = make_tokens(moe_case);
+  const MoeReference reference = reference_for(params, trial);
+  const Tensor input = first_gemm
+                           ? hidden_states
+                           : Random(moe_case.seed)
+                                 .fork("activated")
+                                 .normal_tensor(moe_case.dtype, {moe_case.tokens * moe_case.top_k,
+                                                                 moe_case.rank_intermediate()});
+
+  for (const Shard& shard : shards_of(source.experts, moe_case.parallelism)) {
+    const auto is_local = [&](Index expert) { return shard.experts.contains(expert); };
+    if (std::ranges::none_of(routing.experts.cells(), is_local)) continue;
+    const Estimates expected =
+        first_gemm ? reference.gate_up(source.experts, input.to_grid(), routing, shard)
+                   : reference.down(source.experts, input.to_grid(), routing, shard);
+    Call call(first_gemm ? "moe.gate_up" : "moe.down",
+              load_rank(trial, source, moe_case.parallelism, shard));
+    call.input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts));
+    trial.expect_within(run_stage(trial, call, input, expected), expected,
+                        {"output", "slot", "column"});
+  }
+}
+
+void check_activation(const Params& params, Trial& trial) {
+  Random random(params.seed());
+  const Index units = params.size("intermediate");
+  // Every eighth gate lies far out, where exp overflows float16, or float32 too.
+  const Tensor input =
+      Tensor::generate(params.dtype(), {params.size("tokens"), 2 * units}, [&](Index i) {
+        const bool far_gate = i % (2 * units) < units && random.below(8) == 0;
+        return random.normal() * (far_gate ? 40 : 2);
+      });
+  const Estimates expected = reference_for(params, trial).activation(input.to_grid());
+  trial.expect_within(run_stage(trial, Call("moe.activation"), input, expected), expected,
+                      {"output", "slot", "unit"});
+}
+
+void check_reduce(const Params& params, Trial& trial) {
+  const Random random(params.seed());
+  const Index tokens = params.size("tokens");
+  const Index top_k = params.size("top_k");
+  const Grid<double> weights =
+      make_routing(RoutingKind::kRandom, tokens, top_k, top_k, random.fork("routing")).weights;
+  const Tensor input =
+      random.fork("outputs").normal_tensor(params.dtype(), {tokens * top_k, params.size("hidden")});
+  const Estimates expected = reference_for(params, trial).reduce(input.to_grid(), weights);
+  const Call call =
+      Call("moe.reduce").input("topk_weights", Tensor::from_grid(DType::kF32, weights));
+  trial.expect_within(run_stage(trial, call, input, expected), expected, kMoeOutput);
+}
+
+/// Sixteenths that all differ, so that no order is a tie; exact in every type below 16.
+Tensor distinct_logits(const Params& params) {
+  Random random(params.seed());
+  Grid<double> logits(params.size("tokens"), params.size("experts"));
+  for (Index token = 0; token < logits.rows(); ++token) {
+    const std::vector<Index> steps = random.permutation(std::max<Index>(logits.cols(), 64));
+    for (Index expert = 0; expert < logits.cols(); ++expert) {
+      logits(token, expert) = static_cast<double>(steps[expert] - std::ssize(steps) * 3 / 4) / 16;
+    }
+  }
+  return Tensor::from_grid(params.dtype(), logits);
+}
+
+void check_route(const Params& params, Trial& trial) {
+  const Tensor logits = distinct_logits(params);
+  const Index top_k = std::min(params.size("top_k"), params.size("experts"));
+  const Shape shape{params.size("tokens"), top_k};
+  const Reply reply = trial.invoke(Call("moe.route")
+                                       .set("renormalize", params.flag("renormalize"))
+                                       .input("logits", logits)
+                                       .output("topk_ids", DType::kI32, shape)
+                                       .output("topk_weights", DType::kF32, shape));
+
+  // As a table by expert, the order of a token's choices is free.
+  const Estimates expected = routing_table(logits.to_grid(), top_k, params.flag("renormalize"));
+  Grid<double> table(expected.rows(), expected.cols());
+  for (Index slot = 0; slot < element_count(shape); ++slot) {
+    const auto expert = static_cast<Index>(reply.outputs.at("topk_ids").at(slot));
+    trial.expect(expert >= 0 && expert < table.cols(), FailureKind::kWrongValues,
+                 "topk_ids holds " + std::to_string(expert) + ", which is no expert");
+    table(slot / top_k, expert) += reply.outputs.at("topk_weights").at(slot);
+  }
+  trial.expect_within(table, expected, {"the routing weights", "token", "expert"});
+}
+
+using Axes = std::vector<ProductSpace::Axis>;
+using Sizes = std::vector<Index>;
+
+/// On and beside the widths of a wave and of a block, in the declared multiple.
+Sizes widths(const Declaration& declaration) {
+  const Index unit = moe_support(declaration).size_multiple;
+  Sizes sizes;
+  for (const Index size : {32, 64, 65, 255, 257, 1025})
+    sizes.push_back(ceil_div(size, unit) * unit);
+  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
+  return sizes;
+}
+
+Property gemm_property(const std::string& operation, const std::string& summary, bool first_gemm) {
+  const auto cases = [=](const Scope& scope) {
+    scope.declaration.require({"moe.load", operation});
+    return declared_moe_cases(scope, {});
+  };
+  return {operation,
+          summary,
+          12,
+          cases,
+          [=](const Params& params, Trial& trial) { check_gemm(params, trial, first_gemm); },
+          describe_moe_case};
+}
+
+Property weightless_property(const std::string& operation, const std::string& summary,
+                             void (*check)(const Params&, Trial&),
+                             Axes (*axes_for)(const Declaration&)) {
+  const auto cases = [=](const Scope& scope) {
+    scope.declaration.require({operation});
+    Axes axes = axes_for(scope.declaration);
+    axes.emplace_back("tokens", Sizes{1, 2, 33});
+    axes.emplace_back("dtype", scope.declaration.dtypes("moe"));
+    return std::make_unique<ProductSpace>(std::move(axes));
+  };
+  return {operation, summary, 12, cases, check};
+}
+
+}  // namespace
+
+std::vector<Property> moe_stage_properties() {
+  return {
+      weightless_property("moe.route", "softmax, top-k and renormalization", check_route,
+                          [](const Declaration&) -> Axes {
+                            return {{"experts", Sizes{8, 31, 33, 64, 65, 256}},
+                                    {"top_k", Sizes{1, 2, 8}},
+                                    {"renormalize", std::vector{false, true}}};
+                          }),
+      gemm_property("moe.gate_up", "the first grouped GEMM", true),
+      weightless_property(
+          "moe.activation", "SiLU and multiply", check_activation,
+          [](const Declaration& declared) -> Axes { return {{"intermediate", widths(declared)}}; }),
+      gemm_property("moe.down", "the second grouped GEMM", false),
+      weightless_property("moe.reduce", "the weighted top-k sum", check_reduce,
+                          [](const Declaration& declared) -> Axes {
+                            return {{"hidden", widths(declared)}, {"top_k", Sizes{1, 2, 3, 8}}};
+                          }),
+  };
+}
+
+}  // namespace qc

@@ -1,0 +1,51 @@
+#include <algorithm>
+#include <iterator>
+
+#include "suites/catalogue.hpp"
+#include "suites/moe/properties.hpp"
+
+namespace qc {
+namespace {
+
+Suite moe_suite() {
+  std::vector<Property> properties = moe_whole_path_properties();
+  properties.push_back(moe_processing_property());
+  std::ranges::move(moe_stage_properties(), std::back_inserter(properties));
+  properties.push_back(moe_checkpoint_property());
+  return {"moe", "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
+          properties};
+}
+
+const RegisteredSuite kRegistered(moe_suite);
+
+}  // namespace
+
+MoeSupport moe_support(const Declaration& declaration) {
+  // The one-call form has no ranks.
+  const bool has_ranks = declaration.offers("moe.load");
+  return {
+      .dtypes = declaration.dtypes("moe"),
+      .layouts = declaration.words("moe.layouts", "compressed-tensors-int4"),
+      .features = declaration.words("moe.features", ""),
+      .group_sizes = declaration.integers("moe.group_sizes", "32 64 128"),
+      .tp = has_ranks ? declaration.integers("moe.tp", "1") : std::vector<Index>{1},
+      .ep = has_ranks ? declaration.integers("moe.ep", "1") : std::vector<Index>{1},
+      .size_multiple = declaration.integer("moe.size_multiple", 32),
+      .tile_m = declaration.integer("moe.tile_m", 0),
+      .tile_n = declaration.integer("moe.tile_n", 0),
+      .tile_k = declaration.integer("moe.tile_k", 0),
+  };
+}
+
+std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus) {
+  const MoeSupport support = moe_support(scope.declaration);
+  support.validate();
+  if (support.schemes().empty()) throw Skip("no declared layout has a declared group size");
+  return declared_moe_cases(support, scope.tier, focus);
+}
+
+std::string describe_moe_case(const Params& params) {
+  return to_string(MoeCase::from(params));
+}
+
+}  // namespace qc

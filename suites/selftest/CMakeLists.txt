@@ -1,0 +1,33 @@
+# unit/ is GoogleTest, commands/ is pytest on the built command, and plugins/ are judged by it.
+
+quantcheck_sources(sources unit)
+quantcheck_build_quickly(${sources})
+add_executable(quantcheck-selftest ${sources})
+target_link_libraries(quantcheck-selftest PRIVATE quantcheck-suites GTest::gmock GTest::gtest_main)
+target_compile_definitions(quantcheck-selftest PRIVATE QUANTCHECK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_target_properties(quantcheck-selftest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
+add_dependencies(quantcheck-selftest quantcheck)
+include(GoogleTest)
+gtest_discover_tests(quantcheck-selftest DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# The .hip ones run on the host back end.
+quantcheck_sources(sources plugins)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  quantcheck_add_plugin(${name} ${PROJECT_BINARY_DIR}/test-plugins ${source})
+  if(source MATCHES "\\.hip$")
+    set_source_files_properties(${source} PROPERTIES LANGUAGE CXX)
+    target_link_libraries(plugin-${name} PRIVATE quantcheck-runtime-host)
+  endif()
+endforeach()
+
+find_program(QUANTCHECK_PYTEST NAMES pytest pytest-3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
+file(GLOB scripts CONFIGURE_DEPENDS commands/test_*.py)
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM name)
+  string(REGEX REPLACE "^test_" "commands." name ${name})
+  add_test(NAME ${name} COMMAND ${QUANTCHECK_PYTEST} -q -rs -p no:cacheprovider ${script})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "QUANTCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1"
+    SKIP_RETURN_CODE 77 TIMEOUT 1500)
+endforeach()

@@ -1,0 +1,47 @@
+"""What the tests of the command share."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("QUANTCHECK_BUILD", SOURCE / "build"))
+COMMAND = BUILD / "bin" / "quantcheck"
+
+
+def quantcheck(*arguments, status=0, env=None):
+    """Runs the command, checks its exit status, and gives the finished process."""
+    result = subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=False,
+        env={**os.environ, **(env or {})},
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def quantcheck_json(*arguments, **options):
+    return json.loads(quantcheck(*arguments, "--json", **options).stdout)
+
+
+def failures(report):
+    """The shrunk failures of a `run --json` report."""
+    return [failure for checked in report["properties"] for failure in checked["failures"]]
+
+
+def plugin(name):
+    """One of those built from suites/selftest/plugins."""
+    return BUILD / "test-plugins" / f"{name}.so"
+
+
+def shared(relative):
+    """Other people's data, which lies beside the checkout. Skips the test if it is absent."""
+    path = SOURCE.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"../shared/{relative} is absent")
+    return path
