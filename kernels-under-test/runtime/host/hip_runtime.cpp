@@ -11,6 +11,7 @@ constexpr unsigned kMostBlocksInYOrZ = 65535;
 constexpr std::size_t kAllocationAlignment = 256;
 
 hipError_t last_error = hipSuccess;
+runtime::Fault last_fault = runtime::Fault::kNone;
 runtime::DeviceInfo posed_device;
 
 }  // namespace
@@ -32,7 +33,8 @@ void host::launch_checked(Dim3 grid, Dim3 block, const std::function<void()>& ke
     last_error = hipErrorInvalidConfiguration;
     return;
   }
-  run_grid(grid, block, kernel);
+  last_fault = run_grid(grid, block, kernel);
+  if (last_fault != Fault::kNone) last_error = hipErrorLaunchFailure;
 }
 
 }  // namespace runtime
@@ -42,6 +44,7 @@ const char* hipGetErrorString(hipError_t status) {
     case hipSuccess: return "no error";
     case hipErrorOutOfMemory: return "out of memory";
     case hipErrorInvalidConfiguration: return "invalid grid or block size";
+    case hipErrorLaunchFailure: return runtime::describe(last_fault);
   }
   return "unknown error";
 }

@@ -1,29 +1,20 @@
 // The part of HIP that our kernels use, on the CPU.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
-#include <cstring>
 #include <utility>
 
-#include "runtime/host/scheduler.hpp"
+#include "runtime/host/intrinsics.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are HIP's names.
+// NOLINTBEGIN(readability-identifier-naming): these are HIP's names.
 
-#define __global__
-#define __device__
-#define __host__
-#define __shared__ static thread_local
-
-using dim3 = runtime::host::Dim3;
-inline constexpr const dim3& threadIdx = runtime::host::position.thread;
-inline constexpr const dim3& blockIdx = runtime::host::position.block;
-inline constexpr const dim3& blockDim = runtime::host::position.block_size;
-inline constexpr const dim3& gridDim = runtime::host::position.grid_size;
-inline constexpr const int& warpSize = runtime::host::position.wave_size;
-
-enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorInvalidConfiguration };
-enum hipMemcpyKind { hipMemcpyHostToDevice, hipMemcpyDeviceToHost };
+enum hipError_t {
+  hipSuccess,
+  hipErrorOutOfMemory,
+  hipErrorInvalidConfiguration,
+  hipErrorLaunchFailure
+};
+enum hipMemcpyKind { hipMemcpyHostToDevice, hipMemcpyDeviceToHost, hipMemcpyDeviceToDevice };
 
 const char* hipGetErrorString(hipError_t status);
 hipError_t hipGetLastError();
@@ -44,34 +35,4 @@ void hipLaunchKernelGGL(Kernel kernel, dim3 grid, dim3 block, std::size_t /*shar
   runtime::host::launch_checked(grid, block, [&] { kernel(arguments...); });
 }
 
-inline void __syncthreads() {
-  runtime::host::barrier();
-}
-
-template <class T>
-T __shfl(T value, int source_lane) {
-  static_assert(sizeof(T) <= runtime::host::kExchangeBytes);
-  const std::byte* lanes = runtime::host::exchange_in_wave(&value, sizeof value);
-  std::memcpy(&value, lanes + (source_lane & (warpSize - 1)) * runtime::host::kExchangeBytes,
-              sizeof value);
-  return value;
-}
-
-template <class T>
-T __shfl_xor(T value, int lane_mask) {
-  const int source_lane = runtime::host::position.lane ^ lane_mask;
-  return __shfl(value, source_lane < warpSize ? source_lane : runtime::host::position.lane);
-}
-
-// Fibers switch only at barriers and exchanges, so these need no lock.
-template <class T>
-T atomicAdd(T* address, T value) {
-  return std::exchange(*address, *address + value);
-}
-
-template <class T>
-T atomicCAS(T* address, T expected, T desired) {
-  return std::exchange(*address, *address == expected ? desired : *address);
-}
-
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <boost/context/fiber.hpp>
@@ -25,7 +26,6 @@ namespace {
 namespace context = boost::context;
 
 constexpr std::size_t kStackBytes = std::size_t{64} << 10;
-constexpr std::size_t kWidestWave = 64;
 
 /// Mapping a guarded stack takes 300 times as long as starting a fiber on one, so they are reused.
 class StackPool {
@@ -56,8 +56,9 @@ struct Thread {
 
 std::uint64_t schedule_seed = 0;
 Thread* running = nullptr;
+Fault first_fault = Fault::kNone;
 /// Lanes write the next exchange while slower ones still read the last, so there are two.
-std::array<std::array<std::byte, kWidestWave * kExchangeBytes>, 2> exchange_slots;
+std::array<Exchange, 2> exchanges;
 std::size_t open_exchange = 0;
 
 void wait_as(State state) {
@@ -145,6 +146,7 @@ class Block {
     const auto members =
         std::span(threads_).subspan(first, std::min(lanes_.size(), threads_.size() - first));
     do {
+      exchanges[open_exchange].lanes = 0;
       for (const unsigned lane : lanes_) {
         if (lane >= members.size() || members[lane].state != State::kReady) continue;
         running = &members[lane];
@@ -165,31 +167,41 @@ class Block {
 
 }  // namespace
 
-void run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel) {
+Fault run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel) {
   position.grid_size = grid;
   position.block_size = block;
   position.wave_size = device().wave_size;
+  position.matrix_family = matrix::family_of(device().architecture);
   const std::span<std::byte> shared = shared_memory();
   Block threads(block, kernel);
   for (const unsigned index : scheduled_order(grid.count())) {
     position.block = unflatten(index, grid);
     std::memset(shared.data(), 0xFF, shared.size());
     threads.run();
+    if (first_fault != Fault::kNone) break;
   }
+  return std::exchange(first_fault, Fault::kNone);
 }
 
 void barrier() {
   wait_as(State::kAtBarrier);
 }
 
-const std::byte* exchange_in_wave(const void* offer, std::size_t bytes) {
-  std::byte* slots = exchange_slots[open_exchange].data();
-  std::memcpy(slots + position.lane * kExchangeBytes, offer, bytes);
+void fence() {}
+
+const Exchange& exchange_in_wave(const void* offer, std::size_t bytes) {
+  Exchange& exchange = exchanges[open_exchange];
+  std::memcpy(exchange.offers[position.lane].data(), offer, bytes);
+  exchange.lanes |= std::uint64_t{1} << position.lane;
   wait_as(State::kAtExchange);
-  return slots;
+  return exchange;
 }
 
 }  // namespace host
+
+void raise_fault(Fault fault) {
+  if (host::first_fault == Fault::kNone) host::first_fault = fault;
+}
 
 void set_schedule(std::uint64_t seed) {
   host::schedule_seed = seed;

@@ -1,8 +1,13 @@
 // Runs a grid of GPU threads on one CPU thread, each as a fiber.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
+
+#include "runtime/fault.hpp"
+#include "runtime/matrix_family.hpp"
 
 namespace runtime::host {
 
@@ -24,20 +29,36 @@ struct Position {
   Dim3 grid_size;
   int lane = 0;
   int wave_size = 32;
+  matrix::Family matrix_family = matrix::Family::kNone;
 };
 extern Position position;
 
 /// Blocks run one after another, and a wave runs as far as it can before the next one starts: the
-/// order under which a missing barrier does most harm.
-void run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
+/// order under which a missing barrier does most harm. Gives the first fault.
+Fault run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
 
 /// Waits for every thread of the block that has not returned.
 void barrier();
 
-inline constexpr std::size_t kExchangeBytes = 128;
+/// Says that the stores so far may be ordered before later ones, by way of an atomic.
+void fence();
 
-/// Waits for every lane of the wave that has not returned, and gives what all of them offered, at
-/// kExchangeBytes a lane. That stays valid until this lane's next exchange.
-const std::byte* exchange_in_wave(const void* offer, std::size_t bytes);
+inline constexpr std::size_t kExchangeBytes = 128;
+inline constexpr std::size_t kWidestWave = 64;
+
+struct Exchange {
+  alignas(16) std::array<std::array<std::byte, kExchangeBytes>, kWidestWave> offers;
+  /// A bit for each lane that made an offer.
+  std::uint64_t lanes;
+};
+
+/// Waits for every lane of the wave that has not returned, and gives what all of them offered.
+/// That stays valid until this lane's next exchange.
+const Exchange& exchange_in_wave(const void* offer, std::size_t bytes);
 
 }  // namespace runtime::host
+
+namespace runtime {
+/// Fails the launch. The kernel runs on to the end of its block.
+void raise_fault(Fault fault);
+}  // namespace runtime
