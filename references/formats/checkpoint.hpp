@@ -7,25 +7,27 @@
 #include <vector>
 
 #include "references/formats/json.hpp"
+#include "references/formats/model_config.hpp"
 #include "references/formats/tensor.hpp"
+#include "references/formats/weight_files.hpp"
 
 namespace qc {
 
-/// A model on disk: config.json beside one safetensors file, or several and their index.
+/// A model on disk: its config beside one safetensors file, or several and their index.
 /// A shard is opened when a tensor in it is first asked for. All failures are InputErrors.
 class Checkpoint {
  public:
-  /// `path` is the folder, or any file in it.
+  /// `path` is whatever ModelConfig takes. For a config without weights, use ModelConfig itself.
   explicit Checkpoint(const std::filesystem::path& path);
 
-  const std::filesystem::path& directory() const { return directory_; }
-  const JsonView& config() const { return config_; }
+  const std::filesystem::path& directory() const { return config_.directory(); }
+  const JsonView& config() const { return config_.root(); }
   /// The language model's part of the config: `text_config` if there is one.
-  JsonView text_config() const;
-  /// Absent for a float model.
-  JsonView quantization_config() const;
+  JsonView text_config() const { return config_.text(); }
+  /// From config.json or a file beside it. Absent for a float model.
+  JsonView quantization_config() const { return config_.quantization(); }
 
-  bool contains(std::string_view name) const { return file_of_.contains(name); }
+  bool contains(std::string_view name) const { return weights_.file_of(name) != nullptr; }
   /// Sorted.
   std::vector<std::string> names_starting_with(std::string_view prefix) const;
   const Tensor& tensor(std::string_view name) const;
@@ -34,13 +36,9 @@ class Checkpoint {
   [[noreturn]] void reject(std::string_view name, const std::string& complaint) const;
 
  private:
-  void read_index(const std::filesystem::path& index);
-  void read_unindexed_files();
-
-  std::filesystem::path directory_;
-  JsonView config_;
-  std::map<std::string, std::string, std::less<>> file_of_;
-  mutable std::map<std::string, TensorMap> opened_;
+  ModelConfig config_;
+  WeightFiles weights_;
+  mutable std::map<std::filesystem::path, TensorMap> opened_;
 };
 
 }  // namespace qc

@@ -1,6 +1,8 @@
 #include "references/formats/files.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -22,42 +24,100 @@ InputError system_failure(const fs::path& path, const std::string& action) {
   return {path, "cannot be " + action + ": " + std::strerror(errno)};
 }
 
-bool write_all(const Descriptor& file, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file.number(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes = bytes.subspan(written);
+bool write_all(const Descriptor& file, const std::vector<std::span<const std::byte>>& parts) {
+  if (file.number() < 0) return false;
+  for (std::span<const std::byte> bytes : parts) {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(file.number(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) return false;
+      if (written > 0) bytes = bytes.subspan(written);
+    }
   }
   return true;
 }
 
+/// While it lives, a request to stop waits, and passing the file size limit is an error rather
+/// than a signal. So neither leaves half a file behind.
+class HeldSignals {
+ public:
+  HeldSignals() : on_file_size_(std::signal(SIGXFSZ, SIG_IGN)) {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&held, signal);
+    ::pthread_sigmask(SIG_BLOCK, &held, &mask_);
+  }
+  ~HeldSignals() {
+    std::signal(SIGXFSZ, on_file_size_);
+    ::pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+
+ private:
+  void (*on_file_size_)(int);
+  sigset_t mask_{};
+};
+
 }  // namespace
 
-MappedFile map_file(const fs::path& path) {
-  // O_NONBLOCK, so that a named pipe is refused below instead of waited on.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+// O_NONBLOCK, so that a named pipe is refused instead of waited on.
+InputFile::InputFile(fs::path path)
+    : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status{};
-  if (file.number() < 0 || ::fstat(file.number(), &status) != 0) throw system_failure(path, "read");
-  if (!S_ISREG(status.st_mode)) throw InputError(path, "is not a regular file");
-  if (status.st_size == 0) throw InputError(path, "is empty");
-
-  const auto size = static_cast<std::size_t>(status.st_size);
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) throw system_failure(path, "mapped");
-  const auto unmap = [address, size](const std::byte*) { ::munmap(address, size); };
-  MappedFile mapped{{static_cast<const std::byte*>(address), unmap}, size};
-
-  if (mapped.text().starts_with("version https://git-lfs")) {
-    throw InputError(path, "is a Git LFS pointer, not the file itself; run `git lfs pull`");
+  if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) {
+    const InputError failure = system_failure(path_, "read");
+    std::error_code ignored;
+    if (!fs::is_symlink(path_, ignored) || fs::exists(path_, ignored)) throw InputError(failure);
+    throw InputError(path_, "is a link to " + fs::read_symlink(path_, ignored).string() +
+                                ", which does not exist");
   }
-  return mapped;
+  if (!S_ISREG(status.st_mode)) throw InputError(path_, "is not a regular file");
+  size_ = status.st_size;
+  if (size_ == 0) throw InputError(path_, "is empty");
+
+  constexpr std::string_view kLfsPointer = "version https://git-lfs";
+  if (read({0, std::min(size_, std::ssize(kLfsPointer))}) == kLfsPointer) {
+    throw InputError(path_, "is a Git LFS pointer, not the file itself; run `git lfs pull`");
+  }
+}
+
+std::string InputFile::read(Range bytes) const {
+  std::string text(bytes.count, '\0');
+  for (Index done = 0; done < bytes.count;) {
+    const ssize_t got =
+        ::pread(file_.number(), &text[done], bytes.count - done, bytes.first + done);
+    if (got == 0) throw InputError(path_, "is truncated");
+    if (got < 0 && errno != EINTR) throw system_failure(path_, "read");
+    if (got > 0) done += got;
+  }
+  return text;
+}
+
+MappedFile InputFile::map() const {
+  const auto size = static_cast<std::size_t>(size_);
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.number(), 0);
+  if (address == MAP_FAILED) throw system_failure(path_, "mapped");
+  const auto unmap = [address, size](const std::byte*) { ::munmap(address, size); };
+  return {{static_cast<const std::byte*>(address), unmap}, size};
+}
+
+MappedFile map_file(const fs::path& path) {
+  return InputFile(path).map();
 }
 
 void write_file(const fs::path& path, const std::vector<std::span<const std::byte>>& parts) {
+  std::error_code ignored;
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+    // A device or a pipe is written to, never replaced.
+    const Descriptor stream(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!write_all(stream, parts)) throw system_failure(path, "written");
+    return;
+  }
+  const HeldSignals held;
   const fs::path partial = path.string() + ".partial-" + std::to_string(::getpid());
   const Descriptor file(::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  bool written = file.number() >= 0;
-  for (const auto part : parts) written = written && write_all(file, part);
+  // NFS reports a full disk only on a flush, and closing a copy of the descriptor is one.
+  const bool written = write_all(file, parts) && ::close(::dup(file.number())) == 0;
   if (written && ::rename(partial.c_str(), path.c_str()) == 0) return;
 
   const int cause = errno;

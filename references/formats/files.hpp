@@ -4,8 +4,11 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
+
+#include "references/formats/grid.hpp"
 
 namespace qc {
 
@@ -51,6 +54,22 @@ class Descriptor {
 
  private:
   int number_;
+};
+
+/// A regular file that is open for reading. Reading a part costs no address space for the rest.
+class InputFile {
+ public:
+  /// Throws InputError if the file cannot be read, is empty, or is a Git LFS pointer.
+  explicit InputFile(std::filesystem::path path);
+
+  Index size() const { return size_; }
+  std::string read(Range bytes) const;
+  MappedFile map() const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+  Index size_ = 0;
 };
 
 }  // namespace qc

@@ -1,62 +1,68 @@
 #include "references/formats/json.hpp"
 
-#include <limits>
+#include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
+#include "references/formats/json_document.hpp"
+#include "references/formats/limits.hpp"
 
 namespace qc {
 
-struct JsonView::Document {
-  std::filesystem::path file;
-  nlohmann::json root;
-};
-
 JsonView JsonView::read(const std::filesystem::path& file) {
-  return parse(map_file(file).text(), file);
+  const InputFile input(file);
+  if (input.size() > limits::kJsonBytes) {
+    throw InputError(file, fmt::format("has {} bytes, past the limit of {} for a JSON file",
+                                       input.size(), limits::kJsonBytes));
+  }
+  std::string text = input.read({0, input.size()});
+  if (std::string respelled = respelled_as_json(text); !respelled.empty()) text.swap(respelled);
+  return parse(text, file);
 }
 
 JsonView JsonView::parse(std::string_view text, const std::filesystem::path& file) {
   JsonView view;
-  try {
-    view.document_ = std::make_shared<Document>(Document{file, nlohmann::json::parse(text)});
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view what = error.what();
-    throw InputError(file, fmt::format("is not valid JSON:{}", what.substr(what.find(']') + 1)));
-  }
-  view.value_ = &view.document_->root;
+  view.document_ = std::make_shared<JsonDocument>(text, file);
+  view.value_ = &view.document_->root();
   return view;
 }
 
+template <class T>
+bool JsonView::holds() const {
+  return present() && std::holds_alternative<T>(value_->value);
+}
+
 bool JsonView::is_text() const {
-  return present() && value_->is_string();
+  return holds<std::string_view>();
 }
 bool JsonView::is_list() const {
-  return present() && value_->is_array();
+  return holds<JsonNode::List>();
 }
 bool JsonView::is_object() const {
-  return present() && value_->is_object();
+  return holds<JsonNode::Object>();
 }
 bool JsonView::is_boolean() const {
-  return present() && value_->is_boolean();
+  return holds<bool>();
 }
 bool JsonView::is_integer() const {
-  return present() && value_->is_number_integer();
+  return holds<Index>() || holds<std::uint64_t>();
 }
 bool JsonView::is_number() const {
-  return present() && value_->is_number();
+  return is_integer() || holds<double>();
 }
 
 JsonView JsonView::operator[](std::string_view key) const {
-  const nlohmann::json* member = nullptr;
-  if (present()) {
-    expect(is_object(), "an object");
-    if (const auto found = value_->find(key); found != value_->end()) member = &*found;
-  }
-  return child(member, key_.empty() ? std::string(key) : fmt::format("{}.{}", key_, key));
+  if (!present()) return member(nullptr, key);
+  expect(is_object(), "an object");
+  const auto nodes = document_->children(*value_);
+  const auto found = std::ranges::lower_bound(nodes, key, {}, &JsonNode::name);
+  JsonView own = member(found != nodes.end() && (*found)->name == key ? *found : nullptr, key);
+  if (own.present() || !defaults_) return own;
+  const JsonView inherited = (*defaults_)[key];
+  return inherited.present() ? inherited : own;
 }
 
 JsonView JsonView::first_of(std::initializer_list<std::string_view> keys) const {
@@ -66,13 +72,17 @@ JsonView JsonView::first_of(std::initializer_list<std::string_view> keys) const 
   return (*this)[*keys.begin()];
 }
 
+JsonView JsonView::or_else(const JsonView& defaults) const {
+  if (!present()) return defaults;
+  JsonView view = *this;
+  view.defaults_ = std::make_shared<JsonView>(defaults_ ? defaults_->or_else(defaults) : defaults);
+  return view;
+}
+
 Index JsonView::integer() const {
   expect(is_integer(), "an integer");
-  if (value_->is_number_unsigned() &&
-      std::cmp_greater(value_->get<std::uint64_t>(), std::numeric_limits<Index>::max())) {
-    reject("is too large");
-  }
-  return value_->get<Index>();
+  if (!holds<Index>()) reject("is too large");
+  return std::get<Index>(value_->value);
 }
 
 Index JsonView::integer_in(Index lowest, Index highest) const {
@@ -85,37 +95,61 @@ Index JsonView::integer_in(Index lowest, Index highest) const {
 
 double JsonView::real() const {
   expect(is_number(), "a number");
-  return value_->get<double>();
+  if (holds<Index>()) return static_cast<double>(integer());
+  if (holds<double>()) return std::get<double>(value_->value);
+  return static_cast<double>(std::get<std::uint64_t>(value_->value));
 }
 
 bool JsonView::boolean() const {
   expect(is_boolean(), "true or false");
-  return value_->get<bool>();
+  return std::get<bool>(value_->value);
 }
 
 std::string JsonView::text() const {
   expect(is_text(), "a string");
-  return value_->get<std::string>();
+  return std::string(std::get<std::string_view>(value_->value));
 }
 
 std::vector<JsonView> JsonView::items() const {
   std::vector<JsonView> result;
   if (!present()) return result;
   expect(is_list(), "a list");
-  for (const nlohmann::json& item : *value_) {
-    result.push_back(child(&item, fmt::format("{}[{}]", key_, result.size())));
+  result.reserve(size());
+  for (const JsonNode* item : document_->children(*value_)) {
+    result.push_back(child(item, fmt::format("{}[{}]", key_, result.size())));
   }
   return result;
 }
 
 std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
   std::vector<std::pair<std::string, JsonView>> result;
+  for_each_member(
+      [&](std::string_view name, const JsonView& value) { result.emplace_back(name, value); });
+  return result;
+}
+
+std::vector<std::pair<std::string, JsonView>> JsonView::members_as_written() const {
+  std::vector<std::pair<std::string, JsonView>> result;
   if (!present()) return result;
   expect(is_object(), "an object");
-  for (const auto& [name, member] : value_->get_ref<const nlohmann::json::object_t&>()) {
-    result.emplace_back(name, child(&member, key_.empty() ? name : key_ + "." + name));
-  }
+  const auto sorted = document_->children(*value_);
+  std::vector<const JsonNode*> nodes(sorted.begin(), sorted.end());
+  std::ranges::sort(nodes);
+  for (const JsonNode* node : nodes) result.emplace_back(node->name, member(node, node->name));
   return result;
+}
+
+void JsonView::for_each_member(
+    const std::function<void(std::string_view, const JsonView&)>& visit) const {
+  if (!present()) return;
+  expect(is_object(), "an object");
+  for (const JsonNode* node : document_->children(*value_)) {
+    visit(node->name, member(node, node->name));
+  }
+}
+
+Index JsonView::size() const {
+  return present() ? std::ssize(document_->children(*value_)) : 0;
 }
 
 std::vector<std::string> JsonView::texts() const {
@@ -135,21 +169,34 @@ void JsonView::reject(const std::string& complaint) const {
 }
 
 const std::filesystem::path& JsonView::file() const {
-  return document_->file;
+  return document_->file();
 }
 
-JsonView JsonView::child(const nlohmann::json* value, std::string key) const {
+JsonView JsonView::child(const JsonNode* value, std::string key) const {
   JsonView view;
   view.document_ = document_;
-  view.value_ = value != nullptr && value->is_null() ? nullptr : value;
+  view.value_ = value;
+  if (view.holds<std::monostate>()) view.value_ = nullptr;
   view.key_ = std::move(key);
   return view;
 }
 
-void JsonView::expect(bool holds, std::string_view wanted) const {
-  if (holds) return;
+JsonView JsonView::member(const JsonNode* value, std::string_view name) const {
+  // Every value below carries the path, so a huge key must not be part of it.
+  name = name.substr(0, limits::kTensorNameBytes);
+  std::string path;
+  path.reserve(key_.size() + 1 + name.size());
+  path.append(key_).append(key_.empty() ? "" : ".").append(name);
+  return child(value, std::move(path));
+}
+
+void JsonView::expect(bool as_wanted, std::string_view wanted) const {
+  if (as_wanted) return;
   if (!present()) reject("is missing");
-  reject(fmt::format("must be {}, but its type is {}", wanted, value_->type_name()));
+  // In the order of JsonNode's alternatives.
+  constexpr std::array kTypes{"null",   "boolean", "number", "number",
+                              "number", "string",  "array",  "object"};
+  reject(fmt::format("must be {}, but its type is {}", wanted, kTypes.at(value_->value.index())));
 }
 
 }  // namespace qc

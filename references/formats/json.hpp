@@ -1,23 +1,26 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "references/formats/grid.hpp"
 
 namespace qc {
+
+class JsonDocument;
+struct JsonNode;
 
 /// A value in a JSON file that someone else wrote. It knows its file and key, so every complaint
 /// about it names both. A key that is missing and a key that is null are alike absent.
 class JsonView {
  public:
   JsonView() = default;
+  /// Also takes a byte-order mark, UTF-16, and Python's Infinity and NaN, which are absent.
   static JsonView read(const std::filesystem::path& file);
   static JsonView parse(std::string_view text, const std::filesystem::path& file);
 
@@ -32,6 +35,8 @@ class JsonView {
   JsonView operator[](std::string_view key) const;
   /// The first of these keys that is present; if none is, the first.
   JsonView first_of(std::initializer_list<std::string_view> keys) const;
+  /// This object, but a key that it lacks is looked up in `defaults`. Listing is not affected.
+  JsonView or_else(const JsonView& defaults) const;
 
   /// These throw InputError if the value is absent or of another type.
   Index integer() const;
@@ -47,6 +52,12 @@ class JsonView {
   /// These are empty if the value is absent. Members come in the order of their keys.
   std::vector<JsonView> items() const;
   std::vector<std::pair<std::string, JsonView>> members() const;
+  /// In the order of the file, for tables in which the first match wins.
+  std::vector<std::pair<std::string, JsonView>> members_as_written() const;
+  /// As members(), without holding them all at once.
+  void for_each_member(const std::function<void(std::string_view, const JsonView&)>& visit) const;
+  /// How many items or members there are.
+  Index size() const;
   std::vector<std::string> texts() const;
   std::vector<Index> integers() const;
 
@@ -57,13 +68,16 @@ class JsonView {
   const std::string& key() const { return key_; }
 
  private:
-  struct Document;
-  JsonView child(const nlohmann::json* value, std::string key) const;
-  void expect(bool holds, std::string_view wanted) const;
+  template <class T>
+  bool holds() const;
+  JsonView child(const JsonNode* value, std::string key) const;
+  JsonView member(const JsonNode* value, std::string_view name) const;
+  void expect(bool as_wanted, std::string_view wanted) const;
 
-  std::shared_ptr<const Document> document_;
-  const nlohmann::json* value_ = nullptr;
+  std::shared_ptr<const JsonDocument> document_;
+  const JsonNode* value_ = nullptr;
   std::string key_;
+  std::shared_ptr<const JsonView> defaults_;
 };
 
 }  // namespace qc

@@ -1,6 +1,7 @@
 #include "references/formats/safetensors.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 
@@ -10,6 +11,7 @@
 #include "references/formats/input_error.hpp"
 #include "references/formats/json.hpp"
 #include "references/formats/json_value.hpp"
+#include "references/formats/limits.hpp"
 
 namespace qc {
 namespace {
@@ -17,73 +19,122 @@ namespace {
 using HeaderLength = std::uint64_t;
 constexpr std::size_t kAlignment = 8;
 
-Index byte_count(DType dtype, const JsonView& shape) {
-  Index bytes = size_of(dtype);
-  for (const JsonView& extent : shape.items()) {
-    const Index size = extent.integer_in(0, std::numeric_limits<Index>::max());
-    if (__builtin_mul_overflow(bytes, size, &bytes)) shape.reject("overflows 64 bits");
+Index bits_per_element(const JsonView& type, std::optional<DType> dtype) {
+  if (dtype) return 8 * size_of(*dtype);
+  constexpr auto kUnreadTypes = std::to_array<std::pair<std::string_view, Index>>(
+      {{"F4", 4}, {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F8_E5M2FNUZ", 8}, {"C64", 64}});
+  for (const auto& [name, bits] : kUnreadTypes) {
+    if (name == type.text()) return bits;
   }
-  return bytes;
+  type.reject(fmt::format("is {:.40}, which is not a safetensors type", type.text()));
 }
 
-/// Where a tensor's bytes lie in the data that follows the header.
-Range extent_of(const JsonView& entry, DType dtype, Index data_size) {
+Shape shape_of(const JsonView& listed, Index element_bits) {
+  if (!listed.present()) listed.reject("is missing");
+  if (listed.size() > limits::kRank) {
+    listed.reject(fmt::format("has rank {}, past the limit of {}", listed.size(), limits::kRank));
+  }
+  Shape shape = listed.integers();
+  Index bits = element_bits;
+  for (const Index extent : shape) {
+    if (extent < 0) listed.reject("has a negative size");
+    // A zero must not hide an overflow among the other sizes, which are multiplied elsewhere.
+    if (__builtin_mul_overflow(bits, std::max<Index>(extent, 1), &bits)) {
+      listed.reject("overflows 64 bits");
+    }
+  }
+  return shape;
+}
+
+/// `data` is the part of the file after the header.
+TensorHeader describe(const JsonView& entry, Range data) {
+  const JsonView type = entry["dtype"];
+  TensorHeader tensor{dtype_in_safetensors(type.text())};
+  const Index element_bits = bits_per_element(type, tensor.dtype);
+  tensor.shape = shape_of(entry["shape"], element_bits);
+
   const JsonView offsets = entry["data_offsets"];
-  const std::vector<Index> bounds = offsets.integers();
-  if (bounds.size() != 2 || bounds[0] < 0 || bounds[1] < bounds[0]) {
+  const std::vector<Index> bounds = offsets.size() == 2 ? offsets.integers() : std::vector<Index>();
+  if (bounds.empty() || bounds[0] < 0 || bounds[1] < bounds[0]) {
     offsets.reject("must be [begin, end], in that order");
   }
-  if (bounds[1] > data_size) {
+  const Index span = bounds[1] - bounds[0];
+  if (const Index needed = element_count(tensor.shape) * element_bits / 8; span != needed) {
+    offsets.reject(fmt::format("span {} bytes, but the shape needs {}", span, needed));
+  }
+  if (bounds[1] > (data.count > 0 ? data.count : std::numeric_limits<Index>::max() - data.first)) {
     offsets.reject(
         fmt::format("end at byte {}, but there are {} bytes of data: the file is truncated",
-                    bounds[1], data_size));
+                    bounds[1], data.count));
   }
-  const Range extent{bounds[0], bounds[1] - bounds[0]};
-  if (const Index needed = byte_count(dtype, entry["shape"]); extent.count != needed) {
-    offsets.reject(fmt::format("span {} bytes, but the shape needs {}", extent.count, needed));
-  }
-  return extent;
+  tensor.bytes = {data.first + bounds[0], span};
+  return tensor;
 }
 
-void reject_overlaps(std::vector<std::pair<Range, JsonView>> extents) {
-  std::erase_if(extents, [](const auto& extent) { return extent.first.count == 0; });
-  std::ranges::sort(extents, {}, [](const auto& extent) { return extent.first.first; });
-  for (std::size_t i = 1; i < extents.size(); ++i) {
-    if (extents[i].first.first < extents[i - 1].first.end()) {
-      extents[i].second.reject("overlaps " + extents[i - 1].second.key());
+void reject_overlaps(const SafetensorsHeader& header, const std::filesystem::path& path) {
+  std::vector<const std::pair<std::string, TensorHeader>*> order;
+  for (const auto& entry : header.tensors) {
+    if (entry.second.bytes.count > 0) order.push_back(&entry);
+  }
+  std::ranges::stable_sort(order, {}, [](const auto* entry) { return entry->second.bytes.first; });
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    if (order[i]->second.bytes.first < order[i - 1]->second.bytes.end()) {
+      throw InputError(path, fmt::format("{}.data_offsets overlap those of {}", order[i]->first,
+                                         order[i - 1]->first));
     }
   }
 }
 
-}  // namespace
-
-TensorMap read_safetensors(const std::filesystem::path& path) {
-  const MappedFile file = map_file(path);
-  HeaderLength length = 0;
-  if (file.size < sizeof length) throw InputError(path, "is truncated before its header");
-  std::memcpy(&length, file.data.get(), sizeof length);
-  if (length > file.size - sizeof length) {
+SafetensorsHeader read_header(const InputFile& file, const std::filesystem::path& path) {
+  constexpr Index kPrefix = sizeof(HeaderLength);
+  if (file.size() < kPrefix) throw InputError(path, "is truncated before its header");
+  HeaderLength claimed = 0;
+  std::memcpy(&claimed, file.read({0, kPrefix}).data(), kPrefix);
+  if (std::cmp_greater(claimed, file.size() - kPrefix)) {
     throw InputError(path, fmt::format("is truncated, or not safetensors: it has {} bytes, but its "
                                        "header claims {}",
-                                       file.size, length));
+                                       file.size(), claimed));
   }
-  const JsonView header = JsonView::parse(file.text().substr(sizeof length, length), path);
-  const std::byte* data = file.data.get() + sizeof length + length;
-  const auto data_size = static_cast<Index>(file.size - sizeof length - length);
+  const Range text{kPrefix, static_cast<Index>(claimed)};
+  if (text.count > limits::kHeaderBytes) {
+    throw InputError(path, fmt::format("has a header of {} bytes, past the limit of {}", text.count,
+                                       limits::kHeaderBytes));
+  }
+  const Range data{text.end(), file.size() - text.end()};
 
+  SafetensorsHeader header;
+  const auto add = [&](std::string_view name, const JsonView& entry) {
+    if (name == "__metadata__") return;
+    if (std::ssize(name) > limits::kTensorNameBytes) {
+      throw InputError(path, fmt::format("has a tensor name of {} bytes, past the limit of {}",
+                                         name.size(), limits::kTensorNameBytes));
+    }
+    header.tensors.emplace_back(name, describe(entry, data));
+    header.data_absent |= header.tensors.back().second.bytes.end() > file.size();
+  };
+  JsonView::parse(file.read(text), path).for_each_member(add);
+  reject_overlaps(header, path);
+  return header;
+}
+
+}  // namespace
+
+SafetensorsHeader read_safetensors_header(const std::filesystem::path& path) {
+  return read_header(InputFile(path), path);
+}
+
+TensorMap read_safetensors(const std::filesystem::path& path) {
+  const InputFile input(path);
+  SafetensorsHeader header = read_header(input, path);
+  if (header.data_absent) throw InputError(path, "is truncated: it has a header, and no data");
+  const MappedFile file = input.map();
   TensorMap tensors;
-  std::vector<std::pair<Range, JsonView>> extents;
-  for (const auto& [name, entry] : header.members()) {
-    if (name == "__metadata__") continue;
-    const std::string type = entry["dtype"].text();
-    const std::optional<DType> dtype = dtype_in_safetensors(type);
-    if (!dtype) entry["dtype"].reject("is " + type + ", which is not supported");
-    const Range extent = extent_of(entry, *dtype, data_size);
-    extents.emplace_back(extent, entry);
-    tensors.emplace(name, Tensor(*dtype, entry["shape"].integers(),
-                                 std::shared_ptr<const std::byte>(file.data, data + extent.first)));
+  for (auto& [name, tensor] : header.tensors) {
+    if (!tensor.dtype) continue;
+    std::shared_ptr<const std::byte> data(file.data, file.data.get() + tensor.bytes.first);
+    tensors.emplace_hint(tensors.end(), std::move(name),
+                         Tensor(*tensor.dtype, std::move(tensor.shape), std::move(data)));
   }
-  reject_overlaps(std::move(extents));
   return tensors;
 }
 

@@ -1,0 +1,156 @@
+#include "references/formats/model_config.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "references/formats/files.hpp"
+#include "references/formats/input_error.hpp"
+#include "references/formats/json_value.hpp"
+
+namespace qc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kSidecars{"quantize_config.json", "quant_config.json", "hf_quant_config.json",
+                               "quantization_config.json"};
+
+/// A link to nothing counts, so that reading it says what is wrong.
+bool is_listed(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+/// In a Hugging Face cache, the snapshot that refs/main names, or the only one. Otherwise `folder`.
+fs::path snapshot_in(const fs::path& folder) {
+  const fs::path snapshots = folder / "snapshots";
+  if (is_listed(folder / "config.json") || !fs::is_directory(snapshots)) return folder;
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(snapshots)) {
+    if (entry.is_directory()) found.push_back(entry);
+  }
+  if (found.size() == 1) return found.front();
+  if (const fs::path main = folder / "refs" / "main"; is_listed(main)) {
+    const MappedFile file = map_file(main);
+    const std::string_view revision = file.text().substr(0, file.text().find_first_of("\r\n"));
+    for (const fs::path& snapshot : found) {
+      if (snapshot.filename() == revision) return snapshot;
+    }
+  }
+  throw InputError(snapshots, fmt::format("holds {} revisions, and refs/main names none of them; "
+                                          "give the folder of one",
+                                          found.size()));
+}
+
+bool is_part_of_a_checkpoint(const fs::path& file) {
+  const std::string name = file.filename();
+  if (name == "config.json" || std::ranges::count(kSidecars, name) != 0) return true;
+  if (name.ends_with(".index.json") || file.extension() == ".safetensors") return true;
+  return file.extension() != ".json" && is_listed(fs::absolute(file).parent_path() / "config.json");
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
+
+/// Tools that save a file of their own seldom name themselves in it.
+std::string method_of(const JsonView& settings) {
+  if (const JsonView stated = settings["quant_method"]; stated.present()) {
+    return lower_case(stated.text());
+  }
+  const auto has = [&](std::string_view key) { return settings[key].present(); };
+  if (has("quant_algo") || has("kv_cache_quant_algo")) return "modelopt";
+  if (has("config_groups")) return "compressed-tensors";
+  if (has("global_quant_config")) return "quark";
+  if (has("w_bit") || (has("bits") && has("zero_point"))) return "awq";
+  if (has("bits") && (has("desc_act") || has("sym") || has("damp_percent"))) return "gptq";
+  return settings.file().filename() == "quantize_config.json" && has("bits") ? "gptq" : "";
+}
+
+/// ModelOpt's settings lie one level down, and early AutoAWQ had its own names for two of them.
+JsonView flattened(const JsonView& settings) {
+  if (!settings.present()) return settings;
+  if (const JsonView inner = settings["quantization"]; inner.is_object()) {
+    return inner.or_else(settings);
+  }
+  if (!settings["w_bit"].present()) return settings;
+  const JsonValue renamed = JsonValue::object(
+      {{"bits", settings["w_bit"].integer()}, {"group_size", settings["q_group_size"].integer()}});
+  return settings.or_else(JsonView::parse(renamed.compact(), settings.file()));
+}
+
+std::string spelled(const JsonView& value) {
+  if (value.is_boolean()) return value.boolean() ? "true" : "false";
+  return value.is_number() ? fmt::format("{}", value.real()) : lower_case(value.text());
+}
+
+/// Engines differ in which copy they read, so copies that differ load differently.
+void require_agreement(const JsonView& first, const JsonView& second) {
+  for (const char* key :
+       {"bits", "group_size", "sym", "desc_act", "zero_point", "checkpoint_format", "quant_algo"}) {
+    const JsonView ours = first[key];
+    const JsonView theirs = second[key];
+    if (!ours.present() || !theirs.present() || spelled(ours) == spelled(theirs)) continue;
+    ours.reject(fmt::format("is {}, but {} in {} is {}", spelled(ours), theirs.key(),
+                            theirs.file().filename().string(), spelled(theirs)));
+  }
+}
+
+/// The first copy, completed by the later ones of the same method. One of another method is left
+/// over from the model that this one was made from.
+JsonView merged(const std::vector<JsonView>& copies) {
+  JsonView result;
+  for (const JsonView& saved : copies) {
+    if (!saved.present() || (saved.is_object() && saved.size() == 0)) continue;
+    const JsonView copy = flattened(saved);
+    if (result.present()) {
+      if (!method_of(result).empty() && method_of(copy) != method_of(result)) continue;
+      require_agreement(result, copy);
+    }
+    result = result.or_else(copy);
+  }
+  if (!result.present() || method_of(result).empty()) return result;
+  const JsonValue method = JsonValue::object({{"quant_method", method_of(result)}});
+  return result.or_else(JsonView::parse(method.compact(), result.file()));
+}
+
+}  // namespace
+
+ModelConfig::ModelConfig(const fs::path& path) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  if (error && !is_listed(path)) throw InputError(path, "cannot be read: " + error.message());
+  directory_ = is_folder ? snapshot_in(path) : fs::absolute(path).parent_path();
+  stands_alone_ = !is_folder && !is_part_of_a_checkpoint(path);
+
+  std::vector<JsonView> sidecars;
+  for (const char* name : kSidecars) {
+    if (stands_alone_ || !is_listed(directory_ / name)) continue;
+    sidecars.push_back(JsonView::read(directory_ / name));
+  }
+  const fs::path file = stands_alone_ ? path : directory_ / "config.json";
+  root_ = sidecars.empty() || is_listed(file) ? JsonView::read(file) : JsonView::parse("{}", file);
+  // A sidecar under another name.
+  if (stands_alone_ && !method_of(flattened(root_)).empty()) sidecars.push_back(root_);
+
+  std::vector<JsonView> copies{root_["quantization_config"], text()["quantization_config"],
+                               root_["compression_config"]};
+  copies.insert(copies.end(), sidecars.begin(), sidecars.end());
+  quantization_ = merged(copies);
+}
+
+JsonView ModelConfig::text() const {
+  const JsonView outer = root_["thinker_config"].is_object() ? root_["thinker_config"] : root_;
+  const JsonView nested = outer.first_of({"text_config", "llm_config", "language_config"});
+  return nested.present() ? nested : outer;
+}
+
+}  // namespace qc

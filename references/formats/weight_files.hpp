@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "references/formats/grid.hpp"
+
+namespace qc {
+
+/// A model's safetensors files, and which of them holds each tensor: by the index if there is one,
+/// and then no shard is opened. All failures are InputErrors.
+class WeightFiles {
+ public:
+  struct Placement {
+    std::string tensor;
+    /// A place in files().
+    Index file = 0;
+  };
+
+  /// No files.
+  WeightFiles() = default;
+  explicit WeightFiles(const std::filesystem::path& directory);
+
+  /// Empty if there is none.
+  const std::filesystem::path& index() const { return index_; }
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+  /// Sorted by tensor.
+  const std::vector<Placement>& placements() const { return placements_; }
+  /// The first placement whose tensor does not sort before `name`.
+  std::vector<Placement>::const_iterator lower_bound(std::string_view name) const;
+  /// Null if there is no such tensor.
+  const std::filesystem::path* file_of(std::string_view tensor) const;
+
+ private:
+  void read_index();
+  void read_headers();
+
+  std::filesystem::path index_;
+  std::vector<std::filesystem::path> files_;
+  std::vector<Placement> placements_;
+};
+
+/// Throws InputError, naming `file`, if `count` is past the limit.
+void require_few_enough_tensors(Index count, const std::filesystem::path& file);
+
+}  // namespace qc
