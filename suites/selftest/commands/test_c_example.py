@@ -1,0 +1,85 @@
+"""The manual's plug-in, built outside the tree against the header alone: right, and wrong."""
+
+import shutil
+import subprocess
+
+import pytest
+from support import SOURCE, failures, quantcheck_json, shared
+
+EXAMPLE = (SOURCE / "docs/examples/w4a16_moe.c").read_text()
+
+
+@pytest.fixture
+def build(tmp_path):
+    def compile_with(right="", wrong=""):
+        assert right in EXAMPLE
+        (tmp_path / "quantcheck").mkdir()
+        shutil.copy(SOURCE / "kernels-under-test/api/quantcheck/plugin.h", tmp_path / "quantcheck")
+        (tmp_path / "moe.c").write_text(EXAMPLE.replace(right, wrong) if right else EXAMPLE)
+        flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-pedantic", "-shared", "-fPIC", "-I."]
+        subprocess.run(["cc", *flags, "moe.c", "-lm", "-o", "moe.so"], check=True)
+        return ["run", "--impl", "./moe.so", "--seed", 1]
+
+    return compile_with
+
+
+def test_it_is_short_and_passes(build):
+    assert len(EXAMPLE.splitlines()) < 100
+    report = quantcheck_json(*build(), "--suite", "moe")
+    passed = {checked["id"] for checked in report["properties"] if checked["passed"]}
+    assert passed >= {"moe.whole_path", "moe.probes", "moe.undeclared", "moe.token_order"}
+
+
+def test_a_checkpoint_that_it_refuses_is_not_a_pass(build):
+    checkpoint = shared("checkpoints/ct-w4a16-g32-sym")
+    assert quantcheck_json(*build(), "--checkpoint", checkpoint, status=77)["failed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ("(code - 8)", "(code - 7)", "zero points are one too low"),
+        ("(code - 8)", "(code - 9)", "zero points are one too high"),
+        ("(4 * (k % 8))", "(4 * (k % 8 ^ 1))", "nibbles of each byte are swapped"),
+        ("(4 * (k % 8))", "(28 - 4 * (k % 8))", "read from its high end"),
+        ("scales[k / group]", "scales[0 * group]", "first scale is used for all its groups"),
+        ("weights[slot] * ", "(weights != 0) * ", "router weights are not applied"),
+        ("= to_bf16(y[i])", "= to_bf16(0)", "nothing was computed"),
+        (
+            "g / (1 + expf(-g)) * dot(up, experts[slot], unit, x)",
+            "g * dot(up, experts[slot], unit, x) / (1 + expf(-dot(up, experts[slot], unit, x)))",
+            "gate and up are swapped",
+        ),
+    ],
+)
+def test_the_cause_is_named(build, right, wrong, cause):
+    report = quantcheck_json(*build(right, wrong), "--suite", "moe.whole_path", status=1)
+    (failure,) = failures(report)
+    assert cause in failure["message"].partition("likely cause: ")[2]
+    assert "1 expert, top-1" in failure["case"]
+
+
+def test_rounding_that_was_not_declared_fails_until_it_is(build):
+    run = [*build("(bits + 0x7FFF + ((bits >> 16) & 1))", "bits"), "--suite", "moe.whole_path"]
+    assert failures(quantcheck_json(*run, status=1))[0]["kind"] == "wrong-values"
+    quantcheck_json(*run, "--numerics", "truncating")
+
+
+def test_probes_see_one_code_that_is_one_step_off(build):
+    off = "(code - 8 + (row == 0 && k == 5))"
+    run = build("(code - 8)", off)
+    report = quantcheck_json(*run, "--suite", "moe.probes", "--numerics", "default", status=1)
+    assert failures(report)[0]["kind"] == "wrong-values"
+
+
+@pytest.mark.parametrize("relation", ["moe.token_order", "moe.second_launch"])
+def test_state_left_by_a_launch_breaks_the_relations(build, relation):
+    counted = "static int launches;\n  if (launches++ % 2) output[0] = 0x4400;\n  free(x);"
+    report = quantcheck_json(*build("free(x);", counted), "--suite", relation, status=1)
+    assert "elements of the " in failures(report)[0]["message"]
+
+
+def test_wrong_numbers_outside_the_declaration_fail(build):
+    run = build('!call->integer(call, "symmetric", 0)', "0")
+    report = quantcheck_json(*run, "--suite", "moe.undeclared", "--cases", 400, status=1)
+    assert "not declared: asymmetric" in failures(report)[0]["message"]

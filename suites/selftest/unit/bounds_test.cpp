@@ -1,0 +1,163 @@
+// The bounds, against scalar kernels that round in each way that a preset permits.
+
+#include <cmath>
+
+#include <gtest/gtest.h>
+
+#include "generators/matrix_maker.hpp"
+#include "references/ops/gemm.hpp"
+#include "references/ops/router.hpp"
+#include "suites/harness/judge.hpp"
+
+namespace qc {
+namespace {
+
+constexpr Index kInputs = 1024;
+constexpr Index kGroup = 32;
+
+double truncated(DType dtype, double value) {
+  const double step = Rounding(dtype, true).error_at(value);
+  return step == 0 ? 0 : std::trunc(value / step) * step;
+}
+
+/// One way to compute a dot product, and the tightest preset that permits it.
+struct Kernel {
+  std::string preset;
+  double (*dot)(const QuantizedMatrix& w, Index row, std::span<const double> x, DType dtype);
+};
+
+double weight(const QuantizedMatrix& w, Index row, Index k) {
+  return w.scales(row, k / kGroup) * (w.levels(row, k) - w.zero_at(row, k));
+}
+
+double plain_sum(const QuantizedMatrix& w, Index row, std::span<const double> x, Range inputs) {
+  float sum = 0;
+  for (Index k = inputs.first; k < inputs.end(); ++k)
+    sum += static_cast<float>(x[k] * weight(w, row, k));
+  return sum;
+}
+
+double one_rounding(const QuantizedMatrix& w, Index row, std::span<const double> x, DType dtype) {
+  return round_to(dtype, plain_sum(w, row, x, {0, kInputs}));
+}
+
+double atomic_slices(const QuantizedMatrix& w, Index row, std::span<const double> x, DType dtype) {
+  double sum = 0;
+  for (Index first = 0; first < kInputs; first += 256) {
+    sum = round_to(dtype, sum + round_to(dtype, plain_sum(w, row, x, {first, 256})));
+  }
+  return sum;
+}
+
+double rounded_weights(const QuantizedMatrix& w, Index row, std::span<const double> x,
+                       DType dtype) {
+  float sum = 0;
+  for (Index k = 0; k < kInputs; ++k)
+    sum += static_cast<float>(x[k] * round_to(dtype, weight(w, row, k)));
+  return round_to(dtype, sum);
+}
+
+double offset_form(const QuantizedMatrix& w, Index row, std::span<const double> x, DType dtype) {
+  const float offset = dtype == DType::kBF16 ? 128 : 1024;
+  float sum = 0;
+  for (Index first = 0; first < kInputs; first += kGroup) {
+    float products = 0;
+    float inputs = 0;
+    for (Index k = first; k < first + kGroup; ++k) {
+      products += static_cast<float>(x[k]) * (offset + w.levels(row, k));
+      inputs += static_cast<float>(x[k]);
+    }
+    const auto scale = static_cast<float>(w.scales(row, first / kGroup));
+    sum += std::fma(scale, products, -scale * (offset + w.zero_at(row, first)) * inputs);
+  }
+  return round_to(dtype, sum);
+}
+
+double truncating(const QuantizedMatrix& w, Index row, std::span<const double> x, DType dtype) {
+  double sum = 0;
+  for (Index k = 0; k < kInputs; ++k) sum = truncated(DType::kF32, sum + x[k] * weight(w, row, k));
+  return truncated(dtype, sum);
+}
+
+double narrow_accumulator(const QuantizedMatrix& w, Index row, std::span<const double> x,
+                          DType dtype) {
+  double sum = 0;
+  for (Index k = 0; k < kInputs; ++k) sum = round_to(dtype, sum + x[k] * weight(w, row, k));
+  return sum;
+}
+
+/// On dense tokens, tiny ones that reach float16's subnormals, and one-hot ones.
+bool passes(const Kernel& kernel, std::string_view preset, DType dtype) {
+  Random random(7);
+  const Scheme scheme = encoder_of("compressed-tensors-int4").schemes.front();
+  const QuantizedMatrix w = MatrixMaker(scheme, dtype, random).dense(48, kInputs);
+  Grid<double> x(6, kInputs);
+  for (Index k = 0; k < kInputs; ++k) {
+    for (const Index token : {0, 1}) x(token, k) = round_to(dtype, random.normal());
+    x(2, k) = round_to(dtype, 1e-5 * random.normal());
+  }
+  for (const Index token : {3, 4, 5}) x(token, 100 * token) = round_to(dtype, 37.7);
+
+  Grid<double> actual(x.rows(), w.rows());
+  for (Index token = 0; token < x.rows(); ++token) {
+    for (Index row = 0; row < w.rows(); ++row)
+      actual(token, row) = kernel.dot(w, row, x.row(token), dtype);
+  }
+  const Estimates expected = gemm(exactly(x), WeightBlock(w), dtype, numerics_preset(preset));
+  return Comparison(actual, expected).passed();
+}
+
+const std::vector<Kernel> kKernels{{"float32", one_rounding},
+                                   {"split-k", atomic_slices},
+                                   {"default", rounded_weights},
+                                   {"offset-form", offset_form},
+                                   {"truncating", truncating}};
+
+TEST(Bounds, EachKernelPassesItsPresetAndAllLooserOnes) {
+  for (const Kernel& kernel : kKernels) {
+    for (const Numerics* preset = &numerics_preset(kernel.preset);
+         preset != std::to_address(numerics_presets().end()); ++preset) {
+      EXPECT_TRUE(passes(kernel, preset->id, DType::kF16))
+          << kernel.preset << " under " << preset->id;
+      EXPECT_TRUE(passes(kernel, preset->id, DType::kBF16))
+          << kernel.preset << " under " << preset->id;
+    }
+  }
+}
+
+TEST(Bounds, EachLooserKernelFailsTheTightestPreset) {
+  for (const Kernel& kernel : std::span(kKernels).subspan(1)) {
+    EXPECT_FALSE(passes(kernel, "float32", DType::kF16)) << kernel.preset;
+  }
+}
+
+TEST(Bounds, TheOffsetFormMustBeDeclared) {
+  EXPECT_FALSE(passes({"", offset_form}, "default", DType::kF16));
+}
+
+TEST(Bounds, ASixteenBitAccumulatorFailsTheDefault) {
+  EXPECT_FALSE(passes({"", narrow_accumulator}, "default", DType::kF16));
+  EXPECT_FALSE(passes({"", narrow_accumulator}, "default", DType::kBF16));
+}
+
+TEST(Rounding, IsHalfAStepWithAFloorAtTheSubnormals) {
+  const Rounding half(DType::kF16);
+  EXPECT_EQ(half.error_at(1.5), 0x1p-11);
+  EXPECT_EQ(half.error_at(-1024), 0.5);
+  EXPECT_EQ(half.error_at(1e-7), 0x1p-25);
+  EXPECT_EQ(half.error_at(0), 0);
+  EXPECT_EQ(Rounding(DType::kBF16, true).error_at(1), 0x1p-7);
+}
+
+TEST(Router, RenormalizesOnlyWhenAsked) {
+  Grid<double> logits(1, 3);
+  for (Index expert = 0; const double odds : {1, 5, 2}) logits(0, expert++) = std::log(odds);
+  const Routing plain = route_logits(logits, 2, false);
+  EXPECT_EQ(plain.experts(0, 0), 1);
+  EXPECT_EQ(plain.experts(0, 1), 2);
+  EXPECT_NEAR(plain.weights(0, 0), 5.0 / 8, 1e-15);
+  EXPECT_NEAR(route_logits(logits, 2, true).weights(0, 0), 5.0 / 7, 1e-15);
+}
+
+}  // namespace
+}  // namespace qc

@@ -1,0 +1,79 @@
+#include "suites/harness/runner.hpp"
+
+#include <algorithm>
+
+#include <gmock/gmock.h>
+
+#include "generators/product_space.hpp"
+#include "suites/catalogue.hpp"
+
+namespace qc {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pair;
+
+PropertyResult run_sizes(const std::function<void(const Params&, Trial&)>& check) {
+  const auto space = [](const Scope&) {
+    return std::make_unique<ProductSpace>(
+        std::vector<ProductSpace::Axis>{{"size", std::vector<Index>{1, 2, 3, 4}}});
+  };
+  Implementation builtin({});
+  return run_property({"test.sizes", "", 4, space, check}, {}, builtin, {});
+}
+
+TEST(Runner, ACaseThatZerosWouldPassIsADefect) {
+  const PropertyResult result = run_sizes([](const Params&, Trial& trial) {
+    trial.expect_within(Grid<double>(1, 1, 0.5), Estimates(1, 1, Estimate{0.5, 1, 1}), {});
+  });
+  ASSERT_EQ(result.findings.size(), 1U);
+  EXPECT_EQ(result.findings[0].failure.kind, FailureKind::kWeakCase);
+  EXPECT_THAT(result.findings[0].failure.what(), HasSubstr("all-zero"));
+}
+
+TEST(Runner, ACheckThatExpectsNothingIsADefect) {
+  const PropertyResult result = run_sizes([](const Params&, Trial&) {});
+  EXPECT_EQ(result.passed, 0);
+  EXPECT_EQ(result.findings.at(0).failure.kind, FailureKind::kWeakCase);
+}
+
+TEST(Runner, ShrinkingKeepsTheKindOfFailure) {
+  const PropertyResult result = run_sizes([](const Params& params, Trial& trial) {
+    trial.expect(params.size("size") < 3, FailureKind::kWrongLayout, "");
+    trial.expect(params.size("size") < 2, FailureKind::kWrongValues, "");
+  });
+  ASSERT_EQ(result.findings.size(), 2U);
+  EXPECT_EQ(result.findings[0].description, "size 2");
+  EXPECT_EQ(result.findings[1].description, "size 3");
+  EXPECT_EQ(result.passed, 1);
+  EXPECT_EQ(result.failed, 3);
+}
+
+TEST(Runner, SkipsAreCountedByReason) {
+  const PropertyResult result = run_sizes([](const Params&, Trial&) { throw Skip("no card"); });
+  EXPECT_EQ(result.passed, 0);
+  EXPECT_THAT(result.skips, ElementsAre(Pair("no card", 4)));
+}
+
+/// Without running a case, so that every suite and many seeds are cheap.
+TEST(Suites, EverySeedHitsEveryEdgeClass) {
+  const Implementation builtin({});
+  for (const Suite& suite : all_suites()) {
+    for (const Property& property : suite.properties) {
+      if (property.reads_checkpoint) continue;
+      const std::unique_ptr<CaseSpace> space = property.space({builtin.declaration()});
+      const std::vector<std::string> classes = space->edge_classes();
+      for (Index seed = 0; seed < 3; ++seed) {
+        for (Index index = 0; index < std::ssize(classes); ++index) {
+          EXPECT_THAT(space->classify(generate_case(*space, seed, index)),
+                      testing::Contains(classes[index]))
+              << property.id;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace qc
