@@ -5,3 +5,9 @@ target_include_directories(quantcheck-api INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/
 
 add_subdirectory(runtime)
 add_subdirectory(builtin)
+
+file(GLOB adapters CONFIGURE_DEPENDS adapters/*/CMakeLists.txt)
+foreach(adapter IN LISTS adapters)
+  cmake_path(GET adapter PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -17,13 +17,21 @@ std::vector<std::string> host_plugin(const fs::path& library) {
   return {library_directory() / "worker", fs::absolute(library)};
 }
 
-std::vector<std::string> builtin(const ImplementationSpec& spec) {
-  return host_plugin(library_directory() /
-                     (spec.name + (spec.mutants.empty() ? ".so" : "-hooks.so")));
+/// Those with hooks come as two libraries.
+std::vector<std::string> bundled(const ImplementationSpec& spec) {
+  const fs::path plain = library_directory() / (spec.name + ".so");
+  const fs::path hooked = library_directory() / (spec.name + "-hooks.so");
+  if (!fs::exists(plain)) {
+    throw InputError(spec.name + " was not built; `quantcheck list impls` says how to build it");
+  }
+  return host_plugin(!spec.mutants.empty() && fs::exists(hooked) ? hooked : plain);
 }
 
 constexpr auto kNamed = std::to_array<NamedImplementation>({
-    {"builtin", "quantcheck's own loader and HIP kernels, emulated on the CPU", builtin},
+    {"builtin", "quantcheck's own loader and HIP kernels, emulated on the CPU", bundled},
+    {"builtin-rocm", "the same, on an AMD card (preset rocm); it has never run on one", bundled},
+    {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
+    {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
 });
 
 }  // namespace
