@@ -11,7 +11,7 @@ namespace qc {
 
 /// Which implementation to run, and how. Saved cases hold one.
 struct ImplementationSpec {
-  /// A name, or a shared library's path.
+  /// As --impl takes it.
   std::string name = "builtin";
   /// Known bugs to switch on.
   std::vector<std::string> mutants;

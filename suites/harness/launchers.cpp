@@ -1,7 +1,9 @@
 #include "suites/harness/launchers.hpp"
 
 #include <array>
+#include <cstdlib>
 #include <filesystem>
+#include <sstream>
 
 #include <fmt/core.h>
 
@@ -17,6 +19,19 @@ std::vector<std::string> host_plugin(const fs::path& library) {
   return {library_directory() / "worker", fs::absolute(library)};
 }
 
+std::vector<std::string> library(const ImplementationSpec& spec) {
+  return host_plugin(spec.name);
+}
+
+/// Splits at each @, unless all of the name is a file.
+std::vector<std::string> parts_of(const std::string& name) {
+  if (fs::is_regular_file(name)) return {name};
+  std::vector<std::string> parts;
+  std::istringstream stream(name);
+  for (std::string part; std::getline(stream, part, '@');) parts.push_back(part);
+  return parts;
+}
+
 /// Those with hooks come as two libraries.
 std::vector<std::string> bundled(const ImplementationSpec& spec) {
   const fs::path plain = library_directory() / (spec.name + ".so");
@@ -27,11 +42,34 @@ std::vector<std::string> bundled(const ImplementationSpec& spec) {
   return host_plugin(!spec.mutants.empty() && fs::exists(hooked) ? hooked : plain);
 }
 
+/// After an @ comes a virtual environment to run in, or a checkout to import from, or both.
+std::vector<std::string> python(const ImplementationSpec& spec) {
+  const char* chosen = std::getenv("QUANTCHECK_PYTHON");
+  std::string interpreter = chosen == nullptr ? "python3" : chosen;
+  std::string checkout;
+  const std::vector<std::string> parts = parts_of(spec.name);
+  for (const fs::path place : std::span(parts).subspan(1)) {
+    if (!fs::is_directory(place)) throw InputError(place, "is not a folder");
+    if (fs::exists(place / "bin" / "python")) {
+      interpreter = fs::absolute(place / "bin" / "python");
+    } else {
+      checkout = fs::absolute(place);
+    }
+  }
+  const std::string target = parts[0].ends_with(".py") ? fs::absolute(parts[0]).string() : parts[0];
+  // Unbuffered, so that what it printed survives a crash; and no bytecode in others' checkouts.
+  return {interpreter, "-uB", library_directory() / "python" / "quantcheck_worker.py", target,
+          checkout};
+}
+
 constexpr auto kNamed = std::to_array<NamedImplementation>({
     {"builtin", "quantcheck's own loader and HIP kernels, emulated on the CPU", bundled},
     {"builtin-rocm", "the same, on an AMD card (preset rocm); it has never run on one", bundled},
     {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
     {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
+    {"vllm", "vLLM's own loading and MoE; its ROCm paths have never run on an AMD card", python},
+    {"sglang", "SGLang's own loading; its ROCm paths have never run on an AMD card", python},
+    {"aiter", "AITER's FP8 ops, GEMMs and fused MoE; it has never run on an AMD card", python},
 });
 
 }  // namespace
@@ -41,13 +79,18 @@ std::span<const NamedImplementation> named_implementations() {
 }
 
 std::vector<std::string> worker_command(const ImplementationSpec& spec) {
-  const bool is_path = spec.name.find_first_of("./") != std::string::npos;
-  if (is_path && !fs::is_regular_file(spec.name)) throw InputError(spec.name, "is not a file");
-  std::vector<std::string> command =
-      is_path ? host_plugin(spec.name)
-              : find_by_id(kNamed, spec.name, "implementation").command(spec);
-  for (const auto& [name, value] : spec.options)
-    command.push_back(fmt::format("{}={}", name, value));
+  const std::string name = spec.name.empty() ? "" : parts_of(spec.name).front();
+  const bool is_path = name.find_first_of("./") != std::string::npos;
+  if (is_path && !fs::is_regular_file(name)) throw InputError(name, "is not a file");
+  const auto launcher = !is_path                ? find_by_id(kNamed, name, "implementation").command
+                        : name.ends_with(".py") ? python
+                                                : library;
+  if (launcher != python && name != spec.name)
+    throw InputError("only a Python implementation takes @PATH");
+
+  std::vector<std::string> command = launcher(spec);
+  for (const auto& [option, value] : spec.options)
+    command.push_back(fmt::format("{}={}", option, value));
   return command;
 }
 

@@ -51,6 +51,10 @@ RunTotals::RunTotals(const std::vector<PropertyResult>& results) {
 
 std::string describe(const Implementation& implementation) {
   std::string text = implementation.spec().name;
+  if (const std::string version = implementation.declaration().text("version", "");
+      !version.empty()) {
+    text += " (" + version + ")";
+  }
   if (const std::string device = implementation.declaration().text("device", ""); !device.empty()) {
     text += " on " + device;
   }

@@ -1,0 +1,3 @@
+from quantcheck._command import main
+
+main()

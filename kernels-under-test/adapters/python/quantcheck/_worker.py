@@ -1,0 +1,179 @@
+"""The process in which a Python implementation runs. docs/architecture.md gives its messages."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import json
+import mmap
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from quantcheck import _implementation as api
+from quantcheck._tensors import Library, library_named
+
+SOCKET_DESCRIPTOR = 3
+ARENA_DESCRIPTOR = 4
+PR_SET_PDEATHSIG = 1
+
+Message = dict[str, Any]
+
+
+class Misuse(Exception):
+    """A mistake in using this package, which needs no traceback."""
+
+
+def _error(error: BaseException) -> Message:
+    """With the traceback, less the frames that only lead into the user's code."""
+    if isinstance(error, Misuse):
+        return {"status": "error", "message": str(error)}
+    frames = error.__traceback__
+    while frames and frames.tb_next and _is_plumbing(frames.tb_frame.f_code.co_filename):
+        frames = frames.tb_next
+    lines = traceback.format_exception(type(error), error, frames)
+    return {"status": "error", "message": "".join(lines).rstrip()}
+
+
+def _is_plumbing(file: str) -> bool:
+    return file == __file__ or file.startswith("<frozen ")
+
+
+def _load(target: str) -> api.Implementation:
+    if target.endswith(".py"):
+        sys.path.insert(0, str(Path(target).parent))
+        # Registered as a module, because Triton and dataclasses look their definitions up.
+        spec = importlib.util.spec_from_file_location("__quantcheck_implementation__", target)
+        assert spec and spec.loader
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    else:
+        importlib.import_module(f"quantcheck.adapters.{target}")
+    if len(api.created) != 1:
+        raise Misuse(f"it makes {len(api.created)} quantcheck.Implementation objects, not one")
+    for name in api.options.keys() - api.options_asked_for:
+        raise Misuse(
+            f"it has no option '{name}'; it has: {', '.join(sorted(api.options_asked_for))}"
+        )
+    return api.created[0]
+
+
+class Worker:
+    def __init__(self, implementation: api.Implementation) -> None:
+        self._implementation = implementation
+        self._library: Library = library_named(implementation._tensors, implementation._device)
+        self._states: list[Any] = []
+        self._arena = mmap.mmap(-1, 1)
+
+    def greeting(self) -> Message:
+        return {
+            "status": "ok",
+            "operations": list(self._implementation._operations),
+            "declarations": self._library.describe_device() | self._implementation._declarations,
+        }
+
+    def answer(self, request: Message) -> Message:
+        if request["operation"] == "release":
+            self._states.clear()
+            return {"status": "ok"}
+        try:
+            return self._run(request)
+        except api.Refusal as refusal:
+            return {"status": "refused", "message": str(refusal)}
+        except Exception as error:
+            return _error(error)
+
+    def _run(self, request: Message) -> Message:
+        arena = self._map(request["free_offset"])
+        views = {name: self._library.view(arena, each) for name, each in request["tensors"].items()}
+        tensors = {name: tensor for name, (tensor, _) in views.items()}
+        state = self._states[request["handle"] - 1] if request["handle"] else None
+        call = api.Call(request["attributes"] | tensors, state)
+
+        returned = self._implementation._operations[request["operation"]](call)
+        results = returned if isinstance(returned, Mapping) else {"output": returned}
+        given = {}
+        for name, result in results.items():
+            if result is None:
+                continue
+            if request["tensors"].get(name, {}).get("output"):
+                self._fill(name, tensors[name], result)
+            else:
+                given[name] = result
+        for _, copy_back in views.values():
+            copy_back()
+
+        self._states += call._kept
+        return {
+            "status": "ok",
+            "facts": call._facts,
+            "handle": len(self._states) if call._kept else 0,
+            "tensors": self._give(given, request["free_offset"]),
+        }
+
+    def _fill(self, name: str, output: Any, result: Any) -> None:
+        """Never converts or broadcasts: that would hide a wrong type or shape."""
+        wanted, got = (f"{self._library.type_name(t)} {list(t.shape)}" for t in (output, result))
+        if wanted != got:
+            raise Misuse(f"returned {name} as {got}, and it should be {wanted}")
+        if result is not output:
+            output[...] = result
+
+    def _give(self, tensors: Mapping[str, Any], offset: int) -> Message:
+        descriptions = {}
+        for name, tensor in tensors.items():
+            exported = self._library.export(tensor)
+            end = offset + exported.memory.nbytes
+            self._map(end)[offset:end] = exported.memory
+            descriptions[name] = {
+                "dtype": exported.dtype,
+                "shape": list(exported.shape),
+                "strides": list(exported.strides),
+                "offset": offset,
+            }
+            offset = end
+        return descriptions
+
+    def _map(self, size: int) -> mmap.mmap:
+        """The arena, at least this large. An old mapping lives as long as a tensor in it does."""
+        if size > len(self._arena):
+            if size > os.fstat(ARENA_DESCRIPTOR).st_size:
+                os.ftruncate(ARENA_DESCRIPTOR, size)
+            self._arena = mmap.mmap(ARENA_DESCRIPTOR, 0)
+        return self._arena
+
+
+def main(arguments: Sequence[str]) -> None:
+    """The arguments are a file or an adapter's name, a checkout or "", and NAME=VALUE options."""
+    target, checkout, *settings = arguments
+    # A hung worker must not outlive the run, and an engine's children must not hold the socket.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.set_inheritable(SOCKET_DESCRIPTOR, False)
+    stream = socket.socket(fileno=SOCKET_DESCRIPTOR).makefile("rw", encoding="utf-8")
+
+    def send(message: Message) -> None:
+        stream.write(json.dumps(message) + "\n")
+        stream.flush()
+
+    if checkout:
+        # SGLang keeps its package under python/.
+        sys.path[:0] = [checkout, str(Path(checkout, "python"))]
+    for setting in settings:
+        name, _, api.options[name] = setting.partition("=")
+    try:
+        worker = Worker(_load(target))
+        send(worker.greeting())
+    except api.Unavailable as reason:
+        send({"status": "refused", "message": str(reason)})
+    except Exception as error:
+        send(_error(error))
+    else:
+        for line in stream:
+            send(worker.answer(json.loads(line)))
