@@ -13,8 +13,8 @@ namespace qc {
 /// Makes the facts of weight matrices in one scheme, for any layout.
 class MatrixMaker {
  public:
-  /// Matrices of one width from one maker share their group map, as the projections of one input
-  /// do in real checkpoints.
+  /// Matrices of one width from one maker share their group map and their matrix scale, as the
+  /// projections of one input do in real checkpoints.
   MatrixMaker(const Scheme& scheme, DType dtype, Random random);
 
   /// Random codes, zero points and scales. Inputs of deviation 1 give outputs of about that.
@@ -31,7 +31,7 @@ class MatrixMaker {
   QuantizedMatrix blank(Index rows, Index cols) const;
   QuantizedMatrix drawn_from(const std::vector<float>& levels, Index rows, Index cols);
   /// A scale within a factor of two of `typical`, that the layout can store.
-  double scale_near(double typical);
+  double scale_near(double typical, const QuantizedMatrix& matrix);
 
   Scheme scheme_;
   DType dtype_;

@@ -22,7 +22,7 @@ class QuantizedMatrix final : public WeightMatrix {
   void dequantize_row(Index row, std::span<double> values) const override;
   Index group_of(Index col) const override { return group_map[col]; }
   double integer_step(Index row, Index group) const override {
-    return scales(block_of(row), group);
+    return float_codes ? 0 : scales(block_of(row), group);
   }
 
   Scheme scheme;
@@ -32,6 +32,9 @@ class QuantizedMatrix final : public WeightMatrix {
   Grid<double> scales;
   Grid<float> zeros;
   std::vector<Index> group_map;
+  /// A factor of every scale, which some layouts store apart.
+  double matrix_scale = 1;
+  bool float_codes = false;
 };
 
 }  // namespace qc

@@ -1,58 +1,51 @@
-// compressed-tensors, format "pack-quantized".
+// compressed-tensors: integers packed in words, and FP8 as it is.
 
 #include <fmt/core.h>
 
-#include "generators/layouts/encoder.hpp"
+#include "generators/layouts/parts.hpp"
 
 namespace qc {
 namespace {
 
-enum class Along { kRows, kCols };
-
-/// Puts neighbouring codes in one word, the first in the lowest bits.
-Tensor packed(const Grid<float>& codes, Index bits, Along along) {
-  const Index down = along == Along::kRows ? 32 / bits : 1;
-  const Index across = along == Along::kCols ? 32 / bits : 1;
-  Grid<std::uint32_t> words(ceil_div(codes.rows(), down), ceil_div(codes.cols(), across));
-  for (Index row = 0; row < codes.rows(); ++row) {
-    for (Index col = 0; col < codes.cols(); ++col) {
-      const Index slot = row % down + col % across;
-      words(row / down, col / across) |= static_cast<std::uint32_t>(codes(row, col))
-                                         << (slot * bits);
-    }
-  }
-  return Tensor::from_bits<std::uint32_t>(DType::kI32, {words.rows(), words.cols()}, words.cells());
-}
-
-TensorMap encode(const QuantizedMatrix& matrix, DType dtype) {
+TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
   const Scheme& scheme = matrix.scheme;
   const Shape shape{matrix.rows(), matrix.cols()};
   TensorMap tensors{
-      {"weight_packed", packed(matrix.levels, scheme.bits, Along::kCols)},
+      {"weight_packed", packed_words(matrix.levels, scheme.bits, Along::kCols)},
       {"weight_scale", Tensor::from_grid(dtype, matrix.scales)},
       {"weight_shape", Tensor::from_bits<Index>(DType::kI64, {2}, shape)},
   };
   if (!scheme.symmetric)
-    tensors["weight_zero_point"] = packed(matrix.zeros, scheme.bits, Along::kRows);
-  if (scheme.act_order) {
-    tensors["weight_g_idx"] = Tensor::generate(DType::kI32, {matrix.cols()}, [&](Index col) {
-      return static_cast<double>(matrix.group_map[col]);
-    });
-  }
+    tensors["weight_zero_point"] = packed_words(matrix.zeros, scheme.bits, Along::kRows);
+  if (scheme.act_order) tensors["weight_g_idx"] = group_map_tensor(matrix);
   return tensors;
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& float_modules) {
-  const bool grouped = scheme.group_size != 0;
-  const JsonValue weights = JsonValue::object({
+TensorMap encode_fp8(const QuantizedMatrix& matrix, DType dtype) {
+  const Tensor scales = Tensor::from_grid(dtype, matrix.scales);
+  return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
+          {"weight_scale", matrix.scheme.block_rows == 0 ? scales.reshaped({1}) : scales}};
+}
+
+std::string_view strategy_of(const Scheme& scheme) {
+  if (scheme.block_rows != 1) return scheme.block_rows == 0 ? "tensor" : "block";
+  return scheme.group_size == 0 ? "channel" : "group";
+}
+
+JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  const bool fp8 = scheme.layout == "compressed-tensors-fp8";
+  const std::string_view strategy = strategy_of(scheme);
+  JsonValue weights = JsonValue::object({
       {"num_bits", scheme.bits},
-      {"type", "int"},
+      {"type", fp8 ? "float" : "int"},
       {"symmetric", scheme.symmetric},
-      {"strategy", grouped ? "group" : "channel"},
-      {"group_size", grouped ? JsonValue(scheme.group_size) : JsonValue()},
+      {"strategy", strategy},
+      {"group_size", strategy == "group" ? JsonValue(scheme.group_size) : JsonValue()},
       {"actorder", scheme.act_order ? JsonValue("group") : JsonValue()},
       {"dynamic", false},
   });
+  if (strategy == "block")
+    weights.set("block_structure", JsonValue::list({scheme.block_rows, scheme.group_size}));
   const JsonValue group = JsonValue::object({
       {"targets", JsonValue::list({"Linear"})},
       {"weights", weights},
@@ -61,33 +54,44 @@ JsonValue config(const Scheme& scheme, const std::vector<std::string>& float_mod
   });
   return JsonValue::object({
       {"quant_method", "compressed-tensors"},
-      {"format", "pack-quantized"},
+      // The library says "float-quantized" only if activations are quantized too.
+      {"format", fp8 ? "naive-quantized" : "pack-quantized"},
       {"quantization_status", "compressed"},
       {"config_groups", JsonValue::object({{"group_0", group}})},
-      {"ignore", JsonValue::list_of(float_modules)},
+      {"ignore", JsonValue::list_of(entries)},
   });
 }
 
 }  // namespace
 
 Encoder pack_quantized_encoder(Index bits) {
-  Encoder encoder{
-      .id = fmt::format("compressed-tensors-int{}", bits),
+  const std::string id = fmt::format("compressed-tensors-int{}", bits);
+  return {
+      .id = id,
       .summary = fmt::format("compressed-tensors, {}-bit integers packed in int32", bits),
+      .quant_method = "compressed-tensors",
+      .exclusion_key = "ignore",
+      .schemes = integer_schemes(id, bits),
       .code_book = unsigned_codes,
-      .storable_scale = [](double scale, DType dtype) { return round_to(dtype, scale); },
-      .encode = encode,
+      .storable_scale = scale_in_model_type,
+      .encode = encode_integers,
       .config = config,
   };
-  for (const bool act_order : {false, true}) {
-    for (const bool symmetric : {true, false}) {
-      for (const Index group_size : {32, 64, 128, 16, 0}) {
-        if (act_order && group_size == 0) continue;
-        encoder.schemes.push_back({encoder.id, bits, group_size, 1, symmetric, act_order});
-      }
-    }
-  }
-  return encoder;
+}
+
+Encoder compressed_tensors_fp8_encoder() {
+  const std::string id = "compressed-tensors-fp8";
+  return {
+      .id = id,
+      .summary = "compressed-tensors, E4M3 with a scale for each channel, tensor or block",
+      .quant_method = "compressed-tensors",
+      .exclusion_key = "ignore",
+      .schemes = {{id, 8, 0, 1}, {id, 8, 0, 0}, {id, 8, 128, 128}},
+      .code_book = float_codes,
+      .storable_scale = scale_in_model_type,
+      .encode = encode_fp8,
+      .config = config,
+  };
 }
 
 }  // namespace qc

@@ -1,22 +1,16 @@
 #include "generators/layouts/encoder.hpp"
 
-#include <numeric>
-
 #include "references/formats/lookup.hpp"
 
 namespace qc {
 
-CodeBook unsigned_codes(const Scheme& scheme, DType /*dtype*/) {
-  CodeBook book{std::vector<float>(1U << scheme.bits), static_cast<float>(1U << (scheme.bits - 1))};
-  std::iota(book.levels.begin(), book.levels.end(), 0.0F);
-  return book;
-}
-
 std::span<const Encoder> encoders() {
   static const std::vector<Encoder> all{
-      pack_quantized_encoder(4),
-      pack_quantized_encoder(8),
-      float_encoder(),
+      pack_quantized_encoder(4), pack_quantized_encoder(8), compressed_tensors_fp8_encoder(),
+      gptq_encoder(1),           gptq_encoder(2),           awq_encoder(),
+      quark_mxfp4_encoder(),     quark_fp8_encoder(),       fp8_tensor_encoder(),
+      fp8_channel_encoder(),     fp8_block_encoder(),       modelopt_nvfp4_encoder(),
+      gpt_oss_mxfp4_encoder(),   float_encoder(),
   };
   return all;
 }

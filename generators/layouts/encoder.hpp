@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,15 +16,27 @@ struct CodeBook {
   std::vector<float> levels;
   /// The zero point of a symmetric scheme.
   float zero = 0;
+  /// The lowest zero point that the layout can hold.
+  float lowest_zero = 0;
+  /// The levels are those of a small float type, and not evenly spaced.
+  bool floats = false;
 };
 
-/// Codes 0 to 2^bits - 1 around their middle.
-CodeBook unsigned_codes(const Scheme& scheme, DType dtype);
+/// How a checkpoint holds a layer's experts.
+enum class ExpertStorage {
+  kOneByOne,  ///< As linear modules.
+  kEither,    ///< Those, or a tensor for all experts' gate and up, and one for their down.
+  kStacked,   ///< Only stacked. The layout is then for experts alone: all else stays float.
+};
 
 /// One weight layout, as a writer sees it. `dtype` is always the model's float type.
 struct Encoder {
   std::string id;
   std::string summary;
+  /// As the config spells it.
+  std::string quant_method;
+  /// The key of the config that lists what stays float.
+  std::string exclusion_key;
   /// The schemes that cases are drawn from, the plainest first.
   std::vector<Scheme> schemes;
 
@@ -34,8 +45,16 @@ struct Encoder {
   double (*storable_scale)(double scale, DType dtype);
   /// A module's tensors, by the suffix of their names.
   TensorMap (*encode)(const QuantizedMatrix& matrix, DType dtype);
-  /// The `quantization_config` of a model in which just these linear modules stay float.
-  JsonValue (*config)(const Scheme& scheme, const std::vector<std::string>& float_modules);
+  /// The `quantization_config`, with these entries under `exclusion_key`. They go in as they are,
+  /// except that GPTQ's `dynamic` puts "-:" before each.
+  JsonValue (*config)(const Scheme& scheme, const std::vector<std::string>& entries);
+
+  /// The format's tools write only matrices whose two sizes are multiples of this, and whose
+  /// columns are whole groups.
+  Index size_multiple = 1;
+  /// `storable_scale` is then in units of a second scale, which serves the whole matrix.
+  bool has_matrix_scale = false;
+  ExpertStorage expert_storage = ExpertStorage::kOneByOne;
 };
 
 /// Every layout, in the order in which a case shrinks toward the first.
@@ -45,6 +64,16 @@ const Encoder& encoder_of(std::string_view layout);
 
 // One for each layout, listed in encoder.cpp.
 Encoder pack_quantized_encoder(Index bits);
+Encoder compressed_tensors_fp8_encoder();
+Encoder gptq_encoder(Index version);
+Encoder awq_encoder();
+Encoder quark_mxfp4_encoder();
+Encoder quark_fp8_encoder();
+Encoder fp8_tensor_encoder();
+Encoder fp8_channel_encoder();
+Encoder fp8_block_encoder();
+Encoder modelopt_nvfp4_encoder();
+Encoder gpt_oss_mxfp4_encoder();
 Encoder float_encoder();
 
 }  // namespace qc

@@ -23,6 +23,8 @@ Encoder float_encoder() {
   return {
       .id = std::string(kFloatLayout),
       .summary = "not quantized: named in the `ignore` list of a compressed-tensors model",
+      .quant_method = "compressed-tensors",
+      .exclusion_key = "ignore",
       .schemes = {Scheme{}},
       .code_book = significands,
       .storable_scale = [](double scale,
@@ -36,6 +38,7 @@ Encoder float_encoder() {
             const Encoder& rest_of_model = encoders().front();
             return rest_of_model.config(rest_of_model.schemes.front(), float_modules);
           },
+      .expert_storage = ExpertStorage::kEither,
   };
 }
 

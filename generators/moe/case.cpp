@@ -1,6 +1,7 @@
 #include "generators/moe/case.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -61,8 +62,11 @@ Params MoeCase::params() const {
 }
 
 bool MoeCase::well_formed() const {
-  const Index group = std::max<Index>(scheme.group_size, 1);
-  return std::ranges::count(encoder_of(scheme.layout).schemes, scheme) != 0 &&
+  const Encoder& encoder = encoder_of(scheme.layout);
+  const Index group = std::lcm(std::max<Index>(scheme.group_size, 1), encoder.size_multiple);
+  return std::ranges::count(encoder.schemes, scheme) != 0 &&
+         encoder.expert_storage != ExpertStorage::kStacked &&
+         scheme.activations == Activations::kFloat &&
          top_k <= std::min(experts, hidden) && parallelism.ep <= experts && layer >= 0 &&
          hidden % group == 0 && intermediate % group == 0 && intermediate % parallelism.tp == 0 &&
          (routing != RoutingKind::kSomeEmpty || top_k < experts);

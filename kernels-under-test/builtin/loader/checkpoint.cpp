@@ -12,8 +12,14 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::map<std::string, qc_dtype> kDtypes{
-    {"F16", QC_FLOAT16}, {"BF16", QC_BFLOAT16}, {"F32", QC_FLOAT32},
-    {"I32", QC_INT32},   {"I64", QC_INT64},
+    {"F16", QC_FLOAT16},
+    {"BF16", QC_BFLOAT16},
+    {"F32", QC_FLOAT32},
+    {"I32", QC_INT32},
+    {"I64", QC_INT64},
+    {"U8", QC_UINT8},
+    {"F8_E4M3", QC_FLOAT8_E4M3FN},
+    {"F8_E8M0", QC_FLOAT8_E8M0FNU},
 };
 
 void read_bytes(const fs::path& file, std::int64_t position, void* target, std::size_t count) {
@@ -43,15 +49,18 @@ std::string Checkpoint::name_containing(const std::string& part) const {
   return {};
 }
 
-HostTensor Checkpoint::read(const std::string& name) {
+HostTensor Checkpoint::read(const std::string& name, std::optional<int> slice) {
   if (!has(name)) throw std::runtime_error("the checkpoint has no tensor " + name);
   const std::string& shard = shard_of_.at(name);
   if (!entries_.contains(name)) read_header(shard);
   const Entry& entry = entries_.at(name);
   refuse_unless(kDtypes.contains(entry.dtype), "{} has type {}", name, entry.dtype);
 
-  HostTensor tensor(kDtypes.at(entry.dtype), entry.shape);
-  read_bytes(directory_ / shard, entry.position, tensor.bytes.data(), tensor.bytes.size());
+  ensure(!slice || *slice < entry.shape.at(0), "{} has a slice {}", name, slice.value_or(0));
+  HostTensor tensor(kDtypes.at(entry.dtype),
+                    {entry.shape.begin() + (slice ? 1 : 0), entry.shape.end()});
+  read_bytes(directory_ / shard, entry.position + slice.value_or(0) * std::ssize(tensor.bytes),
+             tensor.bytes.data(), tensor.bytes.size());
   return tensor;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "builtin/support/tensor.hpp"
@@ -17,8 +18,8 @@ class Checkpoint {
   bool has(const std::string& name) const { return shard_of_.contains(name); }
   /// The first name that holds `part`, or an empty string.
   std::string name_containing(const std::string& part) const;
-  /// Throws if it is missing.
-  HostTensor read(const std::string& name);
+  /// The tensor, or one slice along its first dimension. Throws if it is missing.
+  HostTensor read(const std::string& name, std::optional<int> slice = std::nullopt);
 
  private:
   struct Entry {

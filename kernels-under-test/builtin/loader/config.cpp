@@ -3,33 +3,20 @@
 #include <algorithm>
 #include <fstream>
 
-#include <nlohmann/json.hpp>
-
+#include "builtin/loader/json.hpp"
 #include "builtin/support/errors.hpp"
 
 namespace builtin {
 namespace {
 
-using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-/// Configs spell an unset key as null as often as they leave it out.
-template <class T>
-T get(const Json& object, const char* key, const T& fallback) {
-  return object.contains(key) && !object.at(key).is_null() ? object.at(key).get<T>() : fallback;
-}
-
-std::optional<IntegerScheme> integer_scheme(const Json& group, const std::string& default_format) {
-  const Json weights = get(group, "weights", Json::object());
-  const int group_size = get(weights, "group_size", -1);
-  const auto strategy = get<std::string>(weights, "strategy", group_size > 0 ? "group" : "channel");
-  const IntegerScheme scheme{get(weights, "num_bits", 0), strategy == "group" ? group_size : 0,
-                             get(weights, "symmetric", true)};
-  const bool supported = get(group, "format", default_format) == "pack-quantized" &&
-                         get(group, "input_activations", Json()).is_null() &&
-                         (scheme.bits == 4 || scheme.bits == 8) &&
-                         (strategy == "group" || strategy == "channel");
-  return supported ? std::optional(scheme) : std::nullopt;
+/// The key that lists the modules which stay float differs by method.
+Names excluded_in(const Json& quantization) {
+  for (const char* key : {"ignore", "exclude", "ignored_layers", "modules_to_not_convert"}) {
+    if (Names names = get(quantization, key, Names()); !names.empty()) return names;
+  }
+  return {};
 }
 
 }  // namespace
@@ -61,22 +48,26 @@ ModelConfig::ModelConfig(const std::filesystem::path& directory) {
       get(root, "quantization_config", get(text, "quantization_config", Json()));
   if (quantization.is_null()) return;
   const auto method = get<std::string>(quantization, "quant_method", "");
-  refuse_unless(method == "compressed-tensors", "quantization method {} is not supported", method);
+  refuse_unless(is_known_method(method), "quantization method {} is not supported", method);
 
-  ignore_ = ModuleList(get(quantization, "ignore", Names()));
-  const auto format = get<std::string>(quantization, "format", "pack-quantized");
+  ignore_ = ModuleList(excluded_in(quantization));
+  if (method != "compressed-tensors") {
+    const Json entry = get(quantization, "global_quant_config", quantization);
+    groups_.push_back({ModuleList({"Linear"}), scheme_in(quantization, entry)});
+    return;
+  }
   for (const Json& group : get(quantization, "config_groups", Json::object())) {
-    groups_.push_back({ModuleList(get(group, "targets", Names())), integer_scheme(group, format)});
+    groups_.push_back({ModuleList(get(group, "targets", Names())), scheme_in(quantization, group)});
   }
 }
 
-std::optional<IntegerScheme> ModelConfig::scheme_of(const std::string& module) const {
+std::optional<Scheme> ModelConfig::scheme_of(const std::string& module) const {
   using Match = ModuleList::Match;
   if (groups_.empty() || ignore_.match(module) != Match::kNone) return std::nullopt;
   const auto match_of = [&](const Group& group) { return group.targets.match(module); };
   const Group& best = *std::ranges::max_element(groups_, {}, match_of);
   if (match_of(best) == Match::kNone) return std::nullopt;
-  refuse_unless(best.scheme.has_value(), "{} is not weight-only packed int4 or int8", module);
+  refuse_unless(best.scheme.has_value(), "the scheme of {} is not supported", module);
   return best.scheme;
 }
 

@@ -7,17 +7,9 @@
 #include <vector>
 
 #include "builtin/loader/name_pattern.hpp"
+#include "builtin/loader/scheme.hpp"
 
 namespace builtin {
-
-struct IntegerScheme {
-  int bits = 4;
-  /// 0: one scale for each output channel.
-  int group_size = 0;
-  bool symmetric = true;
-
-  bool operator==(const IntegerScheme&) const = default;
-};
 
 /// A list of modules as compressed-tensors writes one: exact names, `re:` patterns and classes.
 class ModuleList {
@@ -41,13 +33,13 @@ class ModelConfig {
 
   int experts() const { return experts_; }
   /// Nothing for a module that stays float.
-  std::optional<IntegerScheme> scheme_of(const std::string& module) const;
+  std::optional<Scheme> scheme_of(const std::string& module) const;
 
  private:
   struct Group {
     ModuleList targets;
     /// Nothing if the group is of a kind that is not supported.
-    std::optional<IntegerScheme> scheme;
+    std::optional<Scheme> scheme;
   };
 
   int experts_ = 0;

@@ -85,7 +85,7 @@ WeightsView checked_view(const KernelWeights& weights, int inputs, std::int64_t 
   WeightsView view{weights.codes.matrix(), weights.scales.matrix(),
                    weights.zeros.data<std::uint32_t>(), weights.group_map.data<int>(), inputs};
   if (weights.bits != 0) {
-    ensure(!weights.zeros.empty(), "the packed MoE kernel has zero points");
+    ensure(weights.float_codes || !weights.zeros.empty(), "the packed MoE kernel has zero points");
     view.groups = static_cast<int>(weights.scales.size(1));
     view.fused_projections =
         weights.group_map.empty() ? 1 : static_cast<int>(weights.group_map.size(1));

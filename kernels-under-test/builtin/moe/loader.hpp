@@ -6,12 +6,6 @@
 
 namespace builtin::moe {
 
-/// A rank's place in one kind of parallelism.
-struct Rank {
-  std::int64_t index = 0;
-  std::int64_t count = 1;
-};
-
 /// The experts [first, first + count) of the model's `total`.
 struct LocalExperts {
   int first = 0;

@@ -5,6 +5,7 @@
 
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/weights.hpp"
+#include "builtin/support/errors.hpp"
 
 namespace builtin::moe {
 namespace {
@@ -34,9 +35,9 @@ HostTensor synthesize_zero_points(const HostTensor& scales, int bits) {
   return zeros;
 }
 
-HostTensor map_of_runs(const HostTensor& codes, const IntegerScheme& scheme) {
-  const std::int64_t inputs = codes.shape[2] * (32 / scheme.bits);
-  HostTensor map(QC_INT32, {codes.shape[0], 1, inputs});
+HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
+  const std::int64_t inputs = loaded.inputs();
+  HostTensor map(QC_INT32, {loaded.codes.shape[0], 1, inputs});
   for (std::int64_t i = 0; std::int32_t& group : map.as<std::int32_t>()) {
     group = static_cast<std::int32_t>(i++ % inputs / scheme.group_size);
   }
@@ -46,15 +47,21 @@ HostTensor map_of_runs(const HostTensor& codes, const IntegerScheme& scheme) {
 }  // namespace
 
 KernelWeights process_weights(LoadedWeights loaded) {
+  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0,
+                "{} outputs and {} inputs a rank are not both multiples of {}", loaded.outputs(),
+                loaded.inputs(), kSizeMultiple);
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
-  const IntegerScheme& scheme = *loaded.scheme;
+  const Scheme scheme = *loaded.scheme;
+  const int bits = scheme.loaded_bits();
 
-  if (loaded.group_map.empty() && scheme.group_size % kGroupMultiple != 0) {
-    loaded.group_map = map_of_runs(loaded.codes, scheme);
+  if (loaded.group_map.empty() && scheme.group_size != 0 &&
+      (scheme.group_size % kGroupMultiple != 0 || loaded.inputs() % scheme.group_size != 0)) {
+    loaded.group_map = map_of_runs(loaded, scheme);
   }
   // With the bug, only a CPU back end registers what was synthesized, and this is not one.
-  if (scheme.symmetric && !QC_MUTANT("rdna3-moe-zero-points-dropped")) {
-    loaded.zeros = synthesize_zero_points(loaded.scales, scheme.bits);
+  if (scheme.has_integer_codes() && loaded.zeros.empty() &&
+      !QC_MUTANT("rdna3-moe-zero-points-dropped")) {
+    loaded.zeros = synthesize_zero_points(loaded.scales, bits);
   }
   if (!QC_MUTANT("rdna3-moe-n-first-layout")) {
     loaded.codes = transposed(loaded.codes);
@@ -62,13 +69,16 @@ KernelWeights process_weights(LoadedWeights loaded) {
   }
   loaded.zeros = transposed(loaded.zeros);
 
-  for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>())
-    word = each_less_one(word, scheme.bits);
-  if (scheme.bits == 4) {
+  for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>()) word = each_less_one(word, bits);
+  if (bits == 4) {
     for (std::uint32_t& word : loaded.codes.as<std::uint32_t>()) word = shuffled(word);
   }
-  return {scheme.bits, DeviceTensor(loaded.codes), DeviceTensor(loaded.scales),
-          DeviceTensor(loaded.zeros), DeviceTensor(loaded.group_map)};
+  return {bits,
+          DeviceTensor(loaded.codes),
+          DeviceTensor(loaded.scales),
+          DeviceTensor(loaded.zeros),
+          DeviceTensor(loaded.group_map),
+          !scheme.has_integer_codes()};
 }
 
 }  // namespace builtin::moe

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "builtin/moe/kernels.hpp"
+#include "builtin/support/fp8.hpp"
 
 namespace builtin::moe {
 
@@ -13,6 +14,7 @@ struct WeightsView {
   MatrixView codes;
   /// Rows are [E, G].
   MatrixView scales;
+  /// Null if the codes are small floats.
   const std::uint32_t* zeros;
   const int* group_map;
   int inputs;
@@ -58,7 +60,7 @@ class PackedReader {
       if (group_map_ != nullptr) enter_group(group_map_[first_input + i]);
       const std::uint32_t word = words_[(first_input / kPerWord + i / kPerWord) * outputs_];
       const int slot = Bits == 4 ? i / 2 + 4 * (i % 2) : i % kPerWord;
-      weights[i] = scale_ * static_cast<float>(code_at(word, slot) - zero_);
+      weights[i] = scale_ * level_of(code_at(word, slot));
     }
   }
 
@@ -70,11 +72,17 @@ class PackedReader {
     return static_cast<int>(word >> (slot * Bits)) & kMask;
   }
 
+  __device__ float level_of(int code) const {
+    if (view_.zeros != nullptr) return static_cast<float>(code - zero_);
+    return Bits == 4 ? e2m1_to_float(code) : fp8_to_float(Fp8Type::kE4m3fn, code);
+  }
+
   __device__ void enter_group(int group) {
     if (group == group_) return;
     group_ = group;
     const std::int64_t row = expert_ * view_.groups + group;
     scale_ = view_.scales.load(row, output_);
+    if (view_.zeros == nullptr) return;
     const std::uint32_t zeros = view_.zeros[(row * outputs_ + output_) / kPerWord];
     zero_ = (code_at(zeros, output_ % kPerWord) + 1) & kMask;
   }

@@ -65,11 +65,16 @@ HostTensor stack(const std::vector<HostTensor>& tensors) {
   return stacked;
 }
 
-HostTensor concatenate(const HostTensor& first, const HostTensor& second) {
-  HostTensor joined = stack({first, second});
-  if (joined.empty()) return joined;
-  joined.shape = first.shape;
-  joined.shape[0] *= 2;
+HostTensor concatenate(const std::vector<HostTensor>& matrices) {
+  HostTensor joined = matrices.front();
+  for (const HostTensor& next : std::span(matrices).subspan(1)) {
+    if (next.empty() && joined.empty()) continue;
+    refuse_unless(next.dtype == joined.dtype && next.shape.at(1) == joined.shape.at(1),
+                  "tensors of {} and {} cannot be fused", to_string(matrices.front().shape),
+                  to_string(next.shape));
+    joined.shape[0] += next.shape[0];
+    joined.bytes.insert(joined.bytes.end(), next.bytes.begin(), next.bytes.end());
+  }
   return joined;
 }
 

@@ -45,8 +45,8 @@ struct HostTensor {
 HostTensor part_of(const HostTensor& tensor, int dimension, std::int64_t index, std::int64_t count);
 /// Joins tensors along a new first dimension. Refuses if they differ in type or shape.
 HostTensor stack(const std::vector<HostTensor>& tensors);
-/// Joins two tensors of one shape along their first dimension.
-HostTensor concatenate(const HostTensor& first, const HostTensor& second);
+/// Joins matrices along their first dimension. Refuses if they differ in type or width.
+HostTensor concatenate(const std::vector<HostTensor>& matrices);
 /// Swaps the last two dimensions.
 HostTensor transposed(const HostTensor& tensor);
 

@@ -1,73 +1,169 @@
 #include "references/formats/layouts/decoder.hpp"
 
-#include <array>
+#include <algorithm>
+#include <tuple>
 
 #include <fmt/core.h>
+
+#include "references/formats/lookup.hpp"
 
 namespace qc {
 namespace {
 
-struct Decoder {
-  std::string_view quant_method;
-  std::optional<DecodedModule> (*decode)(const StoredModule&);
+/// One way to read a module.
+struct Reading {
+  Scheme scheme;
+  std::optional<MatrixSize> size;
+  std::vector<TensorSpec> tensors;
 };
-
-constexpr auto kDecoders = std::to_array<Decoder>({
-    {"compressed-tensors", decode_pack_quantized},
-});
 
 bool holds_plain_floats(const StoredModule& module) {
   if (!module.has("weight")) return false;
-  const Tensor& weight = module.tensor("weight");
+  const Tensor weight = module.tensor("weight");
   return is_float(weight.dtype()) && size_of(weight.dtype()) > 1 && weight.shape().size() == 2;
+}
+
+/// Nothing if the module lacks the scheme's codes.
+std::optional<Reading> reading_as(const StoredModule& module, const Scheme& scheme) {
+  const Decoder& decoder = decoder_of(scheme.layout);
+  if (!module.has(decoder.tensors(scheme, {}).front().suffix)) return std::nullopt;
+  const auto shape_of = [&](std::string_view suffix) {
+    return module.has(suffix) ? std::optional(module.tensor(suffix).shape()) : std::nullopt;
+  };
+  const std::optional<MatrixSize> size =
+      decoder.stored_size != nullptr ? decoder.stored_size(module) : decoder.size(scheme, shape_of);
+  return Reading{scheme, size, decoder.tensors(scheme, size.value_or(MatrixSize{}))};
+}
+
+/// Where nothing on disk tells two schemes apart, quantized activations win: to assume them can
+/// only skip a check, and to miss them would raise a false alarm.
+auto closeness(const StoredModule& module, const Reading& reading) {
+  const auto present = [&](const TensorSpec& spec) { return module.has(spec.suffix); };
+  const auto wrong = [&](const TensorSpec& spec) {
+    if (!present(spec)) return spec.required;
+    const Tensor tensor = module.tensor(spec.suffix);
+    return !spec.admits(tensor.dtype(), tensor.shape());
+  };
+  return std::tuple(!wrong(reading.tensors.front()), -std::ranges::count_if(reading.tensors, wrong),
+                    std::ranges::count_if(reading.tensors, present), reading.scheme.activations);
+}
+
+std::vector<Reading> readings_of(const StoredModule& module) {
+  const JsonView config = module.checkpoint().quantization_config();
+  if (!config.present()) module.reject("weight", "is not a float matrix, and no config says why");
+  const std::string method = quant_method_of(config);
+  if (method.empty() || std::ranges::count(decoders(), method, &Decoder::quant_method) == 0) {
+    const JsonView named = config["quant_method"];
+    named.reject("is " + named.text() + ", which is not supported");
+  }
+  std::vector<Scheme> schemes;
+  std::optional<JsonView> unknown;
+  for (const JsonView& entry : scheme_entries(config)) {
+    const std::optional<Scheme> scheme = scheme_of(config, entry);
+    if (!scheme) unknown = entry;
+    if (scheme && scheme->quantized() && std::ranges::count(schemes, *scheme) == 0)
+      schemes.push_back(*scheme);
+  }
+  std::vector<Reading> readings;
+  for (const Scheme& scheme : schemes) {
+    if (auto reading = reading_as(module, scheme)) readings.push_back(*std::move(reading));
+  }
+  if (readings.empty() && unknown) {
+    unknown->reject("asks for a scheme of " + method + " that is not supported");
+  }
+  return readings;
+}
+
+void require(const StoredModule& module, const TensorSpec& spec) {
+  if (!spec.required && !module.has(spec.suffix)) return;
+  const Tensor found = module.tensor(spec.suffix);
+  if (spec.admits(found.dtype(), found.shape())) return;
+  const bool right_type = std::ranges::count(spec.dtypes, found.dtype()) != 0;
+  module.tensor(spec.suffix, right_type ? found.dtype() : spec.dtypes.front(), spec.shapes.front());
 }
 
 }  // namespace
 
-bool StoredModule::has(std::string_view suffix) const {
-  return checkpoint_.contains(full_name(suffix));
+bool TensorSpec::admits(DType dtype, const Shape& shape) const {
+  return std::ranges::count(dtypes, dtype) != 0 && std::ranges::count(shapes, shape) != 0;
 }
 
-const Tensor& StoredModule::tensor(std::string_view suffix) const {
-  return checkpoint_.tensor(full_name(suffix));
+std::span<const Decoder> decoders() {
+  static const std::vector<Decoder> all{
+      pack_quantized_decoder(4), pack_quantized_decoder(8), compressed_tensors_fp8_decoder(),
+      gptq_decoder(1),           gptq_decoder(2),           awq_decoder(),
+      quark_mxfp4_decoder(),     quark_fp8_decoder(),       fp8_tensor_decoder(),
+      fp8_channel_decoder(),     fp8_block_decoder(),       modelopt_nvfp4_decoder(),
+      gpt_oss_mxfp4_decoder(),   float_decoder(),
+  };
+  return all;
 }
 
-const Tensor& StoredModule::tensor(std::string_view suffix, DType dtype, const Shape& shape) const {
-  const Tensor& found = tensor(suffix);
-  if (found.dtype() != dtype || found.shape() != shape) {
-    reject(suffix, fmt::format("is {}, and should be {} {}", found.type_and_shape(), name_of(dtype),
-                               to_string(shape)));
+const Decoder& decoder_of(std::string_view layout) {
+  return find_by_id(decoders(), layout, "layout");
+}
+
+std::string quant_method_of(const JsonView& config) {
+  std::string named = config["quant_method"].text_or("");
+  if (named.starts_with("modelopt")) return "modelopt";
+  if (!named.empty()) return named;
+  if (config["quant_algo"].present()) return "modelopt";
+  if (config["w_bit"].present()) return "awq";
+  return config["bits"].present() ? "gptq" : "";
+}
+
+std::vector<JsonView> scheme_entries(const JsonView& config) {
+  const std::string method = quant_method_of(config);
+  std::vector<JsonView> entries;
+  const auto add_members = [&](std::string_view key) {
+    for (const auto& [name, entry] : config[key].members()) {
+      if (!name.starts_with("-:")) entries.push_back(entry);
+    }
+  };
+  if (method == "compressed-tensors") {
+    add_members("config_groups");
+  } else if (method == "quark") {
+    entries.push_back(config["global_quant_config"]);
+    add_members("layer_quant_config");
+    add_members("layer_type_quant_config");
+  } else {
+    if (method == "modelopt") add_members("quantized_layers");
+    if (entries.empty()) entries.push_back(config);
+    if (method == "gptq") add_members("dynamic");
   }
-  return found;
+  return entries;
 }
 
-const Tensor& StoredModule::float_tensor(std::string_view suffix, const Shape& shape) const {
-  const DType stored = tensor(suffix).dtype();
-  return tensor(suffix, is_float(stored) ? stored : DType::kF32, shape);
-}
-
-void StoredModule::reject(std::string_view suffix, const std::string& complaint) const {
-  checkpoint_.reject(full_name(suffix), complaint);
-}
-
-std::string StoredModule::full_name(std::string_view suffix) const {
-  return fmt::format("{}.{}", name_, suffix);
+std::optional<Scheme> scheme_of(const JsonView& config, const JsonView& entry) {
+  const std::string method = quant_method_of(config);
+  for (const Decoder& decoder : decoders()) {
+    if (decoder.quant_method != method && decoder.id != kFloatLayout) continue;
+    const std::optional<Scheme> scheme = decoder.scheme_in(config, entry);
+    if (scheme && scheme->layout == decoder.id) return scheme;
+  }
+  return std::nullopt;
 }
 
 DecodedModule decode_module(const StoredModule& module) {
   if (holds_plain_floats(module)) return {Scheme{}, float_weights(module.tensor("weight"))};
 
-  const JsonView method = module.checkpoint().quantization_config()["quant_method"];
-  bool method_known = false;
-  for (const Decoder& decoder : kDecoders) {
-    if (decoder.quant_method != method.text_or("")) continue;
-    method_known = true;
-    if (auto decoded = decoder.decode(module)) return *std::move(decoded);
+  const std::vector<Reading> readings = readings_of(module);
+  if (readings.empty()) {
+    if (!module.has("weight")) module.reject("weight", "is missing, in float and in packed form");
+    module.reject("weight", fmt::format("is {}, which is in none of the config's schemes",
+                                        module.tensor("weight").type_and_shape()));
   }
-  if (!method_known) method.reject("is " + method.text() + ", which is not supported");
-  if (!module.has("weight")) module.reject("weight", "is missing, in float and in packed form");
-  module.reject("weight", fmt::format("is {}, which is no supported layout of {}",
-                                      module.tensor("weight").type_and_shape(), method.text()));
+  // If no scheme fits, the nearest, so that the error is about the tensor that differs.
+  const Reading& nearest = *std::ranges::max_element(
+      readings, {}, [&](const Reading& reading) { return closeness(module, reading); });
+  const MatrixSize size = nearest.size.value_or(MatrixSize{});
+  if (size.rows < 1 || size.cols < 1) {
+    const std::string& codes = nearest.tensors.front().suffix;
+    module.reject(codes, fmt::format("is {}, which is no matrix in the layout {}",
+                                     module.tensor(codes).type_and_shape(), nearest.scheme.layout));
+  }
+  for (const TensorSpec& spec : nearest.tensors) require(module, spec);
+  return {nearest.scheme, decoder_of(nearest.scheme.layout).decode(module, nearest.scheme, size)};
 }
 
 }  // namespace qc

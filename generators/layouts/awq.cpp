@@ -1,0 +1,59 @@
+// AWQ, as AutoAWQ writes its version "gemm".
+
+#include <array>
+
+#include "generators/layouts/parts.hpp"
+
+namespace qc {
+namespace {
+
+/// [outputs, n] to int32 [n, outputs / 8].
+Tensor packed_outputs(const Grid<float>& codes) {
+  constexpr std::array kOutputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
+  Grid<float> slots(codes.cols(), codes.rows());
+  for (Index line = 0; line < slots.rows(); ++line) {
+    for (Index slot = 0; slot < slots.cols(); ++slot)
+      slots(line, slot) = codes(slot - slot % 8 + kOutputInSlot[slot % 8], line);
+  }
+  return packed_words(slots, 4, Along::kCols);
+}
+
+TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
+  return {
+      {"qweight", packed_outputs(matrix.levels)},
+      {"scales", Tensor::from_grid(DType::kF16, transposed(matrix.scales))},
+      {"qzeros", packed_outputs(matrix.zeros)},
+  };
+}
+
+JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  return JsonValue::object({
+      {"quant_method", "awq"},
+      {"version", "gemm"},
+      {"bits", scheme.bits},
+      {"group_size", scheme.group_size},
+      {"zero_point", true},
+      {"modules_to_not_convert", entries.empty() ? JsonValue() : JsonValue::list_of(entries)},
+  });
+}
+
+}  // namespace
+
+Encoder awq_encoder() {
+  Encoder encoder{
+      .id = "awq",
+      .summary = "AWQ, 4-bit integers and zero points packed along the outputs",
+      .quant_method = "awq",
+      .exclusion_key = "modules_to_not_convert",
+      .code_book = unsigned_codes,
+      .storable_scale = scale_in_float16,
+      .encode = encode,
+      .config = config,
+      .size_multiple = 8,
+  };
+  for (const Index group_size : {32, 64, 128})
+    encoder.schemes.push_back({encoder.id, 4, group_size, 1, false});
+  return encoder;
+}
+
+}  // namespace qc

@@ -1,0 +1,56 @@
+// NVIDIA ModelOpt's NVFP4.
+
+#include "generators/layouts/parts.hpp"
+
+namespace qc {
+namespace {
+
+/// What calibration gives for inputs of up to 16: that over the largest E2M1 and E4M3 numbers.
+constexpr double kInputScale = 16.0 / (6 * 448);
+
+TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
+  Grid<double> scales = matrix.scales;
+  for (double& scale : scales.cells()) scale /= matrix.matrix_scale;
+  return {
+      {"weight", packed_e2m1(matrix.levels)},
+      {"weight_scale", Tensor::from_grid(DType::kF8E4M3, scales)},
+      {"weight_scale_2", scalar_tensor(DType::kF32, matrix.matrix_scale)},
+      {"input_scale", scalar_tensor(DType::kF32, kInputScale)},
+  };
+}
+
+JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  const JsonValue fp4 = JsonValue::object({{"dynamic", false},
+                                           {"num_bits", scheme.bits},
+                                           {"type", "float"},
+                                           {"group_size", scheme.group_size}});
+  const JsonValue group = JsonValue::object(
+      {{"input_activations", fp4}, {"weights", fp4}, {"targets", JsonValue::list({"Linear"})}});
+  return JsonValue::object({
+      {"quant_method", "modelopt"},
+      {"quant_algo", "NVFP4"},
+      {"config_groups", JsonValue::object({{"group_0", group}})},
+      {"ignore", JsonValue::list_of(entries)},
+      {"producer", JsonValue::object({{"name", "modelopt"}, {"version", "0.37.0"}})},
+  });
+}
+
+}  // namespace
+
+Encoder modelopt_nvfp4_encoder() {
+  const std::string id = "modelopt-nvfp4";
+  return {
+      .id = id,
+      .summary = "NVIDIA ModelOpt, E2M1 with an E4M3 scale for each 16 and a float32 one for all",
+      .quant_method = "modelopt",
+      .exclusion_key = "ignore",
+      .schemes = {{id, 4, 16, 1, true, false, Activations::kStatic}},
+      .code_book = float_codes,
+      .storable_scale = [](double scale, DType) { return kE4m3fn.round(scale); },
+      .encode = encode,
+      .config = config,
+      .has_matrix_scale = true,
+  };
+}
+
+}  // namespace qc

@@ -1,0 +1,89 @@
+#include "generators/layouts/parts.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace qc {
+
+CodeBook unsigned_codes(const Scheme& scheme, DType /*dtype*/) {
+  CodeBook book{std::vector<float>(1U << scheme.bits), static_cast<float>(1U << (scheme.bits - 1))};
+  std::iota(book.levels.begin(), book.levels.end(), 0.0F);
+  return book;
+}
+
+CodeBook float_codes(const Scheme& scheme, DType /*dtype*/) {
+  const Minifloat& format = scheme.bits == 4 ? kE2m1 : kE4m3fn;
+  // With one scale a tensor, only codes that survive requantizing to a scale this much larger.
+  const double headroom = scheme.block_rows == 0 ? 8 : 1;
+  CodeBook book{.floats = true};
+  for (std::uint32_t code = 0; code < 1U << scheme.bits; ++code) {
+    const double level = format.decode(code);
+    if (!std::isnan(level) && format.round(level / headroom) == level / headroom)
+      book.levels.push_back(static_cast<float>(level));
+  }
+  std::ranges::stable_sort(book.levels);
+  return book;
+}
+
+double scale_in_model_type(double scale, DType dtype) {
+  return round_to(dtype, scale);
+}
+
+double scale_in_float16(double scale, DType dtype) {
+  return round_to(DType::kF16, round_to(dtype, scale));
+}
+
+double scale_as_exponent(double scale, DType /*dtype*/) {
+  return round_to(DType::kF8E8M0, scale);
+}
+
+Tensor packed_words(const Grid<float>& codes, Index bits, Along along) {
+  const bool down = along == Along::kRows;
+  Grid<std::uint32_t> words(down ? ceil_div(codes.rows() * bits, 32) : codes.rows(),
+                            down ? codes.cols() : ceil_div(codes.cols() * bits, 32));
+  for (Index row = 0; row < codes.rows(); ++row) {
+    for (Index col = 0; col < codes.cols(); ++col) {
+      const Index first_bit = (down ? row : col) * bits;
+      std::uint64_t rest = static_cast<std::uint64_t>(codes(row, col)) << (first_bit % 32);
+      for (Index word = first_bit / 32; rest != 0; ++word, rest >>= 32)
+        (down ? words(word, col) : words(row, word)) |= static_cast<std::uint32_t>(rest);
+    }
+  }
+  return Tensor::from_bits<std::uint32_t>(DType::kI32, {words.rows(), words.cols()}, words.cells());
+}
+
+Tensor packed_e2m1(const Grid<float>& levels) {
+  return Tensor::generate(DType::kU8, {levels.rows(), levels.cols() / 2}, [&](Index byte) {
+    return kE2m1.encode(levels.cells()[2 * byte]) + 16 * kE2m1.encode(levels.cells()[2 * byte + 1]);
+  });
+}
+
+Tensor exponent_bytes(const Grid<double>& scales) {
+  const Tensor exponents = Tensor::from_grid(DType::kF8E8M0, scales);
+  return Tensor::from_bits(DType::kU8, exponents.shape(), exponents.bytes());
+}
+
+Tensor group_map_tensor(const QuantizedMatrix& matrix) {
+  return Tensor::generate(DType::kI32, {matrix.cols()},
+                          [&](Index col) { return static_cast<double>(matrix.group_map[col]); });
+}
+
+Tensor scalar_tensor(DType dtype, double value) {
+  return Tensor::generate(dtype, {}, [&](Index) { return value; });
+}
+
+std::vector<Scheme> integer_schemes(const std::string& layout, Index bits) {
+  std::vector<Scheme> schemes;
+  for (const bool act_order : {false, true}) {
+    for (const bool symmetric : {true, false}) {
+      for (const Index group_size : {32, 64, 128, 16, 0}) {
+        if (act_order && group_size == 0) continue;
+        schemes.push_back({layout, bits, group_size, 1, symmetric, act_order});
+      }
+    }
+  }
+  return schemes;
+}
+
+}  // namespace qc

@@ -1,0 +1,43 @@
+// What the encoders of several layouts share.
+#pragma once
+
+#include "generators/layouts/encoder.hpp"
+
+namespace qc {
+
+/// Codes 0 to 2^bits - 1 around their middle.
+CodeBook unsigned_codes(const Scheme& scheme, DType dtype);
+/// The finite values of E4M3 for 8 bits, and of E2M1 for 4. Both zeros are among them.
+CodeBook float_codes(const Scheme& scheme, DType dtype);
+
+/// Engines keep scales in the model's type, whatever the file's, so these survive that.
+double scale_in_model_type(double scale, DType dtype);
+double scale_in_float16(double scale, DType dtype);
+/// E8M0, which has no zero.
+double scale_as_exponent(double scale, DType dtype);
+
+template <class T>
+Grid<T> transposed(const Grid<T>& grid) {
+  Grid<T> result(grid.cols(), grid.rows());
+  for (Index row = 0; row < grid.rows(); ++row) {
+    for (Index col = 0; col < grid.cols(); ++col) result(col, row) = grid(row, col);
+  }
+  return result;
+}
+
+enum class Along { kRows, kCols };
+
+/// Puts neighbouring codes in 32-bit words with no gaps, the first in the lowest bits.
+Tensor packed_words(const Grid<float>& codes, Index bits, Along along);
+/// uint8 [rows, cols / 2], with the even column in the low half.
+Tensor packed_e2m1(const Grid<float>& levels);
+/// E8M0 codes as uint8.
+Tensor exponent_bytes(const Grid<double>& scales);
+Tensor group_map_tensor(const QuantizedMatrix& matrix);
+/// With no dimensions.
+Tensor scalar_tensor(DType dtype, double value);
+
+/// Symmetric and asymmetric, by group and by channel, without a group map and with.
+std::vector<Scheme> integer_schemes(const std::string& layout, Index bits);
+
+}  // namespace qc

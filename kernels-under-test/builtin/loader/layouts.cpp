@@ -1,0 +1,221 @@
+// Reads each layout into the one form of LoadedWeights.
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "builtin/loader/weights.hpp"
+#include "builtin/support/errors.hpp"
+#include "builtin/support/fp8.hpp"
+
+namespace builtin {
+namespace {
+
+using std::int64_t;
+
+/// A module's tensors, by the end of their names.
+class Source {
+ public:
+  Source(Checkpoint& checkpoint, std::string module, std::optional<int> expert)
+      : checkpoint_(checkpoint), module_(std::move(module)), expert_(expert) {}
+
+  bool has(const std::string& suffix) const { return checkpoint_.has(name(suffix)); }
+  HostTensor read(const std::string& suffix) const {
+    return checkpoint_.read(name(suffix), expert_);
+  }
+  HostTensor matrix(const std::string& suffix, qc_dtype dtype) const {
+    HostTensor tensor = read(suffix);
+    ensure(tensor.dtype == dtype && tensor.shape.size() == 2, "{} has its scheme's type and rank",
+           name(suffix));
+    return tensor;
+  }
+  HostTensor shaped(const std::string& suffix, const Shape& shape) const {
+    HostTensor tensor = read(suffix);
+    ensure(tensor.shape == shape, "{} is {}, but its scheme needs {}", name(suffix),
+           to_string(tensor.shape), to_string(shape));
+    return tensor;
+  }
+
+ private:
+  std::string name(const std::string& suffix) const {
+    if (!expert_) return module_ + "." + suffix;
+    return module_ + (suffix.starts_with("weight") ? suffix.substr(6) : "_" + suffix);
+  }
+
+  Checkpoint& checkpoint_;
+  std::string module_;
+  std::optional<int> expert_;
+};
+
+int64_t groups_of(const Scheme& scheme, int64_t inputs) {
+  return scheme.group_size == 0 ? 1 : blocks_for<int64_t>(inputs, scheme.group_size);
+}
+
+/// Code `index` of a row of words, which are read as one run of bits.
+std::uint32_t code_at(const HostTensor& words, int64_t row, int64_t index, int bits) {
+  const auto run = words.as<std::uint32_t>().subspan(row * words.shape[1], words.shape[1]);
+  const int64_t bit = index * bits;
+  const std::uint64_t next = bit / 32 + 1 < std::ssize(run) ? run[bit / 32 + 1] : 0;
+  return ((next << 32 | run[bit / 32]) >> (bit % 32)) & ((1U << bits) - 1);
+}
+
+HostTensor pack_nibbles(int64_t rows, int64_t cols,
+                        const std::function<std::uint32_t(int64_t, int64_t)>& code) {
+  refuse_unless(cols % 8 == 0, "{} codes do not fill whole words", cols);
+  HostTensor words(QC_INT32, {rows, cols / 8});
+  for (int64_t i = 0; i < rows * cols; ++i)
+    words.as<std::uint32_t>()[i / 8] |= code(i / cols, i % cols) << (i % 8 * 4);
+  return words;
+}
+
+/// Rows of bytes as rows of words.
+HostTensor as_words(HostTensor bytes) {
+  const int64_t row_bytes = element_count({bytes.shape.begin() + 1, bytes.shape.end()});
+  refuse_unless(row_bytes % 4 == 0, "rows of {} bytes do not fill whole words", row_bytes);
+  bytes.dtype = QC_INT32;
+  bytes.shape = {bytes.shape[0], row_bytes / 4};
+  return bytes;
+}
+
+/// Element `index` of a tensor of scales. Bytes are E8M0.
+float scale_at(const HostTensor& scales, int64_t index) {
+  switch (scales.dtype) {
+    case QC_FLOAT32: return scales.as<float>()[index];
+    case QC_FLOAT16:
+    case QC_BFLOAT16: return widen(scales.dtype, scales.as<std::uint16_t>()[index]);
+    case QC_FLOAT8_E4M3FN: return fp8_to_float(Fp8Type::kE4m3fn, scales.as<std::uint8_t>()[index]);
+    default: return e8m0_to_float(scales.as<std::uint8_t>()[index]);
+  }
+}
+
+/// For float codes: a float32 scale for each output and group.
+LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const HostTensor& stored,
+                          float factor = 1) {
+  LoadedWeights weights{scheme, as_words(std::move(code_bytes))};
+  const int64_t groups = groups_of(scheme, weights.inputs());
+  const int64_t block = scheme.block_rows == 0 ? weights.outputs() : scheme.block_rows;
+  ensure(element_count(stored.shape) == blocks_for(weights.outputs(), block) * groups,
+         "scales of {} fit {} outputs and {} inputs", to_string(stored.shape), weights.outputs(),
+         weights.inputs());
+  weights.scales = HostTensor(QC_FLOAT32, {weights.outputs(), groups});
+  for (int64_t i = 0; float& scale : weights.scales.as<float>()) {
+    scale = factor * scale_at(stored, i / groups / block * groups + i % groups);
+    ++i;
+  }
+  return weights;
+}
+
+/// compressed-tensors leaves -1 in a map that it never filled.
+HostTensor group_map(const Source& source, const std::string& suffix, int64_t inputs) {
+  if (!source.has(suffix)) return {};
+  HostTensor map = source.shaped(suffix, {inputs});
+  if (std::ranges::count(map.as<std::int32_t>(), -1) != 0) return {};
+  map.shape = {1, inputs};
+  return map;
+}
+
+LoadedWeights read_pack_quantized(const Source& source, const Scheme& scheme) {
+  LoadedWeights weights{scheme, source.matrix("weight_packed", QC_INT32)};
+  const int per_word = 32 / scheme.bits;
+  const int64_t inputs = weights.inputs();
+  if (const HostTensor size = source.read("weight_shape"); size.dtype == QC_INT64) {
+    refuse_unless(size.as<int64_t>().back() % per_word == 0, "{} inputs do not fill whole words",
+                  size.as<int64_t>().back());
+  }
+  const int64_t groups = groups_of(scheme, inputs);
+  weights.scales = source.shaped("weight_scale", {weights.outputs(), groups});
+  if (!scheme.symmetric) {
+    weights.zeros = source.shaped("weight_zero_point",
+                                  {blocks_for<int64_t>(weights.outputs(), per_word), groups});
+  }
+  weights.group_map = group_map(source, "weight_g_idx", inputs);
+  return weights;
+}
+
+LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
+  const int bits = scheme.bits;
+  HostTensor codes = transposed(source.matrix("qweight", QC_INT32));
+  const int64_t outputs = codes.shape[0];
+  const int64_t inputs = codes.shape[1] * 32 / bits;
+  const int64_t groups = groups_of(scheme, inputs);
+  HostTensor zeros = source.shaped("qzeros", {groups, blocks_for<int64_t>(outputs * bits, 32)});
+
+  const bool less_one = scheme.layout == Layout::kGptqV1;
+  if (less_one && bits != 3) {
+    // By whole words, as the writer subtracted: a zero point of 0 borrowed from its neighbour.
+    for (std::uint32_t& word : zeros.as<std::uint32_t>()) word += ~0U / ((1U << bits) - 1);
+  }
+  if (bits < 4) {
+    codes = pack_nibbles(outputs, inputs,
+                         [&](int64_t n, int64_t k) { return code_at(codes, n, k, bits); });
+    zeros = pack_nibbles(groups, outputs, [&](int64_t group, int64_t n) {
+      return (code_at(zeros, group, n, bits) + (less_one && bits == 3 ? 1 : 0)) % 8;
+    });
+  }
+  return {scheme, std::move(codes), transposed(source.shaped("scales", {groups, outputs})),
+          transposed(zeros), scheme.act_order ? group_map(source, "g_idx", inputs) : HostTensor()};
+}
+
+LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
+  const auto unshuffled = [](const HostTensor& words, int64_t row, int64_t n) {
+    constexpr std::array kSlotOfOutput{0, 4, 1, 5, 2, 6, 3, 7};
+    return code_at(words, row, n / 8 * 8 + kSlotOfOutput[n % 8], 4);
+  };
+  const HostTensor codes = source.matrix("qweight", QC_INT32);
+  const int64_t inputs = codes.shape[0];
+  const int64_t outputs = codes.shape[1] * 8;
+  const int64_t groups = groups_of(scheme, inputs);
+  const HostTensor zeros = source.shaped("qzeros", {groups, outputs / 8});
+  return {
+      scheme,
+      pack_nibbles(outputs, inputs, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
+      transposed(source.shaped("scales", {groups, outputs})),
+      transposed(pack_nibbles(
+          groups, outputs, [&](int64_t group, int64_t n) { return unshuffled(zeros, group, n); }))};
+}
+
+LoadedWeights read_float(const Source& source) {
+  HostTensor weight = source.read("weight");
+  const qc_dtype type = weight.dtype;
+  ensure(
+      weight.shape.size() == 2 && (type == QC_FLOAT32 || type == QC_FLOAT16 || type == QC_BFLOAT16),
+      "a module that is not quantized has a float weight, not one of {}-bit codes {}",
+      8 * element_bytes(type), to_string(weight.shape));
+  return {std::nullopt, std::move(weight)};
+}
+
+LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
+  if (!scheme) return read_float(source);
+  switch (scheme->layout) {
+    case Layout::kPackQuantized: return read_pack_quantized(source, *scheme);
+    case Layout::kGptqV1:
+    case Layout::kGptqV2: return read_gptq(source, *scheme);
+    case Layout::kAwq: return read_awq(source, *scheme);
+    case Layout::kFp8:
+      return with_scales(
+          *scheme, source.matrix("weight", QC_FLOAT8_E4M3FN),
+          source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
+    case Layout::kMxfp4:
+      return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
+    case Layout::kNvfp4:
+      return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"),
+                         scale_at(source.read("weight_scale_2"), 0));
+    case Layout::kGptOssMxfp4:
+      return with_scales(*scheme, source.read("blocks"), source.read("scales"));
+  }
+  throw std::logic_error("unknown layout");
+}
+
+}  // namespace
+
+LoadedWeights read_module(Checkpoint& checkpoint, const std::string& module,
+                          const std::optional<Scheme>& scheme) {
+  return read({checkpoint, module, std::nullopt}, scheme);
+}
+
+LoadedWeights read_stacked(Checkpoint& checkpoint, const std::string& projection, int expert,
+                           const std::optional<Scheme>& scheme) {
+  return read({checkpoint, projection, expert}, scheme);
+}
+
+}  // namespace builtin

@@ -1,0 +1,114 @@
+#include "builtin/loader/scheme.hpp"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "builtin/loader/json.hpp"
+
+namespace builtin {
+namespace {
+
+using Result = std::optional<Scheme>;
+
+constexpr Scheme kFp8PerTensor{Layout::kFp8, 8, 0, 0};
+constexpr Scheme kFp8PerChannel{Layout::kFp8, 8, 0, 1};
+
+Result fp8_per_block(const std::vector<int>& block) {
+  if (block.size() != 2 || std::ranges::min(block) < 1) return std::nullopt;
+  return Scheme{Layout::kFp8, 8, block[1], block[0]};
+}
+
+Result compressed_tensors(const Json& config, const Json& group) {
+  const Json weights = get(group, "weights", Json::object());
+  const int bits = get(weights, "num_bits", 0);
+  const int size = get(weights, "group_size", -1);
+  const std::string strategy = get(weights, "strategy", size > 0 ? "group" : "channel");
+  if (get(weights, "type", "int") == "float") {
+    if (bits != 8) return std::nullopt;
+    if (strategy == "tensor") return kFp8PerTensor;
+    if (strategy == "channel") return kFp8PerChannel;
+    return fp8_per_block(get(weights, "block_structure", std::vector<int>()));
+  }
+  const bool packed =
+      get(group, "format", get(config, "format", "pack-quantized")) == "pack-quantized";
+  const bool grouped = strategy == "group" && size > 0;
+  if (!packed || (bits != 4 && bits != 8) || (!grouped && strategy != "channel"))
+    return std::nullopt;
+  const Json order = get(weights, "actorder", Json());
+  return Scheme{.bits = bits,
+                .group_size = grouped ? size : 0,
+                .symmetric = get(weights, "symmetric", true),
+                .act_order = order == "group" || order == "dynamic" || order == true};
+}
+
+Result gptq(const Json& config, const Json& overrides) {
+  const auto setting = [&](const char* key, auto fallback) {
+    return get(overrides, key, get(config, key, fallback));
+  };
+  const std::string format = get(config, "checkpoint_format", get(config, "format", "gptq"));
+  const int bits = setting("bits", 0);
+  if ((format != "gptq" && format != "gptq_v2") || ((bits < 2 || bits > 4) && bits != 8))
+    return std::nullopt;
+  const int size = std::max(setting("group_size", -1), 0);
+  return Scheme{.layout = format == "gptq" ? Layout::kGptqV1 : Layout::kGptqV2,
+                .bits = bits,
+                .group_size = size,
+                .symmetric = setting("sym", true),
+                .act_order = size != 0 && setting("desc_act", false)};
+}
+
+Result awq(const Json& config, const Json& /*entry*/) {
+  const std::string version = get(config, "version", "gemm");
+  if ((version != "gemm" && version != "GEMM") || get(config, "bits", 0) != 4 ||
+      !get(config, "zero_point", true)) {
+    return std::nullopt;
+  }
+  return Scheme{Layout::kAwq, 4, std::max(get(config, "group_size", -1), 0), 1, false};
+}
+
+Result quark(const Json& /*config*/, const Json& layer) {
+  const Json spec = get(layer, "weight", Json());
+  const std::string type = get(spec, "dtype", "");
+  if (type == "fp4" && get(spec, "scale_format", "") == "e8m0" && get(spec, "group_size", 0) == 32)
+    return Scheme{Layout::kMxfp4, 4, 32};
+  if (type != "fp8_e4m3") return std::nullopt;
+  const std::string granularity = get(spec, "qscheme", "");
+  if (granularity == "per_tensor") return kFp8PerTensor;
+  return granularity == "per_channel" ? Result(kFp8PerChannel) : std::nullopt;
+}
+
+Result fp8(const Json& config, const Json& /*entry*/) {
+  const auto block = get(config, "weight_block_size", std::vector<int>());
+  return block.empty() ? kFp8PerTensor : fp8_per_block(block);
+}
+
+Result modelopt(const Json& /*config*/, const Json& entry) {
+  const std::string algorithm = get(entry, "quant_algo", "");
+  if (algorithm != "NVFP4" && algorithm != "W4A16_NVFP4") return std::nullopt;
+  return Scheme{Layout::kNvfp4, 4, 16};
+}
+
+const std::map<std::string, Result (*)(const Json&, const Json&)> kMethods{
+    {"compressed-tensors", compressed_tensors},
+    {"gptq", gptq},
+    {"awq", awq},
+    {"quark", quark},
+    {"fp8", fp8},
+    {"fbgemm_fp8", [](const Json&, const Json&) { return Result(kFp8PerChannel); }},
+    {"modelopt", modelopt},
+    {"mxfp4", [](const Json&, const Json&) { return Result({Layout::kGptOssMxfp4, 4, 32}); }},
+};
+
+}  // namespace
+
+bool is_known_method(const std::string& method) {
+  return kMethods.contains(method);
+}
+
+std::optional<Scheme> scheme_in(const Json& quantization, const Json& entry) {
+  const auto method = kMethods.find(get(quantization, "quant_method", ""));
+  return method == kMethods.end() ? std::nullopt : method->second(quantization, entry);
+}
+
+}  // namespace builtin

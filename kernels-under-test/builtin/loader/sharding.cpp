@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "builtin/loader/weights.hpp"
+#include "builtin/support/errors.hpp"
+
+namespace builtin {
+namespace {
+
+constexpr auto kPerOutput = {&LoadedWeights::codes, &LoadedWeights::scales, &LoadedWeights::zeros};
+
+std::vector<HostTensor> each(const std::vector<LoadedWeights>& all,
+                             HostTensor LoadedWeights::* tensor) {
+  std::vector<HostTensor> tensors(all.size());
+  std::ranges::transform(all, tensors.begin(), tensor);
+  return tensors;
+}
+
+bool alike(const std::vector<LoadedWeights>& all, auto property) {
+  return std::ranges::adjacent_find(all, std::not_equal_to<>(), property) == all.end();
+}
+
+}  // namespace
+
+LoadedWeights column_parallel(LoadedWeights weights, Rank tp) {
+  // Every rank reads all inputs, so a group map stays whole.
+  for (const auto tensor : kPerOutput)
+    weights.*tensor = part_of(weights.*tensor, 0, tp.index, tp.count);
+  return weights;
+}
+
+LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
+  weights.codes = part_of(weights.codes, 1, tp.index, tp.count);
+  weights.group_map = part_of(weights.group_map, 1, tp.index, tp.count);
+  // Scales stay whole if a rank's inputs may lie in any group.
+  if (tp.count == 1 || !weights.scheme || weights.scheme->group_size == 0 ||
+      !weights.group_map.empty()) {
+    return weights;
+  }
+  refuse_unless(weights.inputs() % weights.scheme->group_size == 0,
+                "{} inputs a rank is not a multiple of group {}", weights.inputs(),
+                weights.scheme->group_size);
+  weights.scales = part_of(weights.scales, 1, tp.index, tp.count);
+  weights.zeros = part_of(weights.zeros, 1, tp.index, tp.count);
+  return weights;
+}
+
+LoadedWeights fuse(const std::vector<LoadedWeights>& shards) {
+  refuse_unless(alike(shards, &LoadedWeights::scheme),
+                "the shards of a fused module are quantized differently");
+  LoadedWeights fused{.scheme = shards.front().scheme, .group_map = shards.front().group_map};
+  for (const auto tensor : kPerOutput) fused.*tensor = concatenate(each(shards, tensor));
+  if (alike(shards, &LoadedWeights::outputs)) {
+    fused.group_map = concatenate(each(shards, &LoadedWeights::group_map));
+  } else {
+    refuse_unless(alike(shards, [](const LoadedWeights& shard) { return shard.group_map.bytes; }),
+                  "shards of different sizes have different group maps");
+  }
+  return fused;
+}
+
+LoadedWeights stack_experts(std::vector<LoadedWeights> experts) {
+  refuse_unless(alike(experts, &LoadedWeights::scheme),
+                "a layer's experts are quantized differently");
+  LoadedWeights stacked{experts.front().scheme};
+  const auto gather = [&](HostTensor LoadedWeights::* tensor) {
+    std::vector<HostTensor> parts;
+    parts.reserve(experts.size());
+    for (LoadedWeights& expert : experts) parts.push_back(std::move(expert.*tensor));
+    stacked.*tensor = stack(parts);
+  };
+  std::ranges::for_each(kPerOutput, gather);
+  gather(&LoadedWeights::group_map);
+  return stacked;
+}
+
+}  // namespace builtin

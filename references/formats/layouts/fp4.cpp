@@ -1,0 +1,128 @@
+// E2M1 weights, two in a byte with the even input in the low half. MXFP4 scales 32 of them by a
+// power of two. NVFP4 scales 16 by an E4M3 number, and the whole matrix by a float32 one.
+
+#include "references/formats/layouts/parts.hpp"
+
+namespace qc {
+namespace {
+
+constexpr Index kMxGroup = 32;
+constexpr Index kNvGroup = 16;
+
+std::function<void(Index, std::span<double>)> levels_in(Tensor codes, Index cols) {
+  return [codes = std::move(codes), cols](Index row, std::span<double> levels) {
+    for (Index position = row * cols; double& level : levels) {
+      const auto byte = static_cast<std::uint32_t>(codes.data()[position / 2]);
+      level = kE2m1.decode(position++ % 2 == 0 ? byte & 0xFU : byte >> 4);
+    }
+  };
+}
+
+SharedWeights mx_weights(const Tensor& codes, const Tensor& scales, const Scheme& scheme,
+                         MatrixSize size) {
+  const auto scale = [scales, groups = scheme.groups_in(size.cols)](Index row, Index group) {
+    return load_element(DType::kF8E8M0, scales.data() + row * groups + group);
+  };
+  return weights_from(scheme, size, {levels_in(codes, size.cols), scale});
+}
+
+TensorSpec codes_spec(MatrixSize size) {
+  return {"weight", {DType::kU8}, {{size.rows, size.cols / 2}}};
+}
+
+TensorSpec exponents_spec(std::string suffix, MatrixSize size) {
+  return {std::move(suffix),
+          {DType::kU8, DType::kF8E8M0},
+          {{size.rows, ceil_div(size.cols, kMxGroup)}}};
+}
+
+std::optional<MatrixSize> size_in_headers(const Scheme& /*scheme*/, const ShapeOf& shape_of) {
+  return size_by_rows(shape_of("weight"), 2);
+}
+
+MatrixSize alignment(const Scheme& scheme) {
+  return whole_groups(scheme);
+}
+
+std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer) {
+  const JsonView spec = quark_weight_spec(config, layer);
+  if (!spec.present() || spec["dtype"].text() != "fp4" ||
+      spec["scale_format"].text_or("") != "e8m0" || spec["group_size"].integer_or(0) != kMxGroup) {
+    return std::nullopt;
+  }
+  return Scheme{.layout = "quark-mxfp4",
+                .bits = 4,
+                .group_size = kMxGroup,
+                .activations = quark_activations(layer)};
+}
+
+std::optional<Scheme> modelopt_scheme(const JsonView& /*config*/, const JsonView& entry) {
+  const std::string algorithm = entry["quant_algo"].text_or("");
+  const bool weight_only = algorithm == "W4A16_NVFP4";
+  if ((algorithm != "NVFP4" && !weight_only) ||
+      entry["group_size"].integer_or(kNvGroup) != kNvGroup) {
+    return std::nullopt;
+  }
+  return Scheme{.layout = "modelopt-nvfp4",
+                .bits = 4,
+                .group_size = kNvGroup,
+                .activations = weight_only ? Activations::kFloat : Activations::kStatic};
+}
+
+std::vector<TensorSpec> modelopt_tensors(const Scheme& scheme, MatrixSize size) {
+  return {
+      codes_spec(size),
+      {"weight_scale", {DType::kF8E4M3}, {{size.rows, scheme.groups_in(size.cols)}}},
+      scalar_spec("weight_scale_2"),
+      scalar_spec("input_scale", scheme.activations == Activations::kStatic),
+  };
+}
+
+SharedWeights modelopt_weights(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+  const auto scale = [of_group =
+                          scale_table(module.tensor("weight_scale"), scheme.groups_in(size.cols)),
+                      of_matrix = module.tensor("weight_scale_2").at(0)](Index row, Index group) {
+    return of_group(row, group) * of_matrix;
+  };
+  return weights_from(scheme, size, {levels_in(module.tensor("weight"), size.cols), scale});
+}
+
+std::vector<TensorSpec> gpt_oss_tensors(const Scheme& scheme, MatrixSize size) {
+  return {{"blocks", {DType::kU8}, {{size.rows, scheme.groups_in(size.cols), kMxGroup / 2}}},
+          exponents_spec("scales", size)};
+}
+
+std::optional<MatrixSize> gpt_oss_size(const Scheme& /*scheme*/, const ShapeOf& shape_of) {
+  const Shape blocks = shape_of("blocks").value_or(Shape{});
+  if (blocks.size() != 3) return std::nullopt;
+  return MatrixSize{blocks[0], blocks[1] * kMxGroup};
+}
+
+}  // namespace
+
+Decoder quark_mxfp4_decoder() {
+  const auto tensors = [](const Scheme&, MatrixSize size) {
+    return std::vector{codes_spec(size), exponents_spec("weight_scale", size)};
+  };
+  const auto decode = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+    return mx_weights(module.tensor("weight"), module.tensor("weight_scale"), scheme, size);
+  };
+  return {"quark-mxfp4", "quark", quark_scheme, tensors, size_in_headers, alignment, decode};
+}
+
+Decoder modelopt_nvfp4_decoder() {
+  return {"modelopt-nvfp4", "modelopt", modelopt_scheme, modelopt_tensors,
+          size_in_headers,  alignment,  modelopt_weights};
+}
+
+Decoder gpt_oss_mxfp4_decoder() {
+  const auto scheme_in = [](const JsonView&, const JsonView&) {
+    return std::optional(Scheme{.layout = "gpt-oss-mxfp4", .bits = 4, .group_size = kMxGroup});
+  };
+  const auto decode = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+    return mx_weights(module.tensor("blocks"), module.tensor("scales"), scheme, size);
+  };
+  return {"gpt-oss-mxfp4", "mxfp4", scheme_in, gpt_oss_tensors, gpt_oss_size, alignment, decode};
+}
+
+}  // namespace qc

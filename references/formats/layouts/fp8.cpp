@@ -1,0 +1,126 @@
+// E4M3 weights times a scale for each tensor, channel or block. The layouts differ only in their
+// configs, and in the scale's name and shape.
+
+#include "references/formats/layouts/parts.hpp"
+
+namespace qc {
+namespace {
+
+Scheme per_tensor(std::string layout, Activations activations) {
+  return {.layout = std::move(layout), .bits = 8, .block_rows = 0, .activations = activations};
+}
+
+Scheme per_channel(Scheme scheme) {
+  scheme.block_rows = 1;
+  return scheme;
+}
+
+Scheme per_block(Scheme scheme, const JsonView& block) {
+  const std::vector<JsonView> sides = block.items();
+  if (sides.size() != 2) block.reject("must hold two sizes");
+  scheme.block_rows = sides[0].integer_in(1, kLargestGroup);
+  scheme.group_size = sides[1].integer_in(1, kLargestGroup);
+  return scheme;
+}
+
+std::optional<Scheme> compressed_tensors_scheme(const JsonView& config, const JsonView& group) {
+  const JsonView weights = group["weights"];
+  const std::string format = group["format"].text_or(config["format"].text_or("float-quantized"));
+  const bool unpacked =
+      format == "float-quantized" || format == "naive-quantized" || format == "mixed-precision";
+  if (!unpacked || weights["type"].text_or("int") != "float" ||
+      weights["num_bits"].integer_or(8) != 8 || !weights["symmetric"].boolean_or(true)) {
+    return std::nullopt;
+  }
+  const Scheme scheme = per_tensor("compressed-tensors-fp8", compressed_tensors_activations(group));
+  const std::string strategy = weights["strategy"].text_or("tensor");
+  if (strategy == "channel") return per_channel(scheme);
+  if (strategy == "block") return per_block(scheme, weights["block_structure"]);
+  return strategy == "tensor" ? std::optional(scheme) : std::nullopt;
+}
+
+std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer) {
+  const JsonView spec = quark_weight_spec(config, layer);
+  if (!spec.present() || spec["dtype"].text() != "fp8_e4m3") return std::nullopt;
+  const Scheme scheme = per_tensor("quark-fp8", quark_activations(layer));
+  const std::string granularity = spec["qscheme"].text();
+  if (granularity == "per_channel" && spec["ch_axis"].integer_or(0) == 0)
+    return per_channel(scheme);
+  return granularity == "per_tensor" ? std::optional(scheme) : std::nullopt;
+}
+
+std::optional<Scheme> fp8_scheme(const JsonView& config, const JsonView& /*entry*/) {
+  if (config["fmt"].text_or("e4m3").find("e4m3") == std::string::npos) return std::nullopt;
+  const bool stored = config["activation_scheme"].text_or("dynamic") == "static";
+  const Activations activations = stored ? Activations::kStatic : Activations::kDynamic;
+  const JsonView block = config["weight_block_size"];
+  return block.present() ? per_block(per_tensor("fp8-block", activations), block)
+                         : per_tensor("fp8-tensor", activations);
+}
+
+std::optional<Scheme> fbgemm_scheme(const JsonView& /*config*/, const JsonView& /*entry*/) {
+  return per_channel(per_tensor("fp8-channel", Activations::kDynamic));
+}
+
+/// "inv" is the inverse of what the quantizer multiplied by, so it too multiplies the codes.
+std::string scale_name(const Scheme& scheme) {
+  return scheme.layout == "fp8-block" ? "weight_scale_inv" : "weight_scale";
+}
+
+std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
+  TensorSpec scale = scalar_spec(scale_name(scheme));
+  if (scheme.block_rows != 0)
+    scale.shapes = {{scheme.blocks_in(size.rows), scheme.groups_in(size.cols)}};
+  if (scheme.block_rows == 1 && scheme.layout == "quark-fp8")
+    scale.shapes.insert(scale.shapes.begin(), {size.rows});
+  if (scheme.layout == "fp8-block") scale.dtypes.push_back(DType::kF8E8M0);
+
+  std::vector<TensorSpec> specs{{"weight", {DType::kF8E4M3}, {{size.rows, size.cols}}}, scale};
+  if (scheme.activations == Activations::kStatic) specs.push_back(scalar_spec("input_scale"));
+  return specs;
+}
+
+SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+  const auto levels = [size, codes = module.tensor("weight")](Index row, std::span<double> values) {
+    for (Index position = row * size.cols; double& level : values) level = codes.at(position++);
+  };
+  const Tensor scales = module.tensor(scale_name(scheme));
+  return weights_from(scheme, size, {levels, scale_table(scales, scheme.groups_in(size.cols))});
+}
+
+Decoder fp8_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in) {
+  return {
+      .id = std::move(id),
+      .quant_method = std::move(method),
+      .scheme_in = scheme_in,
+      .tensors = tensors,
+      .size = [](const Scheme&,
+                 const ShapeOf& shape_of) { return size_by_rows(shape_of("weight"), 1); },
+      .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
+      .decode = decode,
+  };
+}
+
+}  // namespace
+
+Decoder compressed_tensors_fp8_decoder() {
+  return fp8_decoder("compressed-tensors-fp8", "compressed-tensors", compressed_tensors_scheme);
+}
+
+Decoder quark_fp8_decoder() {
+  return fp8_decoder("quark-fp8", "quark", quark_scheme);
+}
+
+Decoder fp8_tensor_decoder() {
+  return fp8_decoder("fp8-tensor", "fp8", fp8_scheme);
+}
+
+Decoder fp8_channel_decoder() {
+  return fp8_decoder("fp8-channel", "fbgemm_fp8", fbgemm_scheme);
+}
+
+Decoder fp8_block_decoder() {
+  return fp8_decoder("fp8-block", "fp8", fp8_scheme);
+}
+
+}  // namespace qc

@@ -1,0 +1,133 @@
+#include "references/formats/layouts/parts.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include <fmt/core.h>
+
+namespace qc {
+namespace {
+
+class ScaledWeights final : public WeightMatrix {
+ public:
+  ScaledWeights(const Scheme& scheme, MatrixSize size, WeightParts parts)
+      : WeightMatrix(size.rows, size.cols),
+        block_rows_(scheme.block_rows == 0 ? size.rows : scheme.block_rows),
+        group_size_(scheme.group_size == 0 ? size.cols : scheme.group_size),
+        parts_(std::move(parts)) {}
+
+  void dequantize_row(Index row, std::span<double> values) const override {
+    const Index groups = ceil_div(cols(), group_size_);
+    std::vector<double> scale(groups);
+    std::vector<double> zero(groups);
+    for (Index group = 0; group < groups; ++group) {
+      scale[group] = parts_.scale(row / block_rows_, group);
+      if (parts_.zero) zero[group] = parts_.zero(row / block_rows_, group);
+    }
+    parts_.levels(row, values);
+    for (Index col = 0; col < cols(); ++col) {
+      const Index group = group_of(col);
+      values[col] = scale[group] * (values[col] - zero[group]);
+    }
+  }
+
+  Index group_of(Index col) const override {
+    return parts_.group_map.empty() ? col / group_size_ : parts_.group_map[col];
+  }
+  double integer_step(Index row, Index group) const override {
+    return parts_.zero ? parts_.scale(row / block_rows_, group) : 0;
+  }
+
+ private:
+  Index block_rows_;
+  Index group_size_;
+  WeightParts parts_;
+};
+
+std::uint64_t word_at(const Tensor& words, Index index) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, words.data() + index * sizeof word, sizeof word);
+  return word;
+}
+
+}  // namespace
+
+SharedWeights weights_from(const Scheme& scheme, MatrixSize size, WeightParts parts) {
+  return std::make_shared<ScaledWeights>(scheme, size, std::move(parts));
+}
+
+std::uint32_t packed_code(const Tensor& words, Index first, Index stride, Index position,
+                          Index bits) {
+  const Index word = first + position * bits / kWordBits * stride;
+  const Index shift = position * bits % kWordBits;
+  std::uint64_t window = word_at(words, word);
+  if (shift + bits > kWordBits) window |= word_at(words, word + stride) << kWordBits;
+  return static_cast<std::uint32_t>(window >> shift) & ((1U << bits) - 1);
+}
+
+std::vector<Index> stored_group_map(const StoredModule& module, std::string_view suffix,
+                                    Index groups) {
+  if (!module.has(suffix)) return {};
+  const Tensor stored = module.tensor(suffix);
+  std::vector<Index> map(stored.size());
+  for (Index col = 0; Index& group : map) group = static_cast<Index>(stored.at(col++));
+  if (std::ranges::count(map, -1) != 0) return {};
+  if (std::ranges::min(map) < 0 || std::ranges::max(map) >= groups) {
+    module.reject(suffix, fmt::format("names a group outside 0 to {}", groups - 1));
+  }
+  return map;
+}
+
+std::function<double(Index, Index)> scale_table(Tensor scales, Index groups) {
+  return [scales = std::move(scales), groups](Index block, Index group) {
+    return scales.at(block * groups + group);
+  };
+}
+
+Index group_size_in(const JsonView& setting) {
+  return setting.integer() == -1 ? 0 : setting.integer_in(1, kLargestGroup);
+}
+
+std::optional<MatrixSize> size_by_rows(const std::optional<Shape>& codes, Index per_element) {
+  if (!codes || codes->size() != 2) return std::nullopt;
+  return MatrixSize{codes->front(), codes->back() * per_element};
+}
+
+MatrixSize whole_groups(const Scheme& scheme, MatrixSize packed) {
+  // With a group map every rank keeps all the scales, so its columns may end anywhere.
+  const Index group = scheme.act_order ? 1 : std::max<Index>(scheme.group_size, 1);
+  return {std::lcm(packed.rows, std::max<Index>(scheme.block_rows, 1)),
+          std::lcm(packed.cols, group)};
+}
+
+std::vector<DType> scale_types() {
+  return {DType::kF32, DType::kF16, DType::kBF16};
+}
+
+TensorSpec scalar_spec(std::string suffix, bool required) {
+  return {std::move(suffix), scale_types(), {Shape{}, Shape{1}}, required};
+}
+
+Activations compressed_tensors_activations(const JsonView& group) {
+  const JsonView inputs = group["input_activations"];
+  if (!inputs.present()) return Activations::kFloat;
+  const JsonView dynamic = inputs["dynamic"];
+  return dynamic.is_text() || dynamic.boolean_or(false) ? Activations::kDynamic
+                                                        : Activations::kStatic;
+}
+
+Activations quark_activations(const JsonView& layer) {
+  const JsonView spec = layer.first_of({"input_tensors", "output_tensors"});
+  if (!spec.present()) return Activations::kFloat;
+  const JsonView inputs = layer["input_tensors"];
+  return inputs.is_object() && !inputs["is_dynamic"].boolean_or(false) ? Activations::kStatic
+                                                                       : Activations::kDynamic;
+}
+
+JsonView quark_weight_spec(const JsonView& config, const JsonView& layer) {
+  const bool real = config["export"]["weight_format"].text_or("real_quantized") == "real_quantized";
+  return real && layer["weight"].is_object() ? layer["weight"] : JsonView();
+}
+
+}  // namespace qc

@@ -1,0 +1,65 @@
+// What the decoders of several layouts share.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "references/formats/layouts/decoder.hpp"
+
+namespace qc {
+
+inline constexpr Index kWordBits = 32;
+inline constexpr Index kLargestGroup = Index{1} << 31;
+
+/// How to read weight = scale * (level - zero) from a module's tensors. The functions hold copies
+/// of the tensors, so the weights outlive the checkpoint.
+struct WeightParts {
+  /// Writes what each code of a row stands for.
+  std::function<void(Index row, std::span<double> levels)> levels;
+  /// By block of rows, and group of columns.
+  std::function<double(Index block, Index group)> scale;
+  /// Only integer codes have one.
+  std::function<double(Index block, Index group)> zero;
+  /// Each column's group. Empty: groups are runs.
+  std::vector<Index> group_map;
+};
+
+SharedWeights weights_from(const Scheme& scheme, MatrixSize size, WeightParts parts);
+
+/// Code `position` of a run of codes in 32-bit words, low bits first. The run starts at word
+/// `first`, its words lie `stride` apart, and a code may straddle two.
+std::uint32_t packed_code(const Tensor& words, Index first, Index stride, Index position,
+                          Index bits);
+
+/// The module's map from columns to groups. Empty if it has none, or one that was never filled.
+std::vector<Index> stored_group_map(const StoredModule& module, std::string_view suffix,
+                                    Index groups);
+
+/// A row-major table with a scale for each block and group, in any float type.
+std::function<double(Index, Index)> scale_table(Tensor scales, Index groups);
+
+/// A `group_size` in which -1 means the whole row.
+Index group_size_in(const JsonView& setting);
+
+/// The size, if `codes` is a matrix whose elements each hold `per_element` inputs.
+std::optional<MatrixSize> size_by_rows(const std::optional<Shape>& codes, Index per_element);
+
+/// The alignment that keeps groups and blocks whole, and these numbers of rows and columns.
+MatrixSize whole_groups(const Scheme& scheme, MatrixSize packed = {1, 1});
+
+/// The types of a scale that is stored in a model's float type, or in float32.
+std::vector<DType> scale_types();
+
+/// One float, which writers store with no dimension or with one.
+TensorSpec scalar_spec(std::string suffix, bool required = true);
+
+/// From a compressed-tensors config group, and from a Quark layer config.
+Activations compressed_tensors_activations(const JsonView& group);
+Activations quark_activations(const JsonView& layer);
+
+/// The weight spec of a Quark layer config. Absent if it has several stages, or is not exported as
+/// real codes.
+JsonView quark_weight_spec(const JsonView& config, const JsonView& layer);
+
+}  // namespace qc
