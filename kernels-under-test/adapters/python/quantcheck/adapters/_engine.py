@@ -55,7 +55,7 @@ class Engine:
         path, _, attributes = place.partition(":")
         module = f"{self.package}.{path}".rstrip(".")
         try:
-            found = importlib.import_module(module)
+            found: Any = importlib.import_module(module)
         except ModuleNotFoundError as error:
             if f"{module}.".startswith(f"{error.name}."):
                 return None
