@@ -165,4 +165,13 @@ Estimates gemm(const Estimates& x, const WeightBlock& weights, DType dtype,
   return result;
 }
 
+Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics) {
+  const Rounding store = numerics.store(dtype);
+  for (Estimate& cell : x.cells()) {
+    cell.add_error(2 * kUnitRoundoff * (std::abs(cell.value) + cell.worst));
+    if (numerics.rounds_weights) cell = store(cell);
+  }
+  return x;
+}
+
 }  // namespace qc

@@ -33,4 +33,9 @@ Estimate sum_of_slices(const std::vector<Estimates>& slices, Index row, Index co
 Estimates gemm(const Estimates& x, const WeightBlock& weights, DType dtype,
                const Numerics& numerics, bool stored = true);
 
+/// Quantized activations, each a code times its scale, as the `x` of the functions above. Their
+/// scale is one more rounding, and an implementation that may round dequantized weights may round
+/// these too.
+Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics);
+
 }  // namespace qc

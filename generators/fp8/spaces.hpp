@@ -1,0 +1,18 @@
+// The cases of the fused operations, of the GEMMs, and of the one feeding the other.
+#pragma once
+
+#include "generators/fp8/support.hpp"
+#include "generators/fp8/union_space.hpp"
+
+namespace qc {
+
+inline constexpr std::string_view kPlainGemm = "fp8.gemm";
+inline constexpr std::string_view kShuffledGemm = "fp8.gemm_shuffled";
+
+UnionSpace quant_cases(const Fp8Support& producer, Tier tier);
+UnionSpace gemm_cases(const Fp8Support& gemm, Tier tier);
+/// Empty if no producer writes what the GEMM reads.
+UnionSpace pipeline_cases(const std::vector<Fp8Support>& producers, const Fp8Support& gemm,
+                          Tier tier);
+
+}  // namespace qc

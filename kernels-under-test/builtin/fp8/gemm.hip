@@ -1,0 +1,70 @@
+#include <quantcheck/mutation.hpp>
+
+#include "builtin/fp8/kernels.hpp"
+
+namespace builtin::fp8 {
+namespace {
+
+/// A block computes this many outputs of one row, each in a thread.
+constexpr int kThreads = 64;
+/// Inputs that a block decodes together. A longer group takes several steps.
+constexpr int kStep = 128;
+
+struct GemmArguments {
+  ScaledView input;
+  ScaledView weights;
+  ExpertChoice experts;
+  bool backwards;
+  MatrixView output;
+};
+
+/// The scale of the group that holds a column.
+__device__ float scale_at(const ScaledView& matrix, std::int64_t row, int col) {
+  std::int64_t group = col / matrix.scales.group_size;
+  if (QC_MUTANT("fp8-scale-from-neighbour") && group > 0)
+    group = smaller(group, matrix.width / matrix.scales.group_size - 1);
+  return matrix.scales.load(row, group);
+}
+
+__global__ void scaled_gemm_kernel(GemmArguments args) {
+  __shared__ float inputs[kStep];
+  const std::int64_t row = blockIdx.x;
+  const std::int64_t col = blockIdx.y * kThreads + threadIdx.x;
+  const bool in_range = col < args.output.cols;
+  const int expert = args.experts.ids == nullptr ? 0 : args.experts.ids[row] - args.experts.first;
+  const std::int64_t input_row = row / args.experts.outputs_per_input;
+  const std::int64_t weight_row = expert * args.output.cols + col;
+
+  const int width = static_cast<int>(args.input.width);
+  const auto step = static_cast<int>(smaller<std::int64_t>(
+      kStep, smaller(args.input.scales.group_size, args.weights.scales.group_size)));
+  const int steps = expert >= 0 && expert < args.experts.count ? blocks_for(width, step) : 0;
+  float sum = 0;
+  for (int done = 0; done < steps; ++done) {
+    const int first = (args.backwards ? steps - 1 - done : done) * step;
+    const int count = smaller(step, width - first);
+    for (int i = threadIdx.x; i < count; i += kThreads)
+      inputs[i] = args.input.code(input_row, first + i);
+    __syncthreads();
+    if (in_range) {
+      float dot = 0;
+      for (int i = 0; i < count; ++i) dot += inputs[i] * args.weights.code(weight_row, first + i);
+      sum +=
+          dot * scale_at(args.input, input_row, first) * scale_at(args.weights, weight_row, first);
+    }
+    __syncthreads();
+  }
+  if (in_range) args.output.store(row, col, sum);
+}
+
+}  // namespace
+
+void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
+                 const Arithmetic& arithmetic, const DeviceTensor& output) {
+  const dim3 grid(output.size(0), blocks_for<std::int64_t>(output.size(1), kThreads));
+  runtime::launch(
+      scaled_gemm_kernel, grid, kThreads,
+      GemmArguments{input, weights, experts, arithmetic.serial_backwards, output.matrix()});
+}
+
+}  // namespace builtin::fp8

@@ -1,0 +1,107 @@
+// Tensors as the quantizing and scaled kernels take them.
+#pragma once
+
+#include <cstdint>
+
+#include "builtin/support/fp8.hpp"
+#include "builtin/support/tensor.hpp"
+
+namespace builtin::fp8 {
+
+/// In place of an FP8 type: two e2m1 codes in each byte, the even column in the low half.
+inline constexpr qc_dtype kE2m1Pairs = QC_UINT8;
+inline constexpr int kMxGroup = 32;
+
+__host__ __device__ constexpr Fp8Type fp8_type_of(qc_dtype dtype) {
+  return dtype == QC_FLOAT8_E4M3FN ? Fp8Type::kE4m3fn : Fp8Type::kE4m3fnuz;
+}
+
+/// Where the (16, 16) shuffle puts a byte: tiles of 16 rows by 16 bytes, one after another.
+__host__ __device__ constexpr std::int64_t shuffled_byte(std::int64_t row, std::int64_t byte,
+                                                         std::int64_t row_bytes) {
+  return row / 16 * 16 * row_bytes + byte / 16 * 256 + row % 16 * 16 + byte % 16;
+}
+
+/// Where the shuffle of e8m0 scales puts one: a lane finds the four that it needs for 32 rows and
+/// 8 groups in one word. `row_length` is a multiple of 8.
+__host__ __device__ constexpr std::int64_t shuffled_scale(std::int64_t row, std::int64_t group,
+                                                          std::int64_t row_length) {
+  return row / 32 * 32 * row_length + group / 8 * 256 + group % 4 * 64 + row % 16 * 4 +
+         group / 4 % 2 * 2 + row / 16 % 2;
+}
+
+/// Floats of up to three dimensions, with any strides. Missing dimensions are the leading ones.
+struct FloatView {
+  FloatView() = default;
+  explicit FloatView(const DeviceTensor& tensor);
+
+  __device__ float load(std::int64_t outer, std::int64_t middle, std::int64_t inner) const {
+    return elements.load(0, outer * outer_stride + middle * middle_stride + inner * inner_stride);
+  }
+
+  MatrixView elements;
+  std::int64_t outer_size = 1;
+  std::int64_t middle_size = 1;
+  std::int64_t inner_size = 0;
+  std::int64_t outer_stride = 0;
+  std::int64_t middle_stride = 0;
+  std::int64_t inner_stride = 0;
+};
+
+/// A scale, float32 or e8m0, for each `block_rows` by `group_size` codes.
+struct ScaleView {
+  void* data = nullptr;
+  qc_dtype dtype = QC_FLOAT32;
+  std::int64_t block_rows = 1;
+  std::int64_t group_size = 1;
+  std::int64_t block_stride = 0;
+  std::int64_t group_stride = 1;
+  bool shuffled = false;
+
+  __device__ std::int64_t offset(std::int64_t row, std::int64_t group) const {
+    if (shuffled) return shuffled_scale(row, group, block_stride);
+    return row / block_rows * block_stride + group * group_stride;
+  }
+  __device__ float load(std::int64_t row, std::int64_t group) const {
+    if (data == nullptr) return 1;
+    if (dtype == QC_FLOAT32) return static_cast<const float*>(data)[offset(row, group)];
+    return e8m0_to_float(static_cast<const std::uint8_t*>(data)[offset(row, group)]);
+  }
+  __device__ void store(std::int64_t row, std::int64_t group, float scale) const {
+    if (dtype == QC_FLOAT32) {
+      static_cast<float*>(data)[offset(row, group)] = scale;
+    } else {
+      static_cast<std::uint8_t*>(data)[offset(row, group)] = float_to_e8m0(scale);
+    }
+  }
+};
+
+/// A matrix of codes, and its scales. Floats without scales are one too.
+struct ScaledView {
+  ScaledView() = default;
+  /// Leading dimensions are folded into rows.
+  ScaledView(const DeviceTensor& tensor, const ScaleView& its_scales, bool is_shuffled = false);
+
+  __device__ float code(std::int64_t row, std::int64_t col) const {
+    if (codes.dtype == kE2m1Pairs) return e2m1_to_float(byte(row, col / 2) >> (col % 2 * 4));
+    if (codes.dtype != QC_FLOAT8_E4M3FN && codes.dtype != QC_FLOAT8_E4M3FNUZ)
+      return codes.load(row, col);
+    return fp8_to_float(fp8_type_of(codes.dtype), byte(row, col));
+  }
+  __device__ std::uint8_t& byte(std::int64_t row, std::int64_t index) const {
+    return static_cast<std::uint8_t*>(
+        codes.data)[shuffled ? shuffled_byte(row, index, codes.row_stride)
+                             : row * codes.row_stride + index];
+  }
+
+  MatrixView codes;
+  ScaleView scales;
+  /// In codes, not bytes.
+  std::int64_t width = 0;
+  bool shuffled = false;
+};
+
+/// A [blocks, groups] tensor, read by its strides. Leading dimensions are folded into blocks.
+ScaleView scale_view(const DeviceTensor& scales, std::int64_t block_rows, std::int64_t group_size);
+
+}  // namespace builtin::fp8

@@ -1,0 +1,26 @@
+// The parts of the fp8 suite.
+#pragma once
+
+#include <vector>
+
+#include "generators/fp8/support.hpp"
+#include "suites/harness/property.hpp"
+
+namespace qc {
+
+std::vector<Property> fp8_quant_properties();
+std::vector<Property> fp8_gemm_properties();
+
+/// Throws Skip if the operation is not offered, and InputError for a word that means nothing.
+Fp8Support fp8_support(const Declaration& declaration, std::string_view operation);
+
+/// An output beside its reference, as a test with a fixed tolerance has them: quantized values are
+/// multiplied by their scales. The catch-rate benchmark judges these, on the suite's own cases.
+struct PlainOutput {
+  Grid<double> actual;
+  Estimates expected;
+};
+std::vector<PlainOutput> plain_quant_outputs(const Params& params, Trial& trial);
+std::vector<PlainOutput> plain_gemm_outputs(const Params& params, Trial& trial);
+
+}  // namespace qc
