@@ -1,0 +1,18 @@
+// Who may use WMMA. An architecture is named as HIP names it, such as "gfx1201:xnack-".
+#pragma once
+
+#include <string_view>
+
+namespace builtin::kquant {
+
+/// Setting this variable to 0 forces the scalar path.
+inline constexpr const char* kWmmaSwitch = "QUANTCHECK_WMMA";
+
+bool matmul_admits(std::string_view architecture);
+/// Apart from the other gate, since an attention kernel may be written for gfx12 alone.
+bool attention_admits(std::string_view architecture);
+
+/// Read once in a process.
+bool wmma_switched_on();
+
+}  // namespace builtin::kquant

@@ -1,0 +1,138 @@
+#include "references/ops/kquant.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "references/ops/gemm.hpp"
+
+namespace qc {
+namespace {
+
+/// The relative error allowed to a hardware exp.
+constexpr double kFastExpError = 0x1p-11;
+/// Beside the additions: two products of scales, a conversion, and the final subtraction.
+constexpr double kScalingRoundings = 4;
+
+/// One token's activations, summed over each group that shares an offset.
+struct GroupSums {
+  GroupSums(std::span<const Estimate> x, const Numerics& numerics)
+      : signed_sums(x.size() / kBlockGroup), magnitudes(x.size() / kBlockGroup) {
+    double roundings = kScalingRoundings;
+    for (std::size_t col = 0; col < x.size(); ++col) {
+      signed_sums[col / kBlockGroup] += x[col].value;
+      magnitudes[col / kBlockGroup] += std::abs(x[col].value) + x[col].worst;
+      roundings += x[col].is_exactly_zero() ? 0 : 1;
+    }
+    const double unit = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+    worst = roundings * unit;
+    variance = (numerics.truncating_accumulator ? worst * worst : worst * unit) / 3;
+  }
+
+  std::vector<double> signed_sums;
+  std::vector<double> magnitudes;
+  /// Of a float32 sum over the row, relative to its terms and to their squares.
+  double worst;
+  double variance;
+};
+
+/// A kernel sums step·code·x and offset·x apart. Each of the two rounds at the size of the second,
+/// however small their difference is.
+Estimate offset_error(const GroupSums& x, std::span<const double> sum_errors,
+                      std::span<const double> offsets) {
+  Estimate error;
+  double total = 0;
+  for (std::size_t group = 0; group < offsets.size(); ++group) {
+    const double magnitude = std::abs(offsets[group]) * x.magnitudes[group];
+    const double other_sum = std::abs(offsets[group]) * sum_errors[group];
+    total += offsets[group] * x.signed_sums[group];
+    error.worst += 2 * x.worst * magnitude + other_sum;
+    error.variance += 2 * x.variance * magnitude * magnitude + other_sum * other_sum;
+  }
+  error.variance += 2 * x.variance * total * total;
+  return error;
+}
+
+}  // namespace
+
+Estimates KquantReference::matmul(const Estimates& x, const BlockMatrix& weights,
+                                  bool stored) const {
+  const QuantizedActivations quantized = quantize_activations(x, formats_(weights.type()));
+  Estimates result = gemm(quantized.values, WeightBlock(weights), dtype_, numerics_, false);
+
+  std::vector<GroupSums> sums;
+  sums.reserve(x.rows());
+  for (Index row = 0; row < x.rows(); ++row)
+    sums.emplace_back(quantized.values.row(row), numerics_);
+  std::vector<double> values(weights.cols());
+  std::vector<double> offsets(weights.cols() / kBlockGroup);
+  const Rounding store = numerics_.store(dtype_);
+  for (Index col = 0; col < result.cols(); ++col) {
+    weights.read_row(col, values, offsets);
+    for (Index row = 0; row < result.rows(); ++row) {
+      Estimate& cell = result(row, col);
+      cell = cell + offset_error(sums[row], quantized.sum_errors.row(row), offsets);
+      if (stored) cell = store(cell);
+    }
+  }
+  return result;
+}
+
+Estimates KquantReference::matmul_id(const Estimates& x, const BlockStack& weights,
+                                     const Grid<Index>& expert_ids, bool stored) const {
+  const Index slot_count = std::ssize(expert_ids.cells());
+  const Index slots_per_row = slot_count / x.rows();
+  Estimates result(slot_count, weights.front()->rows());
+  for (Index expert = 0; expert < std::ssize(weights); ++expert) {
+    std::vector<Index> slots;
+    for (Index slot = 0; slot < slot_count; ++slot) {
+      if (expert_ids.cells()[slot] == expert) slots.push_back(slot);
+    }
+    if (slots.empty()) continue;
+    Estimates rows(std::ssize(slots), x.cols());
+    for (Index i = 0; i < rows.rows(); ++i)
+      std::ranges::copy(x.row(slots[i] / slots_per_row), rows.row(i).begin());
+    rows = matmul(rows, *weights[expert], stored);
+    for (Index i = 0; i < rows.rows(); ++i)
+      std::ranges::copy(rows.row(i), result.row(slots[i]).begin());
+  }
+  return result;
+}
+
+Estimates KquantReference::activation(const Estimates& gate, const Estimates& up,
+                                      bool stored) const {
+  const Rounding store = numerics_.store(dtype_);
+  Estimates result = gate;
+  for (std::size_t i = 0; Estimate& cell : result.cells()) {
+    cell = silu(cell, numerics_.fast_exp ? kFastExpError : 0);
+    cell = (numerics_.rounds_every_step ? store(cell) : cell) * up.cells()[i++];
+    if (stored) cell = store(cell);
+  }
+  return result;
+}
+
+Estimates KquantReference::experts(const Estimates& x, const BlockExperts& weights,
+                                   const Routing& routing) const {
+  const bool stored = numerics_.rounds_intermediates;
+  const Estimates activated = activation(matmul_id(x, weights.gate, routing.experts, stored),
+                                         matmul_id(x, weights.up, routing.experts, stored), stored);
+  const Estimates outputs = matmul_id(activated, weights.down, routing.experts, stored);
+
+  const Rounding store = numerics_.store(dtype_);
+  const Rounding partial = numerics_.partial_sum(dtype_);
+  Estimates result(routing.tokens(), outputs.cols());
+  for (Index token = 0; token < result.rows(); ++token) {
+    for (Index col = 0; col < result.cols(); ++col) {
+      UnorderedSum sum;
+      for (Index choice = 0; choice < routing.top_k(); ++choice) {
+        const Estimate weight{routing.weights(token, choice)};
+        sum.add(outputs(token * routing.top_k() + choice, col) *
+                    (numerics_.rounds_every_step ? store(weight) : weight),
+                partial);
+      }
+      result(token, col) = store(sum.total(partial));
+    }
+  }
+  return result;
+}
+
+}  // namespace qc

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "suites/harness/property.hpp"
+
+namespace qc {
+
+std::vector<Property> kquant_output_properties();
+std::vector<Property> kquant_dispatch_properties();
+Property kquant_completion_property();
+std::vector<Property> kquant_checkpoint_properties();
+
+}  // namespace qc

@@ -1,0 +1,238 @@
+// The GGUF formats against ggml's own, and the kquant bound against what it must accept and reject.
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "generators/gguf/writer.hpp"
+#include "generators/kquant/corpus.hpp"
+#include "references/formats/files.hpp"
+#include "suites/harness/declaration.hpp"
+#include "suites/harness/judge.hpp"
+#include "suites/selftest/unit/support.hpp"
+
+namespace qc {
+namespace {
+
+using enum BlockActivations;
+
+GgufFile vectors() {
+  return GgufFile(source_path("golden/vectors/gguf/blocks.gguf"));
+}
+
+Grid<double> values_in(const GgufTensor& tensor) {
+  return tensor.rows({0, tensor.shape.front()})->dequantize();
+}
+
+KquantReference reference_with(DType dtype, std::string_view numerics,
+                               const std::vector<BlockActivations>& formats) {
+  return {dtype, numerics_preset(numerics), [=](const BlockType&) { return formats; }};
+}
+
+TEST(Gguf, ReadsTheMetadataAndTypesOfTheGgufPackage) {
+  const GgufFile file = vectors();
+  EXPECT_EQ(file.model_integer("negative"), -2);
+  EXPECT_EQ(file.integer("numbers"), std::nullopt);
+  for (const BlockType& type : block_types()) {
+    // The package's size for Q8_1 is out of date; ggml's own blocks pin it below.
+    EXPECT_EQ(
+        file.text(fmt::format("type.{}", type.id)),
+        fmt::format("{} {} {}", type.number, type.values, type.id == "q8_1" ? 40 : type.bytes));
+  }
+}
+
+TEST(Gguf, DecodesAsTheGgufPackageDoes) {
+  const GgufFile file = vectors();
+  for (const std::string& id : generated_block_types()) {
+    Grid<double> decoded = values_in(file.tensor(id));
+    for (double& value : decoded.cells()) value = round_to(DType::kF32, value);
+    EXPECT_TRUE(decoded == values_in(file.tensor(id + ".values"))) << id;
+  }
+}
+
+TEST(Gguf, EncodedBlocksComeBackThroughAFileAsTheirFacts) {
+  const TemporaryDirectory folder;
+  for (const std::string& id : generated_block_types()) {
+    const SharedBlocks made = make_blocks(block_type(id), 3, 512, Random(1));
+    write_gguf(folder.path() / "file", {{"key", Index{7}}},
+               {{"first", &made->type(), {3, 512}, made->stored()},
+                {"second", &made->type(), {3, 1, 512}, made->stored()}});
+    const GgufFile file(folder.path() / "file");
+    EXPECT_EQ(file.tensor("second").shape, Shape({3, 1, 512}));
+    std::vector<double> values[2] = {std::vector<double>(512), std::vector<double>(512)};
+    std::vector<double> offsets[2] = {std::vector<double>(16), std::vector<double>(16)};
+    made->read_row(2, values[0], offsets[0]);
+    file.tensor("second").rows({1, 2})->read_row(1, values[1], offsets[1]);
+    EXPECT_EQ(values[0], values[1]) << id;
+    EXPECT_EQ(offsets[0], offsets[1]) << id;
+  }
+}
+
+TEST(Gguf, NoDamageToAHeaderGetsPastAnInputError) {
+  const TemporaryDirectory folder;
+  const std::filesystem::path path = folder.path() / "file";
+  const SharedBlocks made = make_blocks(block_type("q4_0"), 2, 32, Random(1));
+  write_gguf(path, {{"general.alignment", Index{32}}, {"text", std::string("value")}},
+             {{"a", &made->type(), {2, 32}, made->stored()},
+              {"b", &made->type(), {2, 32}, made->stored()}});
+  const std::string whole(map_file(path).text());
+  const auto outcome = [&](const std::string& bytes) {
+    write_file(path, bytes);
+    return input_error_of([&] {
+      const GgufFile file(path);
+      for (const GgufTensor& tensor : file.tensors()) {
+        if (tensor.decodable() && tensor.stored.size() > 0)
+          tensor.rows({0, tensor.stored.shape().front()})->dequantize();
+      }
+    });
+  };
+  // The last 28 bytes are padding.
+  for (std::size_t size = 0; size < whole.size() - 28; ++size)
+    EXPECT_TRUE(outcome(whole.substr(0, size)).starts_with(path.string())) << size;
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    for (const char byte : {'\0', '\x09', '\x7F', '\xFF'})
+      EXPECT_NO_THROW(outcome(std::string(whole).replace(at, 1, 1, byte))) << at;
+  }
+}
+
+TEST(KquantBound, HoldsGgmlsQuantizedActivationsTightlyAndTellsFormatsApart) {
+  const GgufFile file = vectors();
+  const Estimates x = exactly(values_in(file.tensor("activations")));
+  for (const BlockActivations format : {kQ80, kQ81, kQ8K}) {
+    const std::string id = kBlockActivationNames(format);
+    const Grid<double> ggml =
+        decode_blocks(block_type(id), file.tensor("activations." + id).stored)->dequantize();
+    const Estimates own = quantize_activations(x, {format}).values;
+    EXPECT_TRUE(Comparison(ggml, own).passed()) << id;
+    EXPECT_LT(Comparison(ggml, own).median_slack(), format == kQ81 ? 1e-3 : 1e-6) << id;
+    EXPECT_FALSE(
+        Comparison(ggml, quantize_activations(x, {format == kQ8K ? kQ80 : kQ8K}).values).passed());
+    EXPECT_TRUE(
+        Comparison(ggml, quantize_activations(x, {kFloat, kQ80, kQ81, kQ8K}).values).passed());
+  }
+}
+
+/// As ggml's GPU kernels for prefill: offsets multiply the sum of the inputs, not of the codes.
+double dot_with_input_sums(std::span<const double> x, const BlockMatrix& weights, Index row) {
+  std::vector<double> values(weights.cols());
+  std::vector<double> offsets(weights.cols() / kBlockGroup);
+  weights.read_row(row, values, offsets);
+  double total = 0;
+  for (Index group = 0; group < std::ssize(offsets); ++group) {
+    const auto inputs = x.subspan(group * kBlockGroup, kBlockGroup);
+    double scale = 0;
+    for (const double input : inputs) scale = std::max(scale, std::abs(input) / 127);
+    double sum = 0;
+    for (Index col = group * kBlockGroup; const double input : inputs) {
+      total += kFloat16.round(scale) * std::round(input / scale) * (values[col++] + offsets[group]);
+      sum += input;
+    }
+    total -= kFloat16.round(offsets[group]) * kFloat16.round(sum);
+  }
+  return total;
+}
+
+TEST(KquantBound, AllowsSumsOfInputsOnlyUnderQ81) {
+  for (const InputKind kind : {InputKind::kDense, InputKind::kUniform, InputKind::kOnGrid}) {
+    const MatmulCase matmul{&block_type("q4_k"), DType::kF32, 24, 48, 512, kind, 1};
+    const Grid<double> x = matmul.input().to_grid();
+    const SharedBlocks weights = matmul.weights();
+    Grid<double> output(matmul.tokens, matmul.outputs);
+    for (Index i = 0; double& cell : output.cells()) {
+      cell = dot_with_input_sums(x.row(i / matmul.outputs), *weights, i % matmul.outputs);
+      ++i;
+    }
+    const auto passes_under = [&](BlockActivations format) {
+      const KquantReference reference = reference_with(DType::kF32, "float32", {format});
+      return Comparison(output, reference.matmul(exactly(x), *weights)).passed();
+    };
+    EXPECT_TRUE(passes_under(kQ81));
+    EXPECT_FALSE(passes_under(kQ80));
+  }
+}
+
+/// Elements are judged one by one, so an output that fails in a corner fails. The bound is that of
+/// an implementation that declares nothing.
+TEST(Corpus, ZerosAndNegationFailEveryCase) {
+  Index failed_both = 0;
+  for (const Params& params : corpus_cases()) {
+    MatmulCase corner = corpus_case(params);
+    corner.tokens = 2;
+    corner.outputs = 16;
+    const Estimates expected = reference_with(corner.dtype, "default", {kFloat, kQ80, kQ81, kQ8K})
+                                   .matmul(exactly(corner.input().to_grid()), *corner.weights());
+    const Grid<double> zeros(corner.tokens, corner.outputs);
+    Grid<double> negated = values_of(expected);
+    for (double& value : negated.cells()) value = -value;
+    // A large output's bound is a sixth wider than its corner's.
+    failed_both += Comparison(zeros, expected).worst_ratio() > 2 &&
+                   Comparison(negated, expected).worst_ratio() > 2;
+  }
+  EXPECT_EQ(failed_both, 240);
+}
+
+TEST(Corpus, TheFullTierWalksEveryCase) {
+  const auto space = corpus_space(Tier::kFull, [](const Params&) { return true; });
+  std::set<std::string> seen;
+  for (Index index = 0; index < 64 * kQuickCorpusCases; ++index)
+    seen.insert(to_string(generate_case(*space, 1, index)));
+  EXPECT_EQ(seen.size(), 240);
+}
+
+/// Each case in words, with the FNV-1a digest of its activations.
+using Manifest = std::map<std::string, std::string>;
+
+Manifest manifest_of(const std::vector<Params>& cases) {
+  // Cases that differ only in their weights share their activations.
+  static std::map<std::tuple<DType, Index, Index>, std::string> digests;
+  Manifest manifest;
+  for (const Params& params : cases) {
+    const MatmulCase matmul = corpus_case(params);
+    std::string& text = digests[{matmul.dtype, matmul.tokens, matmul.inputs}];
+    if (text.empty()) {
+      const Tensor input = matmul.input();
+      std::uint64_t digest = 0xCBF29CE484222325;
+      for (const std::byte byte : input.bytes())
+        digest = (digest ^ static_cast<std::uint8_t>(byte)) * 0x100000001B3;
+      text = fmt::format("{:016x}", digest);
+    }
+    manifest[to_string(params)] = text;
+  }
+  return manifest;
+}
+
+std::vector<std::string> integrity_faults(const Manifest& actual) {
+  Settings pinned = settings_of(JsonView::read(source_path("golden/vectors/gguf/corpus.json")));
+  std::vector<std::string> faults;
+  for (const auto& [name, digest] : actual) {
+    const auto entry = pinned.extract(name);
+    if (entry.empty()) faults.push_back(fmt::format("not pinned: \"{}\": \"{}\"", name, digest));
+    if (entry && entry.mapped() != digest) faults.push_back("changed activations: " + name);
+  }
+  for (const auto& [name, digest] : pinned) faults.push_back("missing: " + name);
+  return faults;
+}
+
+TEST(Corpus, IsIntactAndWouldNotBeIfTamperedWith) {
+  const std::vector<Params> cases = corpus_cases();
+  ASSERT_EQ(cases.size(), 240);
+  for (const std::string& fault : integrity_faults(manifest_of(cases))) ADD_FAILURE() << fault;
+
+  const std::string first = to_string(cases.front());
+  EXPECT_EQ(integrity_faults(manifest_of({cases.begin() + 1, cases.end()})),
+            std::vector{"missing: " + first});
+  for (const auto& [name, type] : {std::pair("type", "q5_k"), std::pair("dtype", "float16")}) {
+    std::vector<Params> retyped = cases;
+    retyped.front().set(name, std::string(type));
+    EXPECT_EQ(std::ranges::count(integrity_faults(manifest_of(retyped)), "missing: " + first), 1);
+  }
+  Manifest changed = manifest_of(cases);
+  changed[first] = changed[to_string(cases.back())];
+  EXPECT_EQ(integrity_faults(changed), std::vector{"changed activations: " + first});
+}
+
+}  // namespace
+}  // namespace qc
