@@ -1,0 +1,106 @@
+// The installed ggml's mul_mat and mul_mat_id, on the device that --set device=NAME chooses.
+
+#include <string>
+
+#include "graph.hpp"
+
+namespace ggml_adapter {
+namespace {
+
+/// It lives as long as the worker.
+ggml_backend_t backend = nullptr;
+
+ggml_tensor* matmul(Graph& graph) {
+  return ggml_mul_mat(graph.context(), graph.weights("weights", "type"), graph.floats("input"));
+}
+
+/// mul_mat_id takes its rows as [K, 1 or top_k, tokens].
+ggml_tensor* by_token(Graph& graph, ggml_tensor* rows, const ggml_tensor* ids) {
+  const std::int64_t tokens = ids->ne[1];
+  return ggml_reshape_3d(graph.context(), rows, rows->ne[0], rows->ne[1] / tokens, tokens);
+}
+
+ggml_tensor* matmul_id(Graph& graph) {
+  ggml_tensor* ids = graph.ids("topk_ids");
+  return ggml_mul_mat_id(graph.context(), graph.weights("weights", "type"),
+                         by_token(graph, graph.floats("input"), ids), ids);
+}
+
+ggml_tensor* experts(Graph& graph) {
+  ggml_context* context = graph.context();
+  ggml_tensor* ids = graph.ids("topk_ids");
+  const std::int64_t top_k = ids->ne[0];
+  const std::int64_t tokens = ids->ne[1];
+  ggml_tensor* input = by_token(graph, graph.floats("input"), ids);
+  ggml_tensor* gate = ggml_mul_mat_id(context, graph.weights("gate", "gate_type"), input, ids);
+  ggml_tensor* up = ggml_mul_mat_id(context, graph.weights("up", "up_type"), input, ids);
+  ggml_tensor* outputs = ggml_mul_mat_id(context, graph.weights("down", "down_type"),
+                                         ggml_swiglu_split(context, gate, up), ids);
+  outputs = ggml_mul(context, outputs,
+                     ggml_reshape_3d(context, graph.floats("topk_weights"), 1, top_k, tokens));
+
+  ggml_tensor* sum = nullptr;
+  for (std::int64_t choice = 0; choice < top_k; ++choice) {
+    ggml_tensor* term = ggml_view_2d(context, outputs, outputs->ne[0], tokens, outputs->nb[2],
+                                     choice * outputs->nb[1]);
+    sum = sum == nullptr ? term : ggml_add(context, sum, term);
+  }
+  return sum;
+}
+
+template <ggml_tensor* (*Build)(Graph&)>
+qc_status run(qc_call* call) {
+  try {
+    Graph graph(call, backend);
+    graph.compute(Build(graph));
+    return QC_OK;
+  } catch (const Refusal& refusal) {
+    return call->refuse(call, refusal.what());
+  } catch (const std::exception& error) {
+    return call->fail(call, error.what());
+  }
+}
+
+std::string device_names() {
+  std::string names;
+  for (std::size_t index = 0; index < ggml_backend_dev_count(); ++index)
+    names.append(" ").append(ggml_backend_dev_name(ggml_backend_dev_get(index)));
+  return names;
+}
+
+}  // namespace
+}  // namespace ggml_adapter
+
+qc_status quantcheck_plugin_v1(qc_registry* registry) {
+  using namespace ggml_adapter;
+  ggml_backend_load_all();
+  const std::string name = registry->option(registry, "device", "CPU");
+  ggml_backend_dev_t device = ggml_backend_dev_by_name(name.c_str());
+  if (device == nullptr) {
+    const std::string reason = "ggml has no device " + name + "; it has:" + device_names();
+    return registry->refuse(registry, reason.c_str());
+  }
+  if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL) {
+    const std::string reason = name + " only assists the CPU, and cannot run a whole graph";
+    return registry->refuse(registry, reason.c_str());
+  }
+  backend = ggml_backend_dev_init(device, nullptr);
+  if (backend == nullptr) return registry->fail(registry, "ggml could not start the device");
+
+  registry->offer(registry, "kquant.matmul", run<matmul>);
+  registry->offer(registry, "kquant.matmul_id", run<matmul_id>);
+  registry->offer(registry, "kquant.experts", run<experts>);
+
+  const std::string description =
+      name + " (" + ggml_backend_dev_description(device) + "), ggml " + ggml_version();
+  registry->declare(registry, "device", description.c_str());
+  registry->declare(registry, "dtypes", "float32 float16 bfloat16");
+  registry->declare(registry, "kquant.types", "q4_k q6_k q5_k q4_0 q8_0 mxfp4");
+  // Other back ends choose a format by the shape, which the defaults allow.
+  if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
+    registry->declare(registry, "numerics", "float32");
+    registry->declare(registry, "kquant.activations_256", "q8_k");
+    registry->declare(registry, "kquant.activations_32", "q8_0");
+  }
+  return QC_OK;
+}
