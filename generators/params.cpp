@@ -18,19 +18,16 @@ const T& typed(const Params& params, std::string_view name, std::string_view kin
 
 }  // namespace
 
+Params::Value Params::value_from_json(const JsonView& value) {
+  if (value.is_boolean()) return value.boolean();
+  if (value.is_integer()) return value.integer();
+  if (value.is_number()) return value.real();
+  return value.text();
+}
+
 Params Params::from_json(const JsonView& object) {
   Params params;
-  for (const auto& [name, member] : object.members()) {
-    if (member.is_boolean()) {
-      params.set(name, member.boolean());
-    } else if (member.is_integer()) {
-      params.set(name, member.integer());
-    } else if (member.is_number()) {
-      params.set(name, member.real());
-    } else {
-      params.set(name, member.text());
-    }
-  }
+  for (const auto& [name, member] : object.members()) params.set(name, value_from_json(member));
   return params;
 }
 

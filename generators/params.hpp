@@ -21,6 +21,7 @@ class Params {
 
   Params() = default;
   Params(std::initializer_list<Entry> entries) : entries_(entries) {}
+  static Value value_from_json(const JsonView& value);
   static Params from_json(const JsonView& object);
   JsonValue to_json() const;
 

@@ -6,6 +6,12 @@
 
 namespace qc {
 
+std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups) {
+  std::vector<Option> all;
+  for (const std::vector<Option>& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
 void Output::text(const std::string& lines) const {
   if (as_json_) return;
   std::fputs(lines.c_str(), stdout);

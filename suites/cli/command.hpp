@@ -27,6 +27,8 @@ struct Option {
   bool required = false;
 };
 
+std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups);
+
 /// Standard output: text as it comes, or with --json, one value at the end and nothing else.
 class Output {
  public:

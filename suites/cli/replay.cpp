@@ -18,9 +18,7 @@ class ReplayCommand final : public Command {
   }
 
   std::vector<Option> options() override {
-    std::vector<Option> all = implementation_.options();
-    all.push_back({"CASE", &file_, "A file that `run` saved", true});
-    return all;
+    return joined({{{"CASE", &file_, "A file that `run` saved", true}}, implementation_.options()});
   }
 
   ExitStatus run(const Output& output) override {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
-#include "suites/cli/command.hpp"
+#include "suites/cli/repro_change.hpp"
 #include "suites/harness/bug_record.hpp"
 #include "suites/harness/report.hpp"
 
@@ -18,19 +18,39 @@ class ReproCommand final : public Command {
  public:
   Help help() const override {
     return {"repro",
-            "Show a known bug's witness failing with the bug on, and passing with it off",
-            {"repro rdna3-moe-n-first-layout", "repro --all"}};
+            "Show a known bug, or a change of your own, red and then green",
+            {"repro rdna3-moe-n-first-layout", "repro --all",
+             "repro --red ./before.so --green ./after.so --suite moe",
+             "repro --red aiter@./main --green aiter@./fix --suite fp8"}};
   }
 
   std::vector<Option> options() override {
-    std::vector<Option> all = implementation_.options();
-    all.push_back({"BUG", &ids_, "Bugs from `list bugs`"});
-    all.push_back({"--all", &all_, "Every known bug"});
-    return all;
+    const std::vector<Option> own{
+        {"BUG", &ids_, "Bugs from `list bugs`"},
+        {"--all", &all_, "Every known bug"},
+        {"--red IMPL", &red_, "The implementation before a change. --mutant applies to it alone"},
+        {"--green IMPL", &green_, "The implementation after it"},
+    };
+    return joined({own, implementation_.options(), selection_.options()});
   }
 
   ExitStatus run(const Output& output) override {
-    if (all_ != ids_.empty()) throw InputError("repro takes either bugs or --all");
+    const int forms = (all_ ? 1 : 0) + (ids_.empty() ? 0 : 1) + (red_.empty() ? 0 : 1);
+    if (forms != 1 || red_.empty() != green_.empty()) {
+      throw InputError("repro takes bugs, or --all, or both --red and --green");
+    }
+    if (red_.empty()) return reproduce_known_bugs(output);
+
+    ImplementationSpec red = implementation_.applied_to(selection_.defaults());
+    ImplementationSpec green = red;
+    red.name = red_;
+    green.name = green_;
+    green.mutants.clear();
+    return reproduce_change(red, green, selection_, output);
+  }
+
+ private:
+  ExitStatus reproduce_known_bugs(const Output& output) const {
     std::vector<BugRecord> bugs = all_ ? known_bugs() : std::vector<BugRecord>();
     for (const std::string& id : ids_) bugs.push_back(find_by_id(known_bugs(), id, "bug"));
 
@@ -45,7 +65,6 @@ class ReproCommand final : public Command {
     return reproduced == std::ssize(bugs) ? ExitStatus::kHeld : ExitStatus::kFailed;
   }
 
- private:
   static bool reproduce(const BugRecord& bug, Implementation& green, const Output& output,
                         JsonValue& results) {
     ImplementationSpec with_bug = green.spec();
@@ -78,6 +97,9 @@ class ReproCommand final : public Command {
   ImplementationOptions implementation_;
   std::vector<std::string> ids_;
   bool all_ = false;
+  std::string red_;
+  std::string green_;
+  Selection selection_;
 };
 
 const RegisteredCommand kRegistered(make_command<ReproCommand>);

@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(quantcheck-harness STATIC ${sources})
 target_link_libraries(quantcheck-harness PUBLIC quantcheck-generators)
-quantcheck_build_quickly(bug_record.cpp case_file.cpp declaration.cpp launchers.cpp report.cpp runner.cpp)
+list(FILTER sources EXCLUDE REGEX "/(guarded_buffer|judge|stride.*|trial|weight_mistakes)\\.cpp$")
+quantcheck_build_quickly(${sources})
 
 quantcheck_sources(sources worker)
 add_executable(quantcheck-worker ${sources})

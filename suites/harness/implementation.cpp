@@ -89,7 +89,12 @@ void Implementation::start() {
   if (status != "ok") throw InputError(spec_.name, "cannot be started: " + message);
 
   declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"])};
-  if (!spec_.numerics.empty()) declaration_.override_value("numerics", spec_.numerics);
+  if (!spec_.numerics.empty()) judge_by(numerics_preset(spec_.numerics));
+}
+
+void Implementation::judge_by(const Numerics& preset) {
+  spec_.numerics = preset.id;
+  declaration_.override_value("numerics", spec_.numerics);
 }
 
 Reply Implementation::invoke(const Call& call) {

@@ -42,6 +42,8 @@ class Implementation {
 
   const ImplementationSpec& spec() const { return spec_; }
   const Declaration& declaration() const { return declaration_; }
+  /// Replaces the declared preset.
+  void judge_by(const Numerics& preset);
 
   /// Throws Failure unless the operation succeeds, writes all its outputs and touches nothing else.
   /// The attribute "schedule" also decides whether rows are padded.

@@ -25,6 +25,12 @@ std::string counts_field(std::string_view label, const Counts& counts) {
   return text.empty() ? "" : field(label, text);
 }
 
+std::map<std::string, Index> expected_by_link(const PropertyResult& result) {
+  std::map<std::string, Index> counts;
+  for (const auto& [entry, count] : result.failed_as_expected) counts[entry->link] += count;
+  return counts;
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values.empty() ? 0 : values[values.size() / 2];
@@ -45,7 +51,8 @@ RunTotals::RunTotals(const std::vector<PropertyResult>& results) {
     failed += result.failed;
     skipped += result.skipped();
     missed_edges += std::ssize(result.missed_edges());
-    judged += result.passed - result.declined + result.failed;
+    expected_failures += result.expected_failures();
+    judged += result.passed - result.declined + result.failed + result.expected_failures();
   }
 }
 
@@ -88,7 +95,7 @@ std::string to_text(const PropertyResult& result) {
                     100 * median(result.slacks), 100 * result.worst_ratio));
   }
   text += counts_field("edges", result.edge_counts) + counts_field("notes", result.notes) +
-          counts_field("skipped", result.skips);
+          counts_field("skipped", result.skips) + counts_field("known", expected_by_link(result));
   if (const std::vector<std::string> missed = result.missed_edges(); !missed.empty()) {
     text += fmt::format("\nFAILED {}: no case was in these edge classes: {}\n\n", result.id,
                         fmt::join(missed, ", "));
@@ -100,6 +107,8 @@ std::string to_text(const PropertyResult& result) {
 std::string to_text(const RunTotals& totals) {
   std::string text =
       fmt::format("{} passed, {} failed, {} skipped", totals.passed, totals.failed, totals.skipped);
+  if (totals.expected_failures > 0)
+    text += fmt::format(", {} failed as expected", totals.expected_failures);
   if (totals.missed_edges > 0)
     text += fmt::format("; {} edge classes never hit", totals.missed_edges);
   if (totals.judged == 0) text += "; nothing was checked";
@@ -132,6 +141,7 @@ JsonValue to_json(const PropertyResult& result) {
       {"failed", result.failed},
       {"skipped", result.skipped()},
       {"skips", JsonValue::object_of(result.skips)},
+      {"expected_failures", JsonValue::object_of(expected_by_link(result))},
       {"notes", JsonValue::object_of(result.notes)},
       {"edges", JsonValue::object_of(result.edge_counts)},
       {"missed_edges", JsonValue::list_of(result.missed_edges())},

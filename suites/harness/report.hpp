@@ -14,6 +14,7 @@ struct RunTotals {
   Index passed = 0;
   Index failed = 0;
   Index skipped = 0;
+  Index expected_failures = 0;
   Index missed_edges = 0;
   /// Cases whose results were judged: not skipped, and not refused outside the declaration.
   Index judged = 0;

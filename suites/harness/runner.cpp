@@ -1,36 +1,31 @@
 #include "suites/harness/runner.hpp"
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-
-#include "generators/random.hpp"
 
 namespace qc {
 namespace {
 
-constexpr auto kCasesPerQuickCase = std::to_array<Index>({1, 4, 16, 64});
 /// More failures of one property would tell nothing new.
 constexpr Index kMostFailures = 5;
 
-Params shrink(const Property& property, const CaseSpace& space, const Params& failing,
-              Failure& failure, Implementation& implementation, double seconds) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  // Each case that still hangs costs a whole time-out.
-  const double step_seconds =
-      failure.kind == FailureKind::kHang ? implementation.spec().timeout_seconds : 0;
-  return shrink_case(space, failing, [&](const Params& candidate) {
-    if (std::chrono::steady_clock::now() + std::chrono::duration<double>(step_seconds) >= deadline)
-      return false;
-    const std::optional<Failure> found = run_case(property, candidate, implementation).failure;
-    if (!found || found->kind != failure.kind) return false;
-    failure = *found;
-    return true;
-  });
+template <class Counts>
+Index total_of(const Counts& counts) {
+  Index total = 0;
+  for (const auto& [key, count] : counts) total += count;
+  return total;
 }
 
-void count_pass(const Evidence& evidence, PropertyResult& result) {
+void count_pass_or_skip(const CaseResult& outcome, const Params& params, const RunOptions& options,
+                        PropertyResult& result) {
+  if (outcome.skipped_because) {
+    ++result.skips[*outcome.skipped_because];
+    return;
+  }
   ++result.passed;
+  for (const ExpectedFailure& entry : options.expected) {
+    if (entry.covers(result.id, params)) result.passed_despite.insert(&entry);
+  }
+  const Evidence& evidence = outcome.evidence;
   if (evidence.declined) ++result.declined;
   for (const std::string& note : evidence.notes) ++result.notes[note];
   result.worst_ratio = std::max(result.worst_ratio, evidence.worst_ratio);
@@ -92,9 +87,11 @@ Finding investigate(const Property& property, const Params& params, const Failur
 }
 
 Index PropertyResult::skipped() const {
-  Index total = 0;
-  for (const auto& [reason, count] : skips) total += count;
-  return total;
+  return total_of(skips);
+}
+
+Index PropertyResult::expected_failures() const {
+  return total_of(failed_as_expected);
 }
 
 std::vector<std::string> PropertyResult::missed_edges() const {
@@ -108,44 +105,50 @@ std::vector<std::string> PropertyResult::missed_edges() const {
 PropertyResult run_property(const Property& property, std::span<const Property> properties,
                             Implementation& implementation, const RunOptions& options) {
   PropertyResult result{property.id};
-  std::unique_ptr<CaseSpace> space;
+  std::optional<CasePlan> plan;
   try {
-    space = property.space({implementation.declaration(), options.tier, options.checkpoint});
+    plan.emplace(property, implementation.declaration(), options);
   } catch (const Skip& skip) {
     result.skips[skip.what()] = 1;
     return result;
   }
-  for (const std::string& name : space->edge_classes()) result.edge_counts.emplace_back(name, 0);
-  const Index cases =
-      options.cases.value_or(std::max(property.cases, std::ssize(result.edge_counts)) *
-                             kCasesPerQuickCase.at(static_cast<std::size_t>(options.tier)));
-  const auto seed = static_cast<Index>(Random(options.seed).fork(property.id).bits());
+  for (const std::string& name : plan->space().edge_classes())
+    result.edge_counts.emplace_back(name, 0);
+  const auto excuse_for = [&](const Params& params, const Failure& failure) {
+    return options.excuse_for(property, params, failure, implementation.declaration());
+  };
+  const auto unexpected_failure = [&](const Params& params) {
+    const std::optional<Failure> found = run_case(property, params, implementation).failure;
+    return found && excuse_for(params, *found) == nullptr ? found : std::nullopt;
+  };
 
-  for (Index index = 0; index < cases; ++index) {
-    const Params params = generate_case(*space, seed, index);
+  for (Index index = 0; index < plan->size(); ++index) {
+    const Params params = plan->at(index);
     CaseResult outcome = run_case(property, params, implementation);
-    count_edges(space->classify(params), result);
+    count_edges(plan->space().classify(params), result);
     if (!outcome.failure) {
-      if (outcome.skipped_because) {
-        ++result.skips[*outcome.skipped_because];
-      } else {
-        count_pass(outcome.evidence, result);
-      }
+      count_pass_or_skip(outcome, params, options, result);
+      continue;
+    }
+    Failure& failure = *outcome.failure;
+    if (const ExpectedFailure* entry = excuse_for(params, failure)) {
+      ++result.failed_as_expected[entry];
       continue;
     }
 
-    Failure& failure = *outcome.failure;
-    if (std::ranges::none_of(result.findings, [&](const Finding& known) {
-          return known.failure.kind == failure.kind;
-        })) {
+    const auto same_kind = [&](const Finding& known) { return known.failure.kind == failure.kind; };
+    if (options.first_failure_only) {
+      result.findings.push_back({property.id, params, property.describe(params), failure});
+    } else if (std::ranges::none_of(result.findings, same_kind)) {
       const Params simplest =
-          shrink(property, *space, params, failure, implementation, options.shrink_seconds);
+          plan->shrink(params, failure, implementation.spec(), unexpected_failure);
       result.findings.push_back(
           investigate(property, simplest, failure, properties, implementation));
     }
-    if ((++result.failed == kMostFailures || failure.kind == FailureKind::kHang) &&
-        index + 1 < cases) {
-      result.skips["the property had already failed"] = cases - index - 1;
+    const bool enough = ++result.failed == kMostFailures || options.first_failure_only ||
+                        failure.kind == FailureKind::kHang;
+    if (enough && index + 1 < plan->size()) {
+      result.skips["the property had already failed"] = plan->size() - index - 1;
       break;
     }
   }

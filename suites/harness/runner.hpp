@@ -2,11 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "suites/harness/property.hpp"
+#include "suites/harness/case_plan.hpp"
 
 namespace qc {
 
@@ -37,16 +38,6 @@ struct Finding {
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
                     std::span<const Property> properties, Implementation& implementation);
 
-struct RunOptions {
-  Tier tier = Tier::kQuick;
-  Index seed = 0;
-  /// For each property, in place of the tier's number.
-  std::optional<Index> cases;
-  std::filesystem::path checkpoint;
-  /// The time that shrinking one failure may take.
-  double shrink_seconds = 20;
-};
-
 struct PropertyResult {
   std::string id;
   Index passed = 0;
@@ -56,6 +47,9 @@ struct PropertyResult {
   /// Cases, by reason. A property that cannot run at all counts as one.
   std::map<std::string, Index> skips;
   std::map<std::string, Index> notes;
+  /// These point into the run's options.
+  std::map<const ExpectedFailure*, Index> failed_as_expected;
+  std::set<const ExpectedFailure*> passed_despite;
   std::vector<std::pair<std::string, Index>> edge_counts;
   /// The first failure of each kind, shrunk.
   std::vector<Finding> findings;
@@ -64,6 +58,7 @@ struct PropertyResult {
   std::vector<double> slacks;
 
   Index skipped() const;
+  Index expected_failures() const;
   /// Edge classes that no case was in, though all cases ran.
   std::vector<std::string> missed_edges() const;
 };

@@ -2,35 +2,39 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import SOURCE, failures, quantcheck_json, shared
+from support import SOURCE, failures, quantcheck, quantcheck_json, shared
 
 EXAMPLE = (SOURCE / "docs/examples/w4a16_moe.c").read_text()
+TRUNCATING = ("(bits + 0x7FFF + ((bits >> 16) & 1))", "bits")
+FIRST_SCALE = ("scales[k / group]", "scales[0 * group]")
 
 
-@pytest.fixture
-def build(tmp_path):
-    def compile_with(right="", wrong=""):
-        assert right in EXAMPLE
-        (tmp_path / "quantcheck").mkdir()
-        shutil.copy(SOURCE / "kernels-under-test/api/quantcheck/plugin.h", tmp_path / "quantcheck")
-        (tmp_path / "moe.c").write_text(EXAMPLE.replace(right, wrong) if right else EXAMPLE)
-        flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-pedantic", "-shared", "-fPIC", "-I."]
-        subprocess.run(["cc", *flags, "moe.c", "-lm", "-o", "moe.so"], check=True)
-        return ["run", "--impl", "./moe.so", "--seed", 1]
-
-    return compile_with
+def compiled(name, right="", wrong=""):
+    """The example with one piece of text replaced, as a library in the current folder."""
+    assert right in EXAMPLE
+    Path("quantcheck").mkdir(exist_ok=True)
+    shutil.copy(SOURCE / "kernels-under-test/api/quantcheck/plugin.h", "quantcheck")
+    Path("moe.c").write_text(EXAMPLE.replace(right, wrong) if right else EXAMPLE)
+    flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-pedantic", "-shared", "-fPIC", "-I."]
+    subprocess.run(["cc", *flags, "moe.c", "-lm", "-o", f"{name}.so"], check=True)
+    return f"./{name}.so"
 
 
-def test_it_is_short_and_passes(build):
+def build(right="", wrong=""):
+    return ["run", "--impl", compiled("moe", right, wrong), "--seed", 1]
+
+
+def test_it_is_short_and_passes():
     assert len(EXAMPLE.splitlines()) < 100
     report = quantcheck_json(*build(), "--suite", "moe")
     passed = {checked["id"] for checked in report["properties"] if checked["passed"]}
     assert passed >= {"moe.whole_path", "moe.probes", "moe.undeclared", "moe.token_order"}
 
 
-def test_a_checkpoint_that_it_refuses_is_not_a_pass(build):
+def test_a_checkpoint_that_it_refuses_is_not_a_pass():
     checkpoint = shared("checkpoints/ct-w4a16-g32-sym")
     assert quantcheck_json(*build(), "--checkpoint", checkpoint, status=77)["failed"] == 0
 
@@ -42,7 +46,7 @@ def test_a_checkpoint_that_it_refuses_is_not_a_pass(build):
         ("(code - 8)", "(code - 9)", "zero points are one too high"),
         ("(4 * (k % 8))", "(4 * (k % 8 ^ 1))", "nibbles of each byte are swapped"),
         ("(4 * (k % 8))", "(28 - 4 * (k % 8))", "read from its high end"),
-        ("scales[k / group]", "scales[0 * group]", "first scale is used for all its groups"),
+        (*FIRST_SCALE, "first scale is used for all its groups"),
         ("weights[slot] * ", "(weights != 0) * ", "router weights are not applied"),
         ("= to_bf16(y[i])", "= to_bf16(0)", "nothing was computed"),
         (
@@ -52,20 +56,20 @@ def test_a_checkpoint_that_it_refuses_is_not_a_pass(build):
         ),
     ],
 )
-def test_the_cause_is_named(build, right, wrong, cause):
+def test_the_cause_is_named(right, wrong, cause):
     report = quantcheck_json(*build(right, wrong), "--suite", "moe.whole_path", status=1)
     (failure,) = failures(report)
     assert cause in failure["message"].partition("likely cause: ")[2]
     assert "1 expert, top-1" in failure["case"]
 
 
-def test_rounding_that_was_not_declared_fails_until_it_is(build):
-    run = [*build("(bits + 0x7FFF + ((bits >> 16) & 1))", "bits"), "--suite", "moe.whole_path"]
+def test_rounding_that_was_not_declared_fails_until_it_is():
+    run = [*build(*TRUNCATING), "--suite", "moe.whole_path"]
     assert failures(quantcheck_json(*run, status=1))[0]["kind"] == "wrong-values"
     quantcheck_json(*run, "--numerics", "truncating")
 
 
-def test_probes_see_one_code_that_is_one_step_off(build):
+def test_probes_see_one_code_that_is_one_step_off():
     off = "(code - 8 + (row == 0 && k == 5))"
     run = build("(code - 8)", off)
     report = quantcheck_json(*run, "--suite", "moe.probes", "--numerics", "default", status=1)
@@ -73,13 +77,59 @@ def test_probes_see_one_code_that_is_one_step_off(build):
 
 
 @pytest.mark.parametrize("relation", ["moe.token_order", "moe.second_launch"])
-def test_state_left_by_a_launch_breaks_the_relations(build, relation):
+def test_state_left_by_a_launch_breaks_the_relations(relation):
     counted = "static int launches;\n  if (launches++ % 2) output[0] = 0x4400;\n  free(x);"
     report = quantcheck_json(*build("free(x);", counted), "--suite", relation, status=1)
     assert "elements of the " in failures(report)[0]["message"]
 
 
-def test_wrong_numbers_outside_the_declaration_fail(build):
+def test_wrong_numbers_outside_the_declaration_fail():
     run = build('!call->integer(call, "symmetric", 0)', "0")
     report = quantcheck_json(*run, "--suite", "moe.undeclared", "--cases", 400, status=1)
     assert "not declared: asymmetric" in failures(report)[0]["message"]
+
+
+def compare(red, green):
+    return [
+        "repro",
+        "--red",
+        red,
+        "--green",
+        green,
+        "--suite",
+        "moe.whole_path",
+        "--cases",
+        8,
+        "--seed",
+        1,
+    ]
+
+
+def test_red_then_green_gives_a_table_and_a_witness():
+    options = compare(compiled("before", *FIRST_SCALE), compiled("after"))
+    report = quantcheck_json(*options)
+    assert (report["cases"], report["regressed"], report["failing_on_both"]) == (8, 0, 0)
+    witness = report["properties"][0]["witnesses"]["fixed"]
+    quantcheck("replay", witness["file"], status=1)
+
+    text = quantcheck(*options).stdout
+    assert f"| moe.whole_path | 8 | {report['fixed']} | 0 | 0 |" in text
+    assert all(words in text for words in ("Red: ./before.so", "seed 1", witness["case"]))
+
+
+def test_only_red_then_green_is_a_reproduction():
+    right, wrong = compiled("right"), compiled("wrong", *FIRST_SCALE)
+    assert "regression" in quantcheck_json(*compare(right, wrong), status=1)["verdict"]
+    assert "still fails" in quantcheck_json(*compare(wrong, wrong), status=1)["verdict"]
+    assert "Red does not fail" in quantcheck_json(*compare(right, right), status=1)["verdict"]
+    quantcheck(*compare("./missing.so", right), status=2)
+
+
+def test_calibrate_finds_the_tightest_preset_or_none():
+    def preset(change, status=0):
+        options = ["--impl", compiled("moe", *change), "--suite", "moe.probes", "--cases", 3]
+        return quantcheck_json("calibrate", *options, "--seed", 1, status=status)["preset"]
+
+    assert preset(()) == "float32"
+    assert preset(TRUNCATING) not in ("float32", None)
+    assert preset(("(code - 8)", "(code - 7)"), status=1) is None

@@ -1,0 +1,73 @@
+#include "suites/cli/selection.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include <fmt/core.h>
+
+#include "suites/catalogue.hpp"
+#include "suites/harness/case_file.hpp"
+
+namespace qc {
+namespace {
+
+constexpr EnumNames<Tier, 4> kTierNames("tier", "quick", "standard", "comprehensive", "full");
+/// A real layer takes far longer to load and to emulate than a generated one.
+constexpr double kCheckpointTimeoutSeconds = 900;
+
+}  // namespace
+
+std::vector<Option> Selection::options() {
+  return {
+      {"--suite NAME", &names_, "A suite, or one property such as moe.probes. Default: all"},
+      {"--tier TIER", &tier_, "quick (the default), standard, comprehensive or full"},
+      {"--seed N", &seed_, "Default: a fresh one, which is printed"},
+      {"--cases N", &cases_, "Cases for each property, in place of the tier's number"},
+      {"--checkpoint PATH", &checkpoint_, "Check this checkpoint's layers, not generated ones"},
+      {"--expect FILE", &expected_files_, "A list of expected failures"},
+      {"--save DIR", &save_directory_, "Where failing cases go. Default: quantcheck-failures"},
+  };
+}
+
+std::vector<const Property*> Selection::properties() const {
+  for (const std::string& name : names_) {
+    if (name != suite_of(name).id) property_named(name);
+  }
+  const auto named = [&](const std::string& id) { return std::ranges::count(names_, id) != 0; };
+  std::vector<const Property*> selected;
+  for (const Suite& suite : all_suites()) {
+    for (const Property& property : suite.properties) {
+      const bool wanted = names_.empty() || named(suite.id) || named(property.id);
+      if (wanted && property.reads_checkpoint != checkpoint_.empty()) selected.push_back(&property);
+    }
+  }
+  if (!selected.empty()) return selected;
+  throw InputError(checkpoint_.empty() ? "that property needs --checkpoint"
+                                       : "nothing selected reads a checkpoint");
+}
+
+RunOptions Selection::run_options() const {
+  if (cases_.value_or(1) < 1) throw InputError("--cases must be at least 1");
+  RunOptions options{kTierNames.parse(tier_), seed_.value_or(std::random_device()()), cases_,
+                     checkpoint_};
+  for (const std::string& file : expected_files_) {
+    std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
+  }
+  return options;
+}
+
+ImplementationSpec Selection::defaults() const {
+  ImplementationSpec spec;
+  if (!checkpoint_.empty()) spec.timeout_seconds = kCheckpointTimeoutSeconds;
+  return spec;
+}
+
+void Selection::save(Finding& finding, const ImplementationSpec& spec) const {
+  try {
+    finding.file = save_case(save_directory_, finding, spec);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "quantcheck: the case was not saved: {}\n", error.what());
+  }
+}
+
+}  // namespace qc

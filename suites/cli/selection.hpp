@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "suites/cli/command.hpp"
+#include "suites/harness/runner.hpp"
+
+namespace qc {
+
+/// The options that say which cases to run, shared by the commands that generate them.
+class Selection {
+ public:
+  std::vector<Option> options();
+
+  /// These throw InputError.
+  std::vector<const Property*> properties() const;
+  RunOptions run_options() const;
+
+  /// What an implementation is run with, unless options say otherwise.
+  ImplementationSpec defaults() const;
+  const std::string& tier() const { return tier_; }
+
+  /// Sets the finding's file. One that cannot be saved is still a failure, so this only warns.
+  void save(Finding& finding, const ImplementationSpec& spec) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::string tier_ = "quick";
+  std::optional<Index> seed_;
+  std::optional<Index> cases_;
+  std::string checkpoint_;
+  std::vector<std::string> expected_files_;
+  std::string save_directory_ = "quantcheck-failures";
+};
+
+}  // namespace qc
