@@ -6,6 +6,7 @@ option(QUANTCHECK_SELFTEST "Build the tests of quantcheck itself" ${PROJECT_IS_T
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/ci/cmake)
 include(Dependencies)
 include(Targets)
+include(Cards)
 enable_testing()
 
 add_subdirectory(references)

@@ -1,13 +1,27 @@
 quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
 set(kernels ${sources})
 list(FILTER kernels INCLUDE REGEX "\\.hip$")
+list(FILTER sources EXCLUDE REGEX "\\.hip$")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 quantcheck_build_quickly(loader/checkpoint.cpp loader/config.cpp loader/scheme.cpp)
 
 # Built without hooks and with. ccache sees that most files are the same either way.
-foreach(name builtin builtin-hooks)
-  quantcheck_add_plugin(${name} ${QUANTCHECK_LIB_DIR} ${sources})
-  target_link_libraries(plugin-${name} PRIVATE
-    quantcheck-runtime-host fmt::fmt nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+foreach(hooks "" -hooks)
+  # Only .hip files launch kernels, so the rest are compiled once for all back ends.
+  set(common builtin-common${hooks})
+  add_library(${common} OBJECT ${sources})
+  target_link_libraries(${common}
+    PUBLIC quantcheck::api quantcheck-runtime-headers fmt::fmt
+    PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+  if(hooks)
+    target_compile_definitions(${common} PUBLIC QUANTCHECK_HOOKS)
+  endif()
+
+  quantcheck_add_plugin(builtin${hooks} ${QUANTCHECK_LIB_DIR} ${kernels})
+  target_link_libraries(plugin-builtin${hooks} PRIVATE ${common} quantcheck-runtime-host)
+
+  foreach(backend IN LISTS QUANTCHECK_CARD_BACKENDS)
+    quantcheck_add_card_plugin(builtin-${backend}${hooks} ${backend} ${QUANTCHECK_LIB_DIR} ${kernels})
+    target_link_libraries(plugin-builtin-${backend}${hooks} PRIVATE ${common})
+  endforeach()
 endforeach()
-target_compile_definitions(plugin-builtin-hooks PRIVATE QUANTCHECK_HOOKS)

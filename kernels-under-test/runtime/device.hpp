@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 
 namespace runtime {
@@ -14,7 +15,16 @@ struct DeviceInfo {
   int wave_size;
 };
 
-/// Chooses the device. On `host`, any architecture can be posed as; empty means gfx1100.
+/// This machine has no card, or none that the plug-in was built for.
+class NoUsableCard : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline constexpr const char* kDefaultPose = "gfx1100";
+
+/// Chooses the device. `host` and `cuda` pose as any architecture, though `cuda` always has waves
+/// of 32. On `rocm` it must be the card's own. Empty means the default.
 void open_device(const std::string& architecture);
 const DeviceInfo& device();
 

@@ -6,6 +6,9 @@ namespace runtime {
 /// ends that pose as one fail the launch instead.
 enum class Fault { kNone, kNoSuchInstruction, kPartialWave, kHalfWavesDiffer, kRace };
 
+/// The fault of the last launch, once.
+Fault take_fault();
+
 constexpr const char* describe(Fault fault) {
   switch (fault) {
     case Fault::kNone: break;

@@ -11,6 +11,7 @@ std::vector<Family::Register>& Family::all() {
 }
 
 qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
+  constexpr const char* kStrayWrite = "a kernel wrote outside a device buffer";
   try {
     runtime::set_schedule(call->integer(call, "schedule", 0));
     {
@@ -19,11 +20,12 @@ qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
       // Inputs go back too: that is how the harness sees a kernel change one.
       for (const auto& [host, device] : wrapped.mirrored_) device.storage().download(host->storage);
     }
-    ensure(!runtime::take_guard_fault(), "no kernel writes outside a device buffer");
-    return QC_OK;
+    return runtime::take_guard_fault() ? call->fail(call, kStrayWrite) : QC_OK;
   } catch (const Refusal& refusal) {
+    if (runtime::take_guard_fault()) return call->fail(call, kStrayWrite);
     return call->refuse(call, refusal.what());
   } catch (const std::exception& error) {
+    runtime::take_guard_fault();  // It must not be blamed on the next case.
     return call->fail(call, error.what());
   }
 }

@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "runtime/device.hpp"
+#include "runtime/hip.hpp"
+#include "runtime/host/race_check.hpp"
 
 namespace {
 
@@ -11,7 +13,6 @@ constexpr unsigned kMostBlocksInYOrZ = 65535;
 constexpr std::size_t kAllocationAlignment = 256;
 
 hipError_t last_error = hipSuccess;
-runtime::Fault last_fault = runtime::Fault::kNone;
 runtime::DeviceInfo posed_device;
 
 }  // namespace
@@ -19,7 +20,7 @@ runtime::DeviceInfo posed_device;
 namespace runtime {
 
 void open_device(const std::string& architecture) {
-  const std::string name = architecture.empty() ? "gfx1100" : architecture;
+  const std::string name = architecture.empty() ? kDefaultPose : architecture;
   posed_device = {name, name + ", emulated on the CPU", name.starts_with("gfx9") ? 64 : 32};
 }
 
@@ -33,8 +34,11 @@ void host::launch_checked(Dim3 grid, Dim3 block, const std::function<void()>& ke
     last_error = hipErrorInvalidConfiguration;
     return;
   }
-  last_fault = run_grid(grid, block, kernel);
-  if (last_fault != Fault::kNone) last_error = hipErrorLaunchFailure;
+  run_grid(grid, block, kernel);
+}
+
+void fail(hipError_t status, const char* action) {
+  throw std::runtime_error(std::string(action) + ": " + hipGetErrorString(status));
 }
 
 }  // namespace runtime
@@ -44,7 +48,6 @@ const char* hipGetErrorString(hipError_t status) {
     case hipSuccess: return "no error";
     case hipErrorOutOfMemory: return "out of memory";
     case hipErrorInvalidConfiguration: return "invalid grid or block size";
-    case hipErrorLaunchFailure: return runtime::describe(last_fault);
   }
   return "unknown error";
 }
@@ -58,11 +61,13 @@ hipError_t hipDeviceSynchronize() {
 }
 
 hipError_t hipMalloc(void** pointer, std::size_t bytes) {
-  return posix_memalign(pointer, kAllocationAlignment, bytes) == 0 ? hipSuccess
-                                                                   : hipErrorOutOfMemory;
+  if (posix_memalign(pointer, kAllocationAlignment, bytes) != 0) return hipErrorOutOfMemory;
+  runtime::host::race_check::add_allocation(*pointer, bytes);
+  return hipSuccess;
 }
 
 hipError_t hipFree(void* pointer) {
+  runtime::host::race_check::remove_allocation(pointer);
   std::free(pointer);
   return hipSuccess;
 }

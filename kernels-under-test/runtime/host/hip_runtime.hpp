@@ -8,12 +8,7 @@
 
 // NOLINTBEGIN(readability-identifier-naming): these are HIP's names.
 
-enum hipError_t {
-  hipSuccess,
-  hipErrorOutOfMemory,
-  hipErrorInvalidConfiguration,
-  hipErrorLaunchFailure
-};
+enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorInvalidConfiguration };
 enum hipMemcpyKind { hipMemcpyHostToDevice, hipMemcpyDeviceToHost, hipMemcpyDeviceToDevice };
 
 const char* hipGetErrorString(hipError_t status);

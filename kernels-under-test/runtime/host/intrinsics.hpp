@@ -8,6 +8,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "runtime/host/instrumentation.hpp"
 #include "runtime/host/scheduler.hpp"
 
 namespace runtime {

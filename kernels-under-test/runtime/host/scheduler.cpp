@@ -15,6 +15,7 @@
 #include <link.h>
 
 #include "runtime/device.hpp"
+#include "runtime/host/race_check.hpp"
 
 namespace runtime {
 namespace host {
@@ -30,10 +31,15 @@ constexpr std::size_t kStackBytes = std::size_t{64} << 10;
 /// Mapping a guarded stack takes 300 times as long as starting a fiber on one, so they are reused.
 class StackPool {
  public:
-  static context::stack_context allocate() {
-    if (spare().empty()) return context::protected_fixedsize_stack(kStackBytes).allocate();
+  /// `top` is told where the stack begins.
+  explicit StackPool(const void*& top) : top_(&top) {}
+
+  context::stack_context allocate() {
+    if (spare().empty())
+      spare().push_back(context::protected_fixedsize_stack(kStackBytes).allocate());
     const context::stack_context stack = spare().back();
     spare().pop_back();
+    *top_ = stack.sp;
     return stack;
   }
   static void deallocate(context::stack_context& stack) { spare().push_back(stack); }
@@ -43,6 +49,8 @@ class StackPool {
     static std::vector<context::stack_context> stacks;
     return stacks;
   }
+
+  const void** top_;
 };
 
 enum class State { kReady, kAtExchange, kAtBarrier, kReturned };
@@ -50,6 +58,7 @@ enum class State { kReady, kAtExchange, kAtBarrier, kReturned };
 struct Thread {
   /// The thread's own context while it waits, and the scheduler's while it runs.
   context::fiber other_side;
+  const void* stack_top = nullptr;
   Dim3 index;
   State state = State::kReturned;
 };
@@ -115,6 +124,7 @@ class Block {
   void run() {
     for (Thread& thread : threads_) start(thread);
     do {
+      race_check::pass_barrier();
       for (const unsigned wave : waves_) run_wave(wave);
     } while (wake(threads_, State::kAtBarrier));
   }
@@ -132,7 +142,7 @@ class Block {
 
   void start(Thread& thread) {
     thread.state = State::kReady;
-    thread.other_side = {std::allocator_arg, StackPool(),
+    thread.other_side = {std::allocator_arg, StackPool(thread.stack_top),
                          [this, &thread](context::fiber&& scheduler) {
                            thread.other_side = std::move(scheduler);
                            kernel_();
@@ -147,13 +157,16 @@ class Block {
         std::span(threads_).subspan(first, std::min(lanes_.size(), threads_.size() - first));
     do {
       exchanges[open_exchange].lanes = 0;
+      race_check::begin_wave_step();
       for (const unsigned lane : lanes_) {
         if (lane >= members.size() || members[lane].state != State::kReady) continue;
         running = &members[lane];
         position.thread = running->index;
         position.lane = static_cast<int>(lane);
+        race_check::enter_thread(wave, lane, running->stack_top);
         context::fiber fiber = std::move(running->other_side);
         running->other_side = std::move(fiber).resume();
+        if (race_check::leave_thread()) raise_fault(Fault::kRace);
       }
       open_exchange ^= 1;
     } while (wake(members, State::kAtExchange));
@@ -167,27 +180,30 @@ class Block {
 
 }  // namespace
 
-Fault run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel) {
+void run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel) {
   position.grid_size = grid;
   position.block_size = block;
   position.wave_size = device().wave_size;
   position.matrix_family = matrix::family_of(device().architecture);
   const std::span<std::byte> shared = shared_memory();
   Block threads(block, kernel);
+  race_check::forget_stores();
   for (const unsigned index : scheduled_order(grid.count())) {
     position.block = unflatten(index, grid);
     std::memset(shared.data(), 0xFF, shared.size());
+    race_check::begin_block(shared);
     threads.run();
     if (first_fault != Fault::kNone) break;
   }
-  return std::exchange(first_fault, Fault::kNone);
 }
 
 void barrier() {
   wait_as(State::kAtBarrier);
 }
 
-void fence() {}
+void fence() {
+  race_check::forget_stores();
+}
 
 const Exchange& exchange_in_wave(const void* offer, std::size_t bytes) {
   Exchange& exchange = exchanges[open_exchange];
@@ -201,6 +217,10 @@ const Exchange& exchange_in_wave(const void* offer, std::size_t bytes) {
 
 void raise_fault(Fault fault) {
   if (host::first_fault == Fault::kNone) host::first_fault = fault;
+}
+
+Fault take_fault() {
+  return std::exchange(host::first_fault, Fault::kNone);
 }
 
 void set_schedule(std::uint64_t seed) {

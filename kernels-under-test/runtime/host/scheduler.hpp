@@ -34,8 +34,8 @@ struct Position {
 extern Position position;
 
 /// Blocks run one after another, and a wave runs as far as it can before the next one starts: the
-/// order under which a missing barrier does most harm. Gives the first fault.
-Fault run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
+/// order under which a missing barrier does most harm.
+void run_grid(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
 
 /// Waits for every thread of the block that has not returned.
 void barrier();
