@@ -2,6 +2,7 @@
 
 option(QUANTCHECK_ROCM "Build the plug-ins for AMD cards" OFF)
 option(QUANTCHECK_CUDA "Build the plug-ins for NVIDIA cards" OFF)
+option(QUANTCHECK_CARD_HOOKS "Build those plug-ins with the known bugs too" ON)
 set(QUANTCHECK_BARE_CLANG "" CACHE STRING
   "A Clang with which to compile for AMD cards when there is no ROCm install")
 
