@@ -95,6 +95,7 @@ function(quantcheck_add_card_plugin name backend directory)
     else()
       # A file has one language in a folder, and for `host` this one's is C++.
       file(CONFIGURE OUTPUT ${stem} CONTENT "#include \"${source}\"\n")
+      set_source_files_properties(${stem} PROPERTIES LANGUAGE HIP)
       target_sources(${target} PRIVATE ${stem})
     endif()
   endforeach()

@@ -1,13 +1,18 @@
 quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-set(kernels ${sources})
-list(FILTER kernels INCLUDE REGEX "\\.hip$")
-list(FILTER sources EXCLUDE REGEX "\\.hip$")
+# A file that calls HIP is compiled for each back end, and the rest once for all of them.
+set(kernels "")
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} hip_calls REGEX "hip[A-Z][A-Za-z]*\\(" LIMIT_COUNT 1)
+  if(hip_calls OR source MATCHES "\\.hip$")
+    list(APPEND kernels ${source})
+  endif()
+endforeach()
+list(REMOVE_ITEM sources ${kernels})
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 quantcheck_build_quickly(loader/checkpoint.cpp loader/config.cpp loader/scheme.cpp)
 
 # Built without hooks and with. ccache sees that most files are the same either way.
 foreach(hooks "" -hooks)
-  # Only .hip files launch kernels, so the rest are compiled once for all back ends.
   set(common builtin-common${hooks})
   add_library(${common} OBJECT ${sources})
   target_link_libraries(${common}

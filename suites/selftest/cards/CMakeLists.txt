@@ -10,3 +10,8 @@ if(QUANTCHECK_ROCM)
   target_link_libraries(plugin-mock_hip PRIVATE quantcheck-rocm-library)
   set_target_properties(plugin-mock_hip PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
+
+# ci/card shows with this that compute-sanitizer can fail.
+if(QUANTCHECK_CUDA)
+  quantcheck_add_card_plugin(concurrency_flaws-cuda cuda ${directory} ../plugins/concurrency_flaws.hip)
+endif()

@@ -56,6 +56,14 @@ def test_each_matrix_instruction_is_the_real_one(target):
     assert set(re.findall(r"v_(?:wmma|mfma)_(\w+)", code)) == set(expected)
 
 
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1201"])
+def test_the_kquant_kernel_uses_signed_int8_wmma(target):
+    code = "".join(disassembly("builtin-rocm", source, target) for source in kernels("kquant"))
+    found = re.findall(r"v_wmma_i32_16x16x16_iu8.*", code)
+    # In this instruction the neg_lo bits mark A and B as signed.
+    assert found and all("neg_lo:[1,1,0]" in instruction for instruction in found)
+
+
 def test_the_real_hip_runtime_is_linked():
     assert re.search(r"NEEDED +libamdhip64\.so", tool("llvm-objdump", "-p", builtin("rocm")))
 
