@@ -9,7 +9,8 @@ namespace qc {
 
 Checkpoint::Checkpoint(const std::filesystem::path& path) : config_(path), weights_(directory()) {
   if (weights_.files().empty()) {
-    throw InputError(directory(), "has no model.safetensors, nor any other safetensors file");
+    throw InputError(directory() / "model.safetensors",
+                     "cannot be read: it is not there, and nor is any other safetensors file");
   }
 }
 

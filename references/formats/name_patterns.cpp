@@ -92,31 +92,6 @@ Outline outline_of_regex(std::string_view regex) {
   return outline;
 }
 
-std::string regex_of_glob(std::string_view glob) {
-  std::string regex;
-  for (std::size_t at = 0; at < glob.size(); ++at) {
-    const char letter = glob[at];
-    const bool negated = glob.substr(at).starts_with("[!");
-    const std::size_t first = at + (negated ? 2 : 1);
-    if (const std::size_t close = letter == '[' ? glob.find(']', first + 1) : kNowhere;
-        close != kNowhere) {
-      regex += negated ? "[^" : "[";
-      for (const char member : glob.substr(first, close - first)) {
-        if (member != '-' && is_punctuation(member)) regex += '\\';
-        regex += member;
-      }
-      regex += ']';
-      at = close;
-    } else if (letter == '*' || letter == '?') {
-      if (letter == '?' || at == 0 || glob[at - 1] != '*') regex += letter == '*' ? ".*" : ".";
-    } else {
-      if (is_punctuation(letter)) regex += '\\';
-      regex += letter;
-    }
-  }
-  return regex + "$";
-}
-
 bool has_segments(std::string_view name, std::string_view segments) {
   for (std::size_t at = name.find(segments); at != kNowhere; at = name.find(segments, at + 1)) {
     const std::size_t end = at + segments.size();
@@ -203,6 +178,31 @@ template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
 }  // namespace
+
+std::string regex_of_glob(std::string_view glob) {
+  std::string regex;
+  for (std::size_t at = 0; at < glob.size(); ++at) {
+    const char letter = glob[at];
+    const bool negated = glob.substr(at).starts_with("[!");
+    const std::size_t first = at + (negated ? 2 : 1);
+    if (const std::size_t close = letter == '[' ? glob.find(']', first + 1) : kNowhere;
+        close != kNowhere) {
+      regex += negated ? "[^" : "[";
+      for (const char member : glob.substr(first, close - first)) {
+        if (member != '-' && is_punctuation(member)) regex += '\\';
+        regex += member;
+      }
+      regex += ']';
+      at = close;
+    } else if (letter == '*' || letter == '?') {
+      if (letter == '?' || at == 0 || glob[at - 1] != '*') regex += letter == '*' ? ".*" : ".";
+    } else {
+      if (letter != '_' && is_punctuation(letter)) regex += '\\';
+      regex += letter;
+    }
+  }
+  return regex + "$";
+}
 
 class NamePatterns::Table {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +20,9 @@ enum class Syntax {
   /// Python's re.match: anchored at the start only.
   kRegex,
 };
+
+/// A Syntax::kRegex that matches what the Syntax::kGlob does.
+std::string regex_of_glob(std::string_view glob);
 
 /// A list of patterns that finds those which match a name, in a time that depends little on how
 /// many there are. Its work is bounded, since both come from strangers.

@@ -1,0 +1,77 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "references/formats/input_error.hpp"
+#include "suites/audit/checks.hpp"
+#include "suites/cli/command.hpp"
+
+namespace qc {
+namespace {
+
+Index rank_count(const std::optional<Index>& given, const char* option) {
+  constexpr Index kMostRanks = 1 << 16;
+  const Index count = given.value_or(1);
+  if (count < 1 || count > kMostRanks) {
+    throw InputError(fmt::format("{} is {}, and must be from 1 to {}", option, count, kMostRanks));
+  }
+  return count;
+}
+
+std::string counted(Index count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+class AuditCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"audit",
+            "Report where a checkpoint's config, index and tensor headers disagree",
+            {"audit ./model", "audit ./model --tp 8 --ep 2", "audit config.json --tp 4 --json"}};
+  }
+
+  std::vector<Option> options() override {
+    return {
+        {"PATH", &path_, "A checkpoint's folder, its Hugging Face cache folder, or a config", true},
+        {"--tp N", &tp_, "Check the split over N tensor-parallel ranks"},
+        {"--ep N", &ep_, "Check the split of the experts over N of those ranks"},
+    };
+  }
+
+  ExitStatus run(const Output& output) override {
+    const audit::Ranks ranks{rank_count(tp_, "--tp"), rank_count(ep_, "--ep")};
+    audit::Findings findings;
+    const audit::Model model(ModelConfig(path_), ranks, findings);
+    for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
+                             audit::check_splits, audit::check_entries}) {
+      check(model, findings);
+    }
+
+    const auto stored_as = [&](audit::Storage storage) {
+      return std::ranges::count(model.modules, storage, &audit::Module::storage);
+    };
+    const Index packed = stored_as(audit::Storage::kPacked);
+    const Index plain = stored_as(audit::Storage::kFloat);
+    const Index errors = findings.count(audit::Severity::kError);
+    const Index warnings = findings.count(audit::Severity::kWarning);
+    output.text(fmt::format("{}{}{} quantized and {} float modules: {}, {}\n", findings.text(),
+                            errors + warnings > 0 ? "\n" : "", packed, plain,
+                            counted(errors, "error"), counted(warnings, "warning")));
+    JsonValue report = JsonValue::object({{"errors", errors},
+                                          {"warnings", warnings},
+                                          {"quantized_modules", packed},
+                                          {"float_modules", plain}});
+    output.json(report.set("findings", findings.json()));
+    return errors > 0 ? ExitStatus::kFailed : ExitStatus::kHeld;
+  }
+
+ private:
+  std::string path_;
+  std::optional<Index> tp_;
+  std::optional<Index> ep_;
+};
+
+const RegisteredCommand kRegistered(make_command<AuditCommand>);
+
+}  // namespace
+}  // namespace qc
