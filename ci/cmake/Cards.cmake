@@ -26,7 +26,9 @@ if(QUANTCHECK_ROCM)
     find_program(clang ${QUANTCHECK_BARE_CLANG} NO_CACHE REQUIRED)
     list(TRANSFORM QUANTCHECK_ROCM_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE architectures)
     set(QUANTCHECK_ROCM_COMMAND ${clang} -x hip ${architectures} -nogpuinc -nogpulib
-      -fhip-new-launch-api -DQUANTCHECK_BARE_CLANG ${QUANTCHECK_HIP_FLAGS} -fPIC -fvisibility=hidden)
+      -fhip-new-launch-api -DQUANTCHECK_BARE_CLANG ${QUANTCHECK_HIP_FLAGS} -fPIC -fvisibility=hidden
+      # Clang's wrappers of the standard headers need __device__ to be defined already.
+      -include ${PROJECT_SOURCE_DIR}/kernels-under-test/runtime/rocm/intrinsics.hpp)
   else()
     set(CMAKE_HIP_ARCHITECTURES ${QUANTCHECK_ROCM_TARGETS})
     set(CMAKE_HIP_STANDARD 20)

@@ -7,7 +7,8 @@
 
 using runtime::host::race_check::note_store;
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the compiler's names.
+// The names are the compiler's, and the macros take types.
+// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-*)
 
 #define QC_ACCESSES(bytes)                            \
   void __tsan_read##bytes(void*) {}                   \
@@ -83,4 +84,4 @@ void* __tsan_memset(void* target, int byte, std::size_t bytes) {
 #endif
 }
 
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-*)
