@@ -30,6 +30,12 @@ Tensor shuffled_weights(const Tensor& weights) {
   return {weights.dtype(), weights.shape(), permuted(weights, tiles, {0, 2, 1, 3})};
 }
 
+Tensor unshuffled_weights(const Tensor& shuffled) {
+  const Index bytes = shuffled.shape().back();
+  const Shape tiles{shuffled.size() / bytes / 16, bytes / 16, 16, 16};
+  return {shuffled.dtype(), shuffled.shape(), permuted(shuffled, tiles, {0, 2, 1, 3})};
+}
+
 Shape padded_scales_shape(Index rows, Index groups) {
   return {ceil_div(rows, 256) * 256, ceil_div(groups, 8) * 8};
 }

@@ -26,12 +26,6 @@ Sizes by_tier(Tier tier, Sizes quick, const Sizes& larger) {
   return quick;
 }
 
-Sizes rounded_up(Sizes sizes, Index multiple) {
-  for (Index& size : sizes) size = ceil_div(size, multiple) * multiple;
-  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
-  return sizes;
-}
-
 /// The lengths of a last group. 0 is a full one.
 Sizes tails(const Fp8Support& support, bool short_ones) {
   const Index group = std::ranges::max(support.group_sizes);

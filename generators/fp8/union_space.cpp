@@ -54,4 +54,10 @@ const UnionSpace::Part& UnionSpace::part_of(const Params& params) const {
   throw InputError("no such case is generated: " + to_string(params));
 }
 
+std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple) {
+  for (Index& size : sizes) size = ceil_div(size, multiple) * multiple;
+  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
+  return sizes;
+}
+
 }  // namespace qc

@@ -38,4 +38,7 @@ class UnionSpace final : public CaseSpace {
   std::vector<Part> parts_;
 };
 
+/// For an axis: ascending sizes, each raised to a multiple, without repeats.
+std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple);
+
 }  // namespace qc

@@ -19,12 +19,13 @@ std::vector<Index> slots_of(const Routing& routing, Index expert) {
   return slots;
 }
 
-Estimates gather(const Grid<double>& source, const std::vector<Index>& slots, Index slots_per_row) {
-  Grid<double> rows(std::ssize(slots), source.cols());
+template <class T>
+Grid<T> gather(const Grid<T>& source, const std::vector<Index>& slots, Index slots_per_row) {
+  Grid<T> rows(std::ssize(slots), source.cols());
   for (Index i = 0; i < rows.rows(); ++i) {
     std::ranges::copy(source.row(slots[i] / slots_per_row), rows.row(i).begin());
   }
-  return exactly(rows);
+  return rows;
 }
 
 void scatter(const Estimates& rows, const std::vector<Index>& slots, Index first_col,
@@ -105,21 +106,18 @@ std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parall
 
 Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
                                 const Routing& routing, Parallelism parallelism) const {
-  Estimates result(hidden_states.rows(), hidden_states.cols());
-  for (const Shard& shard : shards_of(experts, parallelism)) {
-    TopKSum sum(result.rows(), result.cols(), dtype_, numerics_);
-    for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
-      const std::vector<Index> slots = slots_of(routing, expert);
-      if (slots.empty()) continue;
-      const std::vector<Estimates> slices = expert_slices(
-          experts[expert], gather(hidden_states, slots, routing.top_k()), shard.intermediate);
-      for (Index row = 0; const Index slot : slots) {
-        sum.add(slot / routing.top_k(), routing.weights.cells()[slot], slices, row++);
-      }
-    }
-    sum.add_total_to(result);
-  }
-  return result;
+  return run_path(experts, hidden_states, routing, parallelism,
+                  [](Estimates x, bool) { return x; });
+}
+
+Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                                const Routing& routing, Parallelism parallelism,
+                                const ActivationQuantizers& quantizers) const {
+  return run_path(
+      experts, hidden_states, routing, parallelism, [&](const Estimates& x, bool first) {
+        const Quantizer& quantizer = first ? quantizers.hidden_states : quantizers.activated;
+        return as_scaled_input(quantizer.round_trip(x), dtype_, numerics_);
+      });
 }
 
 Estimates MoeReference::gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -128,7 +126,7 @@ Estimates MoeReference::gate_up(std::span<const Expert> experts, const Grid<doub
   Estimates result(routing.tokens() * routing.top_k(), 2 * units.count);
   for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
     const std::vector<Index> slots = slots_of(routing, expert);
-    const Estimates x = gather(hidden_states, slots, routing.top_k());
+    const Estimates x = exactly(gather(hidden_states, slots, routing.top_k()));
     scatter(gemm(x, rows_of(experts[expert].gate, units), dtype_, numerics_), slots, 0, result);
     scatter(gemm(x, rows_of(experts[expert].up, units), dtype_, numerics_), slots, units.count,
             result);
@@ -153,7 +151,8 @@ Estimates MoeReference::down(std::span<const Expert> experts, const Grid<double>
   for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
     const std::vector<Index> slots = slots_of(routing, expert);
     const WeightBlock weights = cols_of(experts[expert].down, shard.intermediate);
-    scatter(gemm(gather(activated, slots, 1), weights, dtype_, numerics_), slots, 0, result);
+    scatter(gemm(exactly(gather(activated, slots, 1)), weights, dtype_, numerics_), slots, 0,
+            result);
   }
   return result;
 }
@@ -178,15 +177,45 @@ Estimate MoeReference::silu_and_multiply(const Estimate& gate, const Estimate& u
   return stored ? store(product) : product;
 }
 
-std::vector<Estimates> MoeReference::expert_slices(const Expert& expert, const Estimates& x,
-                                                   Range units) const {
+Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                                 const Routing& routing, Parallelism parallelism,
+                                 const std::function<Estimates(Estimates, bool)>& prepare) const {
+  const Estimates x = prepare(exactly(hidden_states), true);
+  Estimates result(x.rows(), x.cols());
+  for (const Shard& shard : shards_of(experts, parallelism)) {
+    const Range units = shard.intermediate;
+    Estimates activated(routing.tokens() * routing.top_k(), units.count);
+    for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
+      const std::vector<Index> slots = slots_of(routing, expert);
+      if (slots.empty()) continue;
+      scatter(activate(experts[expert], gather(x, slots, routing.top_k()), units), slots, 0,
+              activated);
+    }
+    activated = prepare(std::move(activated), false);
+
+    TopKSum sum(result.rows(), result.cols(), dtype_, numerics_);
+    for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
+      const std::vector<Index> slots = slots_of(routing, expert);
+      if (slots.empty()) continue;
+      const std::vector<Estimates> slices = gemm_slices(
+          gather(activated, slots, 1), cols_of(experts[expert].down, units), dtype_, numerics_);
+      for (Index row = 0; const Index slot : slots) {
+        sum.add(slot / routing.top_k(), routing.weights.cells()[slot], slices, row++);
+      }
+    }
+    sum.add_total_to(result);
+  }
+  return result;
+}
+
+Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range units) const {
   const bool stored = numerics_.rounds_intermediates;
   Estimates activated = gemm(x, rows_of(expert.gate, units), dtype_, numerics_, stored);
   const Estimates up = gemm(x, rows_of(expert.up, units), dtype_, numerics_, stored);
   for (std::size_t i = 0; Estimate& cell : activated.cells()) {
     cell = silu_and_multiply(cell, up.cells()[i++], stored);
   }
-  return gemm_slices(activated, cols_of(expert.down, units), dtype_, numerics_);
+  return activated;
 }
 
 }  // namespace qc

@@ -2,11 +2,13 @@
 // row token * top_k + choice of the tensors between the two GEMMs.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "references/formats/moe_layer.hpp"
 #include "references/ops/numerics.hpp"
+#include "references/ops/quantize.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {
@@ -31,6 +33,13 @@ struct Shard {
 /// Experts go to ranks in order; where they do not divide, the first ranks take one more.
 std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parallelism);
 
+/// What is done to the inputs of the two GEMMs. A rank quantizes what it holds, and knows no
+/// other's.
+struct ActivationQuantizers {
+  Quantizer hidden_states;
+  Quantizer activated;
+};
+
 class MoeReference {
  public:
   /// `dtype` is that of the activations and the output.
@@ -39,6 +48,10 @@ class MoeReference {
   /// The whole path: [tokens, hidden], summed exactly over the ranks' rounded outputs.
   Estimates forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
                     const Routing& routing, Parallelism parallelism = {}) const;
+  /// The same, with quantized activations.
+  Estimates forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                    const Routing& routing, Parallelism parallelism,
+                    const ActivationQuantizers& quantizers) const;
 
   /// The first GEMM: [slots, 2 * intermediate], gate then up. Zero for another rank's experts.
   Estimates gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -53,7 +66,11 @@ class MoeReference {
 
  private:
   Estimate silu_and_multiply(const Estimate& gate, const Estimate& up, bool stored) const;
-  std::vector<Estimates> expert_slices(const Expert& expert, const Estimates& x, Range units) const;
+  /// `prepare` takes the input of a GEMM, and whether it is the first.
+  Estimates run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                     const Routing& routing, Parallelism parallelism,
+                     const std::function<Estimates(Estimates, bool)>& prepare) const;
+  Estimates activate(const Expert& expert, const Estimates& x, Range units) const;
 
   DType dtype_;
   Numerics numerics_;

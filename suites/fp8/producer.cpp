@@ -3,28 +3,16 @@
 #include <fmt/core.h>
 
 #include "references/ops/norm.hpp"
+#include "suites/fp8/properties.hpp"
 
 namespace qc {
-
-Quantizer fp8_quantizer(const Declaration& declaration, DType fp8_type, ScaleRule rule,
-                        Index group_size) {
-  Quantizer quantizer{minifloat_of(fp8_type), rule, group_size};
-  if (fp8_type != DType::kF8E4M3Fnuz) return quantizer;
-  const Index max = declaration.integer("fp8.fnuz_max", 240);
-  if (max != 240 && max != 224) {
-    throw InputError(
-        fmt::format("the implementation declares fp8.fnuz_max as {}, not 240 or 224", max));
-  }
-  quantizer.max = static_cast<double>(max);
-  return quantizer;
-}
 
 Producer::Producer(const Params& params, Trial& trial)
     : trial_(trial),
       case_(QuantCase::from(params)),
       inputs_(make_inputs(case_)),
-      quantizer_(
-          fp8_quantizer(trial.declaration(), case_.fp8_type, case_.scale_rule, case_.group_size)) {
+      quantizer_{minifloat_of(case_.fp8_type), case_.scale_rule, case_.group_size,
+                 declared_max(trial.declaration(), case_.fp8_type)} {
   trial.declaration().require({kQuantOperationNames(case_.operation)});
   if (case_.operation == QuantOperation::kFlatten) {
     unquantized_ = exactly(inputs_.at("input").reshaped({case_.rows, case_.width}).to_grid());

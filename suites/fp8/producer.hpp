@@ -8,10 +8,6 @@
 
 namespace qc {
 
-/// The declared quantizer to an FP8 type.
-Quantizer fp8_quantizer(const Declaration& declaration, DType fp8_type, ScaleRule rule,
-                        Index group_size);
-
 /// One case of a fused quantization operation: its inputs, and what it should make of them.
 class Producer {
  public:

@@ -10,9 +10,13 @@ namespace qc {
 
 std::vector<Property> fp8_quant_properties();
 std::vector<Property> fp8_gemm_properties();
+std::vector<Property> fp8_moe_properties();
+Property fp8_checkpoint_property();
 
 /// Throws Skip if the operation is not offered, and InputError for a word that means nothing.
 Fp8Support fp8_support(const Declaration& declaration, std::string_view operation);
+/// The largest code that the implementation quantizes activations to.
+double declared_max(const Declaration& declaration, DType fp8_type);
 
 /// An output beside its reference, as a test with a fixed tolerance has them: quantized values are
 /// multiplied by their scales. The catch-rate benchmark judges these, on the suite's own cases.
@@ -22,5 +26,6 @@ struct PlainOutput {
 };
 std::vector<PlainOutput> plain_quant_outputs(const Params& params, Trial& trial);
 std::vector<PlainOutput> plain_gemm_outputs(const Params& params, Trial& trial);
+std::vector<PlainOutput> plain_moe_outputs(const Params& params, Trial& trial);
 
 }  // namespace qc

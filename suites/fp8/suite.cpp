@@ -24,12 +24,14 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"short-groups"},
     {"straddling-groups"},
     {"any-strides"},
-    {"separate-scales"},
+    {"static-scales"},
 });
 
 Suite fp8_suite() {
   std::vector<Property> properties = fp8_quant_properties();
   std::ranges::move(fp8_gemm_properties(), std::back_inserter(properties));
+  std::ranges::move(fp8_moe_properties(), std::back_inserter(properties));
+  properties.push_back(fp8_checkpoint_property());
   return {"fp8", "FP8 and MXFP4 activations and their scales, from producer to consumer",
           properties};
 }
@@ -68,6 +70,16 @@ Fp8Support fp8_support(const Declaration& declaration, std::string_view operatio
   for (const std::string& name : support.scale_rules) kScaleRuleNames.parse(name);
   for (const std::string& name : support.features) find_by_id(kFeatures, name, "fp8 feature");
   return support;
+}
+
+double declared_max(const Declaration& declaration, DType fp8_type) {
+  if (fp8_type != DType::kF8E4M3Fnuz) return minifloat_of(fp8_type).max();
+  const Index max = declaration.integer("fp8.fnuz_max", 240);
+  if (max != 240 && max != 224) {
+    throw InputError(
+        fmt::format("the implementation declares fp8.fnuz_max as {}, not 240 or 224", max));
+  }
+  return static_cast<double>(max);
 }
 
 }  // namespace qc

@@ -2,7 +2,7 @@
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/fp8/kernels.hpp"
+#include "builtin/fp8/moe_layer.hpp"
 #include "builtin/support/call.hpp"
 #include "builtin/support/errors.hpp"
 
@@ -109,6 +109,34 @@ void gemm_shuffled(Call& call) {
   multiply(call, transposed_view(call.tensor("input_scales"), kGemmBlock), true);
 }
 
+void moe_load(Call& call) {
+  const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
+  const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
+  const qc_dtype fp8_type =
+      call.text("fp8_type") == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN;
+  call.keep(std::make_unique<MoeLayer>(call.text("checkpoint"), call.integer("layer", 0), tp, ep,
+                                       fp8_type, variant->arithmetic));
+}
+
+void moe_weights(Call& call) {
+  const MoeLayer& layer = call.state<MoeLayer>();
+  call.fact("form", "shuffled");
+  for (const auto& [name, weights] : {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
+    call.give(name, weights.codes);
+    call.give(name + std::string("_scales"), weights.scales);
+  }
+}
+
+void moe_forward(Call& call) {
+  call.state<MoeLayer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
+                                 call.tensor("topk_weights"), call.tensor("output"));
+}
+
+std::string name_of(MxRounding rounding) {
+  if (rounding == MxRounding::kEven) return "even";
+  return rounding == MxRounding::kFloor ? "floor" : "ceil";
+}
+
 void register_operations(Registry& registry) {
   variant = &variant_named(registry.option("fp8-variant", "reciprocal"));
 
@@ -117,6 +145,9 @@ void register_operations(Registry& registry) {
   registry.offer<flatten_quant>("fp8.flatten_quant");
   registry.offer<gemm>("fp8.gemm");
   registry.offer<gemm_shuffled>("fp8.gemm_shuffled");
+  registry.offer<moe_load>("fp8.moe_load");
+  registry.offer<moe_weights>("fp8.moe_weights");
+  registry.offer<moe_forward>("fp8.moe_forward");
 
   registry.declare("fp8.numerics", std::string(variant->numerics));
   registry.declare("fp8.fp8_types", "float8_e4m3fn float8_e4m3fnuz");
@@ -127,7 +158,12 @@ void register_operations(Registry& registry) {
   registry.declare("fp8.gemm_shuffled.scale_forms", "column-major transposed-bytes");
   registry.declare("fp8.features",
                    "residual normed second-input third-input float32-input short-groups "
-                   "straddling-groups any-strides separate-scales");
+                   "straddling-groups any-strides static-scales");
+  registry.declare("fp8.layouts",
+                   "fp8-tensor fp8-channel fp8-block compressed-tensors-fp8 quark-fp8 quark-mxfp4");
+  registry.declare("fp8.mx_scale_rule", name_of(variant->arithmetic.mx_rounding));
+  registry.declare("fp8.tp", "1 2");
+  registry.declare("fp8.ep", "1 2");
   registry.declare("fp8.row_strides",
                    "input input2 residual quantized sum normed normed2 sum3 weight_scales "
                    "hidden_states output");
