@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "generators/fp8/moe_case.hpp"
+#include "generators/fp8/shuffles.hpp"
+#include "suites/catalogue.hpp"
+#include "suites/fp8/properties.hpp"
+#include "suites/harness/runner.hpp"
+
+namespace qc {
+namespace {
+
+Estimates row_of(std::initializer_list<Estimate> cells) {
+  Estimates row(1, std::ssize(cells));
+  std::ranges::copy(cells, row.cells().begin());
+  return row;
+}
+
+std::pair<double, double> ends_of(const Estimate& estimate) {
+  return {estimate.value - estimate.bound(), estimate.value + estimate.bound()};
+}
+
+TEST(Quantizer, AnExactTieGoesToTheEvenCodeOnlyUnderAPowerOfTwo) {
+  const Estimates values = row_of({{448}, {17}});
+  const Grid<double> scale(1, 1, 1);
+  EXPECT_EQ(ends_of(Quantizer{kE4m3fn, ScaleRule::kPowerOfTwo}.codes(values, scale)(0, 1)),
+            std::pair(16.0, 16.0));
+  EXPECT_EQ(ends_of(Quantizer{kE4m3fn}.codes(values, scale)(0, 1)), std::pair(16.0, 18.0));
+}
+
+TEST(Quantizer, EachMxRuleDoublesTheScaleAtItsOwnPoint) {
+  const auto scale = [](ScaleRule rule, double amax) {
+    return Quantizer{kE2m1, rule}.scales(row_of({{amax}}))(0, 0).value;
+  };
+  EXPECT_EQ(scale(ScaleRule::kMxEven, 6.99), 1);
+  EXPECT_EQ(scale(ScaleRule::kMxEven, 7), 2);
+  EXPECT_EQ(scale(ScaleRule::kMxFloor, 7.99), 1);
+  EXPECT_EQ(scale(ScaleRule::kPowerOfTwo, 5.99), 1);
+  EXPECT_EQ(scale(ScaleRule::kPowerOfTwo, 6.01), 2);
+}
+
+TEST(Quantizer, AnUncertainAmaxSpansBothScales) {
+  const Estimates outcomes =
+      Quantizer{kE2m1, ScaleRule::kMxEven}.round_trip(row_of({{7, 0.01, 1}, {1.4}, {4}}));
+  EXPECT_EQ(ends_of(outcomes(0, 0)), std::pair(6.0, 8.0));
+  EXPECT_EQ(ends_of(outcomes(0, 1)), std::pair(1.0, 1.5));
+  EXPECT_EQ(ends_of(outcomes(0, 2)), std::pair(4.0, 4.0));
+}
+
+Index checksum(const Tensor& bytes) {
+  Index sum = 0;
+  for (Index i = 0; i < bytes.size(); ++i)
+    sum = (sum * 31 + static_cast<Index>(bytes.at(i))) % 1'000'000'007;
+  return sum;
+}
+
+// The checksums are of what shuffle_weight and shuffle_scale give in ROCm/aiter at e4048607.
+TEST(Shuffles, AreAiters) {
+  const auto ramp = [](const Shape& shape) {
+    return Tensor::generate(DType::kU8, shape,
+                            [](Index i) { return static_cast<double>(i % 251); });
+  };
+  const Tensor weights = ramp({2, 32, 96});
+  EXPECT_EQ(checksum(shuffled_weights(weights)), 179508688);
+  EXPECT_EQ(unshuffled_weights(shuffled_weights(weights)), weights);
+  EXPECT_EQ(checksum(unshuffled_scales(ramp(padded_scales_shape(300, 9)), 300, 9)), 725276459);
+}
+
+TEST(Fp8Checkpoint, EveryGeneratedKindIsReadBackAndJudged) {
+  Implementation builtin({});
+  Implementation faulty({.mutants = {"fp8-second-quantization-skipped"}});
+  const Property on_disk = fp8_checkpoint_property();
+  const CasePlan plan(property_named("fp8.moe_weights"), builtin.declaration(), {});
+  // The first edge classes are the schemes, most of them once for each FP8 type.
+  for (Index index = 0; index < 21; index += 2) {
+    const QuantizedMoeCase moe_case = QuantizedMoeCase::from(plan.at(index));
+    SCOPED_TRACE(to_string(moe_case));
+    const TemporaryDirectory directory;
+    write_quantized_moe_checkpoint(directory.path(), moe_case, QuantizedMoeData(moe_case));
+    const RunOptions options{
+        .cases = 1, .checkpoint = directory.path(), .first_failure_only = true};
+    EXPECT_EQ(run_property(on_disk, {}, builtin, options).passed, 1);
+    EXPECT_EQ(run_property(on_disk, {}, faulty, options).failed, 1);
+  }
+}
+
+struct Fault {
+  std::string bug;
+  std::string property;
+  std::vector<PlainOutput> (*outputs)(const Params&, Trial&);
+};
+
+bool within_a_tenth(const PlainOutput& output) {
+  return std::ranges::equal(
+      output.actual.cells(), output.expected.cells(), [](double actual, const Estimate& expected) {
+        return std::abs(actual - expected.value) <= 0.1 + 0.1 * std::abs(expected.value);
+      });
+}
+
+/// How many cases fail the suite's check, and how many fail atol = rtol = 0.1.
+std::pair<Index, Index> alarms(const Fault& fault, const std::string& variant, Index cases) {
+  ImplementationSpec spec{.options = {{"fp8-variant", variant}}};
+  if (!fault.bug.empty()) spec.mutants.push_back(fault.bug);
+  Implementation implementation(spec);
+  const Property& property = property_named(fault.property);
+  const CasePlan plan(property, implementation.declaration(), {.seed = 1});
+  std::pair<Index, Index> counts;
+  for (Index index = 0; index < cases; ++index) {
+    const Params params = plan.at(index);
+    counts.first += run_case(property, params, implementation).failure ? 1 : 0;
+    Trial trial(implementation, params.seed(), false);
+    counts.second += std::ranges::all_of(fault.outputs(params, trial), within_a_tenth) ? 0 : 1;
+    implementation.release_all();
+  }
+  return counts;
+}
+
+/// docs/fp8-catch-rate.md has the table that this prints.
+TEST(Fp8CatchRate, IsNoLowerThanThatOfAFixedTolerance) {
+  const char* wanted = std::getenv("QUANTCHECK_CASES");
+  const Index cases = wanted == nullptr ? 21 : std::stol(wanted);
+  const char* chosen = std::getenv("QUANTCHECK_VARIANT");
+  const std::string variant = chosen == nullptr ? "reciprocal" : chosen;
+  const std::vector<Fault> faults{
+      {"fp8-rms-scale-relabelled", "fp8.rms_quant", plain_quant_outputs},
+      {"fp8-reduce-scale-relabelled", "fp8.reduce_rms_quant", plain_quant_outputs},
+      {"fp8-residual-after-norm", "fp8.rms_quant", plain_quant_outputs},
+      {"fp8-scale-from-neighbour", "fp8.gemm", plain_gemm_outputs},
+      {"fp8-fn-read-as-fnuz", "fp8.moe", plain_moe_outputs},
+      {"fp8-clamp-missing", "fp8.moe", plain_moe_outputs},
+      {"mxfp4-scales-unshuffled", "fp8.moe", plain_moe_outputs},
+      {"fp8-second-quantization-skipped", "fp8.moe", plain_moe_outputs},
+      {"", "fp8.rms_quant", plain_quant_outputs},
+      {"", "fp8.moe", plain_moe_outputs},
+  };
+  fmt::print("| Bug | Property | quantcheck | atol = rtol = 0.1 |\n|-|-|-|-|\n");
+  for (const Fault& fault : faults) {
+    const auto [derived, fixed] = alarms(fault, variant, cases);
+    fmt::print("| {} | {} | {} | {} |\n", fault.bug.empty() ? "none" : fault.bug, fault.property,
+               derived, fixed);
+    EXPECT_EQ(derived > 0, !fault.bug.empty()) << fault.bug;
+    EXPECT_TRUE(fault.bug.empty() || derived >= fixed) << fault.bug;
+  }
+}
+
+}  // namespace
+}  // namespace qc
