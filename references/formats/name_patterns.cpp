@@ -82,7 +82,8 @@ Outline outline_of_regex(std::string_view regex) {
     } else if (letter == '*' || letter == '+' || letter == '?' || letter == '{') {
       if (letter == '{') {
         at = regex.find_first_not_of("0123456789,", at);
-        if (at == kNowhere || regex[at++] != '}') return {};
+        if (at == kNowhere || regex[at] != '}') return {};
+        ++at;
       }
       if (!outline.empty()) outline.back() = kAnyRun;
     } else {

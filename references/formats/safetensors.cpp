@@ -76,7 +76,8 @@ void reject_overlaps(const SafetensorsHeader& header, const std::filesystem::pat
   for (const auto& entry : header.tensors) {
     if (entry.second.bytes.count > 0) order.push_back(&entry);
   }
-  std::ranges::stable_sort(order, {}, [](const auto* entry) { return entry->second.bytes.first; });
+  std::ranges::sort(order, {},
+                    [](const auto* entry) { return std::pair(entry->second.bytes.first, entry); });
   for (std::size_t i = 1; i < order.size(); ++i) {
     if (order[i]->second.bytes.first < order[i - 1]->second.bytes.end()) {
       throw InputError(path, fmt::format("{}.data_offsets overlap those of {}", order[i]->first,
@@ -142,8 +143,9 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
   // Widest elements first: the format allows no padding, and this keeps every tensor aligned.
   std::vector<const TensorMap::value_type*> order;
   for (const auto& entry : tensors) order.push_back(&entry);
-  std::ranges::stable_sort(order, std::greater<>(),
-                           [](const auto* entry) { return size_of(entry->second.dtype()); });
+  std::ranges::sort(order, {}, [](const auto* entry) {
+    return std::pair(-size_of(entry->second.dtype()), std::string_view(entry->first));
+  });
 
   JsonValue header = JsonValue::object({{"__metadata__", JsonValue::object({{"format", "pt"}})}});
   std::vector<std::span<const std::byte>> parts(2);

@@ -103,7 +103,9 @@ void WeightFiles::read_headers() {
     require_few_enough_tensors(std::ssize(placements_) + std::ssize(header.tensors), files_[file]);
     for (auto& [name, tensor] : header.tensors) placements_.push_back({std::move(name), file});
   }
-  std::ranges::stable_sort(placements_, {}, &Placement::tensor);
+  std::ranges::sort(placements_, {}, [](const Placement& placed) {
+    return std::pair(std::string_view(placed.tensor), placed.file);
+  });
   const auto twice = std::ranges::adjacent_find(placements_, {}, &Placement::tensor);
   if (twice != placements_.end()) {
     throw InputError(files_[twice[0].file], fmt::format("tensor {} is also in {}", twice->tensor,

@@ -32,7 +32,7 @@ bool is_evident_class(const std::string& text) {
   return text == "Linear" || text == "Embedding";
 }
 
-const JsonView& within_limit(const JsonView& list) {
+JsonView within_limit(JsonView list) {
   if (list.size() > limits::kPatterns) {
     list.reject(
         fmt::format("has {} entries, past the limit of {}", list.size(), limits::kPatterns));

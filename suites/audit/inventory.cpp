@@ -40,7 +40,7 @@ class Collector {
 
   /// Joins the pieces of a module that lay apart, as when a shard ends between them.
   std::vector<StoredTensors> finish() && {
-    std::ranges::stable_sort(modules_, {}, &StoredTensors::module);
+    std::ranges::sort(modules_, {}, &StoredTensors::module);
     std::vector<StoredTensors> joined;
     joined.reserve(modules_.size());
     for (StoredTensors& piece : modules_) {
