@@ -1,0 +1,141 @@
+"""Imports as much of AITER as this machine can run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import torch
+import triton
+
+from quantcheck import Call, Implementation, Unavailable, option
+from quantcheck._worker import Misuse
+from quantcheck.adapters._engine import Engine
+
+# The card whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
+STAND_IN_ARCHITECTURE = "gfx950"
+AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
+FIRST_NVIDIA_WITH_FP8 = (8, 9)
+# The interpreter of 3.6 raises errors of its own under NumPy 2.4, which would count against AITER.
+OLDEST_INTERPRETER = (3, 9)
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    dtypes: tuple[torch.dtype, ...]
+    fp8_type: torch.dtype
+    #: Whether to call AITER's CK and assembly kernels, where it has them, in place of Triton's.
+    native: bool = False
+
+
+class FaultAwareImplementation(Implementation):
+    """After a fault, a card fails every later call of the process. So that process must end."""
+
+    def operation(self, name: str) -> Callable[[Any], Any]:
+        offer = super().operation(name)
+
+        def offer_watched(function: Any) -> Any:
+            def watched(call: Call) -> Any:
+                try:
+                    return function(call)
+                finally:
+                    _abort_after_fault()
+
+            return offer(watched)
+
+        return offer_watched
+
+
+def _abort_after_fault() -> None:
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as fault:
+        print(str(fault).partition("\n")[0], file=sys.stderr)
+        os.abort()
+
+
+def prepare(aiter: Engine) -> Machine:
+    interpreted = triton.knobs.runtime.interpret
+    on_card = torch.cuda.is_available() and not interpreted
+    on_amd = on_card and torch.version.hip is not None
+    backend = option("backend", "native" if on_amd else "triton")
+    if backend not in ("native", "triton"):
+        raise Misuse(f"backend is '{backend}', not native or triton")
+    both_types = (torch.float16, torch.bfloat16)
+    if on_amd:
+        return Machine("cuda", both_types, aiter.find(":dtypes.fp8"), backend == "native")
+    if backend == "native":
+        raise Unavailable("AITER's CK and assembly kernels need an AMD card and ROCm's PyTorch")
+
+    if interpreted:
+        _make_interpreter_like_a_card()
+        # The interpreter does arithmetic on the bits of a bfloat16 as if they were an integer.
+        return Machine("cpu", (torch.float16,), _import_triton_ops(aiter))
+    if not on_card:
+        raise Unavailable("PyTorch sees no card; TRITON_INTERPRET=1 runs the Triton ops on the CPU")
+    if torch.cuda.get_device_capability() < FIRST_NVIDIA_WITH_FP8:
+        raise Unavailable(f"Triton has no float8_e4m3fn on the {torch.cuda.get_device_name()}")
+    fp8_type = _import_triton_ops(aiter)
+    triton.runtime.driver.reset_active()
+    _drop_amd_launch_options()
+    return Machine("cuda", both_types, fp8_type)
+
+
+def _import_triton_ops(aiter: Engine) -> torch.dtype:
+    """Gives AITER's FP8 type. Leaves Triton with a driver that can only name an architecture."""
+    os.environ["AITER_TRITON_ONLY"] = "1"
+    os.environ.setdefault("AITER_LOG_LEVEL", "WARNING")
+    target = SimpleNamespace(backend="hip", arch=STAND_IN_ARCHITECTURE)
+    triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: target))
+    package = aiter.find("")
+    fp8_type: torch.dtype = aiter.find("ops.triton.utils.types:get_fp8_e4m3_dtype")()
+    # The Triton ops read this even when AITER leaves it out, and the real one needs ROCm.
+    if not hasattr(package, "dtypes"):
+        package.dtypes = sys.modules["aiter.utility.dtypes"] = ModuleType("dtypes")
+        package.dtypes.fp8 = fp8_type
+    return fp8_type
+
+
+def _drop_amd_launch_options() -> None:
+    """They only tune AMD's code generator, and NVIDIA's rejects them."""
+    launch = triton.JITFunction.run
+
+    def run(kernel: Any, *arguments: Any, **options: Any) -> Any:
+        kept = {
+            name: value
+            for name, value in options.items()
+            if name not in AMD_LAUNCH_OPTIONS or name in kernel.arg_names
+        }
+        return launch(kernel, *arguments, **kept)
+
+    triton.JITFunction.run = run
+
+
+def _make_interpreter_like_a_card() -> None:
+    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_INTERPRETER:
+        raise Unavailable(f"the interpreter of Triton {triton.__version__} is too old")
+    from triton.runtime import interpreter
+
+    types = {
+        triton.language.float32: torch.float32,
+        triton.language.float16: torch.float16,
+        triton.language.float8e4nv: torch.float8_e4m3fn,
+    }
+
+    def convert(array: Any, source: Any, target: Any, rounding: Any) -> Any:
+        values = torch.frombuffer(bytearray(array.tobytes()), dtype=types[source])
+        bits = values.to(types[target]).view(torch.uint8).numpy()
+        return bits.view(f"uint{target.primitive_bitwidth}").reshape(array.shape)
+
+    if not hasattr(interpreter, "_convert_float"):
+        raise Misuse(f"triton {triton.__version__} has no runtime.interpreter:_convert_float")
+    # Its own conversion to FP8 rounds ties away from zero, and loses a carry into the exponent.
+    interpreter._convert_float = convert
+    # A card does not check `tl.assume`, and a false one in the GEMMs would hide all their results.
+    interpreter.InterpreterBuilder.create_assume = lambda builder, condition: None
