@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 namespace qc {
 namespace {
@@ -48,23 +49,26 @@ class CorpusSpace final : public CaseSpace {
 }  // namespace
 
 std::vector<Params> corpus_cases() {
-  std::vector<Params> cases;
+  std::multimap<Index, Params> by_cost;
   for (const Index inputs : {256, 1024}) {
     for (const Index outputs : {768, 1024, 2048, 5120, 18944}) {
       for (const Index tokens : {7, 83, 128, 2048}) {
         for (const std::string type : {"q4_k", "q6_k"}) {
           for (const std::string dtype : {"float32", "bfloat16", "float16"}) {
-            cases.push_back({{"type", type},
-                             {"dtype", dtype},
-                             {"tokens", tokens},
-                             {"outputs", outputs},
-                             {"inputs", inputs}});
+            const Params params{{"type", type},
+                                {"dtype", dtype},
+                                {"tokens", tokens},
+                                {"outputs", outputs},
+                                {"inputs", inputs}};
+            by_cost.emplace(cost_of(params), params);
           }
         }
       }
     }
   }
-  std::ranges::stable_sort(cases, {}, cost_of);
+  std::vector<Params> cases;
+  cases.reserve(by_cost.size());
+  for (const auto& [cost, params] : by_cost) cases.push_back(params);
   return cases;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "generators/kquant/corpus.hpp"
 #include "generators/kquant/space.hpp"
 #include "generators/moe/data.hpp"
@@ -60,7 +62,7 @@ std::vector<CombinationSpace::Combination> tilings(const KquantSupport& support)
   std::vector<CombinationSpace::Combination> combinations;
   const auto add = [&](const char* name, const std::string& value) {
     for (const std::string& kind : kinds) {
-      combinations.push_back({value + " " + kind, [=](const Params& params) {
+      combinations.push_back({fmt::format("{} {}", value, kind), [=](const Params& params) {
                                 return params.text(name) == value &&
                                        tiling_of(params, support) == kind;
                               }});
@@ -129,6 +131,7 @@ std::unique_ptr<CaseSpace> routed_cases(const KquantSupport& support,
   axes.emplace_back("experts", Sizes{1, 2, 5});
   axes.emplace_back("top_k", Sizes{1, 2, 3});
   std::vector<CombinationSpace::Combination> full_tiles;
+  full_tiles.reserve(support.types.size());
   for (const std::string& type : support.types) {
     full_tiles.push_back({type + " with a tile of slots for an expert", [=](const Params& params) {
                             return params.text("type") == type && params.size("experts") > 1 &&

@@ -16,11 +16,11 @@ constexpr int kWaves = 4;
 constexpr int kResults = kTile * kTile / kLanes;
 
 template <class B>
-__global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled corner,
-                            bool assume_gfx12) {
+__global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled corner) {
   constexpr int kSlices = B::kValues / kSlice;
-  const matrix::Layout layout =
-      assume_gfx12 ? matrix::Layout{matrix::Family::kGfx12} : matrix::layout();
+  const matrix::Layout layout = QC_MUTANT("gfx12-fragments-on-gfx11")
+                                    ? matrix::Layout{matrix::Family::kGfx12}
+                                    : matrix::layout();
   const int lane = threadIdx.x % kLanes;
   const int tile = blockIdx.x * kWaves + threadIdx.x / kLanes;
   const int first_token = tile / (corner.rows / kTile) * kTile;
@@ -63,10 +63,9 @@ __global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled c
 void multiply_tiles(const Activations& activations, const Weights& weights, const Rows& output,
                     Tiled corner) {
   const int tiles = corner.tokens / kTile * (corner.rows / kTile);
-  const bool assume_gfx12 = QC_MUTANT("gfx12-fragments-on-gfx11");
   const auto launch = [&](auto kernel) {
     runtime::launch(kernel, blocks_for(tiles, kWaves), kWaves * kLanes, activations, weights,
-                    output, corner, assume_gfx12);
+                    output, corner);
   };
   if (weights.type == Type::kQ4K) {
     if (!QC_MUTANT("q4k-wmma-launch-removed")) launch(wmma_kernel<Q4K>);

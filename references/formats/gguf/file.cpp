@@ -60,7 +60,7 @@ class Cursor {
   /// A number of things that each take at least `least_bytes` of what remains.
   Index count(std::string_view things, Index least_bytes) {
     const auto claimed = number<std::uint64_t>();
-    if (claimed > static_cast<std::uint64_t>(remaining() / least_bytes)) {
+    if (std::cmp_greater(claimed, remaining() / least_bytes)) {
       reject(fmt::format("claims {} {}, more than the file holds; it is cut short or damaged",
                          claimed, things));
     }

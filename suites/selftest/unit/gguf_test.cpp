@@ -209,7 +209,7 @@ std::vector<std::string> integrity_faults(const Manifest& actual) {
   std::vector<std::string> faults;
   for (const auto& [name, digest] : actual) {
     const auto entry = pinned.extract(name);
-    if (entry.empty()) faults.push_back(fmt::format("not pinned: \"{}\": \"{}\"", name, digest));
+    if (entry.empty()) faults.push_back(fmt::format(R"(not pinned: "{}": "{}")", name, digest));
     if (entry && entry.mapped() != digest) faults.push_back("changed activations: " + name);
   }
   for (const auto& [name, digest] : pinned) faults.push_back("missing: " + name);
