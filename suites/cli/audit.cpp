@@ -4,6 +4,7 @@
 
 #include "references/formats/input_error.hpp"
 #include "suites/audit/checks.hpp"
+#include "suites/audit/gguf_checks.hpp"
 #include "suites/cli/command.hpp"
 
 namespace qc {
@@ -22,6 +23,20 @@ std::string counted(Index count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
+                                 audit::Findings& findings) {
+  const audit::Model model(ModelConfig(path), ranks, findings);
+  for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
+                           audit::check_splits, audit::check_entries}) {
+    check(model, findings);
+  }
+
+  const auto stored_as = [&](audit::Storage storage) {
+    return std::ranges::count(model.modules, storage, &audit::Module::storage);
+  };
+  return {stored_as(audit::Storage::kPacked), stored_as(audit::Storage::kFloat)};
+}
+
 class AuditCommand final : public Command {
  public:
   Help help() const override {
@@ -32,7 +47,8 @@ class AuditCommand final : public Command {
 
   std::vector<Option> options() override {
     return {
-        {"PATH", &path_, "A checkpoint's folder, its Hugging Face cache folder, or a config", true},
+        {"PATH", &path_,
+         "A checkpoint's folder, its Hugging Face cache folder, a config, or a GGUF file", true},
         {"--tp N", &tp_, "Check the split over N tensor-parallel ranks"},
         {"--ep N", &ep_, "Check the split of the experts over N of those ranks"},
     };
@@ -41,17 +57,9 @@ class AuditCommand final : public Command {
   ExitStatus run(const Output& output) override {
     const audit::Ranks ranks{rank_count(tp_, "--tp"), rank_count(ep_, "--ep")};
     audit::Findings findings;
-    const audit::Model model(ModelConfig(path_), ranks, findings);
-    for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
-                             audit::check_splits, audit::check_entries}) {
-      check(model, findings);
-    }
-
-    const auto stored_as = [&](audit::Storage storage) {
-      return std::ranges::count(model.modules, storage, &audit::Module::storage);
-    };
-    const Index packed = stored_as(audit::Storage::kPacked);
-    const Index plain = stored_as(audit::Storage::kFloat);
+    const std::optional<std::filesystem::path> gguf = gguf_file_at(path_);
+    const auto [packed, plain] = gguf ? audit::check_gguf(GgufFile(*gguf), ranks, findings)
+                                      : check_folder(path_, ranks, findings);
     const Index errors = findings.count(audit::Severity::kError);
     const Index warnings = findings.count(audit::Severity::kWarning);
     output.text(fmt::format("{}{}{} quantized and {} float modules: {}, {}\n", findings.text(),

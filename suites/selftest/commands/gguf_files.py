@@ -1,0 +1,42 @@
+"""Small GGUF files, from `generate` or written byte by byte."""
+
+import math
+import struct
+from pathlib import Path
+
+from support import quantcheck
+
+Q8_0, Q5_0, Q8_1, FUTURE = 8, 6, 9, 250
+BLOCK_BYTES = {Q8_0: 34, Q5_0: 22, Q8_1: 36, FUTURE: 7}
+MODEL = {"general.architecture": "llama", "llama.expert_count": 2}
+GATE, UP, DOWN = (f"blk.0.ffn_{name}_exps.weight" for name in ("gate", "up", "down"))
+EXPERTS = {GATE: [2, 64, 32], UP: [2, 64, 32], DOWN: [2, 32, 64]}
+
+
+def text(value):
+    return struct.pack("<Q", len(value)) + value.encode()
+
+
+def write(shapes, keys=MODEL, kind=Q8_0, scale=0.01, version=3):
+    """A file of blocks of 32, each with a float16 scale and then varied bytes."""
+    header = b"GGUF" + struct.pack("<IQQ", version, len(shapes), len(keys))
+    for key, value in keys.items():
+        is_text = isinstance(value, str)
+        header += text(key)
+        header += struct.pack("<I", 8) + text(value) if is_text else struct.pack("<II", 4, value)
+    data = b""
+    for name, shape in shapes.items():
+        header += text(name)
+        header += struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data))
+        for _ in range(math.prod(shape) // 32):
+            codes = ((len(data) + 37 * i) % 255 - 127 for i in range(BLOCK_BYTES[kind] - 2))
+            data += struct.pack(f"<e{BLOCK_BYTES[kind] - 2}b", scale, *codes)
+        data += bytes(-len(data) % 32)
+    path = Path("made.gguf")
+    path.write_bytes(header + bytes(-len(header) % 32) + data)
+    return path
+
+
+def generate(kind, out="model"):
+    quantcheck("generate", "--layout", f"gguf-{kind}", "--out", out)
+    return Path(out) / "model.gguf"
