@@ -13,9 +13,10 @@ std::vector<std::byte> permuted(const Tensor& tensor, const Shape& sizes,
   for (Index position = 0; std::byte& element : result) {
     Index rest = position++;
     Index source = 0;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      source += rest % sizes[*axis] * strides[*axis];
-      rest /= sizes[*axis];
+    for (std::size_t place = order.size(); place-- > 0;) {
+      const std::size_t axis = order[place];
+      source += rest % sizes[axis] * strides[axis];
+      rest /= sizes[axis];
     }
     element = tensor.data()[source];
   }

@@ -75,11 +75,11 @@ template <class Values>
 __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Values value_at) {
   const ScaledView& output = target.output;
   const int size = static_cast<int>(output.scales.group_size);
+  const int width = static_cast<int>(output.width);
   const int lane = threadIdx.x % warpSize;
-  for (int group = threadIdx.x / warpSize; group * size < output.width;
-       group += kThreads / warpSize) {
+  for (int group = threadIdx.x / warpSize; group * size < width; group += kThreads / warpSize) {
     const int first = group * size;
-    const int end = smaller(first + size, static_cast<int>(output.width));
+    const int end = smaller(first + size, width);
     float amax = kLeastAmax;
     float scale = 0;
     if (target.source == ScaleSource::kGiven) {
@@ -141,9 +141,10 @@ __global__ void sum_norm_quantize_kernel(NormArguments args) {
   }
   if (args.weight.elements.data == nullptr) return;
 
+  const int thread = threadIdx.x;
   const int threads = arithmetic.serial_backwards ? 1 : kThreads;
   float squares = 0;
-  for (int i = threadIdx.x; static_cast<int>(threadIdx.x) < threads && i < width; i += threads) {
+  for (int i = thread; thread < threads && i < width; i += threads) {
     const float value = args.sum_at(arithmetic.serial_backwards ? width - 1 - i : i);
     squares += value * value;
   }

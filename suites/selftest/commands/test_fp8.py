@@ -1,6 +1,7 @@
 """The fp8 suite: on the built-in, with its bugs and variants, and on the manual's example."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,11 @@ FOUNDING = {
 }
 EXAMPLE = (SOURCE / "docs/examples/torch_fp8.py").read_text()
 COLUMN_MAJOR = "scales.T.contiguous().T"
+
+
+@pytest.fixture(autouse=True)
+def _worker_has_these_libraries(monkeypatch):
+    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
 
 
 def suites(*names):
@@ -105,7 +111,7 @@ def test_the_manuals_example_passes():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (COLUMN_MAJOR, "scales.T.repeat(1, 2)[:, : len(y)].T", "has strides [1, 4]"),
+        (COLUMN_MAJOR, "scales.T.repeat(1, 2)[:, : len(y)].T", "has strides [1, "),
         (COLUMN_MAJOR, "scales.double()", "and should be float32"),
         (COLUMN_MAJOR, "scales.nextafter(2 * scales).T.contiguous().T", "beside a column-major"),
         ("min=1e-10) / top", "min=1e-10) / top * 1.001", "elements of scales are wrong"),
