@@ -1,0 +1,68 @@
+"""What the adapter declares and offers."""
+
+import importlib.util
+import os
+
+import torch
+
+from quantcheck import Implementation, option
+from quantcheck.adapters.vllm import _no_card, vllm
+from quantcheck.adapters.vllm._loading import Models
+from quantcheck.adapters.vllm._moe import Experts
+from quantcheck.adapters.vllm._session import Sessions
+
+INTEGER_LAYOUTS = "compressed-tensors-int4 compressed-tensors-int8 gptq-v1 gptq-v2 awq"
+EXCLUDE_SHAPES = [
+    # Under compressed-tensors an empty list quantizes the router, whose four outputs are too few
+    # for vLLM's kernels.
+    *(f"{method}:none" for method in ("gptq", "awq", "quark", "fp8", "modelopt")),
+    "exact-names shard-names expert-names renamed-prefixes patterns some-shards some-experts",
+    "quark:fused-names fp8:fused-names modelopt:fused-names modelopt:globs",
+    "awq:parent-modules awq:suffixes gptq-dynamic gptq-block-list",
+]
+
+os.environ.setdefault("VLLM_LOGGING_LEVEL", "CRITICAL")
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+pretended = option("arch", "" if torch.cuda.is_available() else "gfx942")
+if pretended:
+    _no_card.pretend(vllm, pretended)
+device = "cpu" if pretended else "cuda"
+
+loading_layouts = [INTEGER_LAYOUTS, "fp8-tensor fp8-block modelopt-nvfp4"]
+# vLLM emulates MXFP4 with AMD's library, which its CUDA build does not install.
+if importlib.util.find_spec("quark"):
+    loading_layouts.append("quark-mxfp4")
+
+implementation = Implementation(
+    {
+        "version": vllm.version,
+        # Triton's interpreter multiplies bfloat16 as if it were an integer.
+        "dtypes": "float16" if pretended else "float16 bfloat16",
+        "moe.layouts": [INTEGER_LAYOUTS, "float"],
+        "moe.tp": [1, 2, 4],
+        "moe.ep": [1, 2, 4],
+        "loading.layouts": loading_layouts,
+        "loading.exclude_shapes": EXCLUDE_SHAPES,
+        "loading.families": "llama qwen3 qwen2_moe qwen3_moe mixtral deepseek_v3 qwen3_vl "
+        "qwen3_vl_moe",
+        "loading.tp": [1, 2],
+        "loading.fallback_layouts": "gptq-v1 awq",
+    },
+    device=device,
+)
+if pretended:
+    implementation.declare("device", f"Triton's interpreter, posing as {pretended}")
+    implementation.declare("architecture", pretended)
+if pretended or torch.version.hip is None:
+    implementation.declare("loading.methods", "moe_wna16")
+
+sessions = Sessions(vllm, device)
+experts = Experts(vllm, sessions, option("backend", ""))
+models = Models(vllm, sessions, experts)
+implementation.operation("moe.load")(experts.load)
+implementation.operation("moe.process")(experts.process)
+implementation.operation("moe.forward")(experts.forward)
+implementation.operation("loading.resolve")(models.resolve)
+implementation.operation("loading.load")(models.load)
+implementation.operation("loading.forward")(models.forward)
