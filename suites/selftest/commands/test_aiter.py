@@ -68,9 +68,12 @@ def test_a_parameter_that_has_moved_is_named(edited):
     assert "no parameter output_unquantized_inp1" in quantcheck(*run, status=2).stderr
 
 
-@pytest.mark.parametrize("suite", ["fp8.rms_quant", "fp8.gemm_shuffled", "moe.whole_path"])
-def test_only_the_known_bugs_fail(checkout, suite):
-    report = quantcheck_json(*run_on(checkout, suite), "--expect", EXPECTED)
+@pytest.mark.parametrize(
+    ("suite", "cases"),
+    [("fp8.rms_quant", 12), ("fp8.gemm_shuffled", 26), ("fp8.moe", 6), ("moe.token_order", 5)],
+)
+def test_only_the_known_bugs_fail(checkout, suite, cases):
+    report = quantcheck_json(*run_on(checkout, suite), "--cases", cases, "--expect", EXPECTED)
     assert report["passed"] >= 5
 
 
