@@ -17,7 +17,7 @@ std::string counted(Index count, std::string_view noun) {
 }  // namespace
 
 MoeCase MoeCase::from(const Params& params) {
-  const MoeCase result{
+  MoeCase result{
       .scheme = {params.text("layout"), params.size("bits"), params.integer("group_size"),
                  params.integer("block_rows"), params.flag("symmetric"), params.flag("act_order")},
       .dtype = params.dtype(),
@@ -32,7 +32,9 @@ MoeCase MoeCase::from(const Params& params) {
       .layer = params.integer("layer"),
       .files = params.size("files"),
       .seed = params.seed(),
+      .stacked = params.has("stacked") && params.flag("stacked"),
   };
+  result.scheme.activations = encoder_of(result.scheme.layout).schemes.front().activations;
   if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(result));
   return result;
 }
@@ -57,18 +59,18 @@ Params MoeCase::params() const {
       {"routing", kRoutingNames(routing)},
       {"layer", layer},
       {"files", files},
+      {"stacked", stacked},
       {"seed", seed},
   };
 }
 
 bool MoeCase::well_formed() const {
   const Encoder& encoder = encoder_of(scheme.layout);
-  const Index group = std::lcm(std::max<Index>(scheme.group_size, 1), encoder.size_multiple);
-  return std::ranges::count(encoder.schemes, scheme) != 0 &&
-         encoder.expert_storage != ExpertStorage::kStacked &&
-         scheme.activations == Activations::kFloat &&
+  const Index unit = natural_size_unit(scheme);
+  const ExpertStorage barred = stacked ? ExpertStorage::kOneByOne : ExpertStorage::kStacked;
+  return std::ranges::count(encoder.schemes, scheme) != 0 && encoder.expert_storage != barred &&
          top_k <= std::min(experts, hidden) && parallelism.ep <= experts && layer >= 0 &&
-         hidden % group == 0 && intermediate % group == 0 && intermediate % parallelism.tp == 0 &&
+         hidden % unit == 0 && intermediate % unit == 0 && intermediate % parallelism.tp == 0 &&
          (routing != RoutingKind::kSomeEmpty || top_k < experts);
 }
 
@@ -78,12 +80,21 @@ Index MoeCase::tokens_to_cover() const {
   return inputs * ceil_div(experts, top_k) * (data == MoeData::kGateProbe ? 2 : 1);
 }
 
+Index natural_size_unit(const Scheme& scheme) {
+  return std::lcm(
+      encoder_of(scheme.layout).size_multiple,
+      std::lcm(std::max<Index>(scheme.group_size, 1), std::max<Index>(scheme.block_rows, 1)));
+}
+
 std::string to_string(const Scheme& scheme) {
   if (!scheme.quantized()) return "float weights";
   std::string scales = fmt::format("group {}", scheme.group_size);
   if (scheme.block_rows > 1)
     scales = fmt::format("block {}x{}", scheme.block_rows, scheme.group_size);
   if (scheme.group_size == 0) scales = scheme.block_rows == 0 ? "per tensor" : "per channel";
+  const std::vector<Scheme>& siblings = encoder_of(scheme.layout).schemes;
+  if (siblings.front().bits != siblings.back().bits)
+    scales += fmt::format(", {} bits", scheme.bits);
   return fmt::format("{} ({}, {}{})", scheme.layout, scheme.symmetric ? "symmetric" : "asymmetric",
                      scales, scheme.act_order ? ", act-order" : "");
 }
@@ -98,6 +109,7 @@ std::string to_string(const MoeCase& moe_case) {
   if (moe_case.parallelism.tp > 1) text += fmt::format("; TP {}", moe_case.parallelism.tp);
   if (moe_case.parallelism.ep > 1) text += fmt::format("; EP {}", moe_case.parallelism.ep);
   if (moe_case.layer > 0) text += fmt::format("; layer {}", moe_case.layer);
+  if (moe_case.stacked) text += "; stacked";
   if (moe_case.files > 1) text += fmt::format("; {} files", moe_case.files);
   return text;
 }

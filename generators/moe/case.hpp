@@ -35,6 +35,8 @@ struct MoeCase {
   Index layer = 0;
   Index files = 1;
   Index seed = 0;
+  /// The checkpoint has one tensor for all experts.
+  bool stacked = false;
 
   /// Throws InputError if the parameters make no well-formed case.
   static MoeCase from(const Params& params);
@@ -42,11 +44,16 @@ struct MoeCase {
 
   /// A checkpoint of these sizes can exist, whether or not any implementation takes it.
   bool well_formed() const;
+  /// That layout exists only in its own architecture, whose experts have GptOssTerms.
+  bool is_gpt_oss() const { return scheme.layout == "gpt-oss-mxfp4"; }
   bool is_probe() const { return data >= MoeData::kGateProbe; }
   Index rank_intermediate() const { return intermediate / parallelism.tp; }
   /// For a probe, the tokens that visit every input of every expert once.
   Index tokens_to_cover() const;
 };
+
+/// What both sizes of an expert are multiples of, in whole groups and blocks of a scheme.
+Index natural_size_unit(const Scheme& scheme);
 
 std::string to_string(const Scheme& scheme);
 std::string to_string(const MoeCase& moe_case);

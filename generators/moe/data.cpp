@@ -58,6 +58,23 @@ ExpertFacts make_expert(const MoeCase& moe_case, Index expert) {
                    reads_out ? readout() : random_matrix(hidden, units));
 }
 
+/// One bias in eight puts its unit near a limit. Probes have none, which would hide the weights.
+GptOssTerms make_gpt_oss_terms(const MoeCase& moe_case, Index expert) {
+  Random random = Random(moe_case.seed).fork("biases", expert);
+  const auto biases = [&](Index count, double far) {
+    std::vector<double> values(count);
+    if (moe_case.is_probe()) return values;
+    for (Index i = 0; double& value : values) {
+      const double centre = i % 8 != 0 ? 0 : (i % 16 == 0 ? far : -far);
+      value = round_to(moe_case.dtype, centre + random.normal() / 2);
+      ++i;
+    }
+    return values;
+  };
+  return {biases(moe_case.intermediate, kGptOssLimit), biases(moe_case.intermediate, kGptOssLimit),
+          biases(moe_case.hidden, 0)};
+}
+
 /// Visits the (input, experts, sign) triples in a random order, so fewer tokens are a sample.
 void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
   const Index sets = ceil_div(moe_case.experts, moe_case.top_k);
@@ -82,8 +99,11 @@ void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
 std::vector<ExpertFacts> make_experts(const MoeCase& moe_case) {
   std::vector<ExpertFacts> experts;
   experts.reserve(moe_case.experts);
-  for (Index expert = 0; expert < moe_case.experts; ++expert)
+  for (Index expert = 0; expert < moe_case.experts; ++expert) {
     experts.push_back(make_expert(moe_case, expert));
+    if (moe_case.is_gpt_oss())
+      experts.back().gpt_oss = std::make_shared<GptOssTerms>(make_gpt_oss_terms(moe_case, expert));
+  }
   return experts;
 }
 
@@ -120,7 +140,8 @@ Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k,
 std::vector<Expert> as_experts(const std::vector<ExpertFacts>& facts) {
   std::vector<Expert> experts;
   experts.reserve(facts.size());
-  for (const ExpertFacts& expert : facts) experts.push_back({expert.gate, expert.up, expert.down});
+  for (const ExpertFacts& expert : facts)
+    experts.push_back({expert.gate, expert.up, expert.down, expert.gpt_oss});
   return experts;
 }
 

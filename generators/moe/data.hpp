@@ -13,6 +13,7 @@ struct ExpertFacts {
   std::shared_ptr<const QuantizedMatrix> gate;
   std::shared_ptr<const QuantizedMatrix> up;
   std::shared_ptr<const QuantizedMatrix> down;
+  std::shared_ptr<const GptOssTerms> gpt_oss;
 };
 
 struct RoutedTokens {

@@ -4,24 +4,43 @@
 
 #include <fmt/core.h>
 
+#include "generators/layouts/encoder.hpp"
+
 namespace qc {
 namespace {
 
 using Edges = std::vector<MoeEdge>;
 
+/// A feature is a class in each layout, since a loader has a path for each.
+std::vector<std::string> names_of(const Scheme& scheme) {
+  std::vector<std::string> features = features_of(scheme);
+  const std::vector<Scheme>& siblings = encoder_of(scheme.layout).schemes;
+  if (scheme.symmetric && !siblings.back().symmetric) features.emplace_back("symmetric");
+  if (siblings.front().bits != siblings.back().bits)
+    features.push_back(fmt::format("{} bits", scheme.bits));
+
+  std::vector<std::string> names{scheme.layout};
+  for (const std::string& feature : features) {
+    if (siblings.size() > 1) names.push_back(scheme.layout + " " + feature);
+  }
+  if (scheme.group_size != 0) names.push_back(fmt::format("group {}", scheme.group_size));
+  return names;
+}
+
 void add_scheme_edges(const MoeSupport& support, Edges& edges) {
-  const auto names_of = [](const Scheme& scheme) {
-    std::vector<std::string> names = features_of(scheme);
-    names.push_back(scheme.layout);
-    if (scheme.quantized() && scheme.symmetric) names.emplace_back("symmetric");
-    if (scheme.group_size != 0) names.push_back(fmt::format("group {}", scheme.group_size));
-    return names;
-  };
   for (const Scheme& scheme : support.schemes()) {
     for (const std::string& name : names_of(scheme)) {
       if (std::ranges::count(edges, name, &MoeEdge::name) != 0) continue;
       edges.push_back({name, [=](const MoeCase& c) {
                          return std::ranges::count(names_of(c.scheme), name) != 0;
+                       }});
+    }
+    const std::string stacked = scheme.layout + " stacked";
+    if (support.takes_stacked() &&
+        encoder_of(scheme.layout).expert_storage == ExpertStorage::kEither &&
+        std::ranges::count(edges, stacked, &MoeEdge::name) == 0) {
+      edges.push_back({stacked, [layout = scheme.layout](const MoeCase& c) {
+                         return c.stacked && c.scheme.layout == layout;
                        }});
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "generators/layouts/encoder.hpp"
 #include "generators/moe/edges.hpp"
 
 namespace qc {
@@ -75,6 +76,7 @@ class MoeSpace final : public CaseSpace {
     consider(&MoeCase::hidden, smaller_sizes(start.hidden, kSmallestSize, unit));
     consider(&MoeCase::intermediate, smaller_sizes(start.intermediate, kSmallestSize, unit * tp));
     consider(&MoeCase::files, {1});
+    consider(&MoeCase::stacked, {false});
     consider(&MoeCase::layer, {0});
     consider(&MoeCase::data, focus_.data);
     consider(&MoeCase::dtype, support_.dtypes);
@@ -136,6 +138,10 @@ class MoeSpace final : public CaseSpace {
       drawn.routing = static_cast<RoutingKind>(one_time_in(2) ? 0 : choose_between(1, 2));
     }
     drawn.layer = choose_from<Index>({0, 1, 11});
+    const ExpertStorage storage = encoder_of(drawn.scheme.layout).expert_storage;
+    drawn.stacked =
+        storage == ExpertStorage::kStacked ||
+        (storage == ExpertStorage::kEither && support_.takes_stacked() && one_time_in(2));
     drawn.files = one_time_in(4) ? choose_between(2, 3) : 1;
     return drawn;
   }

@@ -10,9 +10,16 @@
 namespace qc {
 namespace {
 
-template <class T>
-bool lacks(const std::vector<T>& list, const T& item) {
+constexpr std::string_view kStacked = "stacked";
+constexpr std::string_view kWeightOnly = "weight-only";
+
+bool lacks(const auto& list, const auto& item) {
   return std::ranges::count(list, item) == 0;
+}
+
+/// What all of a layout's schemes share comes with the layout, and need not be declared.
+bool implied(const Scheme& scheme, const std::function<bool(const Scheme&)>& shares) {
+  return std::ranges::all_of(encoder_of(scheme.layout).schemes, shares);
 }
 
 }  // namespace
@@ -21,7 +28,11 @@ std::vector<std::string> features_of(const Scheme& scheme) {
   std::vector<std::string> features;
   if (!scheme.symmetric) features.emplace_back("asymmetric");
   if (scheme.act_order) features.emplace_back("act-order");
-  if (scheme.quantized() && scheme.group_size == 0) features.emplace_back("channel");
+  if (scheme.block_rows != 1) {
+    features.emplace_back(scheme.block_rows == 0 ? "tensor" : "block");
+  } else if (scheme.quantized() && scheme.group_size == 0) {
+    features.emplace_back("channel");
+  }
   return features;
 }
 
@@ -29,15 +40,18 @@ void MoeSupport::validate() const {
   for (const std::string& layout : layouts) encoder_of(layout);
   const std::vector<std::string> known = MoeSupport().with_every_scheme().features;
   for (const std::string& feature : features) {
-    if (lacks(known, feature)) throw InputError("there is no feature '" + feature + "' to declare");
+    if (lacks(known, feature) && feature != kStacked && feature != kWeightOnly)
+      throw InputError("there is no feature '" + feature + "' to declare");
   }
 }
 
 MoeSupport MoeSupport::with_every_scheme() const {
   MoeSupport all = *this;
   for (const Encoder& encoder : encoders()) {
+    if (encoder.expert_storage == ExpertStorage::kStacked) continue;
     all.layouts.push_back(encoder.id);
     for (const Scheme& scheme : encoder.schemes) {
+      all.bits.push_back(scheme.bits);
       all.group_sizes.push_back(scheme.group_size);
       std::ranges::copy(features_of(scheme), std::back_inserter(all.features));
     }
@@ -55,16 +69,33 @@ std::vector<Scheme> MoeSupport::schemes() const {
 }
 
 Index MoeSupport::size_unit(const Scheme& scheme) const {
-  return std::lcm(size_multiple, std::lcm(std::max<Index>(scheme.group_size, 1),
-                                          std::max<Index>(scheme.block_rows, 1)));
+  return std::lcm(size_multiple, natural_size_unit(scheme));
+}
+
+bool MoeSupport::takes_stacked() const {
+  return !lacks(features, kStacked);
+}
+
+bool MoeSupport::can_be_judged_in(const Scheme& scheme) const {
+  return scheme.activations == Activations::kFloat || !lacks(features, kWeightOnly);
 }
 
 std::optional<std::string> MoeSupport::objection_to(const Scheme& scheme) const {
   if (lacks(layouts, scheme.layout)) return "layout " + scheme.layout;
+  if (!can_be_judged_in(scheme)) return "quantized activations";
   for (const std::string& feature : features_of(scheme)) {
-    if (lacks(features, feature)) return feature;
+    const auto has_it = [&](const Scheme& other) { return !lacks(features_of(other), feature); };
+    if (lacks(features, feature) && !implied(scheme, has_it)) return feature;
   }
-  if (scheme.group_size != 0 && lacks(group_sizes, scheme.group_size)) {
+  const auto same_bits = [&](const Scheme& other) { return other.bits == scheme.bits; };
+  if (lacks(bits, scheme.bits) && !implied(scheme, same_bits))
+    return fmt::format("{} bits", scheme.bits);
+
+  const auto same_group = [&](const Scheme& other) {
+    return other.group_size == 0 || other.group_size == scheme.group_size;
+  };
+  if (scheme.group_size != 0 && lacks(group_sizes, scheme.group_size) &&
+      !implied(scheme, same_group)) {
     return fmt::format("group {}", scheme.group_size);
   }
   return std::nullopt;
@@ -72,6 +103,7 @@ std::optional<std::string> MoeSupport::objection_to(const Scheme& scheme) const 
 
 std::optional<std::string> MoeSupport::objection_to(const MoeCase& moe_case) const {
   if (auto objection = objection_to(moe_case.scheme)) return objection;
+  if (moe_case.stacked && !moe_case.is_gpt_oss() && !takes_stacked()) return "stacked experts";
   if (lacks(dtypes, moe_case.dtype)) return std::string(name_of(moe_case.dtype));
   if (lacks(tp, moe_case.parallelism.tp)) return fmt::format("TP {}", moe_case.parallelism.tp);
   if (lacks(ep, moe_case.parallelism.ep)) return fmt::format("EP {}", moe_case.parallelism.ep);

@@ -12,7 +12,7 @@ namespace qc {
 struct MoeSupport {
   std::vector<DType> dtypes;
   std::vector<std::string> layouts;
-  /// Of "asymmetric", "act-order" and "channel".
+  /// Of "asymmetric", "act-order", "channel", "tensor", "block", "stacked" and "weight-only".
   std::vector<std::string> features;
   std::vector<Index> group_sizes;
   std::vector<Index> tp;
@@ -23,16 +23,23 @@ struct MoeSupport {
   Index tile_m = 0;
   Index tile_n = 0;
   Index tile_k = 0;
+  /// Of the codes, in a layout that has a choice.
+  std::vector<Index> bits{4, 8};
 
   /// Throws InputError for a layout or a feature that does not exist: a typo would narrow the run.
   void validate() const;
-  /// Everything that the generators can make, at this one's sizes and parallelism.
+  /// Adds every scheme that a kernel's gate should turn away if it cannot run it. Stacked experts
+  /// are left as they are: they are a matter for a model's code, and reach no such gate.
   MoeSupport with_every_scheme() const;
 
   /// The schemes that can be generated and are declared, the plainest first.
   std::vector<Scheme> schemes() const;
   /// What the sizes of a declared case in this scheme are multiples of.
   Index size_unit(const Scheme& scheme) const;
+
+  bool takes_stacked() const;
+  /// An engine may quantize activations where a config asks for it, and the reference does not.
+  bool can_be_judged_in(const Scheme& scheme) const;
 
   /// Why a case lies outside the declaration, if it does.
   std::optional<std::string> objection_to(const MoeCase& moe_case) const;

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <map>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -39,6 +40,17 @@ std::string block_of(const Checkpoint& checkpoint, Index layer) {
                                to_string(MoeLayer::layers_in(checkpoint))));
 }
 
+bool is_gpt_oss(const Checkpoint& checkpoint) {
+  return checkpoint.text_config()["model_type"].text_or("") == "gpt_oss";
+}
+
+std::vector<double> biases_of(const StoredModule& module, Range rows, Index step) {
+  const Tensor stored = module.tensor("bias", module.tensor("bias").dtype(), {rows.count * step});
+  std::vector<double> biases(rows.count);
+  for (Index i = 0; i < rows.count; ++i) biases[i] = stored.at(rows.first + i * step);
+  return biases;
+}
+
 void require_text(const JsonView& setting, const std::string& supported) {
   if (setting.text_or(supported) == supported) return;
   setting.reject(fmt::format("is {}, but only {} is supported", setting.text(), supported));
@@ -55,7 +67,11 @@ MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer)
 
   const Index count = config.first_of({"num_experts", "num_local_experts", "n_routed_experts"})
                           .integer_in(1, kMostExperts);
-  for (Index expert = 0; expert < count; ++expert) experts_.push_back(read_expert(expert));
+  stacked_ = !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
+  for (Index expert = 0; expert < count; ++expert) {
+    experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
+    require_sizes(experts_.back(), expert);
+  }
 }
 
 std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
@@ -103,6 +119,8 @@ Router MoeLayer::router() const {
 }
 
 void MoeLayer::require_no_shared_experts() const {
+  if (experts_.front().gpt_oss)
+    checkpoint_.text_config()["model_type"].reject("is gpt_oss, which only `run` supports");
   for (const std::string& name : checkpoint_.names_starting_with(block_ + ".shared_expert")) {
     checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
   }
@@ -110,6 +128,12 @@ void MoeLayer::require_no_shared_experts() const {
 
 TensorMap MoeLayer::stacked_tensors() const {
   TensorMap stacked;
+  if (stacked_) {
+    const std::string prefix = block_ + ".experts.";
+    for (const std::string& name : checkpoint_.names_starting_with(prefix))
+      stacked.emplace(name.substr(prefix.size()), checkpoint_.tensor(name));
+    return stacked;
+  }
   for (std::size_t projection = 0; projection < projections_.size(); ++projection) {
     const std::string first = module_name(0, projection) + ".";
     for (const std::string& name : checkpoint_.names_starting_with(first)) {
@@ -131,27 +155,59 @@ std::string MoeLayer::module_name(Index expert, std::size_t projection) const {
   return fmt::format("{}.experts.{}.{}", block_, expert, projections_[projection]);
 }
 
-Expert MoeLayer::read_expert(Index expert) {
-  std::array<SharedWeights, 3> matrices;
-  for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
-    const StoredModule module(checkpoint_, module_name(expert, projection));
-    if (module.has("bias")) module.reject("bias", "is an expert bias, which is not supported");
-    DecodedModule decoded = decode_module(module);
-    if (expert == 0 && projection == 0) scheme_ = decoded.scheme;
-    uniform_ = uniform_ && decoded.scheme == scheme_;
-    matrices[projection] = std::move(decoded.weights);
+SharedWeights MoeLayer::read(const StoredModule& module) {
+  const bool gpt_oss = stacked_ && is_gpt_oss(checkpoint_);
+  if (module.has("bias") && !gpt_oss)
+    module.reject("bias", "is an expert bias, which is not supported");
+  DecodedModule decoded = decode_module(module);
+  if (!std::exchange(has_scheme_, true)) scheme_ = decoded.scheme;
+  uniform_ = uniform_ && decoded.scheme == scheme_;
+  quantizes_activations_ |= decoded.scheme.activations != Activations::kFloat;
+  return std::move(decoded.weights);
+}
 
-    const WeightMatrix& gate = expert == 0 ? *matrices[0] : *experts_.front().gate;
-    const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
+Expert MoeLayer::read_expert(Index expert) {
+  const auto projection = [&](std::size_t which) {
+    return read({checkpoint_, module_name(expert, which)});
+  };
+  return {projection(0), projection(1), projection(2)};
+}
+
+Expert MoeLayer::read_stacked_expert(Index expert) {
+  const StoredModule first(checkpoint_, block_ + ".experts.gate_up_proj", expert);
+  const StoredModule second(checkpoint_, block_ + ".experts.down_proj", expert);
+  SharedWeights gate_up = read(first);
+  SharedWeights down = read(second);
+  // Some architectures store float experts with the inputs first. No sizes fit both ways.
+  if (!scheme_.quantized() && gate_up->cols() == 2 * down->rows() &&
+      gate_up->rows() == down->cols()) {
+    gate_up = transposed_float_weights(first.tensor("weight"));
+    down = transposed_float_weights(second.tensor("weight"));
+  }
+  const Index units = gate_up->rows() / 2;
+  if (!is_gpt_oss(checkpoint_))
+    return {some_rows(gate_up, {0, units}, 1), some_rows(gate_up, {units, units}, 1), down};
+
+  const JsonView limit = checkpoint_.text_config()["swiglu_limit"];
+  return {
+      some_rows(gate_up, {0, units}, 2), some_rows(gate_up, {1, units}, 2), down,
+      std::make_shared<GptOssTerms>(GptOssTerms{
+          biases_of(first, {0, units}, 2), biases_of(first, {1, units}, 2),
+          biases_of(second, {0, down->rows()}, 1), limit.present() ? limit.real() : kGptOssLimit})};
+}
+
+void MoeLayer::require_sizes(const Expert& expert, Index number) const {
+  const WeightMatrix& gate = *experts_.front().gate;
+  const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
+  const std::array matrices{expert.gate, expert.up, expert.down};
+  for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
     const Shape wanted = projection == 2 ? Shape{hidden, gate.rows()} : Shape{gate.rows(), hidden};
     const Shape shape{matrices[projection]->rows(), matrices[projection]->cols()};
-    if (shape != wanted) {
-      throw InputError(checkpoint_.directory(),
-                       fmt::format("{} is {}, and should be {}", module_name(expert, projection),
-                                   to_string(shape), to_string(wanted)));
-    }
+    if (shape == wanted) continue;
+    throw InputError(checkpoint_.directory(),
+                     fmt::format("{} is {}, and should be {}", module_name(number, projection),
+                                 to_string(shape), to_string(wanted)));
   }
-  return {matrices[0], matrices[1], matrices[2]};
 }
 
 }  // namespace qc

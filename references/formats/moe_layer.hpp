@@ -5,10 +5,23 @@
 #include <vector>
 
 #include "references/formats/checkpoint.hpp"
+#include "references/formats/layouts/stored_module.hpp"
 #include "references/formats/scheme.hpp"
 #include "references/formats/weight_matrix.hpp"
 
 namespace qc {
+
+/// The `swiglu_limit` of the gpt-oss models.
+inline constexpr double kGptOssLimit = 7;
+
+/// gpt-oss has a bias on each projection, and an activation of its own: g · sigmoid(1.702 g) ·
+/// (u + 1), where g is at most the limit, and u is within it either way.
+struct GptOssTerms {
+  std::vector<double> gate_bias;
+  std::vector<double> up_bias;
+  std::vector<double> down_bias;
+  double limit = kGptOssLimit;
+};
 
 /// down(silu(gate x) * up x). gate and up are [intermediate, hidden]; down is their transpose's
 /// shape.
@@ -16,6 +29,8 @@ struct Expert {
   SharedWeights gate;
   SharedWeights up;
   SharedWeights down;
+  /// Null in other architectures.
+  std::shared_ptr<const GptOssTerms> gpt_oss;
 
   Index hidden() const { return gate->cols(); }
   Index intermediate() const { return gate->rows(); }
@@ -41,27 +56,38 @@ class MoeLayer {
   const Scheme& scheme() const { return scheme_; }
   /// Whether every projection of every expert has that scheme.
   bool uniform() const { return uniform_; }
+  /// The checkpoint has one tensor for all experts' gate and up, and one for their down.
+  bool stacked() const { return stacked_; }
+  /// Whether the config asks to quantize the inputs of any projection.
+  bool quantizes_activations() const { return quantizes_activations_; }
   /// The model's float type.
   DType dtype() const;
   Index top_k() const;
 
   /// Throws unless the block is a softmax router and its experts, and nothing more.
   Router router() const;
-  /// Throws if the block adds shared experts to the routed ones.
+  /// Throws if the block adds shared experts to the routed ones, or is that of gpt-oss.
   void require_no_shared_experts() const;
 
   /// The experts' tensors as they are stored, stacked over experts: "gate_proj.weight_scale", ...
+  /// Those that are stored stacked keep their names: "gate_up_proj_blocks", ...
   TensorMap stacked_tensors() const;
 
  private:
   std::string module_name(Index expert, std::size_t projection) const;
+  SharedWeights read(const StoredModule& module);
   Expert read_expert(Index expert);
+  Expert read_stacked_expert(Index expert);
+  void require_sizes(const Expert& expert, Index number) const;
 
   const Checkpoint& checkpoint_;
   /// Such as "model.layers.0.mlp".
   std::string block_;
   std::array<std::string, 3> projections_;
+  bool stacked_ = false;
   Scheme scheme_;
+  bool has_scheme_ = false;
+  bool quantizes_activations_ = false;
   bool uniform_ = true;
   std::vector<Expert> experts_;
 };

@@ -5,15 +5,43 @@ namespace {
 
 class FloatWeights final : public WeightMatrix {
  public:
-  explicit FloatWeights(Tensor tensor)
-      : WeightMatrix(tensor.shape().at(0), tensor.shape().at(1)), tensor_(std::move(tensor)) {}
+  FloatWeights(Tensor tensor, bool transposed)
+      : WeightMatrix(tensor.shape().at(transposed ? 1 : 0), tensor.shape().at(transposed ? 0 : 1)),
+        tensor_(std::move(tensor)),
+        row_stride_(transposed ? 1 : cols()),
+        col_stride_(transposed ? rows() : 1) {}
 
   void dequantize_row(Index row, std::span<double> values) const override {
-    for (Index col = 0; col < cols(); ++col) values[col] = tensor_.at(row * cols() + col);
+    for (Index col = 0; col < cols(); ++col)
+      values[col] = tensor_.at(row * row_stride_ + col * col_stride_);
   }
 
  private:
   Tensor tensor_;
+  Index row_stride_;
+  Index col_stride_;
+};
+
+class SomeRows final : public WeightMatrix {
+ public:
+  SomeRows(SharedWeights whole, Range some, Index step)
+      : WeightMatrix(some.count, whole->cols()),
+        whole_(std::move(whole)),
+        first_(some.first),
+        step_(step) {}
+
+  void dequantize_row(Index row, std::span<double> values) const override {
+    whole_->dequantize_row(first_ + row * step_, values);
+  }
+  Index group_of(Index col) const override { return whole_->group_of(col); }
+  double integer_step(Index row, Index group) const override {
+    return whole_->integer_step(first_ + row * step_, group);
+  }
+
+ private:
+  SharedWeights whole_;
+  Index first_;
+  Index step_;
 };
 
 }  // namespace
@@ -25,7 +53,15 @@ Grid<double> WeightMatrix::dequantize() const {
 }
 
 SharedWeights float_weights(Tensor tensor) {
-  return std::make_shared<FloatWeights>(std::move(tensor));
+  return std::make_shared<FloatWeights>(std::move(tensor), false);
+}
+
+SharedWeights transposed_float_weights(Tensor tensor) {
+  return std::make_shared<FloatWeights>(std::move(tensor), true);
+}
+
+SharedWeights some_rows(SharedWeights whole, Range rows, Index step) {
+  return std::make_shared<SomeRows>(std::move(whole), rows, step);
 }
 
 }  // namespace qc

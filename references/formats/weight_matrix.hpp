@@ -37,5 +37,9 @@ using SharedWeights = std::shared_ptr<const WeightMatrix>;
 
 /// A two-dimensional float tensor as a weight matrix.
 SharedWeights float_weights(Tensor tensor);
+/// The same, for a tensor [inputs, outputs].
+SharedWeights transposed_float_weights(Tensor tensor);
+/// `rows.count` rows of a matrix, `step` apart.
+SharedWeights some_rows(SharedWeights whole, Range rows, Index step);
 
 }  // namespace qc

@@ -20,7 +20,8 @@ MoeCase case_of(const MoeLayer& layer, Parallelism parallelism) {
           .top_k = layer.top_k(),
           .hidden = expert.hidden(),
           .intermediate = expert.intermediate(),
-          .parallelism = parallelism};
+          .parallelism = parallelism,
+          .stacked = layer.stacked()};
 }
 
 void matches_reference(const Params& params, Trial& trial) {
@@ -33,8 +34,12 @@ void matches_reference(const Params& params, Trial& trial) {
       moe_case.parallelism.ep > moe_case.experts) {
     throw Skip("the layer does not split over that many ranks");
   }
-  const auto objection = layer.uniform() ? moe_support(trial.declaration()).objection_to(moe_case)
-                                         : "several schemes in one layer";
+  const MoeSupport support = moe_support(trial.declaration());
+  if (layer.quantizes_activations() &&
+      !support.can_be_judged_in({.activations = Activations::kDynamic}))
+    throw Skip(kActivationsNotJudged);
+  const auto objection =
+      layer.uniform() ? support.objection_to(moe_case) : "several schemes in one layer";
   const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.experts()};
   trial.allow_refusal_if(objection, [&] {
     LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "generators/moe/checkpoint.hpp"
+#include "references/ops/gpt_oss.hpp"
 #include "suites/harness/weight_mistakes.hpp"
 
 namespace qc {
@@ -13,10 +14,14 @@ Call one_call_form(const LayerSource& source) {
   const MoeLayer layer(checkpoint, source.layer);
   if (!layer.uniform()) throw Skip("moe.experts takes one scheme, and the layer has several");
   const Scheme& scheme = layer.scheme();
+  const Expert& expert = layer.experts().front();
+  if (layer.stacked() && scheme.layout != "gpt-oss-mxfp4")
+    throw Skip("moe.experts takes experts that are stored one by one");
   Call call("moe.experts");
   call.set("layout", scheme.layout).set("bits", scheme.bits).set("group_size", scheme.group_size);
   call.set("symmetric", scheme.symmetric).set("act_order", scheme.act_order);
-  call.set("intermediate", layer.experts().front().intermediate());
+  call.set("intermediate", expert.intermediate()).set("block_rows", scheme.block_rows);
+  if (expert.gpt_oss) call.set("swiglu_limit", expert.gpt_oss->limit);
   for (const auto& [name, tensor] : layer.stacked_tensors()) call.input(name, tensor);
   return call;
 }
@@ -91,8 +96,8 @@ void LayerUnderTest::check(const RoutedTokens& tokens) const {
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                                     const RoutedTokens& tokens) const {
-  return MoeReference(tokens.hidden_states.dtype(), trial_.declaration().numerics("moe"))
-      .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
+  return moe_forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_,
+                     tokens.hidden_states.dtype(), trial_.declaration().numerics("moe"));
 }
 
 std::vector<Suspect> LayerUnderTest::suspects(const RoutedTokens& tokens) const {
@@ -105,7 +110,7 @@ std::vector<Suspect> LayerUnderTest::suspects(const RoutedTokens& tokens) const 
   };
   std::vector<Suspect> suspects{
       {"gate and up are swapped",
-       with_experts([](const Expert& e) { return Expert{e.up, e.gate, e.down}; })},
+       with_experts([](const Expert& e) { return Expert{e.up, e.gate, e.down, e.gpt_oss}; })},
       {"the router weights are not applied",
        [this, &tokens] {
          RoutedTokens unweighted = tokens;
@@ -116,7 +121,7 @@ std::vector<Suspect> LayerUnderTest::suspects(const RoutedTokens& tokens) const 
   for (const WeightMistake& mistake : weight_mistakes()) {
     suspects.push_back({std::string(mistake.cause), with_experts([&mistake](const Expert& e) {
                           return Expert{mistake.applied_to(e.gate), mistake.applied_to(e.up),
-                                        mistake.applied_to(e.down)};
+                                        mistake.applied_to(e.down), e.gpt_oss};
                         })});
   }
   return suspects;

@@ -78,7 +78,7 @@ TensorMap k_first_form(const FusedWeights& w, DType dtype) {
 /// What vLLM's gfx1100 kernel reads. docs/operations/moe.md describes it.
 TensorMap rdna3_form(const FusedWeights& w, DType dtype) {
   constexpr std::array kInputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
-  const Index bits = w.scheme().bits;
+  const Index bits = std::max<Index>(w.scheme().bits, 4);
   const Index per_word = 32 / bits;
   const auto codes = [&](Index e, Index word, Index n) {
     return word_of(bits, [&](Index slot) {
@@ -127,13 +127,23 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>
   }
 }
 
+/// GPTQ and AWQ store float16 scales in a model of any type. An engine may keep or convert them.
+DType float_type_in(const Reply& reply, const QuantizedMatrix& matrix, DType model_type) {
+  const auto given = reply.given.find("w13_scales");
+  const bool kept = given != reply.given.end() && given->second.values().dtype() == DType::kF16 &&
+                    encoder_of(matrix.scheme.layout).encode(matrix, model_type).contains("scales");
+  return kept ? DType::kF16 : model_type;
+}
+
 void matches_form(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
   const std::vector<ExpertFacts> facts = make_experts(moe_case);
   const LayerSource source = write_layer(trial, moe_case, facts);
   for (const Shard& shard : shards_of(source.experts, moe_case.parallelism)) {
     const Handle handle = load_rank(trial, source, moe_case.parallelism, shard);
-    check_rank(trial, trial.invoke(Call("moe.weights", handle)), facts, shard, moe_case.dtype);
+    const Reply reply = trial.invoke(Call("moe.weights", handle));
+    check_rank(trial, reply, facts, shard,
+               float_type_in(reply, *facts.front().gate, moe_case.dtype));
   }
 }
 
@@ -142,7 +152,10 @@ void matches_form(const Params& params, Trial& trial) {
 Property moe_processing_property() {
   const auto cases = [](const Scope& scope) {
     scope.declaration.require({"moe.load", "moe.weights"});
-    return declared_moe_cases(scope, {.every_edge = true});
+    // No known form holds FP8 or FP4 codes.
+    return declared_moe_cases(scope, {.every_edge = true}, [](const Encoder& encoder) {
+      return !encoder.code_book(encoder.schemes.front(), DType::kF16).floats;
+    });
   };
   return {"moe.processing",
           "processed weights are in the form that the kernel reads",

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "generators/layouts/encoder.hpp"
 #include "generators/moe/space.hpp"
 #include "suites/harness/property.hpp"
 
@@ -13,9 +14,14 @@ Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
 
+inline const std::string kActivationsNotJudged =
+    "the config asks for quantized activations, and the feature weight-only is not declared";
+
 MoeSupport moe_support(const Declaration& declaration);
-/// Throws Skip if the declaration has no scheme that can be generated.
-std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus);
+/// Throws Skip if the declaration has no scheme that can be generated, in a layout that
+/// `applies_to` accepts.
+std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,
+                                              bool (*applies_to)(const Encoder&) = nullptr);
 std::string describe_moe_case(const Params& params);
 
 }  // namespace qc

@@ -124,7 +124,10 @@ Sizes widths(const Declaration& declaration) {
 Property gemm_property(const std::string& operation, const std::string& summary, bool first_gemm) {
   const auto cases = [=](const Scope& scope) {
     scope.declaration.require({"moe.load", operation});
-    return declared_moe_cases(scope, {});
+    // These stages have no biases, which gpt-oss needs.
+    return declared_moe_cases(scope, {}, [](const Encoder& encoder) {
+      return encoder.expert_storage != ExpertStorage::kStacked;
+    });
   };
   return {operation,
           summary,

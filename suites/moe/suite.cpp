@@ -34,13 +34,23 @@ MoeSupport moe_support(const Declaration& declaration) {
       .tile_m = declaration.integer("moe.tile_m", 0),
       .tile_n = declaration.integer("moe.tile_n", 0),
       .tile_k = declaration.integer("moe.tile_k", 0),
+      .bits = declaration.integers("moe.bits", "4 8"),
   };
 }
 
-std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus) {
-  const MoeSupport support = moe_support(scope.declaration);
+std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,
+                                              bool (*applies_to)(const Encoder&)) {
+  MoeSupport support = moe_support(scope.declaration);
   support.validate();
-  if (support.schemes().empty()) throw Skip("no declared layout has a declared group size");
+  std::erase_if(support.layouts, [&](const std::string& layout) {
+    return applies_to != nullptr && !applies_to(encoder_of(layout));
+  });
+  if (support.layouts.empty()) throw Skip("it applies to no declared layout");
+  if (support.schemes().empty()) {
+    const Scheme& plainest = encoder_of(support.layouts.front()).schemes.front();
+    throw Skip(support.can_be_judged_in(plainest) ? "no declared layout has a declared group size"
+                                                  : kActivationsNotJudged);
+  }
   return declared_moe_cases(support, scope.tier, focus);
 }
 

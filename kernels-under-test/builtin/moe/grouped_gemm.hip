@@ -20,6 +20,7 @@ struct GemmArguments {
   int slots_per_output;
   int k_slice;
   bool round_weights;
+  MatrixView bias;
 
   /// `slots` marks padding.
   __device__ int slot_at(int place) const {
@@ -72,11 +73,13 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
     __syncthreads();
   }
 
+  const bool adds_bias = active && blockIdx.z == 0 && args.bias.data != nullptr;
+  const float bias = adds_bias ? args.bias.load(expert, output) : 0;
   for (int place = 0; active && place < kTileM; ++place) {
     const int slot = args.slot_at(place);
     if (slot >= args.slots) continue;
     const float factor = args.slot_weights == nullptr ? 1 : args.slot_weights[slot];
-    args.output.atomic_add(slot / args.slots_per_output, output, factor * sums[place]);
+    args.output.atomic_add(slot / args.slots_per_output, output, factor * (sums[place] + bias));
   }
 }
 
@@ -119,7 +122,8 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
                            options.slots_per_input,
                            options.slots_per_output,
                            options.k_slice == 0 ? inputs : options.k_slice,
-                           options.round_weights};
+                           options.round_weights,
+                           options.bias.matrix()};
   const auto kernel = weights.bits == 4   ? grouped_gemm_kernel<PackedReader<4>>
                       : weights.bits == 8 ? grouped_gemm_kernel<PackedReader<8>>
                                           : grouped_gemm_kernel<FloatReader>;

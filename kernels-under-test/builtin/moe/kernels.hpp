@@ -37,6 +37,8 @@ struct GemmOptions {
   /// Inputs summed by one block, before its atomic add. 0: all.
   int k_slice = kTileK;
   bool round_weights = false;
+  /// [E, N], or empty.
+  DeviceTensor bias;
 };
 
 /// For each slot, output = weight * input · its expert's weightsᵀ. Other rows become zero.
@@ -46,6 +48,9 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
 
 /// [rows, 2I] to [rows, I].
 void silu_and_multiply(const DeviceTensor& gate_up, const DeviceTensor& output);
+
+/// The same sizes, with the activation of gpt-oss.
+void clamped_swiglu(const DeviceTensor& gate_up, float limit, const DeviceTensor& output);
 
 /// [slots, H] and float32 [tokens, top_k] to [tokens, H].
 void weighted_sum(const DeviceTensor& expert_outputs, const DeviceTensor& weights,

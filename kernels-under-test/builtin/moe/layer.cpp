@@ -30,6 +30,9 @@ void Layer::process() {
   intermediate_ = loaded_.w13.codes.shape.at(1) / 2;
   w13_ = process_weights(std::move(loaded_.w13));
   w2_ = process_weights(std::move(loaded_.w2));
+  if (!loaded_.gpt_oss) return;
+  w13_bias_ = DeviceTensor(loaded_.gpt_oss->w13_bias);
+  w2_bias_ = DeviceTensor(loaded_.gpt_oss->w2_bias);
 }
 
 AlignedSlots Layer::align(const DeviceTensor& expert_ids) const {
@@ -38,14 +41,14 @@ AlignedSlots Layer::align(const DeviceTensor& expert_ids) const {
 
 void Layer::gate_up(const DeviceTensor& hidden_states, const AlignedSlots& aligned,
                     const DeviceTensor& output) const {
-  GemmOptions options = gemm_options();
+  GemmOptions options = gemm_options(w13_bias_);
   options.slots_per_input = aligned.slots / static_cast<int>(hidden_states.size(0));
   grouped_gemm(hidden_states, w13_, aligned, options, output);
 }
 
 void Layer::down(const DeviceTensor& activated, const AlignedSlots& aligned,
                  const DeviceTensor& output) const {
-  grouped_gemm(activated, w2_, aligned, gemm_options(), output);
+  grouped_gemm(activated, w2_, aligned, gemm_options(w2_bias_), output);
 }
 
 void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
@@ -58,10 +61,14 @@ void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& exper
   const DeviceTensor gate_and_up = per_slot(2 * intermediate_);
   gate_up(hidden_states, aligned, gate_and_up);
   const DeviceTensor activated = per_slot(intermediate_);
-  silu_and_multiply(gate_and_up, activated);
+  if (loaded_.gpt_oss) {
+    clamped_swiglu(gate_and_up, loaded_.gpt_oss->limit, activated);
+  } else {
+    silu_and_multiply(gate_and_up, activated);
+  }
 
   if (variant_.fused_sum) {
-    GemmOptions options = gemm_options();
+    GemmOptions options = gemm_options(w2_bias_);
     options.slots_per_output = static_cast<int>(expert_ids.size(1));
     options.slot_weights = expert_weights;
     grouped_gemm(activated, w2_, aligned, options, output);
@@ -72,8 +79,8 @@ void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& exper
   }
 }
 
-GemmOptions Layer::gemm_options() const {
-  return {.k_slice = variant_.k_slice, .round_weights = variant_.round_weights};
+GemmOptions Layer::gemm_options(const DeviceTensor& bias) const {
+  return {.k_slice = variant_.k_slice, .round_weights = variant_.round_weights, .bias = bias};
 }
 
 }  // namespace builtin::moe

@@ -42,13 +42,15 @@ class Layer {
                const DeviceTensor& expert_weights, const DeviceTensor& output) const;
 
  private:
-  GemmOptions gemm_options() const;
+  GemmOptions gemm_options(const DeviceTensor& bias) const;
 
   LoadedLayer loaded_;
   const Variant& variant_;
   std::int64_t intermediate_ = 0;
   KernelWeights w13_;
   KernelWeights w2_;
+  DeviceTensor w13_bias_;
+  DeviceTensor w2_bias_;
 };
 
 }  // namespace builtin::moe

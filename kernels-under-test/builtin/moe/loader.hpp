@@ -13,11 +13,21 @@ struct LocalExperts {
   int total = 0;
 };
 
+/// What the experts of gpt-oss add to their weights.
+struct GptOssTerms {
+  /// [E, 2I], gate then up.
+  HostTensor w13_bias;
+  /// [E, H]. Empty past the first tensor-parallel rank, since the ranks' outputs are summed.
+  HostTensor w2_bias;
+  float limit = 0;
+};
+
 struct LoadedLayer {
   LocalExperts experts;
   /// Gate rows, then up rows.
   LoadedWeights w13;
   LoadedWeights w2;
+  std::optional<GptOssTerms> gpt_oss;
 };
 
 /// Reads one rank's share of a layer's experts. The config, not the tensors, says how each is

@@ -21,7 +21,8 @@ void process(Call& call) {
 
 void weights(Call& call) {
   const Layer& layer = call.state<Layer>();
-  call.fact("form", layer.w13().bits == 0 ? "k-first" : "rdna3");
+  const char* packed = layer.w13().float_codes ? "packed-floats" : "rdna3";
+  call.fact("form", layer.w13().bits == 0 ? "k-first" : packed);
   for (const auto& [name, processed] :
        {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
     call.give(name, processed.codes);
@@ -72,8 +73,12 @@ void register_operations(Registry& registry) {
   registry.offer<reduce>("moe.reduce");
 
   registry.declare("moe.numerics", std::string(variant->numerics));
-  registry.declare("moe.layouts", "compressed-tensors-int4 compressed-tensors-int8 float");
-  registry.declare("moe.features", "asymmetric act-order channel");
+  registry.declare(
+      "moe.layouts",
+      "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 gptq-v2 awq "
+      "quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block modelopt-nvfp4 gpt-oss-mxfp4 float");
+  registry.declare("moe.features", "asymmetric act-order channel tensor block stacked weight-only");
+  registry.declare("moe.bits", "2 3 4 8");
   registry.declare("moe.row_strides", "hidden_states input logits output");
   registry.declare("moe.tp", "1 2 4");
   registry.declare("moe.ep", "1 2 3");
