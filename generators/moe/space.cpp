@@ -182,8 +182,17 @@ std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier 
     if (std::ranges::none_of(schemes, undeclared) && std::ranges::none_of(schemes, finer))
       return nullptr;
   }
+  // Each reason to refuse is a class, or a feature of a declared layout would be lost among the
+  // other layouts.
+  std::vector<MoeEdge> edges;
+  for (const Scheme& scheme : schemes) {
+    const std::optional<std::string> reason = support.objection_to(scheme);
+    if (!reason || std::ranges::count(edges, *reason, &MoeEdge::name) != 0) continue;
+    edges.push_back(
+        {*reason, [=](const MoeCase& c) { return support.objection_to(c.scheme) == reason; }});
+  }
   return std::make_unique<MoeSpace>(wider, tier, MoeFocus{{MoeData::kDense}, false, outside},
-                                    std::vector<MoeEdge>());
+                                    std::move(edges));
 }
 
 }  // namespace qc

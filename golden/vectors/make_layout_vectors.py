@@ -1,0 +1,367 @@
+"""Writes the golden vectors of the weight layouts and of the small float types.
+
+    TORCHDYNAMO_DISABLE=1 python make_layout_vectors.py LIBRARY...
+
+The libraries disagree on the version of transformers, so each may need an environment of its own.
+A vector is a checkpoint of one module, "linear". Its tensor "expected" holds the weights as the
+library reads them back, and its config says which versions wrote it.
+"""
+
+import argparse
+import importlib.util
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+HERE = Path(__file__).parent
+ROWS, COLS = 32, 64
+# Real blocks are 128 by 128. These keep the files small, and show a swap of the two sizes.
+BLOCK = [16, 32]
+
+Tensors = Mapping[str, torch.Tensor]
+Config = dict[str, Any]
+
+
+def save(
+    folder: str,
+    config: Config,
+    tensors: Tensors,
+    expected: torch.Tensor,
+    library: str,
+    note: str = "",
+) -> None:
+    path = HERE / folder
+    path.mkdir(parents=True, exist_ok=True)
+    versions = {name: version(name) for name in (library, "torch")}
+    described = {"versions": versions, "note": note, "quantization_config": config}
+    (path / "config.json").write_text(json.dumps(described, indent=2) + "\n")
+    named = {f"linear.{suffix}": tensor for suffix, tensor in tensors.items()}
+    named["expected"] = expected
+    save_file(
+        {name: t.detach().clone().contiguous() for name, t in named.items()},
+        path / "model.safetensors",
+    )
+
+
+def random_linear(dtype: torch.dtype) -> torch.nn.Linear:
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(COLS, ROWS, bias=False, dtype=dtype)
+    # Rows of different sizes, so that no two scales agree.
+    linear.weight.data = (torch.randn(ROWS, COLS) * (torch.rand(ROWS, 1) + 0.1)).to(dtype)
+    return linear
+
+
+def random_integers(
+    bits: int, g_idx: torch.Tensor, symmetric: bool
+) -> tuple[torch.nn.Linear, torch.Tensor, torch.Tensor]:
+    """A module that lies on a grid, and the grid's scales and zero points: [outputs, groups]."""
+    linear = random_linear(torch.float32)
+    size = (ROWS, int(g_idx.max()) + 1)
+    scales = (torch.rand(size) / 64 + 1 / 64).half().float()
+    zeros = torch.full(size, 2 ** (bits - 1)) if symmetric else torch.randint(2**bits, size)
+    if not symmetric:
+        zeros[:2] = 0
+    codes = torch.randint(2**bits, (ROWS, COLS))
+    linear.weight.data = scales[:, g_idx] * (codes - zeros[:, g_idx])
+    return linear, scales, zeros
+
+
+def compressed_tensors_vector(folder: str, weights: Config) -> None:
+    from compressed_tensors import quantization
+    from compressed_tensors.compressors import ModelCompressor
+
+    model = torch.nn.ModuleDict({"linear": random_linear(torch.bfloat16)})
+    groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
+    quantization.apply_quantization_config(
+        model, quantization.QuantizationConfig(config_groups=groups)
+    )
+    module: Any = model["linear"]
+    args = module.quantization_scheme.weights
+    ordered = module.weight.data
+    if hasattr(module, "weight_g_idx"):
+        order = torch.randperm(COLS)
+        module.weight_g_idx.data = (order.argsort() // args.group_size).int()
+        ordered = ordered[:, order]
+    shape = module.weight_scale.shape
+    down, across = shape[0], shape[-1]
+    blocks = ordered.reshape(down, ROWS // down, across, COLS // across)
+    scale, zero = quantization.utils.calculate_qparams(
+        blocks.amin((1, 3)), blocks.amax((1, 3)), args
+    )
+    module.weight_scale.data = scale.reshape(shape)
+    module.weight_zero_point.data = zero.reshape(shape)
+    module.quantization_status = quantization.QuantizationStatus.FROZEN
+
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    tensors = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        (Path(scratch) / "config.json").write_text("{}")
+        compressor.update_config(scratch)
+        config = json.loads((Path(scratch) / "config.json").read_text())["quantization_config"]
+    module.weight_scale.data = module.weight_scale.data.float()
+    compressor.decompress_model(model)
+    save(folder, config, tensors, module.weight, "compressed-tensors")
+
+
+def compressed_tensors() -> None:
+    variants: dict[str, Config] = {
+        "int4/symmetric": {"num_bits": 4, "group_size": 32},
+        "int4/asymmetric-act-order": {
+            "num_bits": 4,
+            "group_size": 16,
+            "symmetric": False,
+            "actorder": "group",
+        },
+        "int8/channel": {"num_bits": 8, "strategy": "channel"},
+        "int8/asymmetric": {"num_bits": 8, "group_size": 32, "symmetric": False},
+        "fp8/tensor": {"type": "float", "strategy": "tensor"},
+        "fp8/channel": {"type": "float", "strategy": "channel"},
+        "fp8/block": {"type": "float", "strategy": "block", "block_structure": BLOCK},
+    }
+    for name, weights in variants.items():
+        compressed_tensors_vector(f"compressed-tensors-{name}", weights)
+
+
+def gptqmodel() -> None:
+    from gptqmodel.nn_modules.qlinear.torch import TorchLinear
+    from gptqmodel.quantization import QuantizeConfig
+    from gptqmodel.utils import model as formats
+
+    for bits in (2, 3, 4, 8):
+        for number, form in ((1, "gptq"), (2, "gptq_v2")):
+            # Version 1 is asymmetric throughout, since its zero points are the hard part.
+            sym = number == 2 and bits in (3, 8)
+            desc_act = (bits in (3, 4)) == (number == 1)
+            torch.manual_seed(bits)
+            g_idx = (torch.randperm(COLS) if desc_act else torch.arange(COLS)) // 32
+            linear, scales, zeros = random_integers(bits, g_idx, sym)
+            config = QuantizeConfig(
+                bits=bits, group_size=32, sym=sym, desc_act=desc_act, format=form
+            )
+            module = TorchLinear(bits, 32, sym, desc_act, COLS, ROWS)
+            module.pack_original(linear, scales, zeros, g_idx.int())
+            if number == 1:
+                formats.convert_gptq_v2_to_v1_format_module(module, config)
+            tensors = {
+                name: getattr(module, name).clone()
+                for name in ("qweight", "qzeros", "scales", "g_idx")
+            }
+            if number == 1:
+                formats.convert_gptq_v1_to_v2_format_module(module, bits, torch.int32)
+            module.optimize = lambda: None
+            module.post_init()
+            # "meta" holds paths of the machine that quantized.
+            saved = {key: value for key, value in config.to_dict().items() if key != "meta"}
+            save(
+                f"gptq-v{number}/{bits}-bits",
+                saved,
+                tensors,
+                module.dequantize_weight().T,
+                "gptqmodel",
+            )
+
+
+def autoawq() -> None:
+    # These two packages import every model, which transformers no longer allows. The packing code
+    # needs none of that.
+    for package in ("awq", "awq.models"):
+        spec = importlib.util.find_spec(package)
+        assert spec is not None, "autoawq is not installed"
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+    from awq.models._config import AwqConfig
+    from awq.modules.linear.gemm import WQLinear_GEMM
+    from awq.utils.packing_utils import dequantize_gemm
+
+    linear, scales, zeros = random_integers(4, torch.arange(COLS) // 32, symmetric=False)
+    module = WQLinear_GEMM.from_linear(linear, 4, 32, scales=scales.T, zeros=zeros.T)
+    expected = dequantize_gemm(module.qweight, module.qzeros, module.scales, 4, 32).T
+    config = AwqConfig(q_group_size=32).to_transformers_dict()
+    save("awq/gemm", config, module.state_dict(), expected, "autoawq")
+
+
+def amd_quark() -> None:
+    import transformers
+    from quark.torch import ModelQuantizer, export_safetensors, import_model_from_safetensors
+    from quark.torch.quantization.config import config as specs
+
+    variants = {
+        "mxfp4/even": specs.OCP_MXFP4Spec(ch_axis=-1, is_dynamic=False),
+        "fp8/tensor": specs.FP8E4M3PerTensorSpec(is_dynamic=False),
+        "fp8/channel": specs.FP8E4M3PerChannelSpec(ch_axis=0, is_dynamic=False),
+    }
+    name = "model.layers.0.mlp.up_proj"
+
+    def tiny_model() -> Any:
+        sizes = transformers.LlamaConfig(
+            hidden_size=COLS,
+            intermediate_size=ROWS,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+            vocab_size=32,
+        )
+        return transformers.AutoModelForCausalLM.from_config(sizes, dtype=torch.bfloat16)
+
+    for folder, spec in variants.items():
+        model = tiny_model()
+        model.get_submodule(name).weight = random_linear(torch.bfloat16).weight
+        layer = specs.QLayerConfig(weight=spec.to_quantization_spec())
+        quantizer = ModelQuantizer(specs.QConfig(global_quant_config=layer, exclude=["lm_head"]))
+        model = quantizer.freeze(quantizer.quantize_model(model))
+        with tempfile.TemporaryDirectory() as scratch:
+            export_safetensors(model, scratch)
+            config = json.loads((Path(scratch) / "config.json").read_text())["quantization_config"]
+            stored = load_file(Path(scratch) / "model.safetensors")
+            imported = import_model_from_safetensors(tiny_model(), scratch, device="cpu")
+            module = imported.get_submodule(name)
+            expected = module.weight_quantizer(module.weight).bfloat16()
+        tensors = {
+            key[len(name) + 1 :]: value for key, value in stored.items() if key.startswith(name)
+        }
+        save(f"quark-{folder}", config, tensors, expected, "amd-quark")
+
+
+def nvidia_modelopt() -> None:
+    # The library decorates a few functions with this, which newer versions of torch have dropped.
+    vars(torch.jit).setdefault("script", lambda function: function)
+    from modelopt.torch.export.convert_hf_config import convert_hf_quant_config_format
+    from modelopt.torch.quantization.qtensor import NVFP4QTensor
+
+    weight = random_linear(torch.float32).weight.data
+    # With few bits here, the library's float32 products are exact.
+    scale_2 = NVFP4QTensor.get_weights_scaling_factor_2(weight).bfloat16().float()
+    packed, scale, _ = NVFP4QTensor.quantize(weight, 16, weights_scaling_factor_2=scale_2)
+    expected = packed.dequantize(scale=scale, double_scale=scale_2, block_sizes={-1: 16})
+    tensors = {
+        "weight": packed._quantized_data,
+        "weight_scale": scale,
+        "weight_scale_2": scale_2,
+        "input_scale": torch.tensor(1.0),
+    }
+    config = convert_hf_quant_config_format(
+        {
+            "producer": {"name": "modelopt", "version": version("nvidia-modelopt")},
+            "quantization": {"quant_algo": "NVFP4", "group_size": 16, "exclude_modules": []},
+        }
+    )
+    note = "The library packed and unpacked the codes and scales. This script named the tensors."
+    save("modelopt-nvfp4/group-16", config, tensors, expected, "nvidia-modelopt", note)
+
+
+def transformers_vectors() -> None:
+    import transformers
+    from transformers.integrations.finegrained_fp8 import FP8Linear
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+    from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
+
+    settings = transformers.FineGrainedFP8Config(weight_block_size=tuple(BLOCK))
+    model = torch.nn.ModuleDict({"linear": FP8Linear(COLS, ROWS, block_size=tuple(BLOCK))})
+    FineGrainedFP8HfQuantizer(settings, pre_quantized=False).create_quantized_param(
+        model, random_linear(torch.float32).weight.data, "linear.weight", torch.device("cpu")
+    )
+    stored = model["linear"].state_dict()
+    expected = stored["weight"].float() * torch.kron(stored["weight_scale_inv"], torch.ones(BLOCK))
+    note = "The library quantized. Its kernel needs a GPU, so torch multiplied codes by scales."
+    save("fp8-block/16x32", settings.to_dict(), stored, expected, "transformers", note)
+
+    blocks = torch.randint(256, (1, ROWS, COLS // 32, 16), dtype=torch.uint8)
+    scales = torch.randint(110, 135, blocks.shape[:-1], dtype=torch.uint8)
+    expected = convert_moe_packed_tensors(blocks, scales)[0].T
+    config = transformers.Mxfp4Config().to_dict()
+    note = "The library's quantizer needs a GPU, so the bytes are random. The library read them."
+    save(
+        "gpt-oss-mxfp4/one-expert",
+        config,
+        {"blocks": blocks[0], "scales": scales[0]},
+        expected,
+        "transformers",
+        note,
+    )
+
+
+def small_floats() -> None:
+    """Every code's value, and the codes of the numbers on and beside each tie between two."""
+    import ml_dtypes
+    import numpy as np
+
+    tensors = {}
+    for name in (
+        "float8_e4m3fn",
+        "float8_e4m3fnuz",
+        "float8_e5m2",
+        "float4_e2m1fn",
+        "float8_e8m0fnu",
+    ):
+        dtype = getattr(ml_dtypes, name)
+        values = (
+            np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8)
+            .view(dtype)
+            .astype(np.float32)
+        )
+        inputs = np.sort(values[np.isfinite(values)])
+        # An E8M0 scale is chosen by each quantizer's own rule, never by rounding.
+        if name != "float8_e8m0fnu":
+            ties = (inputs[1:] + inputs[:-1]) / 2
+            inputs = np.concatenate(
+                [inputs, ties, ties * np.float32(1 - 2**-20), ties * np.float32(1 + 2**-20)]
+            )
+        tensors[f"{name}.values"] = torch.from_numpy(values)
+        tensors[f"{name}.inputs"] = torch.from_numpy(inputs)
+        tensors[f"{name}.codes"] = torch.from_numpy(inputs.astype(dtype).view(np.uint8))
+    save_file(tensors, HERE / "small-floats.safetensors", {"ml_dtypes": version("ml_dtypes")})
+
+
+def ml_dtypes_vectors() -> None:
+    import ml_dtypes
+
+    small_floats()
+    weight = random_linear(torch.float32).weight.data
+    variants: list[tuple[str, Config, torch.Tensor, str]] = [
+        (
+            "fp8-tensor/dynamic",
+            {"quant_method": "fp8", "activation_scheme": "dynamic"},
+            weight.abs().amax() / 448,
+            "vLLM",
+        ),
+        (
+            "fp8-channel/fbgemm",
+            {"quant_method": "fbgemm_fp8"},
+            weight.abs().amax(1, keepdim=True) / 448,
+            "FBGEMM",
+        ),
+    ]
+    for folder, config, scale, library in variants:
+        codes = (weight / scale).numpy().astype(ml_dtypes.float8_e4m3fn)
+        expected = torch.from_numpy(codes.astype("float32")) * scale
+        tensors = {
+            "weight": torch.from_numpy(codes.view("uint8")).view(torch.float8_e4m3fn),
+            "weight_scale": scale,
+        }
+        note = (
+            f"{library} needs a GPU. ml_dtypes made and read the codes, and this script the rest."
+        )
+        save(folder, config, tensors, expected, "ml_dtypes", note)
+
+
+LIBRARIES: dict[str, Callable[[], None]] = {
+    "compressed-tensors": compressed_tensors,
+    "gptqmodel": gptqmodel,
+    "autoawq": autoawq,
+    "amd-quark": amd_quark,
+    "nvidia-modelopt": nvidia_modelopt,
+    "transformers": transformers_vectors,
+    "ml_dtypes": ml_dtypes_vectors,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", nargs="+", choices=LIBRARIES)
+    for chosen in parser.parse_args().libraries:
+        LIBRARIES[chosen]()

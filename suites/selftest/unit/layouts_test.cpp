@@ -1,0 +1,175 @@
+#include <cmath>
+#include <filesystem>
+#include <set>
+
+#include <gtest/gtest.h>
+
+#include "generators/checkpoint_writer.hpp"
+#include "generators/matrix_maker.hpp"
+#include "generators/moe/checkpoint.hpp"
+#include "references/formats/files.hpp"
+#include "references/formats/layouts/decoder.hpp"
+#include "references/formats/safetensors.hpp"
+#include "suites/harness/runner.hpp"
+#include "suites/moe/properties.hpp"
+#include "suites/selftest/unit/support.hpp"
+
+namespace qc {
+namespace {
+
+namespace fs = std::filesystem;
+
+const fs::path kVectors = source_path("golden/vectors");
+
+/// Calls `check` with each vector of each layout but "float", which has no format of its own.
+void for_each_vector(const std::function<void(const Encoder&, const Checkpoint&)>& check) {
+  for (const Encoder& encoder : encoders()) {
+    if (encoder.id == kFloatLayout) continue;
+    ASSERT_FALSE(fs::is_empty(kVectors / encoder.id));
+    for (const fs::path& folder : fs::directory_iterator(kVectors / encoder.id)) {
+      SCOPED_TRACE(folder);
+      check(encoder, Checkpoint(folder));
+    }
+  }
+}
+
+TEST(Layouts, EachHasAnEncoderAndADecoder) {
+  ASSERT_EQ(encoders().size(), decoders().size());
+  for (const Encoder& encoder : encoders()) EXPECT_EQ(decoder_of(encoder.id).id, encoder.id);
+}
+
+TEST(Layouts, DecodeTheirLibrariesVectorsBitForBit) {
+  for_each_vector([](const Encoder& encoder, const Checkpoint& vector) {
+    const DecodedModule decoded = decode_module({vector, "linear"});
+    EXPECT_EQ(decoded.scheme.layout, encoder.id);
+    const Tensor& expected = vector.tensor("expected");
+    EXPECT_TRUE(Tensor::from_grid(expected.dtype(), decoded.weights->dequantize()) == expected);
+  });
+}
+
+TEST(Layouts, EncodeTheTensorsThatTheirLibrariesWrite) {
+  for_each_vector([](const Encoder& encoder, const Checkpoint& vector) {
+    const auto [scheme, weights] = decode_module({vector, "linear"});
+    const QuantizedMatrix matrix =
+        MatrixMaker(scheme, DType::kBF16, Random(1)).dense(weights->rows(), weights->cols());
+    std::map<std::string, std::string> ours;
+    for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kBF16))
+      ours["linear." + suffix] = tensor.type_and_shape();
+    std::map<std::string, std::string> theirs;
+    for (const std::string& name : vector.names_starting_with("linear."))
+      theirs[name] = vector.tensor(name).type_and_shape();
+    EXPECT_EQ(ours, theirs);
+  });
+}
+
+TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
+  const TemporaryDirectory folder;
+  for (const Encoder& encoder : encoders()) {
+    for (const Scheme& scheme : encoder.schemes) {
+      SCOPED_TRACE(to_string(scheme));
+      const Index rows = scheme.block_rows > 1 ? 384 : 32;
+      const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(2)).dense(rows, 256);
+      TensorMap tensors;
+      for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kF16))
+        tensors["linear." + suffix] = tensor;
+      write_checkpoint(
+          folder.path(),
+          JsonValue::object({{"quantization_config", encoder.config(scheme, {"lm_head"})}}),
+          tensors);
+      const Checkpoint checkpoint(folder.path());
+      const DecodedModule decoded = decode_module({checkpoint, "linear"});
+      EXPECT_TRUE(decoded.scheme == scheme);
+      EXPECT_TRUE(decoded.weights->dequantize() == matrix.dequantize());
+    }
+  }
+}
+
+PropertyResult run_on_checkpoint(const Encoder& encoder, bool stacked, Implementation& engine) {
+  const TemporaryDirectory folder;
+  const MoeCase moe_case{.scheme = encoder.schemes.front(),
+                         .experts = 2,
+                         .hidden = 128,
+                         .intermediate = 128,
+                         .stacked = stacked};
+  write_moe_checkpoint(folder.path(), moe_case, make_experts(moe_case));
+  return run_property(moe_checkpoint_property(), {}, engine,
+                      {.cases = 2, .checkpoint = folder.path()});
+}
+
+TEST(Layouts, PassAsCheckpointsThatAUserGives) {
+  Implementation builtin({});
+  for (const Encoder& encoder : encoders()) {
+    for (const bool stacked : {false, true}) {
+      if (encoder.expert_storage == (stacked ? ExpertStorage::kOneByOne : ExpertStorage::kStacked))
+        continue;
+      const PropertyResult result = run_on_checkpoint(encoder, stacked, builtin);
+      EXPECT_EQ(result.passed - result.declined, 2) << encoder.id;
+    }
+  }
+}
+
+MoeSupport declaring(const Settings& settings) {
+  return moe_support(Declaration({"moe.load"}, settings));
+}
+
+TEST(Layouts, ADeclarationNarrowsOnlyWhatALayoutLeavesOpen) {
+  std::set<Index> widths;
+  for (const Scheme& scheme :
+       declaring({{"moe.layouts", "gptq-v1"}, {"moe.bits", "3 8"}}).schemes()) {
+    EXPECT_TRUE(scheme.symmetric);
+    widths.insert(scheme.bits);
+  }
+  EXPECT_EQ(widths, (std::set<Index>{3, 8}));
+  EXPECT_EQ(declaring({{"moe.layouts", "awq"}}).schemes().size(), 3U);
+  EXPECT_EQ(declaring({{"moe.layouts", "modelopt-nvfp4"}, {"moe.features", "weight-only"}})
+                .schemes()
+                .size(),
+            1U);
+}
+
+TEST(Layouts, QuantizedActivationsAreNeverSentUnlessTheyAreDeclaredToStayFloat) {
+  const MoeSupport support = declaring({{"moe.layouts", "fp8-block modelopt-nvfp4"}});
+  EXPECT_TRUE(support.schemes().empty());
+  const std::vector<Scheme> undeclared = support.with_every_scheme().schemes();
+  EXPECT_FALSE(undeclared.empty());
+  for (const Scheme& scheme : undeclared) EXPECT_EQ(scheme.activations, Activations::kFloat);
+}
+
+void expect_as_ml_dtypes(const std::string& type, Index codes,
+                         const std::function<double(std::uint32_t)>& decode,
+                         const std::function<std::uint32_t(double)>& encode) {
+  SCOPED_TRACE(type);
+  const TensorMap vectors = read_safetensors(kVectors / "small-floats.safetensors");
+  const Tensor& values = vectors.at(type + ".values");
+  ASSERT_EQ(values.size(), codes);
+  for (std::uint32_t code = 0; code < codes; ++code) {
+    const double ours = decode(code);
+    const double theirs = values.at(code);
+    const bool same = ours == theirs && std::signbit(ours) == std::signbit(theirs);
+    EXPECT_TRUE(same || (std::isnan(ours) && std::isnan(theirs))) << "code " << code;
+  }
+  const Tensor& inputs = vectors.at(type + ".inputs");
+  for (Index i = 0; i < inputs.size(); ++i)
+    EXPECT_EQ(encode(inputs.at(i)), vectors.at(type + ".codes").at(i)) << inputs.at(i);
+}
+
+TEST(SmallFloats, AgreeWithMlDtypesOnEveryCodeAndEveryTie) {
+  for (const DType dtype : {DType::kF8E4M3, DType::kF8E4M3Fnuz, DType::kF8E5M2, DType::kF8E8M0}) {
+    const auto decode = [&](std::uint32_t code) {
+      const auto byte = static_cast<std::byte>(code);
+      return load_element(dtype, &byte);
+    };
+    const auto encode = [&](double value) {
+      std::byte byte{};
+      store_element(dtype, value, &byte);
+      return static_cast<std::uint32_t>(byte);
+    };
+    expect_as_ml_dtypes(std::string(name_of(dtype)), 256, decode, encode);
+  }
+  expect_as_ml_dtypes(
+      "float4_e2m1fn", 16, [](std::uint32_t code) { return kE2m1.decode(code); },
+      [](double value) { return kE2m1.encode(value); });
+}
+
+}  // namespace
+}  // namespace qc
