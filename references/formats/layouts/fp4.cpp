@@ -84,7 +84,13 @@ SharedWeights modelopt_weights(const StoredModule& module, const Scheme& scheme,
                       of_matrix = module.tensor("weight_scale_2").at(0)](Index row, Index group) {
     return of_group(row, group) * of_matrix;
   };
-  return weights_from(scheme, size, {levels_in(module.tensor("weight"), size.cols), scale});
+  // ModelOpt reads both zeros as +0.
+  const auto levels = [read = levels_in(module.tensor("weight"), size.cols)](
+                          Index row, std::span<double> values) {
+    read(row, values);
+    for (double& level : values) level = level == 0 ? 0 : level;
+  };
+  return weights_from(scheme, size, {levels, scale});
 }
 
 std::vector<TensorSpec> gpt_oss_tensors(const Scheme& scheme, MatrixSize size) {
