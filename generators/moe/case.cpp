@@ -17,9 +17,13 @@ std::string counted(Index count, std::string_view noun) {
 }  // namespace
 
 MoeCase MoeCase::from(const Params& params) {
-  MoeCase result{
-      .scheme = {params.text("layout"), params.size("bits"), params.integer("group_size"),
-                 params.integer("block_rows"), params.flag("symmetric"), params.flag("act_order")},
+  // Apart, since GCC 12 destroys a nested aggregate twice if a later member throws.
+  Scheme scheme{params.text("layout"),        params.size("bits"),
+                params.integer("group_size"), params.integer("block_rows"),
+                params.flag("symmetric"),     params.flag("act_order")};
+  scheme.activations = encoder_of(scheme.layout).schemes.front().activations;
+  const MoeCase result{
+      .scheme = scheme,
       .dtype = params.dtype(),
       .experts = params.size("experts"),
       .top_k = params.size("top_k"),
@@ -34,7 +38,6 @@ MoeCase MoeCase::from(const Params& params) {
       .seed = params.seed(),
       .stacked = params.has("stacked") && params.flag("stacked"),
   };
-  result.scheme.activations = encoder_of(result.scheme.layout).schemes.front().activations;
   if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(result));
   return result;
 }
