@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/model/exclude_shapes.hpp"
 #include "suites/catalogue.hpp"
 #include "suites/cli/command.hpp"
 #include "suites/harness/bug_record.hpp"
@@ -38,6 +39,13 @@ Rows bug_rows() {
   return rows;
 }
 
+Rows family_rows() {
+  Rows rows;
+  for (const ModelFamily& family : model_families())
+    rows.push_back({std::string(family.id), std::string(family.architecture)});
+  return rows;
+}
+
 struct Listing {
   std::string_view id;
   Rows (*rows)();
@@ -48,6 +56,8 @@ constexpr auto kListings = std::to_array<Listing>({
     {"properties", property_rows},
     {"bugs", bug_rows},
     {"layouts", [] { return rows_of(encoders()); }},
+    {"exclude-shapes", [] { return rows_of(exclude_shapes()); }},
+    {"families", family_rows},
     {"impls", [] { return rows_of(named_implementations()); }},
     {"numerics", [] { return rows_of(numerics_presets()); }},
 });

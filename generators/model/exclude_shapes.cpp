@@ -1,0 +1,325 @@
+// Each shape picks modules by their place in the model, never by name. Its near misses are what it
+// leaves quantized: layers 10 and 11 beside layer 1, and layer 0's gate_proj beside the routers.
+
+#include "generators/model/exclude_shapes.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "generators/random.hpp"
+
+namespace qc {
+namespace {
+
+using Modules = std::vector<ModelModule>;
+
+constexpr std::string_view kCompressedTensors = "compressed-tensors";
+constexpr std::string_view kGptOss = "mxfp4";
+constexpr Index kFloatVisionBlock = 1;
+
+const std::string& method_of(const ModelCase& model_case) {
+  return quant_method_of(model_case.scheme.layout);
+}
+
+/// Their configs quantize every Linear that they do not list, routers and the head included.
+bool covers_every_linear(std::string_view method) {
+  return method == kCompressedTensors || method == "quark" || method == "modelopt";
+}
+
+bool in_float_layer(const ModelCase& model_case, const ModelModule& module) {
+  return module.vision ? module.layer == kFloatVisionBlock
+                       : model_case.is_float_layer(module.layer);
+}
+
+bool is_text_output(const ModelModule& module) {
+  return module.role == Role::kAttentionOut && !module.vision;
+}
+
+void keep_float_if(const Modules& modules, Exclusion& exclusion, const auto& picked) {
+  for (const ModelModule& module : modules) {
+    if (picked(module)) exclusion.keep_float(module);
+  }
+}
+
+/// Keeps routers, the head and the picked modules float, and lists each shard of them in full.
+void list_shards_if(const Modules& modules, Exclusion& exclusion, const auto& picked) {
+  for (const ModelModule& module : modules) {
+    if (module.asked_about() && !picked(module)) continue;
+    exclusion.keep_float(module);
+    for (const StoredLinear& shard : module.shards) exclusion.list(shard.name);
+  }
+}
+
+void list_routers_and_head(const Modules& modules, Exclusion& exclusion) {
+  list_shards_if(modules, exclusion, [](const ModelModule&) { return false; });
+}
+
+std::string name_in_layer(const ModelCase& model_case, const ModelModule& module,
+                          const std::string& name) {
+  return name.substr(model_case.shape.layer_name(module.layer).size() + 1);
+}
+
+/// Such as "mlp.gate".
+std::set<std::string> router_suffixes(const ModelCase& model_case, const Modules& modules) {
+  std::set<std::string> suffixes;
+  for (const ModelModule& module : modules) {
+    if (module.role == Role::kRouter)
+      suffixes.insert(name_in_layer(model_case, module, module.name));
+  }
+  return suffixes;
+}
+
+/// Keeps the float layers, the vision tower, routers and the head float.
+void keep_whole_layers(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  keep_float_if(modules, exclusion, [&](const ModelModule& module) {
+    return module.vision || !module.asked_about() || in_float_layer(model_case, module);
+  });
+}
+
+/// For what keep_whole_layers keeps. They hold under any prefix, since engines cannot rename
+/// inside an expression.
+std::vector<std::string> whole_layer_expressions(const ModelCase& model_case,
+                                                 const Modules& modules) {
+  std::vector<std::string> expressions{".*lm_head"};
+  for (const Index layer : model_case.float_layers)
+    expressions.push_back(fmt::format(R"(.*\.layers\.{}\.)", layer));
+  for (const std::string& suffix : router_suffixes(model_case, modules))
+    expressions.push_back(fmt::format(".*{}$", escaped(suffix)));
+  if (model_case.shape.family->has_vision) expressions.emplace_back(".*visual");
+  // This one matches only for a reader that does not anchor it at the start.
+  if (method_of(model_case) != "quark") expressions.emplace_back(R"(layers\.0\.)");
+  return expressions;
+}
+
+void none(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  if (!covers_every_linear(method_of(model_case))) exclusion.keep_float(modules.back());
+}
+
+void exact_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_shards_if(modules, exclusion, [&](const ModelModule& module) {
+    return in_float_layer(model_case, module) && module.kind == ModuleKind::kRow;
+  });
+}
+
+void shard_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_shards_if(modules, exclusion, [&](const ModelModule& module) {
+    return in_float_layer(model_case, module) && module.shards.size() > 1 &&
+           module.role != Role::kExperts;
+  });
+}
+
+void fused_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_routers_and_head(modules, exclusion);
+  for (const ModelModule& module : modules) {
+    const bool fused = module.shards.size() > 1 || module.kind == ModuleKind::kQkv;
+    if (!fused || !in_float_layer(model_case, module)) continue;
+    exclusion.keep_float(module);
+    exclusion.list(module.name);
+  }
+}
+
+void expert_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_shards_if(modules, exclusion, [&](const ModelModule& module) {
+    return in_float_layer(model_case, module) && module.role == Role::kExperts;
+  });
+}
+
+void parent_modules(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_routers_and_head(modules, exclusion);
+  keep_whole_layers(model_case, modules, exclusion);
+  // An AWQ entry is any part of a name, so without the dot layer 1 would mean layer 11 too.
+  const std::string end = method_of(model_case) == "awq" ? "." : "";
+  for (const Index layer : model_case.float_layers)
+    exclusion.list(model_case.shape.layer_name(layer) + end);
+  if (model_case.shape.family->has_vision) exclusion.list(std::string(kVisionPrefix));
+}
+
+void suffixes(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  keep_float_if(modules, exclusion, [](const ModelModule& module) {
+    return !module.asked_about() || is_text_output(module);
+  });
+  exclusion.list("self_attn.o_proj");
+  if (method_of(model_case) == "awq") {
+    // There "mlp.gate" would rightly mean mlp.gate_proj too.
+    list_routers_and_head(modules, exclusion);
+    return;
+  }
+  exclusion.list("lm_head");
+  for (const std::string& suffix : router_suffixes(model_case, modules)) exclusion.list(suffix);
+}
+
+void globs(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  exclusion.list("lm_head");
+  if (method_of(model_case) == kGptOss) {
+    keep_float_if(modules, exclusion,
+                  [](const ModelModule& module) { return module.role != Role::kExperts; });
+    exclusion.list("model.layers.*.self_attn");
+    exclusion.list("model.layers.*.mlp.router");
+    return;
+  }
+  keep_whole_layers(model_case, modules, exclusion);
+  keep_float_if(modules, exclusion, is_text_output);
+  exclusion.list("*.o_proj");
+  for (const Index layer : model_case.float_layers)
+    exclusion.list(model_case.shape.layer_name(layer) + ".*");
+  for (const std::string& suffix : router_suffixes(model_case, modules))
+    exclusion.list("*." + suffix);
+  if (model_case.shape.family->has_vision) exclusion.list(fmt::format("{}.*", kVisionPrefix));
+}
+
+void patterns(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  keep_whole_layers(model_case, modules, exclusion);
+  for (const std::string& expression : whole_layer_expressions(model_case, modules))
+    exclusion.list("re:" + expression);
+}
+
+void class_names(const ModelCase& /*model_case*/, const Modules& modules, Exclusion& exclusion) {
+  for (const ModelModule& module : modules) exclusion.keep_float(module);
+  exclusion.list("Linear");
+}
+
+void gptq_dynamic(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  keep_whole_layers(model_case, modules, exclusion);
+  // The first rule that matches wins: this one rescues a module from the rules below it.
+  const Index rescued = model_case.float_layers.front();
+  Scheme other = model_case.scheme;
+  other.bits = other.bits == 8 ? 4 : 8;
+  for (const ModelModule& module : modules) {
+    if (module.layer == rescued && is_text_output(module))
+      exclusion.store_as(module.shards.front(), other);
+  }
+  const std::string attention = fmt::format(R"(+:.*\.layers\.{}\.self_attn\.)", rescued);
+  const JsonValue other_bits = JsonValue::object({{"bits", other.bits}});
+  JsonValue rules = JsonValue::object({{attention + "o_proj", other_bits}});
+  for (const std::string& expression : whole_layer_expressions(model_case, modules))
+    rules.set("-:" + expression, JsonValue::object());
+  // And this one comes too late to rescue any.
+  exclusion.set_key("dynamic", rules.set(attention, other_bits));
+}
+
+void gptq_block_list(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  std::set<std::string> seen;
+  JsonValue steps = JsonValue::list();
+  for (const ModelModule& module : modules) {
+    if (module.vision || !module.asked_about() || is_text_output(module)) {
+      exclusion.keep_float(module);
+    } else if (seen.insert(name_in_layer(model_case, module, module.name)).second) {
+      JsonValue step = JsonValue::list();
+      for (const StoredLinear& shard : module.shards)
+        step.push(name_in_layer(model_case, module, shard.name));
+      steps.push(step);
+    }
+  }
+  exclusion.set_key("modules_in_block_to_quantize", steps);
+}
+
+void renamed_prefixes(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_routers_and_head(modules, exclusion);
+  for (const ModelModule& module : modules) {
+    if (!module.asked_about() || !in_float_layer(model_case, module)) continue;
+    exclusion.keep_float(module);
+    const std::string_view stored =
+        module.vision ? kVisionPrefix : model_case.shape.family->text_prefix();
+    const std::string renamed = module.vision ? "visual" : "language_model.model";
+    for (const StoredLinear& shard : module.shards)
+      exclusion.list(renamed + shard.name.substr(stored.size()));
+  }
+}
+
+/// Lists one run of `count` shards, in the first module of the first float layer that has the role.
+void list_part(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion, Role role,
+               Index count) {
+  list_routers_and_head(modules, exclusion);
+  const ModelModule& module = *std::ranges::find_if(modules, [&](const ModelModule& candidate) {
+    return !candidate.vision && candidate.layer == model_case.float_layers.front() &&
+           candidate.role == role;
+  });
+  const Index part = Random(model_case.seed).fork("part").below(std::ssize(module.shards) / count);
+  for (const StoredLinear& shard : std::span(module.shards).subspan(part * count, count)) {
+    exclusion.keep_float(shard);
+    exclusion.list(shard.name);
+  }
+}
+
+void some_shards(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_part(model_case, modules, exclusion, Role::kAttentionIn, 1);
+}
+
+void some_experts(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_part(model_case, modules, exclusion, Role::kExperts, 3);
+}
+
+}  // namespace
+
+bool ExcludeShape::fits(const std::string& layout) const {
+  if (layout == kFloatLayout) return false;
+  const std::string& method = quant_method_of(layout);
+  return methods.empty() ? method != kGptOss : std::ranges::count(methods, method) != 0;
+}
+
+bool ExcludeShape::fits(const std::string& layout, const ModelFamily& family) const {
+  const std::string& method = quant_method_of(layout);
+  if (!fits(layout) || (method == kGptOss) != family.is_gpt_oss()) return false;
+  // Under the other methods, tools disagree on whether an unlisted router is quantized.
+  if (decide == none) return !family.has_experts() || covers_every_linear(method);
+  return (needs != Needs::kExperts || family.has_experts()) &&
+         (needs != Needs::kVision || family.has_vision);
+}
+
+std::span<const ExcludeShape> exclude_shapes() {
+  using enum ExcludeShape::Needs;
+  const std::vector<std::string_view> whole_names{kCompressedTensors, "quark", "fp8", "fbgemm_fp8",
+                                                  "modelopt"};
+  const std::vector<std::string_view> parts_of_names{"fp8", "fbgemm_fp8", "awq"};
+  static const std::vector<ExcludeShape> all{
+      {"none", "an empty list, which excludes nothing", {}, none},
+      {"exact-names", "full names of modules that are not fused", {}, exact_names},
+      {"shard-names", "every shard of a fused module: q_proj, k_proj and v_proj", {}, shard_names},
+      {"fused-names", "a fused module's own name: qkv_proj, experts", whole_names, fused_names},
+      {"expert-names", "every projection of every expert of a layer", {}, expert_names, kExperts},
+      {"parent-modules", "a whole layer or tower: layer 1, beside layer 11", parts_of_names,
+       parent_modules},
+      {"suffixes", "the end of a name, in every layer: mlp.gate, beside mlp.gate_proj",
+       parts_of_names, suffixes},
+      {"globs", "names with *, which crosses dots", {"quark", "modelopt", kGptOss}, globs},
+      {"patterns",
+       "re: expressions, anchored at the start only",
+       {kCompressedTensors, "quark"},
+       patterns},
+      {"class-names",
+       "a module's class, which wins over the same class as a target",
+       {kCompressedTensors},
+       class_names},
+      {"gptq-dynamic",
+       "GPTQ's dynamic: -: skips, +: changes the bits, the first match wins",
+       {"gptq"},
+       gptq_dynamic},
+      {"gptq-block-list",
+       "GPTQ's modules_in_block_to_quantize, which lists what is quantized",
+       {"gptq"},
+       gptq_block_list},
+      {"renamed-prefixes", "names under an engine's prefix: visual, for the tensors' model.visual",
+       whole_names, renamed_prefixes, kVision},
+      {"some-shards",
+       "one shard of a fused module, which then has no fused form",
+       {},
+       some_shards,
+       kNothing,
+       true},
+      {"some-experts",
+       "one expert of a layer, which then has no fused form",
+       {},
+       some_experts,
+       kExperts,
+       true},
+  };
+  return all;
+}
+
+const ExcludeShape& exclude_shape(std::string_view id) {
+  return find_by_id(exclude_shapes(), id, "exclude shape");
+}
+
+}  // namespace qc

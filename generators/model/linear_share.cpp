@@ -1,0 +1,43 @@
+#include "generators/model/linear_share.hpp"
+
+#include <algorithm>
+
+namespace qc {
+
+LinearShare::LinearShare(ModuleKind kind, const ModuleWeights& weights, Index rank, Index ranks) {
+  const auto share_of = [&](Range whole, bool split) {
+    return split ? Range{whole.first + rank * whole.count / ranks, whole.count / ranks} : whole;
+  };
+  const Index parts = kind == ModuleKind::kQkv ? 3 : 1;
+  const bool splits_outputs = kind == ModuleKind::kColumn || kind == ModuleKind::kQkv;
+  for (const SharedWeights& matrix : weights) {
+    const Index rows = matrix->rows() / parts;
+    for (Index part = 0; part < parts; ++part) {
+      blocks_.emplace_back(*matrix, share_of({part * rows, rows}, splits_outputs),
+                           share_of({0, matrix->cols()}, kind == ModuleKind::kRow));
+    }
+  }
+}
+
+Tensor LinearShare::input_from(const Tensor& whole) const {
+  const Range cols = blocks_.front().cols;
+  return Tensor::generate(whole.dtype(), {whole.shape()[0], cols.count}, [&](Index position) {
+    return whole.at(position / cols.count * whole.shape()[1] + cols.first + position % cols.count);
+  });
+}
+
+Estimates LinearShare::output_for(const Tensor& input, const Numerics& numerics) const {
+  const Estimates x = exactly(input.to_grid());
+  Index width = 0;
+  for (const WeightBlock& block : blocks_) width += block.rows.count;
+  Estimates output(x.rows(), width);
+  for (Index first = 0; const WeightBlock& block : blocks_) {
+    const Estimates part = gemm(x, block, input.dtype(), numerics);
+    for (Index row = 0; row < x.rows(); ++row)
+      std::ranges::copy(part.row(row), output.row(row).begin() + first);
+    first += block.rows.count;
+  }
+  return output;
+}
+
+}  // namespace qc

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "generators/model/model.hpp"
+#include "references/ops/gemm.hpp"
+
+namespace qc {
+
+/// What one tensor-parallel rank holds of a linear module.
+class LinearShare {
+ public:
+  /// `weights` must outlive this.
+  LinearShare(ModuleKind kind, const ModuleWeights& weights, Index rank = 0, Index ranks = 1);
+
+  /// The columns of the whole module's input that this rank reads.
+  Tensor input_from(const Tensor& whole) const;
+  /// The outputs of its blocks of weights, side by side.
+  Estimates output_for(const Tensor& input, const Numerics& numerics) const;
+
+ private:
+  std::vector<WeightBlock> blocks_;
+};
+
+}  // namespace qc
