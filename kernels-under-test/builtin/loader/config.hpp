@@ -2,49 +2,51 @@
 
 #include <filesystem>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "builtin/loader/name_pattern.hpp"
+#include "builtin/loader/module_list.hpp"
 #include "builtin/loader/scheme.hpp"
 
 namespace builtin {
 
-/// A list of modules as compressed-tensors writes one: exact names, `re:` patterns and classes.
-class ModuleList {
- public:
-  /// From the weakest to the strongest.
-  enum class Match { kNone, kClass, kPattern, kName };
-
-  explicit ModuleList(const std::vector<std::string>& entries = {});
-  /// For a module of class Linear.
-  Match match(const std::string& module) const;
-
- private:
-  std::set<std::string> names_;
-  std::vector<NamePattern> patterns_;
-};
-
-/// What this implementation reads of config.json.
+/// What this implementation reads of config.json. Modules have their names in the checkpoint.
 class ModelConfig {
  public:
   explicit ModelConfig(const std::filesystem::path& directory);
 
   int experts() const { return experts_; }
+  /// The `quant_method`. Empty for a float model.
+  const std::string& method() const { return method_; }
+
+  /// Whether an entry says that this very name stays float.
+  bool excludes(const std::string& module) const;
   /// Nothing for a module that stays float.
   std::optional<Scheme> scheme_of(const std::string& module) const;
 
  private:
+  class Reader;
+
   struct Group {
     ModuleList targets;
     /// Nothing if the group is of a kind that is not supported.
     std::optional<Scheme> scheme;
   };
+  /// Of a table in which the first match wins.
+  struct Rule {
+    NamePattern pattern;
+    bool excludes;
+    std::optional<Scheme> scheme;
+  };
+
+  const Rule* rule_for(const std::string& module) const;
 
   int experts_ = 0;
-  ModuleList ignore_;
+  std::string method_;
+  ModuleList excluded_;
   std::vector<Group> groups_;
+  /// They change the scheme of a module that a group targets.
+  std::vector<Rule> rules_;
 };
 
 }  // namespace builtin

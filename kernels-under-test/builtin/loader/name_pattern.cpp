@@ -1,5 +1,6 @@
 #include "builtin/loader/name_pattern.hpp"
 
+#include <cctype>
 #include <stdexcept>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -21,6 +22,19 @@ NamePattern::NamePattern(const std::string& expression) {
                                    &offset, nullptr);
   if (code == nullptr) throw std::runtime_error("bad regular expression: " + expression);
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+}
+
+NamePattern NamePattern::from_glob(const std::string& glob) {
+  std::string expression;
+  for (const char letter : glob) {
+    if (letter == '*' || letter == '?') {
+      expression += letter == '*' ? ".*" : ".";
+      continue;
+    }
+    if (std::ispunct(static_cast<unsigned char>(letter)) != 0) expression += '\\';
+    expression += letter;
+  }
+  return NamePattern(expression + "$");
 }
 
 bool NamePattern::matches(const std::string& name) const {

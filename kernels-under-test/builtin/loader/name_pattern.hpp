@@ -10,6 +10,9 @@ class NamePattern {
  public:
   /// Throws if the expression is malformed.
   explicit NamePattern(const std::string& expression);
+  /// Matches whole names. `*` crosses dots.
+  static NamePattern from_glob(const std::string& glob);
+
   bool matches(const std::string& name) const;
 
  private:

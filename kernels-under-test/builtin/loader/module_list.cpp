@@ -1,0 +1,65 @@
+#include "builtin/loader/module_list.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace builtin {
+namespace {
+
+using Renaming = std::pair<std::string_view, std::string_view>;
+
+constexpr auto kPrefixes = std::to_array<Renaming>({
+    {"model.visual.", "visual."},
+    {"model.language_model.", "language_model.model."},
+});
+
+}  // namespace
+
+std::string engine_name(std::string name) {
+  for (const auto& [stored, ours] : kPrefixes) {
+    if (name.starts_with(stored)) name.replace(0, stored.size(), ours);
+  }
+  if (name.starts_with("visual.") && name.ends_with(".attn.qkv")) name += "_proj";
+  return name;
+}
+
+ModuleList::ModuleList(const std::vector<std::string>& entries, Dialect dialect)
+    : dialect_(dialect) {
+  for (const std::string& entry : entries) {
+    if (dialect.patterns && entry.starts_with("re:")) {
+      patterns_.emplace_back(entry.substr(3));
+    } else if (dialect.globs && entry.find_first_of("*?") != std::string::npos) {
+      patterns_.push_back(NamePattern::from_glob(entry));
+    } else {
+      entries_.insert(entry);
+      engine_names_.insert(engine_name(entry));
+    }
+  }
+}
+
+ModuleList::Match ModuleList::match(const std::string& module) const {
+  if (engine_names_.contains(engine_name(module))) return Match::kName;
+  const auto matches = [&](const NamePattern& pattern) { return pattern.matches(module); };
+  const auto is_part = [&](const std::string& entry) {
+    return module.find(entry) != std::string::npos;
+  };
+  if (std::ranges::any_of(patterns_, matches) || (dialect_.segments && has_segments_of(module)) ||
+      (dialect_.substrings && std::ranges::any_of(entries_, is_part))) {
+    return Match::kPattern;
+  }
+  return dialect_.classes && entries_.contains("Linear") ? Match::kClass : Match::kNone;
+}
+
+bool ModuleList::has_segments_of(const std::string& name) const {
+  const std::string dotted = name + ".";
+  for (std::size_t begin = 0; begin < dotted.size(); begin = dotted.find('.', begin) + 1) {
+    for (std::size_t end = dotted.find('.', begin); end != std::string::npos;
+         end = dotted.find('.', end + 1)) {
+      if (entries_.contains(dotted.substr(begin, end - begin))) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace builtin

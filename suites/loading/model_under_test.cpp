@@ -1,0 +1,119 @@
+#include "suites/loading/model_under_test.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "generators/model/linear_share.hpp"
+#include "references/ops/gpt_oss.hpp"
+#include "suites/loading/protocol.hpp"
+
+namespace qc {
+namespace {
+
+constexpr Index kMostModulesShown = 4;
+
+std::string wrong_choice(const ModelModule& module, const Scheme& stored, DType dtype) {
+  const StoredLinear& shard = module.shards.back();
+  if (stored.quantized()) {
+    return fmt::format("{} would stay float, but {} is stored as {}", module.name, shard.name,
+                       stored.layout);
+  }
+  return fmt::format("{} would be quantized, but {} is stored as {} [{}, {}], with no scale",
+                     module.name, shard.name, name_of(dtype), shard.rows, shard.cols);
+}
+
+}  // namespace
+
+ModelUnderTest::ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run)
+    : trial_(trial),
+      model_(model),
+      directory_(trial.new_directory()),
+      weights_(model.write(directory_, [&](const ModelModule& module) {
+        return to_run && module.asked_about() && to_run(module);
+      })) {}
+
+Reply ModelUnderTest::resolve() const {
+  std::vector<ModelModule> asked = model_.modules();
+  std::erase_if(asked, [](const ModelModule& module) { return !module.asked_about(); });
+  const ModelCase& model_case = model_.model_case();
+  return trial_.invoke(resolve_call(directory_, asked, model_case.request, model_case.tp));
+}
+
+void ModelUnderTest::check_choices(const Reply& reply) const {
+  Index asked = 0;
+  Index wrong = 0;
+  std::string examples;
+  for (const ModelModule& module : model_.modules()) {
+    if (!module.asked_about()) continue;
+    ++asked;
+    const Scheme& stored = model_.exclusion().scheme_of(module.shards.back());
+    if (choice_in(reply, module.name).quantized == stored.quantized()) continue;
+    if (++wrong <= kMostModulesShown)
+      examples += "\n" + wrong_choice(module, stored, model_.model_case().dtype);
+  }
+  trial_.expect(wrong == 0, FailureKind::kWrongChoice,
+                fmt::format("{} of {} modules would be loaded wrongly{}", wrong, asked, examples));
+}
+
+void ModelUnderTest::check_outputs() const {
+  for (const ModelModule& module : model_.modules()) {
+    if (!weights_.contains(module.name)) continue;
+    if (module.kind == ModuleKind::kExperts) {
+      check_experts(module);
+    } else {
+      check_linear(module);
+    }
+  }
+}
+
+Handle ModelUnderTest::load(const ModelModule& module, Index rank) const {
+  const ModelCase& model_case = model_.model_case();
+  return trial_.invoke(load_call(directory_, module, model_case.request, model_case.tp, rank))
+      .handle;
+}
+
+void ModelUnderTest::check_linear(const ModelModule& module) const {
+  const Tensor tokens = model_.tokens_for(module).hidden_states;
+  const Index ranks = model_.model_case().tp;
+  for (Index rank = 0; rank < ranks; ++rank) {
+    const Handle handle = load(module, rank);
+    const LinearShare share(module.kind, weights_.at(module.name), rank, ranks);
+    const Tensor input = share.input_from(tokens);
+    const Estimates expected = share.output_for(input, trial_.declaration().numerics("loading"));
+    const Reply reply =
+        trial_.invoke(Call("loading.forward", handle)
+                          .input("input", input)
+                          .output("output", input.dtype(), {expected.rows(), expected.cols()}));
+    trial_.expect_within(
+        reply.outputs.at("output").to_grid(), expected,
+        {fmt::format("the output of {} on rank {}", module.name, rank), "token", "channel"});
+  }
+}
+
+void ModelUnderTest::check_experts(const ModelModule& module) const {
+  const auto [input, routing] = model_.tokens_for(module);
+  const Index ranks = model_.model_case().tp;
+  Grid<double> sum(input.shape()[0], input.shape()[1]);
+  for (Index rank = 0; rank < ranks; ++rank) {
+    Call call("loading.forward", load(module, rank));
+    call.input("input", input)
+        .input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts))
+        .input("topk_weights", Tensor::from_grid(DType::kF32, routing.weights))
+        .output("output", input.dtype(), input.shape());
+    const Tensor output = trial_.invoke(call).outputs.at("output");
+    for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
+  }
+  const Estimates expected =
+      moe_forward(model_.experts_of(weights_.at(module.name)), input.to_grid(), routing, {ranks},
+                  input.dtype(), trial_.declaration().numerics("loading"));
+  trial_.expect_within(sum, expected, {"the output of " + module.name, "token", "channel"});
+}
+
+ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case) {
+  return [layer = model_case.layer](const ModelModule& module) {
+    return module.kind == ModuleKind::kExperts && module.layer == layer;
+  };
+}
+
+}  // namespace qc

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "suites/harness/property.hpp"
+
+namespace qc {
+
+/// Which modules are quantized, and what they then compute.
+std::vector<Property> loading_exclusion_properties();
+/// Which method and back end the experts get.
+std::vector<Property> loading_dispatch_properties();
+
+}  // namespace qc

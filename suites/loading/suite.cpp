@@ -1,0 +1,20 @@
+#include <algorithm>
+#include <iterator>
+
+#include "suites/catalogue.hpp"
+#include "suites/loading/properties.hpp"
+
+namespace qc {
+namespace {
+
+Suite loading_suite() {
+  std::vector<Property> properties = loading_exclusion_properties();
+  std::ranges::move(loading_dispatch_properties(), std::back_inserter(properties));
+  return {"loading", "whole models in every layout and exclude shape: what is loaded, and as what",
+          properties};
+}
+
+const RegisteredSuite kRegistered(loading_suite);
+
+}  // namespace
+}  // namespace qc

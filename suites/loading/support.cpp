@@ -1,0 +1,106 @@
+#include "suites/loading/support.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "generators/layouts/encoder.hpp"
+#include "suites/harness/failure.hpp"
+
+namespace qc {
+namespace {
+
+constexpr std::string_view kMoeWna16 = "moe_wna16";
+
+/// A word of the form "NAME" or "SCOPE:NAME".
+struct Scoped {
+  explicit Scoped(const std::string& word)
+      : scope(word.substr(0, word.find(':') == std::string::npos ? 0 : word.find(':'))),
+        name(word.substr(word.find(':') + 1)) {}
+
+  std::string scope;
+  std::string name;
+};
+
+void require_known_method(const std::string& method) {
+  const auto has_it = [&](const Encoder& encoder) { return quant_method_of(encoder.id) == method; };
+  if (std::ranges::none_of(encoders(), has_it))
+    throw InputError("there is no layout with the quant_method '" + method + "'");
+}
+
+bool can_take(const LoadRequest& request, const Scheme& scheme) {
+  if (request.method.empty()) return true;
+  const std::string& method = quant_method_of(scheme.layout);
+  return method == "awq" ||
+         (method == "gptq" && !scheme.act_order && (scheme.bits == 4 || scheme.bits == 8));
+}
+
+}  // namespace
+
+LoadingSupport::LoadingSupport(const Declaration& declaration)
+    : weights_{.dtypes = declaration.dtypes("loading"),
+               .layouts = declaration.words("loading.layouts", "compressed-tensors-int4"),
+               .features = declaration.words("loading.features", ""),
+               .group_sizes = declaration.integers("loading.group_sizes", "32 64 128"),
+               .tp = declaration.integers("loading.tp", "1"),
+               .bits = declaration.integers("loading.bits", "4 8")},
+      shapes_(declaration.words("loading.exclude_shapes", "none exact-names shard-names")),
+      families_(declaration.words("loading.families", "llama qwen2_moe qwen3_moe")) {
+  weights_.validate();
+  for (const std::string& family : families_) model_family(family);
+  for (const std::string& word : shapes_) {
+    const Scoped shape(word);
+    exclude_shape(shape.name);
+    if (!shape.scope.empty()) require_known_method(shape.scope);
+  }
+  for (const std::string& word : declaration.words("loading.methods", "")) {
+    const Scoped method(word);
+    if (method.name != kMoeWna16) {
+      throw InputError(
+          fmt::format("there is no method '{}' to declare; there is: {}", method.name, kMoeWna16));
+    }
+    named_methods_.push_back({method.name, method.scope});
+  }
+}
+
+bool LoadingSupport::claims(const std::string& layout, const ExcludeShape& shape) const {
+  return shape.fits(layout) && std::ranges::any_of(shapes_, [&](const std::string& word) {
+           const Scoped claim(word);
+           return claim.name == shape.id &&
+                  (claim.scope.empty() || claim.scope == quant_method_of(layout));
+         });
+}
+
+LoadingSupport& LoadingSupport::for_outputs() {
+  for_outputs_ = true;
+  return *this;
+}
+
+ModelChoices LoadingSupport::choices(const std::function<bool(const ExcludeShape&)>& wanted,
+                                     const std::vector<LoadRequest>& requests) const {
+  MoeSupport declared = weights_;
+  if (!for_outputs_) declared.features.emplace_back("weight-only");
+  ModelChoices result{.families = families_, .dtypes = dtypes()};
+  for (const LoadRequest& request : requests) {
+    for (const Encoder& encoder : encoders()) {
+      std::vector<Scheme> schemes = encoder.schemes;
+      std::erase_if(schemes, [&](const Scheme& scheme) {
+        return declared.objection_to(scheme) || !can_take(request, scheme);
+      });
+      if (schemes.empty()) continue;
+      for (const ExcludeShape& shape : exclude_shapes()) {
+        if (wanted(shape) && claims(encoder.id, shape))
+          result.combinations.push_back({schemes, &shape, request});
+      }
+    }
+  }
+  return result;
+}
+
+std::unique_ptr<CaseSpace> cases_or_skip(ModelChoices choices) {
+  std::unique_ptr<CaseSpace> space = model_cases(std::move(choices));
+  if (!space) throw Skip("no declared layout, exclude shape and family make such a model");
+  return space;
+}
+
+}  // namespace qc

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "generators/model/space.hpp"
+#include "generators/moe/support.hpp"
+#include "suites/harness/declaration.hpp"
+
+namespace qc {
+
+/// The checkpoints that an implementation declares it can load.
+class LoadingSupport {
+ public:
+  /// Throws InputError for a name that does not exist: a typo would narrow the run.
+  explicit LoadingSupport(const Declaration& declaration);
+
+  bool claims(const std::string& layout, const ExcludeShape& shape) const;
+  const std::vector<DType>& dtypes() const { return weights_.dtypes; }
+  const std::vector<Index>& tp() const { return weights_.tp; }
+  /// Each method that can be asked for by name, on each platform that allows it.
+  const std::vector<LoadRequest>& named_methods() const { return named_methods_; }
+
+  /// Every declared layout in every declared and wanted shape, under each request that can take it.
+  ModelChoices choices(const std::function<bool(const ExcludeShape&)>& wanted,
+                       const std::vector<LoadRequest>& requests = {{}}) const;
+
+  /// Leaves out the schemes whose outputs cannot be judged, as their activations may be quantized.
+  LoadingSupport& for_outputs();
+
+ private:
+  MoeSupport weights_;
+  bool for_outputs_ = false;
+  std::vector<std::string> shapes_;
+  std::vector<std::string> families_;
+  std::vector<LoadRequest> named_methods_;
+};
+
+/// Throws Skip if there are none.
+std::unique_ptr<CaseSpace> cases_or_skip(ModelChoices choices);
+
+}  // namespace qc
