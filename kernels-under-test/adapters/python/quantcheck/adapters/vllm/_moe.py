@@ -70,14 +70,18 @@ class Experts:
         vllm.find("v1.worker.workspace:init_workspace_manager")(sessions.device)
 
     def load(self, call: Call) -> None:
-        tp, ep = call["tp_size"], call["ep_size"]
-        if tp > 1 and ep > 1:
-            raise Refusal("vLLM splits experts by tensor or by expert, never both")
-        rank = call["ep_rank"] if ep > 1 else call["tp_rank"]
+        by_expert = call["ep_size"] > 1
+        # vLLM splits by expert or by tensor, never both. Asked for both, the first of each group
+        # of tensor-parallel ranks holds the whole experts, and the others hold nothing.
+        if by_expert and call["tp_rank"] > 0:
+            call.keep(None)
+            return
+        split = "ep" if by_expert else "tp"
+        ranks, rank = call[f"{split}_size"], call[f"{split}_rank"]
         stored = StoredExperts(Path(call["checkpoint"]), call["layer"])
         with errors_as_refusals():
             config = self._sessions.configure(
-                call["checkpoint"], ranks=tp * ep, expert_parallel=ep > 1, backend=self._backend
+                call["checkpoint"], ranks=ranks, expert_parallel=by_expert, backend=self._backend
             )
             with self._sessions.on_rank(config, rank):
                 with self._sessions.creating(config, self._sessions.device):
@@ -90,11 +94,14 @@ class Experts:
         call.fact("method", type(method).__name__)
 
     def process(self, call: Call) -> None:
-        loaded = call.state
+        if (loaded := call.state) is None:
+            return
         with errors_as_refusals(), self._sessions.on_rank(loaded.config, loaded.rank):
             self._process(loaded.module, loaded.config.model_config, self._sessions.device)
 
     def forward(self, call: Call) -> Any:
+        if call.state is None:
+            return torch.zeros_like(call["hidden_states"])
         return self.apply(call, call.state.module.routed_experts, call["hidden_states"])
 
     def apply(self, call: Call, experts: Any, tokens: Any) -> Any:
