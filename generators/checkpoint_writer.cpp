@@ -6,6 +6,18 @@
 #include "references/formats/safetensors.hpp"
 
 namespace qc {
+namespace {
+
+constexpr std::string_view kIndex = R"({{
+  "metadata": {{
+    "total_size": {}
+  }},
+  "weight_map": {{{}
+  }}
+}}
+)";
+
+}  // namespace
 
 void write_checkpoint(const std::filesystem::path& directory, const JsonValue& config,
                       const TensorMap& tensors, Index files) {
@@ -17,19 +29,20 @@ void write_checkpoint(const std::filesystem::path& directory, const JsonValue& c
   }
 
   std::map<std::string, TensorMap> shards;
-  JsonValue weight_map = JsonValue::object();
+  // Written as text, since JsonValue searches all of an object's keys for each one that is set.
+  std::string weight_map;
   Index total_size = 0;
   for (Index position = 0; const auto& [name, tensor] : tensors) {
     const Index shard = position++ * files / std::ssize(tensors) + 1;
     const std::string file = fmt::format("model-{:05}-of-{:05}.safetensors", shard, files);
     shards[file].emplace(name, tensor);
-    weight_map.set(name, file);
+    weight_map += fmt::format("{}\n    {}: \"{}\"", weight_map.empty() ? "" : ",",
+                              JsonValue(name).compact(), file);
     total_size += std::ssize(tensor.bytes());
   }
   for (const auto& [file, shard] : shards) write_safetensors(directory / file, shard);
-  const JsonValue index = JsonValue::object(
-      {{"metadata", JsonValue::object({{"total_size", total_size}})}, {"weight_map", weight_map}});
-  write_file(directory / "model.safetensors.index.json", index.pretty());
+  write_file(directory / "model.safetensors.index.json",
+             fmt::format(kIndex, total_size, weight_map));
 }
 
 }  // namespace qc

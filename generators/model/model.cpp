@@ -13,6 +13,7 @@ namespace qc {
 namespace {
 
 constexpr Index kTokens = 3;
+constexpr Index kTensorsInAFile = 2000;
 
 struct EncodedLinear {
   SharedWeights weights;
@@ -124,7 +125,7 @@ std::map<std::string, ModuleWeights> GeneratedModel::write(
   }
   JsonValue config = model_config(case_.shape, case_.dtype);
   config.set("quantization_config", exclusion_.quantization_config());
-  write_checkpoint(directory, config, tensors);
+  write_checkpoint(directory, config, tensors, ceil_div(std::ssize(tensors), kTensorsInAFile));
   return weights;
 }
 

@@ -112,6 +112,12 @@ class GenerateCommand final : public Command {
     if (error) throw InputError(out_, "cannot be made a folder: " + error.message());
     if (!fs::is_empty(out_) && !fs::exists(out_ / kExpectedModules))
       throw InputError(out_, "is not empty, and was not written by quantcheck generate");
+    // The last model may have had other shards, or an index.
+    for (const fs::path& file : fs::directory_iterator(out_)) {
+      const std::string name = file.filename();
+      if (name.starts_with("model") && name.find(".safetensors") != std::string::npos)
+        fs::remove(file);
+    }
   }
 
   std::string layout_;

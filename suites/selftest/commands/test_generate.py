@@ -62,6 +62,16 @@ def test_only_its_own_output_is_replaced():
     assert Path("real/config.json").read_text() == "mine"
 
 
+def test_a_large_model_is_sharded_and_leaves_no_shards_behind():
+    config = {"num_hidden_layers": 8, "num_experts": 32, "num_experts_per_tok": 2}
+    Path("real.json").write_text(json.dumps(config))
+    generate("--shapes-from", "real.json")
+    assert len(set(read_json("model.safetensors.index.json")["weight_map"].values())) == 2
+    quantcheck("audit", "model")
+    generate()
+    assert [file.name for file in Path("model").glob("model*")] == ["model.safetensors"]
+
+
 def test_structure_comes_from_a_config_and_differences_are_stated():
     config = {
         "model_type": "kimi_k2",
