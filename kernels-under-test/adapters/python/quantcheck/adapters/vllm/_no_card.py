@@ -21,7 +21,6 @@ def pretend(vllm: Engine, architecture: str) -> None:
     os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Where there is a choice, take the kernel that is not compiled.
     os.environ["VLLM_ROCM_USE_SKINNY_GEMM"] = "0"
-    os.environ["QUARK_MXFP4_IMPL"] = "triton"
     pretend_card(architecture)
 
     rocm = vllm.find("platforms.rocm:RocmPlatform")
