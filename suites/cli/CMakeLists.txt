@@ -9,5 +9,6 @@ add_dependencies(quantcheck quantcheck-worker plugin-builtin plugin-builtin-hook
 
 install(TARGETS quantcheck RUNTIME DESTINATION bin)
 install(DIRECTORY ${QUANTCHECK_LIB_DIR} DESTINATION lib USE_SOURCE_PERMISSIONS PATTERN python EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/golden/bugs DESTINATION share/quantcheck)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/golden/bugs ${PROJECT_SOURCE_DIR}/golden/expected
+  DESTINATION share/quantcheck)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernels-under-test/api/quantcheck DESTINATION include)

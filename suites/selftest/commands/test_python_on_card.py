@@ -55,3 +55,11 @@ def test_fp8_tensors_and_strided_scales_arrive(ending_with):
 def test_a_stray_write_on_the_card_is_seen(ending_with, ending, kind):
     (failure,) = failures(quantcheck_json(*ending_with(ending), status=1))
     assert failure["kind"] == kind
+
+
+def test_a_fault_on_the_card_is_a_crash_and_spoils_no_later_case(ending_with):
+    ending = "if len(x) == 1: output[torch.tensor([10**6], device='cuda')].cpu()"
+    report = quantcheck_json(*ending_with(ending), status=1)
+    (failure,) = failures(report)
+    assert failure["kind"] == "crash"
+    assert report["passed"] > report["failed"]

@@ -28,6 +28,9 @@ class Library(Protocol):
     def view(self, arena: mmap.mmap, tensor: Description) -> tuple[Any, Callable[[], None]]:
         """The tensor, and a function that brings the arena up to date with it."""
 
+    def device_has_faulted(self) -> bool:
+        """After a fault, a card fails every later call of the process."""
+
     def type_name(self, tensor: Any) -> str: ...
 
     def export(self, tensor: Any) -> Exported: ...
@@ -70,6 +73,14 @@ class Torch:
 
         return elements.as_strided(tensor["shape"], tensor["strides"], offset), copy_back
 
+    def device_has_faulted(self) -> bool:
+        try:
+            if self._torch.cuda.is_initialized():
+                self._torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+        return False
+
     def type_name(self, tensor: Any) -> str:
         return str(tensor.dtype).removeprefix("torch.")
 
@@ -99,6 +110,9 @@ class NumPy:
         strides = [stride * dtype.itemsize for stride in tensor["strides"]]
         array = self._numpy.ndarray(tensor["shape"], dtype, arena, tensor["offset"], strides)
         return array, lambda: None
+
+    def device_has_faulted(self) -> bool:
+        return False
 
     def type_name(self, tensor: Any) -> str:
         return str(tensor.dtype.name)

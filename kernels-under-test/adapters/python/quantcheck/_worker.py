@@ -87,6 +87,10 @@ class Worker:
         except api.Refusal as refusal:
             return {"status": "refused", "message": str(refusal)}
         except Exception as error:
+            if self._library.device_has_faulted():
+                # The case is then a crash, and the next one gets a new worker.
+                print(_error(error)["message"], file=sys.stderr)
+                os.abort()
             return _error(error)
 
     def _run(self, request: Message) -> Message:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 import triton
 
-from quantcheck import Call, Implementation, Unavailable, option
+from quantcheck import Unavailable, option
 from quantcheck._worker import Misuse
 from quantcheck.adapters._engine import Engine
 
@@ -31,33 +30,6 @@ class Machine:
     fp8_type: torch.dtype
     #: Whether to call AITER's CK and assembly kernels, where it has them, in place of Triton's.
     native: bool = False
-
-
-class FaultAwareImplementation(Implementation):
-    """After a fault, a card fails every later call of the process. So that process must end."""
-
-    def operation(self, name: str) -> Callable[[Any], Any]:
-        offer = super().operation(name)
-
-        def offer_watched(function: Any) -> Any:
-            def watched(call: Call) -> Any:
-                try:
-                    return function(call)
-                finally:
-                    _abort_after_fault()
-
-            return offer(watched)
-
-        return offer_watched
-
-
-def _abort_after_fault() -> None:
-    try:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-    except RuntimeError as fault:
-        print(str(fault).partition("\n")[0], file=sys.stderr)
-        os.abort()
 
 
 def prepare(aiter: Engine) -> Machine:
