@@ -4,11 +4,15 @@
 
 #include "references/formats/input_error.hpp"
 #include "suites/audit/checks.hpp"
+#include "suites/audit/engine_checks.hpp"
 #include "suites/audit/gguf_checks.hpp"
 #include "suites/cli/command.hpp"
 
 namespace qc {
 namespace {
+
+/// An engine builds the whole model to answer.
+constexpr double kEngineTimeoutSeconds = 900;
 
 Index rank_count(const std::optional<Index>& given, const char* option) {
   constexpr Index kMostRanks = 1 << 16;
@@ -24,11 +28,16 @@ std::string counted(Index count, const char* noun) {
 }
 
 audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
-                                 audit::Findings& findings) {
-  const audit::Model model(ModelConfig(path), ranks, findings);
+                                 const ImplementationSpec& engine, audit::Findings& findings) {
+  const ModelConfig config(path);
+  const audit::Model model(config, ranks, findings);
   for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
                            audit::check_splits, audit::check_entries}) {
     check(model, findings);
+  }
+  if (!engine.name.empty()) {
+    Implementation started(engine);
+    audit::check_engine(model, config.directory(), started, findings);
   }
 
   const auto stored_as = [&](audit::Storage storage) {
@@ -42,24 +51,33 @@ class AuditCommand final : public Command {
   Help help() const override {
     return {"audit",
             "Report where a checkpoint's config, index and tensor headers disagree",
-            {"audit ./model", "audit ./model --tp 8 --ep 2", "audit config.json --tp 4 --json"}};
+            {"audit ./model", "audit ./model --tp 8 --ep 2", "audit ./model --impl vllm@./venv",
+             "audit config.json --tp 4 --json"}};
   }
 
   std::vector<Option> options() override {
-    return {
+    const std::vector<Option> own{
         {"PATH", &path_,
          "A checkpoint's folder, its Hugging Face cache folder, a config, or a GGUF file", true},
         {"--tp N", &tp_, "Check the split over N tensor-parallel ranks"},
         {"--ep N", &ep_, "Check the split of the experts over N of those ranks"},
     };
+    return joined({own, engine_.options()});
   }
 
   ExitStatus run(const Output& output) override {
     const audit::Ranks ranks{rank_count(tp_, "--tp"), rank_count(ep_, "--ep")};
     audit::Findings findings;
     const std::optional<std::filesystem::path> gguf = gguf_file_at(path_);
+    const ImplementationSpec engine =
+        engine_.applied_to({.name = "", .timeout_seconds = kEngineTimeoutSeconds});
+    if (engine.name.empty() && !(engine.mutants.empty() && engine.options.empty())) {
+      throw InputError("--mutant and --set need --impl");
+    }
+    if (gguf && !engine.name.empty())
+      throw InputError(*gguf, "states each tensor's type, so --impl has nothing to decide");
     const auto [packed, plain] = gguf ? audit::check_gguf(GgufFile(*gguf), ranks, findings)
-                                      : check_folder(path_, ranks, findings);
+                                      : check_folder(path_, ranks, engine, findings);
     const Index errors = findings.count(audit::Severity::kError);
     const Index warnings = findings.count(audit::Severity::kWarning);
     output.text(fmt::format("{}{}{} quantized and {} float modules: {}, {}\n", findings.text(),
@@ -74,6 +92,7 @@ class AuditCommand final : public Command {
   }
 
  private:
+  ImplementationOptions engine_;
   std::string path_;
   std::optional<Index> tp_;
   std::optional<Index> ep_;

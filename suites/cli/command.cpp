@@ -24,8 +24,7 @@ void Output::json(const JsonValue& value) const {
 
 std::vector<Option> ImplementationOptions::options() {
   return {
-      {"--impl IMPL", &name_,
-       "A name from `list impls`, a library or a Python file. Default: builtin"},
+      {"--impl IMPL", &name_, "A name from `list impls`, a library or a Python file"},
       {"--mutant BUG", &mutants_, "Switch on a bug from `list bugs`"},
       {"--set NAME=VALUE", &settings_,
        "An option of the implementation's own, such as arch=gfx942"},
