@@ -56,7 +56,8 @@ if(QUANTCHECK_CUDA)
   # Not CMake's CUDA language, which has no C++20 in Debian 12's version.
   set(QUANTCHECK_CUDA_COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -x cu -ccbin ${CMAKE_CXX_COMPILER}
     --expt-relaxed-constexpr --fmad=false -lineinfo
-    -DFMT_CONSTEVAL= # nvcc cannot evaluate the format checks of fmt 9.
+    # nvcc cannot evaluate the format checks of fmt 9, whose own switch for it breaks g++ 12.
+    -DFMT_CONSTEVAL= -DFMT_USE_CONSTEXPR=1
     -Xcompiler=-fPIC,-fvisibility=hidden,-ffp-contract=off,-fno-strict-aliasing)
   foreach(number IN LISTS QUANTCHECK_CUDA_TARGETS)
     if(NOT number MATCHES "^[0-9]+[a-z]?$")
