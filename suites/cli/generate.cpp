@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "generators/gguf/model.hpp"
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/answers.hpp"
 #include "generators/model/real_structure.hpp"
@@ -44,6 +45,7 @@ class GenerateCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
+    if (is_gguf_layout(layout_)) return run_for_gguf(output);
     if (!family_.empty() && !config_.empty())
       throw InputError("generate takes either --family or --shapes-from");
     std::optional<RealStructure> real;
@@ -63,6 +65,17 @@ class GenerateCommand final : public Command {
   }
 
  private:
+  ExitStatus run_for_gguf(const Output& output) const {
+    if (!exclude_.empty() || !family_.empty() || !config_.empty())
+      throw InputError("a GGUF layout takes none of --exclude, --family and --shapes-from");
+    const fs::path file = write_gguf_model(out_, layout_, seed_.value_or(0));
+    output.text(fmt::format("wrote {}\nexpected answers: {}\n", file.string(),
+                            (out_ / kExpectedOutputs).string()));
+    output.json(
+        JsonValue::object({{"out", out_}, {"case", layout_}, {"notes", JsonValue::list()}}));
+    return ExitStatus::kHeld;
+  }
+
   ModelCase chosen_case(const std::optional<RealStructure>& real) const {
     const Scheme& scheme = encoder_of(layout_).schemes.front();
     if (!scheme.quantized()) {

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "generators/gguf/model.hpp"
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
 #include "suites/catalogue.hpp"
@@ -33,6 +34,12 @@ Rows property_rows() {
   return rows;
 }
 
+Rows layout_rows() {
+  Rows rows = rows_of(encoders());
+  std::ranges::copy(rows_of(gguf_layouts()), std::back_inserter(rows));
+  return rows;
+}
+
 Rows bug_rows() {
   Rows rows;
   for (const BugRecord& bug : known_bugs()) rows.push_back({bug.id, bug.title});
@@ -55,7 +62,7 @@ constexpr auto kListings = std::to_array<Listing>({
     {"suites", [] { return rows_of(all_suites()); }},
     {"properties", property_rows},
     {"bugs", bug_rows},
-    {"layouts", [] { return rows_of(encoders()); }},
+    {"layouts", layout_rows},
     {"exclude-shapes", [] { return rows_of(exclude_shapes()); }},
     {"families", family_rows},
     {"impls", [] { return rows_of(named_implementations()); }},

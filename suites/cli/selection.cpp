@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "references/formats/gguf/file.hpp"
 #include "suites/catalogue.hpp"
 #include "suites/harness/case_file.hpp"
 
@@ -34,8 +35,11 @@ std::vector<const Property*> Selection::properties() const {
     if (name != suite_of(name).id) property_named(name);
   }
   const auto named = [&](const std::string& id) { return std::ranges::count(names_, id) != 0; };
+  const bool is_gguf = !checkpoint_.empty() && gguf_file_at(checkpoint_);
   std::vector<const Property*> selected;
   for (const Suite& suite : all_suites()) {
+    // One suite reads GGUF files, and the others read safetensors.
+    if (!checkpoint_.empty() && is_gguf != (suite.id == "kquant")) continue;
     for (const Property& property : suite.properties) {
       const bool wanted = names_.empty() || named(suite.id) || named(property.id);
       if (wanted && property.reads_checkpoint != checkpoint_.empty()) selected.push_back(&property);
@@ -43,7 +47,7 @@ std::vector<const Property*> Selection::properties() const {
   }
   if (!selected.empty()) return selected;
   throw InputError(checkpoint_.empty() ? "that property needs --checkpoint"
-                                       : "nothing selected reads a checkpoint");
+                                       : "nothing selected reads a checkpoint of that format");
 }
 
 RunOptions Selection::run_options() const {
