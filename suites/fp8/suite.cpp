@@ -31,6 +31,7 @@ Suite fp8_suite() {
   std::vector<Property> properties = fp8_quant_properties();
   std::ranges::move(fp8_gemm_properties(), std::back_inserter(properties));
   std::ranges::move(fp8_moe_properties(), std::back_inserter(properties));
+  properties.push_back(fp8_checkpoint_property());
   return {"fp8", "FP8 and MXFP4 activations and their scales, from producer to consumer",
           properties};
 }

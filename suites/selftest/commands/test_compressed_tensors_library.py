@@ -97,6 +97,6 @@ def test_what_the_library_writes(tmp_path, weights, dtype, renormalize):
     expected = exact.model.layers[0].mlp(x)[0]
     assert (safetensors.load_file("out")["moe_output"] - expected).norm() < 1e-6 * expected.norm()
 
-    (checked,) = quantcheck_json("run", "--checkpoint", "model")["properties"]
+    (checked,) = quantcheck_json("run", "--suite", "moe", "--checkpoint", "model")["properties"]
     assert checked["passed"] >= 12
     assert not checked["notes"]

@@ -128,3 +128,10 @@ def test_each_part_of_the_contract_is_held(old, new, message):
 def test_a_misspelt_feature_is_an_error():
     result = quantcheck(*example_with('"residual", ', '"residue", '), "--suite", "fp8", status=2)
     assert "no fp8 feature 'residue'" in result.stderr
+
+
+def test_a_w8a8_checkpoint_is_judged_with_its_activations_quantized():
+    quantcheck("generate", "--layout", "fp8-block", "--family", "qwen3_moe", "--out", "model")
+    run = ["run", "--checkpoint", "model", "--suite", "fp8", "--seed", 1]
+    assert quantcheck_json(*run)["passed"] >= 6
+    quantcheck(*run, "--mutant", "fp8-second-quantization-skipped", status=1)

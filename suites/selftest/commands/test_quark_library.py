@@ -49,7 +49,7 @@ def exported(request, tmp_path_factory):
 
 
 def test_it_passes_run(exported):
-    (checked,) = quantcheck_json("run", "--checkpoint", exported)["properties"]
+    (checked,) = quantcheck_json("run", "--suite", "moe", "--checkpoint", exported)["properties"]
     assert checked["passed"] >= 12
     assert not checked["notes"]
 

@@ -35,7 +35,9 @@ def result(tmp_path):
 
 @pytest.mark.parametrize("name", [SYMMETRIC, SHARDED])
 def test_every_case_is_judged_and_passes(name):
-    (checked,) = quantcheck_json("run", "--checkpoint", shared(f"checkpoints/{name}"))["properties"]
+    (checked,) = quantcheck_json(
+        "run", "--suite", "moe", "--checkpoint", shared(f"checkpoints/{name}")
+    )["properties"]
     assert checked["passed"] >= 12
     assert not checked["notes"]
 
