@@ -103,9 +103,11 @@ Router MoeLayer::router() const {
       factor.present() && factor.real() != 1) {
     factor.reject("is not 1, which is not supported");
   }
-  const StoredModule module(checkpoint_, block_ + ".gate");
+  const bool gpt_oss = experts_.front().gpt_oss != nullptr;
+  const StoredModule module(checkpoint_, block_ + (gpt_oss ? ".router" : ".gate"));
   for (const char* suffix : {"bias", "e_score_correction_bias"}) {
-    if (module.has(suffix)) module.reject(suffix, "is a router bias, which is not supported");
+    if (module.has(suffix) && !gpt_oss)
+      module.reject(suffix, "is a router bias, which is not supported");
   }
   SharedWeights weights = decode_module(module).weights;
   const Shape shape{weights->rows(), weights->cols()};
@@ -113,14 +115,13 @@ Router MoeLayer::router() const {
     module.reject("weight",
                   fmt::format("is {}, and should be {}", to_string(shape), to_string(wanted)));
   }
-  // Mixtral's config has no key for this: that architecture always renormalizes.
-  const bool always = config["model_type"].text_or("") == "mixtral";
-  return {std::move(weights), top_k(), config["norm_topk_prob"].boolean_or(always)};
+  // These two architectures have no key for it, and always renormalize.
+  const bool always = gpt_oss || config["model_type"].text_or("") == "mixtral";
+  return {std::move(weights), top_k(), config["norm_topk_prob"].boolean_or(always),
+          gpt_oss ? biases_of(module, {0, std::ssize(experts_)}, 1) : std::vector<double>()};
 }
 
 void MoeLayer::require_no_shared_experts() const {
-  if (experts_.front().gpt_oss)
-    checkpoint_.text_config()["model_type"].reject("is gpt_oss, which only `run` supports");
   for (const std::string& name : checkpoint_.names_starting_with(block_ + ".shared_expert")) {
     checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
   }

@@ -41,6 +41,8 @@ struct Router {
   SharedWeights weights;
   Index top_k = 1;
   bool renormalize = false;
+  /// Added to the logits. Empty if there is none.
+  std::vector<double> bias;
 };
 
 /// One mixture-of-experts block of a checkpoint. All failures are InputErrors.
@@ -66,7 +68,7 @@ class MoeLayer {
 
   /// Throws unless the block is a softmax router and its experts, and nothing more.
   Router router() const;
-  /// Throws if the block adds shared experts to the routed ones, or is that of gpt-oss.
+  /// Throws if the block adds shared experts to the routed ones.
   void require_no_shared_experts() const;
 
   /// The experts' tensors as they are stored, stacked over experts: "gate_proj.weight_scale", ...

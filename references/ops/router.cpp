@@ -31,7 +31,10 @@ Routing route_logits(const Grid<double>& logits, Index top_k, bool renormalize) 
 Routing route(const Grid<double>& hidden_states, const Router& router) {
   const Estimates logits =
       gemm(exactly(hidden_states), WeightBlock(*router.weights), DType::kF32, {});
-  return route_logits(values_of(logits), router.top_k, router.renormalize);
+  Grid<double> scores = values_of(logits);
+  for (std::size_t i = 0; !router.bias.empty() && i < scores.cells().size(); ++i)
+    scores.cells()[i] += router.bias[i % router.bias.size()];
+  return route_logits(scores, router.top_k, router.renormalize);
 }
 
 Estimates routing_table(const Grid<double>& logits, Index top_k, bool renormalize) {
