@@ -94,24 +94,25 @@ std::vector<std::string> quantized_activation_layouts() {
 QuantizedMoeCase QuantizedMoeCase::from(const Params& params) {
   const ScaleUnit unit = kScaleUnitNames.parse(params.text("scales"));
   const bool readout = params.text("data") == "readout";
+  // Apart, since GCC 12 destroys a nested aggregate twice if a later member throws.
+  const MoeCase layer{
+      .scheme = scheme_named(params.text("layout"), unit),
+      .dtype = params.dtype(),
+      .experts = params.size("experts"),
+      .top_k = params.size("top_k"),
+      .hidden = params.size("hidden"),
+      .intermediate = params.size("rank_intermediate") * params.size("tp"),
+      .tokens = params.size("tokens"),
+      .parallelism = {params.size("tp"), params.size("ep")},
+      .data = readout ? MoeData::kDense : kMoeDataNames.parse(params.text("data")),
+      .seed = params.seed(),
+  };
   const QuantizedMoeCase result{
-      {
-          .scheme = scheme_named(params.text("layout"), unit),
-          .dtype = params.dtype(),
-          .experts = params.size("experts"),
-          .top_k = params.size("top_k"),
-          .hidden = params.size("hidden"),
-          .intermediate = params.size("rank_intermediate") * params.size("tp"),
-          .tokens = params.size("tokens"),
-          .parallelism = {params.size("tp"), params.size("ep")},
-          .data = readout ? MoeData::kDense : kMoeDataNames.parse(params.text("data")),
-          .seed = params.seed(),
-      },
+      layer,
       fp8_type_named(params.text("fp8_type")),
       params.flag("static_scales"),
       readout,
   };
-  const MoeCase& layer = result.layer;
   const Index multiple =
       std::max(layer.scheme.group_size, kShuffledByteMultiple * 8 / layer.scheme.bits);
   if (layer.hidden % multiple != 0 || layer.rank_intermediate() % multiple != 0 ||

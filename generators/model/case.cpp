@@ -61,6 +61,8 @@ bool well_formed(const ModelCase& model_case) {
 }  // namespace
 
 ModelCase ModelCase::from(const Params& params) {
+  // Apart, since GCC 12 destroys a nested aggregate twice if a later member throws.
+  const LoadRequest request{params.text("method"), params.text("platform"), params.text("backend")};
   const ModelCase result{
       .scheme = scheme_in(params),
       .dtype = params.dtype(),
@@ -72,7 +74,7 @@ ModelCase ModelCase::from(const Params& params) {
       .float_layers = numbers_in(params.text("float_layers")),
       .layer = params.integer("layer"),
       .tp = params.size("tp"),
-      .request = {params.text("method"), params.text("platform"), params.text("backend")},
+      .request = request,
       .seed = params.seed(),
   };
   if (!well_formed(result)) throw InputError("no such model can exist: " + to_string(result));
