@@ -43,12 +43,17 @@ JsonValue weight_spec(const Scheme& scheme) {
   return spec;
 }
 
+JsonValue input_spec(const Scheme& scheme) {
+  if (scheme.activations == Activations::kFloat) return {};
+  return weight_spec(scheme).set("is_dynamic", true);
+}
+
 JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
   return JsonValue::object({
       {"quant_method", "quark"},
       {"quant_mode", "eager_mode"},
       {"global_quant_config", JsonValue::object({{"weight", weight_spec(scheme)},
-                                                 {"input_tensors", JsonValue()},
+                                                 {"input_tensors", input_spec(scheme)},
                                                  {"output_tensors", JsonValue()},
                                                  {"bias", JsonValue()},
                                                  {"target_device", JsonValue()}})},
@@ -76,7 +81,7 @@ Encoder quark_mxfp4_encoder() {
       .summary = "AMD Quark, E2M1 with a power-of-two scale for each 32",
       .quant_method = "quark",
       .exclusion_key = "exclude",
-      .schemes = {{id, 4, 32}},
+      .schemes = {{id, 4, 32, 1, true, false, Activations::kDynamic}},
       .code_book = float_codes,
       .storable_scale = scale_as_exponent,
       .encode = encode_mxfp4,

@@ -114,7 +114,9 @@ void fused_names(const ModelCase& model_case, const Modules& modules, Exclusion&
   list_routers_and_head(modules, exclusion);
   for (const ModelModule& module : modules) {
     const bool fused = module.shards.size() > 1 || module.kind == ModuleKind::kQkv;
-    if (!fused || !in_float_layer(model_case, module)) continue;
+    // Engines do not agree on a name for the fused projection of latent attention.
+    const bool named = fused && module.kind != ModuleKind::kReplicated;
+    if (!named || !in_float_layer(model_case, module)) continue;
     exclusion.keep_float(module);
     exclusion.list(module.name);
   }

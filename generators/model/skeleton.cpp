@@ -23,7 +23,7 @@ void describe_experts(JsonValue& config, const ModelShape& shape) {
   config.set("moe_intermediate_size", shape.expert_width).set("norm_topk_prob", true);
   if (family.attention == Attention::kLatent) {
     config.set("first_k_dense_replace", shape.dense_layers).set("n_shared_experts", 1);
-    config.set("n_group", 1).set("topk_group", 1);
+    config.set("n_group", 1).set("topk_group", 1).set("moe_layer_freq", 1);
     config.set("scoring_func", "sigmoid").set("topk_method", "noaux_tc");
     return;
   }
