@@ -96,8 +96,18 @@ void check_engine(const Model& model, const std::filesystem::path& checkpoint,
   try {
     const Reply reply = engine.invoke(
         resolve_call(std::filesystem::absolute(checkpoint), modules, {}, model.ranks.tp));
-    for (const auto& [name, shards] : fused)
-      compare(engine_name, name, shards, choice_in(reply, name).quantized, findings);
+    std::vector<std::string> unanswered;
+    for (const auto& [name, shards] : fused) {
+      if (reply.facts.contains(name)) {
+        compare(engine_name, name, shards, choice_in(reply, name).quantized, findings);
+      } else {
+        unanswered.push_back(name);
+      }
+    }
+    if (!unanswered.empty()) {
+      findings.not_checked(
+          fmt::format("{} builds no module for {}.", engine_name, some_of(unanswered)));
+    }
   } catch (const Failure& failure) {
     findings.error("engine", "",
                    fmt::format("{} would not load this checkpoint ({}): {}", engine_name,

@@ -15,7 +15,8 @@ def listed(what):
     return [row["id"] for row in quantcheck_json("list", what)]
 
 
-LAYOUTS = [layout for layout in listed("layouts") if layout != "float"]
+# GGUF has no exclude shapes, and tests of its own.
+LAYOUTS = [name for name in listed("layouts") if not name.startswith(("float", "gguf-"))]
 SHAPES = listed("exclude-shapes")
 
 
