@@ -8,6 +8,7 @@
 #include "generators/fp8/quant_case.hpp"
 #include "suites/fp8/properties.hpp"
 #include "suites/fp8/quantized_layer.hpp"
+#include "suites/moe/real_layers.hpp"
 
 namespace qc {
 namespace {
@@ -86,19 +87,10 @@ void matches_reference(const Params& params, Trial& trial) {
   const QuantizedMoeSupport support = quantized_moe_support(trial.declaration());
   if (const auto reason = reason_to_skip(checkpoint, layer, support)) throw Skip(*reason);
 
-  const Expert& expert = layer.experts().front();
-  const MoeCase moe_case{.scheme = layer.scheme(),
-                         .dtype = layer.dtype(),
-                         .experts = std::ssize(layer.experts()),
-                         .top_k = layer.top_k(),
-                         .hidden = expert.hidden(),
-                         .intermediate = expert.intermediate(),
-                         .tokens = params.size("tokens"),
-                         .parallelism = {support.tp.front(), support.ep.front()},
-                         .seed = params.seed()};
-  if (moe_case.intermediate % moe_case.parallelism.tp != 0 ||
-      moe_case.parallelism.ep > moe_case.experts)
-    throw Skip("the layer does not split over that many ranks");
+  MoeCase moe_case = case_of(layer, {support.tp.front(), support.ep.front()});
+  moe_case.tokens = params.size("tokens");
+  moe_case.seed = params.seed();
+  require_even_split(moe_case);
   std::optional<StaticScales> static_scales;
   if (layer.scheme().activations == Activations::kStatic)
     static_scales = largest_input_scales(checkpoint, number);
@@ -115,13 +107,8 @@ void matches_reference(const Params& params, Trial& trial) {
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const QuantizedMoeSupport support = quantized_moe_support(scope.declaration);
   const Checkpoint checkpoint(scope.checkpoint);
-  const std::vector<Index> all = MoeLayer::layers_in(checkpoint);
-  if (all.empty()) throw Skip("the checkpoint has no layer with routed experts");
-
-  // The first and last layers are the ones most often left float.
-  std::vector<Index> layers = all;
-  if (scope.tier == Tier::kQuick && all.size() > 3)
-    layers = {all.front(), all[all.size() / 2], all.back()};
+  std::vector<Index> layers = layers_to_check(checkpoint, scope.tier);
+  if (layers.empty()) throw Skip("the checkpoint has no layer with routed experts");
   std::optional<std::string> last_reason;
   std::erase_if(layers, [&](Index layer) {
     last_reason = reason_to_skip(checkpoint, MoeLayer(checkpoint, layer), support);
@@ -129,8 +116,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   });
   if (layers.empty()) throw Skip(last_reason.value_or(""));
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
-      {"checkpoint",
-       std::vector{std::filesystem::absolute(scope.checkpoint).lexically_normal().string()}},
+      checkpoint_axis(scope),
       {"layer", layers},
       {"tokens", std::vector<Index>{1, 5}},
       {"fp8_type", support.common.fp8_types},

@@ -5,24 +5,12 @@
 
 #include <fmt/core.h>
 
-#include "generators/product_space.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
+#include "suites/moe/real_layers.hpp"
 
 namespace qc {
 namespace {
-
-MoeCase case_of(const MoeLayer& layer, Parallelism parallelism) {
-  const Expert& expert = layer.experts().front();
-  return {.scheme = layer.scheme(),
-          .dtype = layer.dtype(),
-          .experts = std::ssize(layer.experts()),
-          .top_k = layer.top_k(),
-          .hidden = expert.hidden(),
-          .intermediate = expert.intermediate(),
-          .parallelism = parallelism,
-          .stacked = layer.stacked()};
-}
 
 void matches_reference(const Params& params, Trial& trial) {
   const Checkpoint checkpoint(params.text("checkpoint"));
@@ -30,10 +18,7 @@ void matches_reference(const Params& params, Trial& trial) {
   MoeCase moe_case = case_of(layer, {params.size("tp"), params.size("ep")});
   moe_case.tokens = params.size("tokens");
   moe_case.seed = params.seed();
-  if (moe_case.intermediate % moe_case.parallelism.tp != 0 ||
-      moe_case.parallelism.ep > moe_case.experts) {
-    throw Skip("the layer does not split over that many ranks");
-  }
+  require_even_split(moe_case);
   const MoeSupport support = moe_support(trial.declaration());
   if (layer.quantizes_activations() &&
       !support.can_be_judged_in({.activations = Activations::kDynamic}))
@@ -46,20 +31,9 @@ void matches_reference(const Params& params, Trial& trial) {
   });
 }
 
-/// Evenly spread from the first to the last, where exclusions usually are. Higher tiers take more.
-std::vector<Index> sample_of(const std::vector<Index>& layers, Tier tier) {
-  const Index wanted =
-      tier == Tier::kFull ? std::ssize(layers) : Index{3} << static_cast<int>(tier);
-  if (std::ssize(layers) <= wanted) return layers;
-  std::vector<Index> sample(wanted);
-  for (Index i = 0; i < wanted; ++i)
-    sample[i] = layers[i * (std::ssize(layers) - 1) / (wanted - 1)];
-  return sample;
-}
-
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const Checkpoint checkpoint(scope.checkpoint);
-  const std::vector<Index> layers = sample_of(MoeLayer::layers_in(checkpoint), scope.tier);
+  const std::vector<Index> layers = layers_to_check(checkpoint, scope.tier);
   if (layers.empty()) throw InputError(scope.checkpoint, "has no layer with routed experts");
   // Reading each layer now reports a damaged file before anything runs.
   std::vector<MoeLayer> opened;
@@ -81,8 +55,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
     return sizes;
   };
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
-      {"checkpoint",
-       std::vector{std::filesystem::absolute(scope.checkpoint).lexically_normal().string()}},
+      checkpoint_axis(scope),
       {"layer", layers},
       {"tokens", std::vector<Index>{1, 5, 16}},
       {"tp", splits(support.tp, &Parallelism::tp)},

@@ -40,6 +40,6 @@ def test_reference_and_run(tmp_path, quantized):
     expected = block.double()(x)[0]
     assert (safetensors.load_file("out")["moe_output"] - expected).norm() < 1e-6 * expected.norm()
 
-    (checked,) = quantcheck_json("run", "--checkpoint", tmp_path)["properties"]
+    (checked,) = quantcheck_json("run", "--suite", "moe", "--checkpoint", tmp_path)["properties"]
     assert checked["passed"] >= 12
     assert not checked["notes"]
