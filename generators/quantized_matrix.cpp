@@ -2,9 +2,9 @@
 
 namespace qc {
 
-QuantizedMatrix::QuantizedMatrix(const Scheme& quantization, Index row_count, Index col_count)
+QuantizedMatrix::QuantizedMatrix(Scheme quantization, Index row_count, Index col_count)
     : WeightMatrix(row_count, col_count),
-      scheme(quantization),
+      scheme(std::move(quantization)),
       levels(row_count, col_count),
       group_map(col_count) {
   const Index width = scheme.group_size == 0 ? cols() : scheme.group_size;

@@ -12,7 +12,7 @@ namespace qc {
 class QuantizedMatrix final : public WeightMatrix {
  public:
   /// All zero, with groups that are runs of columns.
-  QuantizedMatrix(const Scheme& quantization, Index row_count, Index col_count);
+  QuantizedMatrix(Scheme quantization, Index row_count, Index col_count);
 
   Index groups() const { return scales.cols(); }
   /// The row of `scales` and `zeros` that serves a row of weights.

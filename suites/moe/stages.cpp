@@ -79,8 +79,9 @@ Tensor distinct_logits(const Params& params) {
   Grid<double> logits(params.size("tokens"), params.size("experts"));
   for (Index token = 0; token < logits.rows(); ++token) {
     const std::vector<Index> steps = random.permutation(std::max<Index>(logits.cols(), 64));
+    const Index zero_step = std::ssize(steps) * 3 / 4;
     for (Index expert = 0; expert < logits.cols(); ++expert) {
-      logits(token, expert) = static_cast<double>(steps[expert] - std::ssize(steps) * 3 / 4) / 16;
+      logits(token, expert) = static_cast<double>(steps[expert] - zero_step) / 16;
     }
   }
   return Tensor::from_grid(params.dtype(), logits);

@@ -142,7 +142,7 @@ void expect_as_ml_dtypes(const std::string& type, Index codes,
   const TensorMap vectors = read_safetensors(kVectors / "small-floats.safetensors");
   const Tensor& values = vectors.at(type + ".values");
   ASSERT_EQ(values.size(), codes);
-  for (std::uint32_t code = 0; code < codes; ++code) {
+  for (std::uint32_t code = 0; std::cmp_less(code, codes); ++code) {
     const double ours = decode(code);
     const double theirs = values.at(code);
     const bool same = ours == theirs && std::signbit(ours) == std::signbit(theirs);
