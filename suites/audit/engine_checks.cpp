@@ -25,8 +25,8 @@ bool is_asked_about(const Module& module) {
 /// Experts by number, and within one, or within a fused module, the order in which engines join.
 auto order_of(const Module* shard) {
   constexpr std::string_view kOrder =
-      " q_proj k_proj v_proj gate_proj up_proj down_proj w1 w3 w2 q_a_proj kv_a_proj_with_mqa "
-      "in_proj_qkv in_proj_z in_proj_b in_proj_a ";
+      " q_proj k_proj v_proj gate_up_proj gate_proj up_proj down_proj w1 w3 w2 "
+      "q_a_proj kv_a_proj_with_mqa in_proj_qkv in_proj_z in_proj_b in_proj_a ";
   const std::string_view name = shard->name();
   const std::string_view parent = name.substr(0, name.rfind('.'));
   return std::tuple(parent.size(), parent, kOrder.find(fmt::format(" {} ", last_segment(name))));
@@ -48,12 +48,35 @@ MatrixSize size_of(const Model& model, const Module& module) {
   return size.value_or(MatrixSize{});
 }
 
+/// An engine is told of each expert's projections, even where the checkpoint stacks them.
+std::vector<StoredLinear> unstacked(const ModelModule& stacked, Index experts) {
+  std::vector<StoredLinear> shards;
+  for (Index expert = 0; expert < experts; ++expert) {
+    const auto add = [&](std::string_view projection, Index rows, Index cols) {
+      shards.push_back({fmt::format("{}.{}.{}", stacked.name, expert, projection), rows, cols});
+    };
+    for (const auto& [name, rows, cols] : stacked.shards) {
+      if (last_segment(name) == "gate_up_proj") {
+        add("gate_proj", rows / 2, cols);
+        add("up_proj", rows / 2, cols);
+      } else {
+        add(last_segment(name), rows, cols);
+      }
+    }
+  }
+  return shards;
+}
+
 ModelModule engine_module(const Model& model, const std::string& name, Shards& shards) {
   std::ranges::sort(shards, {}, order_of);
   ModelModule module{name, kind_of(shards.front()->place)};
   for (const Module* shard : shards) {
     const MatrixSize size = size_of(model, *shard);
     module.shards.push_back({shard->name(), size.rows, size.cols});
+  }
+  const std::string& first = shards.front()->name();
+  if (module.kind == ModuleKind::kExperts && first.rfind('.') == name.size()) {
+    module.shards = unstacked(module, model.architecture.experts());
   }
   return module;
 }
