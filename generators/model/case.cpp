@@ -10,6 +10,7 @@
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
 #include "generators/moe/case.hpp"
+#include "generators/scheme_params.hpp"
 
 namespace qc {
 namespace {
@@ -22,17 +23,6 @@ constexpr Index kTopK = 2;
 std::vector<Index> numbers_in(const std::string& text) {
   std::istringstream stream(text);
   return {std::istream_iterator<Index>(stream), {}};
-}
-
-Scheme scheme_in(const Params& params) {
-  const Encoder& encoder = encoder_of(params.text("layout"));
-  return {encoder.id,
-          params.size("bits"),
-          params.integer("group_size"),
-          params.integer("block_rows"),
-          params.flag("symmetric"),
-          params.flag("act_order"),
-          encoder.schemes.front().activations};
 }
 
 bool well_formed(const ModelCase& model_case) {
@@ -82,13 +72,7 @@ ModelCase ModelCase::from(const Params& params) {
 }
 
 Params ModelCase::params() const {
-  return {
-      {"layout", scheme.layout},
-      {"bits", scheme.bits},
-      {"group_size", scheme.group_size},
-      {"block_rows", scheme.block_rows},
-      {"symmetric", scheme.symmetric},
-      {"act_order", scheme.act_order},
+  const Params rest{
       {"dtype", std::string(name_of(dtype))},
       {"exclude", exclude},
       {"family", std::string(shape.family->id)},
@@ -108,6 +92,7 @@ Params ModelCase::params() const {
       {"backend", request.backend},
       {"seed", seed},
   };
+  return with_scheme(scheme, rest);
 }
 
 ModelCase& ModelCase::fit_sizes() {

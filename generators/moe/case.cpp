@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/scheme_params.hpp"
 
 namespace qc {
 namespace {
@@ -17,13 +18,8 @@ std::string counted(Index count, std::string_view noun) {
 }  // namespace
 
 MoeCase MoeCase::from(const Params& params) {
-  // Apart, since GCC 12 destroys a nested aggregate twice if a later member throws.
-  Scheme scheme{params.text("layout"),        params.size("bits"),
-                params.integer("group_size"), params.integer("block_rows"),
-                params.flag("symmetric"),     params.flag("act_order")};
-  scheme.activations = encoder_of(scheme.layout).schemes.front().activations;
   const MoeCase result{
-      .scheme = scheme,
+      .scheme = scheme_in(params),
       .dtype = params.dtype(),
       .experts = params.size("experts"),
       .top_k = params.size("top_k"),
@@ -43,13 +39,7 @@ MoeCase MoeCase::from(const Params& params) {
 }
 
 Params MoeCase::params() const {
-  return {
-      {"layout", scheme.layout},
-      {"bits", scheme.bits},
-      {"group_size", scheme.group_size},
-      {"block_rows", scheme.block_rows},
-      {"symmetric", scheme.symmetric},
-      {"act_order", scheme.act_order},
+  const Params rest{
       {"dtype", std::string(name_of(dtype))},
       {"experts", experts},
       {"top_k", top_k},
@@ -65,6 +55,7 @@ Params MoeCase::params() const {
       {"stacked", stacked},
       {"seed", seed},
   };
+  return with_scheme(scheme, rest);
 }
 
 bool MoeCase::well_formed() const {

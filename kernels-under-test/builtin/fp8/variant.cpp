@@ -1,9 +1,8 @@
 #include "builtin/fp8/variant.hpp"
 
 #include <array>
-#include <stdexcept>
 
-#include <fmt/core.h>
+#include "builtin/support/variants.hpp"
 
 namespace builtin::fp8 {
 namespace {
@@ -21,12 +20,7 @@ constexpr auto kVariants = std::to_array<Variant>({
 }  // namespace
 
 const Variant& variant_named(const std::string& name) {
-  std::string known;
-  for (const Variant& variant : kVariants) {
-    if (variant.name == name) return variant;
-    known += fmt::format(" {}", variant.name);
-  }
-  throw std::invalid_argument(fmt::format("there is no variant '{}'; there are:{}", name, known));
+  return find_variant(kVariants, name);
 }
 
 }  // namespace builtin::fp8

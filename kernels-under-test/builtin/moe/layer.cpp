@@ -3,6 +3,7 @@
 #include <array>
 
 #include "builtin/support/errors.hpp"
+#include "builtin/support/variants.hpp"
 
 namespace builtin::moe {
 namespace {
@@ -18,12 +19,7 @@ constexpr auto kVariants = std::to_array<Variant>({
 }  // namespace
 
 const Variant& variant_named(const std::string& name) {
-  std::string known;
-  for (const Variant& variant : kVariants) {
-    if (variant.name == name) return variant;
-    known += fmt::format(" {}", variant.name);
-  }
-  throw std::invalid_argument(fmt::format("there is no variant '{}'; there are:{}", name, known));
+  return find_variant(kVariants, name);
 }
 
 void Layer::process() {
