@@ -14,7 +14,14 @@ namespace {
 
 constexpr EnumNames<Tier, 4> kTierNames("tier", "quick", "standard", "comprehensive", "full");
 /// A real layer takes far longer to load and to emulate than a generated one.
-constexpr double kCheckpointTimeoutSeconds = 900;
+constexpr double kRealSizeTimeoutSeconds = 900;
+
+const char* complaint_about(Input given, Input needed) {
+  if (given == Input::kModelConfig) return "nothing selected takes its sizes from --shapes-from";
+  if (given != Input::kGenerated) return "nothing selected reads a checkpoint of that format";
+  return needed == Input::kModelConfig ? "that property needs --shapes-from"
+                                       : "that property needs --checkpoint";
+}
 
 }  // namespace
 
@@ -25,6 +32,7 @@ std::vector<Option> Selection::options() {
       {"--seed N", &seed_, "Default: a fresh one, which is printed"},
       {"--cases N", &cases_, "Cases for each property, in place of the tier's number"},
       {"--checkpoint PATH", &checkpoint_, "Check this checkpoint's layers, not generated ones"},
+      {"--shapes-from CONFIG", &shapes_from_, "Generate layers of the sizes in this config.json"},
       {"--expect FILE", &expected_files_, "A list of expected failures"},
       {"--save DIR", &save_directory_, "Where failing cases go. Default: quantcheck-failures"},
   };
@@ -35,25 +43,32 @@ std::vector<const Property*> Selection::properties() const {
     if (name != suite_of(name).id) property_named(name);
   }
   const auto named = [&](const std::string& id) { return std::ranges::count(names_, id) != 0; };
-  const bool is_gguf = !checkpoint_.empty() && gguf_file_at(checkpoint_);
+  const Input given = input();
   std::vector<const Property*> selected;
+  Input needed = given;
   for (const Suite& suite : all_suites()) {
-    // One suite reads GGUF files, and the others read safetensors.
-    if (!checkpoint_.empty() && is_gguf != (suite.id == "kquant")) continue;
     for (const Property& property : suite.properties) {
-      const bool wanted = names_.empty() || named(suite.id) || named(property.id);
-      if (wanted && property.reads_checkpoint != checkpoint_.empty()) selected.push_back(&property);
+      if (!names_.empty() && !named(suite.id) && !named(property.id)) continue;
+      if (property.input == given) selected.push_back(&property);
+      needed = property.input;
     }
   }
-  if (!selected.empty()) return selected;
-  throw InputError(checkpoint_.empty() ? "that property needs --checkpoint"
-                                       : "nothing selected reads a checkpoint of that format");
+  if (selected.empty()) throw InputError(complaint_about(given, needed));
+  return selected;
+}
+
+Input Selection::input() const {
+  if (!checkpoint_.empty() && !shapes_from_.empty())
+    throw InputError("a checkpoint has its own sizes: give --checkpoint or --shapes-from");
+  if (!shapes_from_.empty()) return Input::kModelConfig;
+  if (checkpoint_.empty()) return Input::kGenerated;
+  return gguf_file_at(checkpoint_) ? Input::kGguf : Input::kSafetensors;
 }
 
 RunOptions Selection::run_options() const {
   if (cases_.value_or(1) < 1) throw InputError("--cases must be at least 1");
   RunOptions options{kTierNames.parse(tier_), seed_.value_or(std::random_device()()), cases_,
-                     checkpoint_};
+                     checkpoint_, shapes_from_};
   for (const std::string& file : expected_files_) {
     std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
   }
@@ -62,7 +77,7 @@ RunOptions Selection::run_options() const {
 
 ImplementationSpec Selection::defaults() const {
   ImplementationSpec spec;
-  if (!checkpoint_.empty()) spec.timeout_seconds = kCheckpointTimeoutSeconds;
+  if (input() != Input::kGenerated) spec.timeout_seconds = kRealSizeTimeoutSeconds;
   return spec;
 }
 

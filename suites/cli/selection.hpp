@@ -26,11 +26,14 @@ class Selection {
   void save(Finding& finding, const ImplementationSpec& spec) const;
 
  private:
+  Input input() const;
+
   std::vector<std::string> names_;
   std::string tier_ = "quick";
   std::optional<Index> seed_;
   std::optional<Index> cases_;
   std::string checkpoint_;
+  std::string shapes_from_;
   std::vector<std::string> expected_files_;
   std::string save_directory_ = "quantcheck-failures";
 };

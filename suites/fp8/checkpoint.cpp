@@ -131,7 +131,7 @@ Property fp8_checkpoint_property() {
           .cases = 6,
           .space = cases,
           .check = matches_reference,
-          .reads_checkpoint = true};
+          .input = Input::kSafetensors};
 }
 
 }  // namespace qc

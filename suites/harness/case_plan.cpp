@@ -26,7 +26,7 @@ const ExpectedFailure* RunOptions::excuse_for(const Property& property, const Pa
 
 CasePlan::CasePlan(const Property& property, const Declaration& declaration,
                    const RunOptions& options)
-    : space_(property.space({declaration, options.tier, options.checkpoint})),
+    : space_(property.space({declaration, options.tier, options.checkpoint, options.shapes_from})),
       size_(options.cases.value_or(std::max(property.cases, std::ssize(space_->edge_classes())) *
                                    kCasesPerQuickCase.at(static_cast<std::size_t>(options.tier)))),
       seed_(static_cast<Index>(Random(options.seed).fork(property.id).bits())) {}

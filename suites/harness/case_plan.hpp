@@ -17,6 +17,7 @@ struct RunOptions {
   /// For each property, in place of the tier's number.
   std::optional<Index> cases;
   std::filesystem::path checkpoint;
+  std::filesystem::path shapes_from;
   std::vector<ExpectedFailure> expected;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;

@@ -17,6 +17,18 @@ struct Scope {
   Tier tier = Tier::kQuick;
   /// From --checkpoint.
   std::filesystem::path checkpoint;
+  /// From --shapes-from.
+  std::filesystem::path shapes_from;
+};
+
+/// What a property's cases are made from. A run has one input, and only properties that need it.
+enum class Input {
+  kGenerated,
+  /// These two are Scope::checkpoint.
+  kSafetensors,
+  kGguf,
+  /// Scope::shapes_from.
+  kModelConfig,
 };
 
 /// One thing that must hold of an implementation, over a space of cases.
@@ -38,8 +50,7 @@ struct Property {
   /// Properties that check one stage each and take this one's parameters, in the order of the path.
   /// A failure is placed at the first that fails too.
   std::vector<std::string> stages;
-  /// It runs under --checkpoint, and only then.
-  bool reads_checkpoint = false;
+  Input input = Input::kGenerated;
 };
 
 struct Suite {

@@ -195,13 +195,13 @@ std::vector<Property> kquant_checkpoint_properties() {
            .cases = 4,
            .space = matrix_cases,
            .check = matrix_matches,
-           .reads_checkpoint = true},
+           .input = Input::kGguf},
           {.id = "kquant.checkpoint_experts",
            .summary = "a GGUF file's stacked experts give the reference's output",
            .cases = 2,
            .space = experts_cases,
            .check = experts_match,
-           .reads_checkpoint = true}};
+           .input = Input::kGguf}};
 }
 
 }  // namespace qc

@@ -71,7 +71,7 @@ Property moe_checkpoint_property() {
           .cases = 12,
           .space = cases,
           .check = matches_reference,
-          .reads_checkpoint = true};
+          .input = Input::kSafetensors};
 }
 
 }  // namespace qc

@@ -61,7 +61,7 @@ TEST(Suites, EverySeedHitsEveryEdgeClass) {
   const Implementation builtin({});
   for (const Suite& suite : all_suites()) {
     for (const Property& property : suite.properties) {
-      if (property.reads_checkpoint) continue;
+      if (property.input != Input::kGenerated) continue;
       const std::unique_ptr<CaseSpace> space = property.space({builtin.declaration()});
       const std::vector<std::string> classes = space->edge_classes();
       for (Index seed = 0; seed < 3; ++seed) {
