@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
@@ -47,14 +48,25 @@ inline std::vector<std::uint64_t> selected_hashes() {
   return hashes;
 }
 
-inline bool in_environment(std::uint64_t hash) {
+/// `quantcheck mutate` learns from this file which hooks a test reaches.
+inline void report_reached(const char* id) {
+  const char* path = std::getenv("QUANTCHECK_HOOKS_REACHED");
+  if (std::FILE* file = path == nullptr ? nullptr : std::fopen(path, "a")) {
+    std::fprintf(file, "%s\n", id);
+    std::fclose(file);
+  }
+}
+
+inline bool look_up(const char* id) {
+  report_reached(id);
   const std::vector<std::uint64_t> hashes = selected_hashes();
-  return std::count(hashes.begin(), hashes.end(), hash) != 0;  // NOLINT(modernize-use-ranges)
+  // NOLINTNEXTLINE(modernize-use-ranges): this header is C++17.
+  return std::count(hashes.begin(), hashes.end(), hash_of(id)) != 0;
 }
 
 template <std::uint64_t Hash>
-bool selected_on_host() {
-  static const bool selected = in_environment(Hash);
+bool selected_on_host(const char* id) {
+  static const bool selected = look_up(id);
   return selected;
 }
 
@@ -86,14 +98,14 @@ static bool send_to_this_file(const Selection& selection) {
 #endif
 
 template <std::uint64_t Hash>
-QC_HOST_AND_DEVICE bool selected() {
+QC_HOST_AND_DEVICE bool selected([[maybe_unused]] const char* id) {
 #if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDA_ARCH__)
   for (std::size_t i = 0; i < device_selection.count; ++i) {
     if (device_selection.hashes[i] == Hash) return true;
   }
   return false;
 #else
-  return selected_on_host<Hash>();
+  return selected_on_host<Hash>(id);
 #endif
 }
 
@@ -115,7 +127,7 @@ QC_HOST_AND_DEVICE bool selected() {
 
 #undef QC_HOST_AND_DEVICE
 
-#define QC_MUTANT(id) (::quantcheck::detail::selected<::quantcheck::detail::hash_of(id)>())
+#define QC_MUTANT(id) (::quantcheck::detail::selected<::quantcheck::detail::hash_of(id)>(id))
 
 #else
 

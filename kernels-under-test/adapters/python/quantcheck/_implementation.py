@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
@@ -29,8 +30,12 @@ def option(name: str, default: str) -> str:
     return options.get(name, default)
 
 
+@functools.cache
 def mutant(bug: str) -> bool:
     """Whether `--mutant` switched this known bug on."""
+    if reached := os.environ.get("QUANTCHECK_HOOKS_REACHED"):
+        with open(reached, "a", encoding="utf-8") as file:
+            print(bug, file=file)
     return bug in os.environ.get("QUANTCHECK_MUTANTS", "").split(",")
 
 
