@@ -2,6 +2,8 @@
 
 #include "references/ops/gemm.hpp"
 
+#include <functional>
+
 #include <fmt/core.h>
 
 #include "generators/fp8/gemm_data.hpp"
@@ -9,6 +11,7 @@
 #include "generators/fp8/spaces.hpp"
 #include "suites/fp8/producer.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/fp8/suspects.hpp"
 
 namespace qc {
 namespace {
@@ -45,39 +48,21 @@ class Consumer {
     return trial_.invoke(call).outputs.at("output").to_grid();
   }
 
-  Estimates expected(const Estimates& input) const {
-    const Numerics numerics = trial_.declaration().numerics("fp8");
-    const SharedWeights weights =
-        float_weights(Tensor::from_grid(DType::kF64, weights_.dequantize()));
-    return gemm(as_scaled_input(input, dtype_, numerics), WeightBlock(*weights), dtype_, numerics);
-  }
+  Estimates expected(const Estimates& input) const { return reference(input, weights_); }
 
   void check(const Tensor& codes, const StridedTensor& scales, const Estimates& input) const {
-    trial_.expect_within(run(codes, scales), expected(input), {"output", "row", "output"},
-                         suspects(codes, scales, input));
+    trial_.expect_within(
+        run(codes, scales), expected(input), {"output", "row", "output"},
+        gemm_suspects(codes, scales, input, weights_, std::bind_front(&Consumer::reference, this)));
     note_if_forms_coincide(trial_, scales.layout.shape[0], scales.layout.shape[1]);
   }
 
  private:
-  std::vector<Suspect> suspects(const Tensor& codes, const StridedTensor& scales,
-                                const Estimates& input) const {
-    std::vector<Suspect> result;
-    if (std::ssize(scales.memory) < element_count(scales.layout.shape) * size_of(DType::kF32))
-      return result;
-    for (const auto& [read, held] : {std::pair(MatrixForm::kRowMajor, MatrixForm::kColumnMajor),
-                                     std::pair(MatrixForm::kColumnMajor, MatrixForm::kRowMajor)}) {
-      result.push_back(
-          {fmt::format("the input's scales have {} bytes under strides {}, and were read as {}",
-                       kMatrixFormNames(held), to_string(scales.layout.strides),
-                       kMatrixFormNames(read)),
-           [&, read, held] {
-             // If they are not right in the other order either, the order is not the cause.
-             const Grid<double> meant = BlockScaled{codes, read_as(scales, held)}.dequantize();
-             if (!Comparison(meant, input).passed()) return expected(input);
-             return expected(exactly(BlockScaled{codes, read_as(scales, read)}.dequantize()));
-           }});
-    }
-    return result;
+  Estimates reference(const Estimates& input, const BlockScaled& stored) const {
+    const Numerics numerics = trial_.declaration().numerics("fp8");
+    const SharedWeights weights =
+        float_weights(Tensor::from_grid(DType::kF64, stored.dequantize()));
+    return gemm(as_scaled_input(input, dtype_, numerics), WeightBlock(*weights), dtype_, numerics);
   }
 
   Trial& trial_;

@@ -4,6 +4,7 @@
 #include "generators/layouts/parts.hpp"
 #include "suites/fp8/properties.hpp"
 #include "suites/fp8/quantized_layer.hpp"
+#include "suites/fp8/suspects.hpp"
 #include "suites/harness/stride_contract.hpp"
 
 namespace qc {
@@ -111,14 +112,8 @@ void expect_fp8_weights(Trial& trial, const Reply& reply, const std::string& nam
       expected(row, col) = facts.levels(row, col) * facts.scales(row, group);
     }
   }
-  const auto halved = [&] {
-    Estimates result = exactly(expected);
-    for (Estimate& cell : result.cells()) cell.value /= 2;
-    return result;
-  };
-  trial.expect_within(
-      actual, exactly(expected), {name + " times its scales", "row", "input"},
-      {{"e4m3fn bytes are read as e4m3fnuz, and their scales not doubled", halved}});
+  trial.expect_within(actual, exactly(expected), {name + " times its scales", "row", "input"},
+                      fp8_weight_suspects(expected));
 }
 
 void processes_weights(const Params& params, Trial& trial) {

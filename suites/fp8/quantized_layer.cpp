@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include <fmt/format.h>
 
 #include "suites/fp8/properties.hpp"
+#include "suites/fp8/suspects.hpp"
 
 namespace qc {
 namespace {
@@ -31,11 +33,6 @@ ActivationQuantizers as_declared(ActivationQuantizers quantizers, const Declarat
     }
   }
   return quantizers;
-}
-
-/// Leaves every float32 as it is.
-Quantizer no_quantizer() {
-  return {kFloat32, ScaleRule::kStatic};
 }
 
 }  // namespace
@@ -93,42 +90,19 @@ Grid<double> QuantizedLayer::forward(const RoutedTokens& tokens) const {
 }
 
 Estimates QuantizedLayer::expected(const RoutedTokens& tokens) const {
-  return reference(tokens, quantizers_);
+  return reference(source_.experts, tokens, quantizers_);
 }
 
 void QuantizedLayer::check(const RoutedTokens& tokens) const {
-  trial_.expect_within(forward(tokens), expected(tokens), kMoeOutput, suspects(tokens));
+  trial_.expect_within(forward(tokens), expected(tokens), kMoeOutput,
+                       quantized_layer_suspects(source_.experts, tokens, parallelism_, quantizers_,
+                                                std::bind_front(&QuantizedLayer::reference, this)));
 }
 
-Estimates QuantizedLayer::reference(const RoutedTokens& tokens,
+Estimates QuantizedLayer::reference(const std::vector<Expert>& experts, const RoutedTokens& tokens,
                                     const ActivationQuantizers& quantizers) const {
   return MoeReference(tokens.hidden_states.dtype(), trial_.declaration().numerics("fp8"))
-      .forward(source_.experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_,
-               quantizers);
-}
-
-std::vector<Suspect> QuantizedLayer::suspects(const RoutedTokens& tokens) const {
-  std::vector<Suspect> result;
-  const auto add = [&](const std::string& cause, const Quantizer& first, const Quantizer& second) {
-    result.push_back({cause, [=, this, &tokens] { return reference(tokens, {first, second}); }});
-  };
-  auto [first, second] = quantizers_;
-  add("the second GEMM's input is not quantized", first, no_quantizer());
-  add("the first GEMM's input is not quantized", no_quantizer(), second);
-  add("activations are not quantized", no_quantizer(), no_quantizer());
-  if (first.max == kE2m1.max()) {
-    for (const auto& [name, rule] : kMxRules) {
-      first.rule = second.rule = rule;
-      add(fmt::format("scales follow the rule '{}'; declare fp8.mx_scale_rule", name), first,
-          second);
-    }
-  } else if (first.element.max() == kE4m3fnuz.max()) {
-    for (const double max : {240, 224}) {
-      first.max = second.max = max;
-      add(fmt::format("codes end at {}; declare fp8.fnuz_max", max), first, second);
-    }
-  }
-  return result;
+      .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_, quantizers);
 }
 
 }  // namespace qc

@@ -31,8 +31,8 @@ class QuantizedLayer {
   void check(const RoutedTokens& tokens) const;
 
  private:
-  Estimates reference(const RoutedTokens& tokens, const ActivationQuantizers& quantizers) const;
-  std::vector<Suspect> suspects(const RoutedTokens& tokens) const;
+  Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens,
+                      const ActivationQuantizers& quantizers) const;
 
   Trial& trial_;
   LayerSource source_;

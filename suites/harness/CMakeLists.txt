@@ -1,7 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp diagnosis/*.cpp)
 add_library(quantcheck-harness STATIC ${sources})
 target_link_libraries(quantcheck-harness PUBLIC quantcheck-generators)
-list(FILTER sources EXCLUDE REGEX "/(guarded_buffer|judge|stride.*|trial|weight_mistakes)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(diagnosis/.*|guarded_buffer|judge|stride.*|trial)\\.cpp$")
 quantcheck_build_quickly(${sources})
 
 quantcheck_sources(sources worker)

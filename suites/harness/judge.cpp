@@ -41,11 +41,7 @@ Comparison::Comparison(const Grid<double>& actual, const Estimates& expected)
       expected_(expected),
       sigmas_(actual.cells().size() > kManyOutputs ? kSigmas + 1 : kSigmas) {
   for (Index position = 0; position < std::ssize(actual.cells()); ++position) {
-    const Estimate& estimate = expected.cells()[position];
-    const double error = std::abs(actual.cells()[position] - estimate.value);
-    if (error == 0) continue;
-    const double ratio = std::isfinite(error) ? error / estimate.bound(sigmas_)
-                                              : std::numeric_limits<double>::infinity();
+    const double ratio = ratio_at(position);
     if (!(ratio <= 1)) wrong_.push_back(position);
     if (ratio > worst_ratio_) {
       worst_ratio_ = ratio;
@@ -75,8 +71,8 @@ std::string Comparison::describe(const Labels& labels) const {
   std::set<Index> rows;
   std::set<Index> cols;
   for (const Index position : wrong_) {
-    rows.insert(position / actual_.cols());
-    cols.insert(position % actual_.cols());
+    rows.insert(labels.row_number(position / actual_.cols()));
+    cols.insert(labels.col_number(position % actual_.cols()));
   }
   return fmt::format("{} of {} elements of {} are wrong, in {} and {}\nfirst: {}\nworst: {}",
                      wrong_.size(), actual_.cells().size(), labels.tensor,
@@ -85,11 +81,35 @@ std::string Comparison::describe(const Labels& labels) const {
                      element(wrong_.front(), labels), element(worst_, labels));
 }
 
+ErrorMap Comparison::error_map(const Labels& labels) const {
+  const auto axis = [](const std::string& name, Index size) {
+    return ErrorMap::Axis{name, size, ceil_div(size, ErrorMap::kMostCells)};
+  };
+  ErrorMap map{labels.tensor, axis(labels.row, labels.row_number(actual_.rows() - 1) + 1),
+               axis(labels.col, labels.col_number(actual_.cols() - 1) + 1)};
+  map.ratios = {ceil_div(map.row.size, map.row.step), ceil_div(map.col.size, map.col.step)};
+  for (Index position = 0; position < std::ssize(actual_.cells()); ++position) {
+    float& cell = map.ratios(labels.row_number(position / actual_.cols()) / map.row.step,
+                             labels.col_number(position % actual_.cols()) / map.col.step);
+    cell = std::max(cell, static_cast<float>(ratio_at(position)));
+  }
+  return map;
+}
+
+double Comparison::ratio_at(Index position) const {
+  const Estimate& estimate = expected_.cells()[position];
+  const double error = std::abs(actual_.cells()[position] - estimate.value);
+  if (error == 0) return 0;
+  return std::isfinite(error) ? error / estimate.bound(sigmas_)
+                              : std::numeric_limits<double>::infinity();
+}
+
 std::string Comparison::element(Index position, const Labels& labels) const {
   const Estimate& estimate = expected_.cells()[position];
   return fmt::format("{} {}, {} {}: expected {:.6g}, got {:.6g}, allowed {:.3g} either way",
-                     labels.row, position / actual_.cols(), labels.col, position % actual_.cols(),
-                     estimate.value, actual_.cells()[position], estimate.bound(sigmas_));
+                     labels.row, labels.row_number(position / actual_.cols()), labels.col,
+                     labels.col_number(position % actual_.cols()), estimate.value,
+                     actual_.cells()[position], estimate.bound(sigmas_));
 }
 
 }  // namespace qc

@@ -4,19 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/diagnosis/inquiry.hpp"
+
 namespace qc {
 namespace {
-
-std::string likely_cause(const Grid<double>& actual, const std::vector<Suspect>& suspects) {
-  const auto is_zero = [](double value) { return value == 0; };
-  if (std::ranges::all_of(actual.cells(), is_zero))
-    return "\nlikely cause: nothing was computed; every element is zero";
-  for (const Suspect& suspect : suspects) {
-    const Estimates outcome = suspect.outcome();
-    if (Comparison(actual, outcome).passed()) return "\nlikely cause: " + suspect.cause;
-  }
-  return "";
-}
 
 /// Whole numbers in 32-bit words are packed codes, which read best in hexadecimal.
 std::string element_text(const Tensor& tensor, Index position) {
@@ -36,19 +27,28 @@ std::filesystem::path Trial::new_directory() {
 
 Reply Trial::invoke(Call call) {
   last_operation_ = call.operation;
-  return implementation_.invoke(call.set("schedule", schedule_));
+  call.set("schedule", schedule_);
+  return relay_ ? relay_(std::move(call)) : implementation_.invoke(call);
 }
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
-                          const Labels& labels, const std::vector<Suspect>& suspects) {
+                          const Labels& labels, const Suspects& suspects) {
   expect(actual.rows() == expected.rows() && actual.cols() == expected.cols(),
          FailureKind::kWrongLayout,
          fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
                      actual.cols(), expected.rows(), expected.cols()));
+  if (criterion_) {
+    expect(criterion_(actual, expected), FailureKind::kWrongValues,
+           "the criterion rejects " + labels.tensor);
+    return;
+  }
   const Comparison comparison(actual, expected);
   if (!comparison.passed()) {
-    throw Failure(FailureKind::kWrongValues, last_operation_,
-                  comparison.describe(labels) + (explain_ ? likely_cause(actual, suspects) : ""));
+    Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, suspects) : Diagnosis{};
+    diagnosis.map = comparison.error_map(labels);
+    const std::string cause = diagnosis.cause ? "\nlikely cause: " + diagnosis.cause->words : "";
+    throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels) + cause,
+                  diagnosis);
   }
   expect(!comparison.zeros_would_pass(), FailureKind::kWeakCase,
          fmt::format("an all-zero {} would pass, so this case checks nothing", labels.tensor));
@@ -56,7 +56,8 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
   evidence_.slack = std::max(evidence_.slack, comparison.median_slack());
 }
 
-void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected) {
+void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
+                        const Suspects& suspects) {
   expect(actual.dtype() == expected.dtype() && actual.shape() == expected.shape(),
          FailureKind::kWrongLayout,
          fmt::format("{} is {}, and should be {}", name, actual.type_and_shape(),
@@ -76,11 +77,14 @@ void Trial::expect_same(const std::string& name, const Tensor& actual, const Ten
       FailureKind::kWrongLayout, last_operation_,
       fmt::format("{} of {} elements of {} ({}) differ\nfirst: {}: expected {}, got {}", differing,
                   count, name, actual.type_and_shape(), coordinates_of(first, actual.shape()),
-                  element_text(expected, first), element_text(actual, first)));
+                  element_text(expected, first), element_text(actual, first)),
+      explain_ ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, suspects)
+               : Diagnosis{});
 }
 
-void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise) {
-  if (!holds) throw Failure(kind, last_operation_, otherwise);
+void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise,
+                   const std::optional<Cause>& cause) {
+  if (!holds) throw Failure(kind, last_operation_, otherwise, {.cause = cause});
   ++evidence_.checks;
 }
 
@@ -93,7 +97,8 @@ void Trial::allow_refusal_if(const std::optional<std::string>& objection,
     if (failure.kind != FailureKind::kRefused) {
       throw Failure(failure.kind, failure.operation,
                     fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
-                                failure.what(), *objection));
+                                failure.what(), *objection),
+                    failure.diagnosis);
     }
     evidence_.declined = true;
     note("refused, outside the declaration: " + *objection);

@@ -5,7 +5,6 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "references/formats/files.hpp"
 #include "suites/harness/failure.hpp"
@@ -14,11 +13,10 @@
 
 namespace qc {
 
-/// A generic mistake, and what the reference gives when its inputs are changed to make it.
-struct Suspect {
-  std::string cause;
-  std::function<Estimates()> outcome;
-};
+class Inquiry;
+/// Tells an inquiry what it knows of an output: its parts, and the mistakes that could have made it
+/// wrong. It is called only to explain a failure. See diagnosis/inquiry.hpp.
+using Suspects = std::function<void(Inquiry&)>;
 
 /// What a case that passed has shown.
 struct Evidence {
@@ -37,25 +35,35 @@ struct Evidence {
 /// Every expectation throws Failure, which blames the last operation called.
 class Trial {
  public:
+  using Criterion = std::function<bool(const Grid<double>& actual, const Estimates& expected)>;
+
   /// `explain` asks for the slow search for a failure's cause.
   Trial(Implementation& implementation, Index seed, bool explain)
       : implementation_(implementation), schedule_(seed), explain_(explain) {}
 
   const Declaration& declaration() const { return implementation_.declaration(); }
   const ImplementationSpec& spec() const { return implementation_.spec(); }
+  bool explains() const { return explain_; }
   /// A new empty folder, removed when the case ends.
   std::filesystem::path new_directory();
 
   Reply invoke(Call call);
   /// Later calls ask an emulated device for the opposite order of blocks and waves.
   void reverse_schedule() { schedule_ ^= 1; }
+  /// Later calls go to `relay`, which may change them on their way to the implementation.
+  void relay_calls(std::function<Reply(Call)> relay) { relay_ = std::move(relay); }
 
+  /// From now on expect_within() asks this, and not the bounds.
+  void judge_by(Criterion accepts) { criterion_ = std::move(accepts); }
   /// Every element is within its bound, and an all-zero output would not have been.
   void expect_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-                     const std::vector<Suspect>& suspects = {});
+                     const Suspects& suspects = {});
   /// Same type, shape and values; otherwise a wrong layout.
-  void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected);
-  void expect(bool holds, FailureKind kind, const std::string& otherwise);
+  void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
+                   const Suspects& suspects = {});
+  /// `cause` is for an expectation whose failure proves one.
+  void expect(bool holds, FailureKind kind, const std::string& otherwise,
+              const std::optional<Cause>& cause = {});
 
   /// Runs `check`. If there is an objection to the case, a refusal passes too.
   void allow_refusal_if(const std::optional<std::string>& objection,
@@ -68,6 +76,8 @@ class Trial {
   Implementation& implementation_;
   Index schedule_;
   bool explain_;
+  std::function<Reply(Call)> relay_;
+  Criterion criterion_;
   std::string last_operation_;
   std::optional<TemporaryDirectory> scratch_;
   Index directories_ = 0;

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "suites/kquant/suspects.hpp"
+
 namespace qc {
 namespace {
 
@@ -36,22 +38,6 @@ Tensor stacked(const BlockStack& weights) {
 
 std::string type_of(const BlockStack& weights) {
   return std::string(weights.front()->type().id);
-}
-
-/// The commonest false alarm is a wrong declaration, so each other format is a suspect.
-std::vector<Suspect> other_formats(
-    const KquantSupport& support, DType dtype,
-    const std::function<Estimates(const KquantReference&)>& outcome) {
-  using enum BlockActivations;
-  std::vector<Suspect> suspects;
-  for (const BlockActivations format : {kFloat, kQ80, kQ8K, kQ81}) {
-    const KquantReference reference(dtype, support.numerics,
-                                    [=](const BlockType&) { return std::vector{format}; });
-    suspects.push_back({fmt::format("the activations are {}, which is not declared for this type",
-                                    kBlockActivationNames(format)),
-                        [=] { return outcome(reference); }});
-  }
-  return suspects;
 }
 
 }  // namespace
@@ -102,13 +88,12 @@ void check_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input)
   const Index band = ceil_div(tokens, ceil_div(output.size(), kMostCellsInBand));
   for (Index first = 0; first < tokens; first += band) {
     const Range rows{first, std::min(band, tokens - first)};
-    const auto outcome = [&](const KquantReference& reference) {
-      return reference.matmul(exactly(rows_of(input, rows)), weights);
-    };
+    const Estimates x = exactly(rows_of(input, rows));
     const std::string name =
         band == tokens ? "output" : fmt::format("output[{}:{}]", rows.first, rows.end());
-    trial.expect_within(rows_of(output, rows), outcome(support.reference(input.dtype())),
-                        {name, "token", "column"}, other_formats(support, input.dtype(), outcome));
+    trial.expect_within(rows_of(output, rows), support.reference(input.dtype()).matmul(x, weights),
+                        {name, "token", "column"},
+                        matmul_suspects(support, input.dtype(), x, weights));
   }
 }
 
@@ -122,12 +107,11 @@ void check_matmul_id(Trial& trial, const BlockStack& weights, const Tensor& inpu
           .input("input", input)
           .input("topk_ids", Tensor::from_grid(DType::kI32, expert_ids))
           .output("output", input.dtype(), {std::ssize(expert_ids.cells()), weights[0]->rows()}));
-  const auto outcome = [&](const KquantReference& reference) {
-    return reference.matmul_id(exactly(input.to_grid()), weights, expert_ids);
-  };
+  const Estimates x = exactly(input.to_grid());
   trial.expect_within(reply.outputs.at("output").to_grid(),
-                      outcome(support.reference(input.dtype())), {"output", "slot", "column"},
-                      other_formats(support, input.dtype(), outcome));
+                      support.reference(input.dtype()).matmul_id(x, weights, expert_ids),
+                      {"output", "slot", "column"},
+                      matmul_id_suspects(support, input.dtype(), x, weights, expert_ids));
 }
 
 void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& input,
@@ -153,7 +137,7 @@ void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& inpu
 void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,
                          const std::function<void(Trial&)>& check) {
   Implementation implementation(spec);
-  Trial other(implementation, params.seed(), false);
+  Trial other(implementation, params.seed(), trial.explains());
   check(other);
   trial.expect(other.evidence().checks > 0, FailureKind::kWeakCase,
                "nothing was expected of the second worker");

@@ -7,6 +7,8 @@
 #include "generators/model/linear_share.hpp"
 #include "references/ops/gpt_oss.hpp"
 #include "suites/loading/protocol.hpp"
+#include "suites/loading/suspects.hpp"
+#include "suites/moe/suspects.hpp"
 
 namespace qc {
 namespace {
@@ -87,12 +89,15 @@ void ModelUnderTest::check_linear(const ModelModule& module) const {
                           .output("output", input.dtype(), {expected.rows(), expected.cols()}));
     trial_.expect_within(
         reply.outputs.at("output").to_grid(), expected,
-        {fmt::format("the output of {} on rank {}", module.name, rank), "token", "channel"});
+        {fmt::format("the output of {} on rank {}", module.name, rank), "token", "channel"},
+        linear_suspects(module.kind, weights_.at(module.name), rank, ranks, input,
+                        trial_.declaration().numerics("loading")));
   }
 }
 
 void ModelUnderTest::check_experts(const ModelModule& module) const {
-  const auto [input, routing] = model_.tokens_for(module);
+  const RoutedTokens tokens = model_.tokens_for(module);
+  const auto& [input, routing] = tokens;
   const Index ranks = model_.model_case().tp;
   Grid<double> sum(input.shape()[0], input.shape()[1]);
   for (Index rank = 0; rank < ranks; ++rank) {
@@ -104,10 +109,14 @@ void ModelUnderTest::check_experts(const ModelModule& module) const {
     const Tensor output = trial_.invoke(call).outputs.at("output");
     for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
   }
-  const Estimates expected =
-      moe_forward(model_.experts_of(weights_.at(module.name)), input.to_grid(), routing, {ranks},
-                  input.dtype(), trial_.declaration().numerics("loading"));
-  trial_.expect_within(sum, expected, {"the output of " + module.name, "token", "channel"});
+  const auto reference = [&](const std::vector<Expert>& experts, const RoutedTokens& routed) {
+    return moe_forward(experts, routed.hidden_states.to_grid(), routed.routing, {ranks},
+                       routed.hidden_states.dtype(), trial_.declaration().numerics("loading"));
+  };
+  const std::vector<Expert> experts = model_.experts_of(weights_.at(module.name));
+  trial_.expect_within(sum, reference(experts, tokens),
+                       {"the output of " + module.name, "token", "channel"},
+                       layer_suspects(experts, tokens, {ranks}, reference));
 }
 
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case) {

@@ -1,10 +1,10 @@
 #include "suites/moe/layer_under_test.hpp"
 
-#include <algorithm>
+#include <functional>
 
 #include "generators/moe/checkpoint.hpp"
 #include "references/ops/gpt_oss.hpp"
-#include "suites/harness/weight_mistakes.hpp"
+#include "suites/moe/suspects.hpp"
 
 namespace qc {
 namespace {
@@ -91,40 +91,15 @@ Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
 
 void LayerUnderTest::check(const RoutedTokens& tokens) const {
   const Grid<double> actual = forward(tokens);
-  trial_.expect_within(actual, expected(tokens), kMoeOutput, suspects(tokens));
+  trial_.expect_within(actual, expected(tokens), kMoeOutput,
+                       layer_suspects(source_.experts, tokens, parallelism_,
+                                      std::bind_front(&LayerUnderTest::reference, this)));
 }
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                                     const RoutedTokens& tokens) const {
   return moe_forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_,
                      tokens.hidden_states.dtype(), trial_.declaration().numerics("moe"));
-}
-
-std::vector<Suspect> LayerUnderTest::suspects(const RoutedTokens& tokens) const {
-  const auto with_experts = [this, &tokens](const std::function<Expert(const Expert&)>& change) {
-    return [this, &tokens, change] {
-      std::vector<Expert> changed(source_.experts.size());
-      std::ranges::transform(source_.experts, changed.begin(), change);
-      return reference(changed, tokens);
-    };
-  };
-  std::vector<Suspect> suspects{
-      {"gate and up are swapped",
-       with_experts([](const Expert& e) { return Expert{e.up, e.gate, e.down, e.gpt_oss}; })},
-      {"the router weights are not applied",
-       [this, &tokens] {
-         RoutedTokens unweighted = tokens;
-         std::ranges::fill(unweighted.routing.weights.cells(), 1);
-         return expected(unweighted);
-       }},
-  };
-  for (const WeightMistake& mistake : weight_mistakes()) {
-    suspects.push_back({std::string(mistake.cause), with_experts([&mistake](const Expert& e) {
-                          return Expert{mistake.applied_to(e.gate), mistake.applied_to(e.up),
-                                        mistake.applied_to(e.down), e.gpt_oss};
-                        })});
-  }
-  return suspects;
 }
 
 }  // namespace qc

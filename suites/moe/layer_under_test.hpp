@@ -40,7 +40,6 @@ class LayerUnderTest {
 
  private:
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;
-  std::vector<Suspect> suspects(const RoutedTokens& tokens) const;
 
   Trial& trial_;
   const LayerSource& source_;

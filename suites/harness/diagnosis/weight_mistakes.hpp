@@ -6,10 +6,12 @@
 #include <string_view>
 
 #include "references/formats/weight_matrix.hpp"
+#include "suites/harness/failure.hpp"
 
 namespace qc {
 
 struct WeightMistake {
+  MistakeKind kind;
   std::string_view cause;
   /// Row `row` of `weights` as the mistake reads it. `values` starts as the right row.
   void (*misread)(const WeightMatrix& weights, Index row, std::span<double> values);

@@ -1,4 +1,4 @@
-#include "suites/harness/weight_mistakes.hpp"
+#include "suites/harness/diagnosis/weight_mistakes.hpp"
 
 #include <algorithm>
 #include <array>
@@ -45,11 +45,12 @@ void use_first_scale(const WeightMatrix& weights, Index row, std::span<double> v
 }
 
 constexpr auto kMistakes = std::to_array<WeightMistake>({
-    {"zero points are one too high", shift_zero_point<1>},
-    {"zero points are one too low", shift_zero_point<-1>},
-    {"the two nibbles of each byte are swapped", reverse_runs<2>},
-    {"each word of codes is read from its high end", reverse_runs<8>},
-    {"each row's first scale is used for all its groups", use_first_scale},
+    {MistakeKind::kZeroPoint, "zero points are one too high", shift_zero_point<1>},
+    {MistakeKind::kZeroPoint, "zero points are one too low", shift_zero_point<-1>},
+    {MistakeKind::kPackedLayout, "the two nibbles of each byte are swapped", reverse_runs<2>},
+    {MistakeKind::kPackedLayout, "each word of codes is read from its high end", reverse_runs<8>},
+    {MistakeKind::kScaleLayout, "each row's first scale is used for all its groups",
+     use_first_scale},
 });
 
 }  // namespace
