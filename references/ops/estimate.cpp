@@ -3,11 +3,23 @@
 #include <algorithm>
 #include <cmath>
 
+#include "references/ops/estimate_run.hpp"
+#include "references/ops/instruction_set.hpp"
+
 namespace qc {
 namespace {
 
 double squared(double value) {
   return value * value;
+}
+
+/// The rules for runs are in this file so that the rules for one estimate are inlined into them.
+template <class Rule>
+void for_each_lane(const Rule& rule) {
+  vectorized([&] {
+#pragma omp simd
+    for (Index lane = 0; lane < kRunLength; ++lane) rule(lane);
+  });
 }
 
 }  // namespace
@@ -34,8 +46,7 @@ Rounding::Rounding(DType dtype, bool truncates)
       min_exponent(minifloat_of(dtype).min_exponent()) {}
 
 double Rounding::error_at(double magnitude) const {
-  if (magnitude == 0) return 0;
-  return power_of_two(std::max(exponent_of(magnitude), min_exponent) - precision);
+  return RoundingError<double>(*this)(magnitude);
 }
 
 Estimate Rounding::operator()(Estimate unrounded) const {
@@ -90,6 +101,44 @@ Estimate UnorderedSum::total(const Rounding& rounding) const {
   Estimate peak{std::max(positive_, negative_), sum_.worst, sum_.variance};
   for (int addition = 1; addition < terms_; ++addition) peak = rounding(peak);
   return {sum_.value, peak.worst, peak.variance};
+}
+
+EstimateRun rounded(const EstimateRun& run, const Rounding& rounding) {
+  EstimateRun result;
+  for_each_lane([&](Index lane) { result.set(lane, rounding(run.at(lane))); });
+  return result;
+}
+
+EstimateRun operator*(const EstimateRun& run, const Estimate& factor) {
+  EstimateRun result;
+  for_each_lane([&, factor](Index lane) { result.set(lane, run.at(lane) * factor); });
+  return result;
+}
+
+void UnorderedSums::add(const EstimateRun& terms, const Rounding& rounding) {
+  for_each_lane([&](Index lane) {
+    const Estimate term = terms.at(lane);
+    sum_.set(lane, sum_.at(lane) + rounding(term));
+    positive_[lane] += term.value > 0 ? term.value : 0;
+    negative_[lane] -= term.value > 0 ? 0 : term.value;
+    terms_[lane] += std::abs(term.value) + term.worst == 0 ? 0.0 : 1.0;
+  });
+}
+
+EstimateRun UnorderedSums::total(const Rounding& rounding) const {
+  EstimateRun total = sum_;
+  const auto most_terms = static_cast<int>(std::ranges::max(terms_));
+  for (int addition = 1; addition < most_terms; ++addition) {
+    for_each_lane([&, addition](Index lane) {
+      const double peak = std::max(positive_[lane], negative_[lane]);
+      const Estimate before{peak, total.worst[lane], total.variance[lane]};
+      const Estimate after = rounding(before);
+      const double made = addition < terms_[lane] ? 1 : 0;
+      total.worst[lane] = std::max(before.worst, made * after.worst);
+      total.variance[lane] = std::max(before.variance, made * after.variance);
+    });
+  }
+  return total;
 }
 
 }  // namespace qc

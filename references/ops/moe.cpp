@@ -2,38 +2,15 @@
 
 #include <algorithm>
 
-#include "references/ops/gemm.hpp"
+#include "references/ops/expert_batches.hpp"
+#include "references/ops/gemm_runs.hpp"
+#include "references/ops/top_k_sum.hpp"
 
 namespace qc {
 namespace {
 
 /// The relative error allowed to a hardware exp.
 constexpr double kFastExpError = 0x1p-11;
-
-std::vector<Index> slots_of(const Routing& routing, Index expert) {
-  std::vector<Index> slots;
-  for (Index slot = 0; const Index chosen : routing.experts.cells()) {
-    if (chosen == expert) slots.push_back(slot);
-    ++slot;
-  }
-  return slots;
-}
-
-template <class T>
-Grid<T> gather(const Grid<T>& source, const std::vector<Index>& slots, Index slots_per_row) {
-  Grid<T> rows(std::ssize(slots), source.cols());
-  for (Index i = 0; i < rows.rows(); ++i) {
-    std::ranges::copy(source.row(slots[i] / slots_per_row), rows.row(i).begin());
-  }
-  return rows;
-}
-
-void scatter(const Estimates& rows, const std::vector<Index>& slots, Index first_col,
-             Estimates& target) {
-  for (Index i = 0; i < rows.rows(); ++i) {
-    std::ranges::copy(rows.row(i), &target(slots[i], first_col));
-  }
-}
 
 WeightBlock rows_of(const SharedWeights& matrix, Range rows) {
   return {*matrix, rows, {0, matrix->cols()}};
@@ -42,51 +19,6 @@ WeightBlock rows_of(const SharedWeights& matrix, Range rows) {
 WeightBlock cols_of(const SharedWeights& matrix, Range cols) {
   return {*matrix, {0, matrix->rows()}, cols};
 }
-
-/// The weighted sum over a token's experts, by each route that the numerics permit.
-class TopKSum {
- public:
-  TopKSum(Index tokens, Index hidden, DType dtype, const Numerics& numerics)
-      : dtype_(dtype),
-        numerics_(numerics),
-        fused_(tokens, hidden),
-        stepwise_(numerics.rounds_every_step ? tokens : 0, hidden) {}
-
-  /// Adds row `row` of an expert's output, given as slices of K.
-  void add(Index token, double weight, const std::vector<Estimates>& slices, Index row) {
-    const Rounding partial = numerics_.partial_sum(dtype_);
-    const Rounding store = numerics_.store(dtype_);
-    const Estimate factor{weight};
-    const Estimate rounded_factor = store(factor);
-    for (Index col = 0; col < fused_.cols(); ++col) {
-      for (const Estimates& slice : slices)
-        fused_(token, col).add(slice(row, col) * factor, partial);
-      if (!numerics_.rounds_every_step) continue;
-      const Estimate output = sum_of_slices(slices, row, col, dtype_, numerics_, true);
-      stepwise_(token, col).add(output * rounded_factor, store);
-    }
-  }
-
-  void add_total_to(Estimates& result) const {
-    const Rounding partial = numerics_.partial_sum(dtype_);
-    const Rounding store = numerics_.store(dtype_);
-    for (std::size_t i = 0; Estimate& cell : result.cells()) {
-      Estimate total = fused_.cells()[i].total(partial);
-      if (!numerics_.splits_k) total = store(total);
-      if (numerics_.rounds_every_step) total = either(total, stepwise_.cells()[i].total(store));
-      cell = cell + total;
-      ++i;
-    }
-  }
-
- private:
-  DType dtype_;
-  const Numerics& numerics_;
-  /// The second GEMM weights its accumulator and adds it to the token's row.
-  Grid<UnorderedSum> fused_;
-  /// Each expert's output is stored, then weighted, then added.
-  Grid<UnorderedSum> stepwise_;
-};
 
 }  // namespace
 
@@ -124,13 +56,15 @@ Estimates MoeReference::gate_up(std::span<const Expert> experts, const Grid<doub
                                 const Routing& routing, const Shard& shard) const {
   const Range units = shard.intermediate;
   Estimates result(routing.tokens() * routing.top_k(), 2 * units.count);
-  for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
-    const std::vector<Index> slots = slots_of(routing, expert);
-    const Estimates x = exactly(gather(hidden_states, slots, routing.top_k()));
-    scatter(gemm(x, rows_of(experts[expert].gate, units), dtype_, numerics_), slots, 0, result);
-    scatter(gemm(x, rows_of(experts[expert].up, units), dtype_, numerics_), slots, units.count,
-            result);
-  }
+  const auto project = [&](const ExpertBatch& batch, Range part) {
+    const Expert& expert = experts[batch.expert];
+    const Range rows{units.first + part.first, part.count};
+    const Estimates x = exactly(batch.gather(hidden_states, routing.top_k()));
+    batch.scatter(gemm(x, rows_of(expert.gate, rows), dtype_, numerics_), part.first, result);
+    batch.scatter(gemm(x, rows_of(expert.up, rows), dtype_, numerics_), units.count + part.first,
+                  result);
+  };
+  ExpertBatches(routing, shard.experts).for_each(units.count, 2 * hidden_states.cols(), project);
   return result;
 }
 
@@ -148,22 +82,26 @@ Estimates MoeReference::activation(const Grid<double>& gate_up) const {
 Estimates MoeReference::down(std::span<const Expert> experts, const Grid<double>& activated,
                              const Routing& routing, const Shard& shard) const {
   Estimates result(activated.rows(), experts.front().hidden());
-  for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
-    const std::vector<Index> slots = slots_of(routing, expert);
-    const WeightBlock weights = cols_of(experts[expert].down, shard.intermediate);
-    scatter(gemm(exactly(gather(activated, slots, 1)), weights, dtype_, numerics_), slots, 0,
-            result);
-  }
+  const auto project = [&](const ExpertBatch& batch, Range channels) {
+    const WeightBlock weights(*experts[batch.expert].down, channels, shard.intermediate);
+    batch.scatter(gemm(exactly(batch.gather(activated)), weights, dtype_, numerics_),
+                  channels.first, result);
+  };
+  ExpertBatches(routing, shard.experts).for_each(result.cols(), activated.cols(), project);
   return result;
 }
 
 Estimates MoeReference::reduce(const Grid<double>& expert_outputs,
                                const Grid<double>& weights) const {
   Estimates result(weights.rows(), expert_outputs.cols());
-  TopKSum sum(result.rows(), result.cols(), dtype_, numerics_);
-  const std::vector<Estimates> whole{exactly(expert_outputs)};
+  TopKSum sum(result.rows(), {0, result.cols()}, dtype_, numerics_);
   for (Index slot = 0; slot < expert_outputs.rows(); ++slot) {
-    sum.add(slot / weights.cols(), weights.cells()[slot], whole, slot);
+    for (Index first = 0; first < result.cols(); first += kRunLength) {
+      EstimateRun run{};
+      std::copy_n(&expert_outputs(slot, first), std::min(kRunLength, result.cols() - first),
+                  run.value.begin());
+      sum.add(slot / weights.cols(), first, weights.cells()[slot], {&run, 1});
+    }
   }
   sum.add_total_to(result);
   return result;
@@ -184,26 +122,27 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
   Estimates result(x.rows(), x.cols());
   for (const Shard& shard : shards_of(experts, parallelism)) {
     const Range units = shard.intermediate;
-    Estimates activated(routing.tokens() * routing.top_k(), units.count);
-    for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
-      const std::vector<Index> slots = slots_of(routing, expert);
-      if (slots.empty()) continue;
-      scatter(activate(experts[expert], gather(x, slots, routing.top_k()), units), slots, 0,
-              activated);
-    }
-    activated = prepare(std::move(activated), false);
+    const ExpertBatches batches(routing, shard.experts);
+    Estimates inner(routing.tokens() * routing.top_k(), units.count);
+    batches.for_each(units.count, 2 * x.cols(), [&](const ExpertBatch& batch, Range part) {
+      batch.scatter(activate(experts[batch.expert], batch.gather(x, routing.top_k()),
+                             {units.first + part.first, part.count}),
+                    part.first, inner);
+    });
+    inner = prepare(std::move(inner), false);
 
-    TopKSum sum(result.rows(), result.cols(), dtype_, numerics_);
-    for (Index expert = shard.experts.first; expert < shard.experts.end(); ++expert) {
-      const std::vector<Index> slots = slots_of(routing, expert);
-      if (slots.empty()) continue;
-      const std::vector<Estimates> slices = gemm_slices(
-          gather(activated, slots, 1), cols_of(experts[expert].down, units), dtype_, numerics_);
-      for (Index row = 0; const Index slot : slots) {
-        sum.add(slot / routing.top_k(), routing.weights.cells()[slot], slices, row++);
+    batches.for_each_part(result.cols(), units.count, [&](Range channels) {
+      TopKSum sum(result.rows(), channels, dtype_, numerics_);
+      for (const ExpertBatch& batch : batches.all()) {
+        const auto add = [&](Index row, Range run, std::span<const EstimateRun> slices) {
+          const Index slot = batch.slots[row];
+          sum.add(slot / routing.top_k(), run.first, routing.weights.cells()[slot], slices);
+        };
+        for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)},
+                     cols_of(experts[batch.expert].down, units), channels, dtype_, numerics_, add);
       }
-    }
-    sum.add_total_to(result);
+      sum.add_total_to(result);
+    });
   }
   return result;
 }

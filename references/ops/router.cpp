@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "references/ops/gemm.hpp"
+#include "references/ops/gemm_runs.hpp"
 
 namespace qc {
 
@@ -29,9 +29,7 @@ Routing route_logits(const Grid<double>& logits, Index top_k, bool renormalize) 
 }
 
 Routing route(const Grid<double>& hidden_states, const Router& router) {
-  const Estimates logits =
-      gemm(exactly(hidden_states), WeightBlock(*router.weights), DType::kF32, {});
-  Grid<double> scores = values_of(logits);
+  Grid<double> scores = gemm_values(hidden_states, WeightBlock(*router.weights));
   for (std::size_t i = 0; !router.bias.empty() && i < scores.cells().size(); ++i)
     scores.cells()[i] += router.bias[i % router.bias.size()];
   return route_logits(scores, router.top_k, router.renormalize);

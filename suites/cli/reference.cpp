@@ -4,7 +4,7 @@
 
 #include "references/formats/input_error.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/gpt_oss.hpp"
+#include "references/ops/moe_values.hpp"
 #include "suites/cli/command.hpp"
 
 namespace qc {
@@ -39,9 +39,8 @@ class ReferenceCommand final : public Command {
     const Routing routing = routed ? given_routing(inputs, x.rows(), std::ssize(layer.experts()))
                                    : route(x, layer.router());
 
-    const Estimates result = moe_forward(layer.experts(), x, routing, {}, DType::kF32, {});
-    const Tensor values =
-        Tensor::from_grid(DType::kF32, values_of(result)).reshaped(hidden_states.shape());
+    const Tensor values = Tensor::from_grid(DType::kF32, moe_values(layer.experts(), x, routing))
+                              .reshaped(hidden_states.shape());
     write_safetensors(out_, {{"moe_output", values}});
     output.text(fmt::format("wrote moe_output, {}, to {}\n", values.type_and_shape(), out_));
     output.json(JsonValue::object({{"out", out_}, {"shape", JsonValue::list_of(values.shape())}}));

@@ -41,22 +41,28 @@ MatrixSize alignment(const Scheme& scheme) {
 }
 
 /// A word's low half holds its even outputs, and its high half the odd ones.
-std::uint32_t code_of(const Tensor& words, Index line, Index output) {
-  const Index slot = output % kPerWord / 2 + output % 2 * (kPerWord / 2);
-  return packed_code(words, line * words.shape()[1] + output / kPerWord, 1, slot, kBits);
+Index slot_of(Index output) {
+  return output % kPerWord / 2 + output % 2 * (kPerWord / 2);
 }
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
-  const auto levels = [codes = module.tensor("qweight")](Index row, std::span<double> values) {
-    for (Index col = 0; double& level : values) level = code_of(codes, col++, row);
+  const auto read = [size, words = module.tensor("qweight")](Index row,
+                                                             std::vector<std::byte>& scratch) {
+    const Index line_bytes = words.shape()[1] * (kWordBits / 8);
+    const std::byte* source = words.data() + (row - row % kPerWord + slot_of(row)) / 2;
+    const Index shift = slot_of(row) % 2 * kBits;
+    scratch.resize(size.cols);
+    for (Index at = 0; std::byte& code : scratch)
+      code = source[at++ * line_bytes] >> shift & std::byte{0xF};
+    return scratch.data();
   };
   const auto scale = [size, scales = module.tensor("scales")](Index row, Index group) {
     return scales.at(group * size.rows + row);
   };
   const auto zero = [zeros = module.tensor("qzeros")](Index row, Index group) {
-    return code_of(zeros, group, row);
+    return packed_code(zeros, group * zeros.shape()[1] + row / kPerWord, 1, slot_of(row), kBits);
   };
-  return weights_from(scheme, size, {levels, scale, zero});
+  return weights_from(scheme, size, {{read, &integer_levels(8)}, scale, zero});
 }
 
 }  // namespace

@@ -76,11 +76,7 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   const Index bits = scheme.bits;
   const Index groups = scheme.groups_in(size.cols);
   WeightParts parts{
-      .levels =
-          [bits, codes = module.tensor("weight_packed")](Index row, std::span<double> levels) {
-            for (Index col = 0; double& level : levels)
-              level = packed_code(codes, row * codes.shape()[1], 1, col++, bits);
-          },
+      .codes = codes_in_rows(module.tensor("weight_packed"), integer_levels(bits)),
       .scale = scale_table(module.tensor("weight_scale"), groups),
       .zero = [bits](Index, Index) { return 1U << (bits - 1); },
       .group_map = stored_group_map(module, "weight_g_idx", groups),

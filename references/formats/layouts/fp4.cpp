@@ -9,21 +9,13 @@ namespace {
 constexpr Index kMxGroup = 32;
 constexpr Index kNvGroup = 16;
 
-std::function<void(Index, std::span<double>)> levels_in(Tensor codes, Index cols) {
-  return [codes = std::move(codes), cols](Index row, std::span<double> levels) {
-    for (Index position = row * cols; double& level : levels) {
-      const auto byte = static_cast<std::uint32_t>(codes.data()[position / 2]);
-      level = kE2m1.decode(position++ % 2 == 0 ? byte & 0xFU : byte >> 4);
-    }
-  };
-}
-
 SharedWeights mx_weights(const Tensor& codes, const Tensor& scales, const Scheme& scheme,
                          MatrixSize size) {
   const auto scale = [scales, groups = scheme.groups_in(size.cols)](Index row, Index group) {
     return load_element(DType::kF8E8M0, scales.data() + row * groups + group);
   };
-  return weights_from(scheme, size, {levels_in(codes, size.cols), scale});
+  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code); });
+  return weights_from(scheme, size, {codes_in_rows(codes, levels), scale});
 }
 
 TensorSpec codes_spec(MatrixSize size) {
@@ -85,12 +77,8 @@ SharedWeights modelopt_weights(const StoredModule& module, const Scheme& scheme,
     return of_group(row, group) * of_matrix;
   };
   // ModelOpt reads both zeros as +0.
-  const auto levels = [read = levels_in(module.tensor("weight"), size.cols)](
-                          Index row, std::span<double> values) {
-    read(row, values);
-    for (double& level : values) level = level == 0 ? 0 : level;
-  };
-  return weights_from(scheme, size, {levels, scale});
+  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code) + 0.0; });
+  return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 
 std::vector<TensorSpec> gpt_oss_tensors(const Scheme& scheme, MatrixSize size) {

@@ -81,11 +81,11 @@ std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
 }
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
-  const auto levels = [size, codes = module.tensor("weight")](Index row, std::span<double> values) {
-    for (Index position = row * size.cols; double& level : values) level = codes.at(position++);
-  };
+  static const CodeLevels levels(8, [](std::uint32_t code) { return kE4m3fn.decode(code); });
   const Tensor scales = module.tensor(scale_name(scheme));
-  return weights_from(scheme, size, {levels, scale_table(scales, scheme.groups_in(size.cols))});
+  return weights_from(scheme, size,
+                      {codes_in_rows(module.tensor("weight"), levels),
+                       scale_table(scales, scheme.groups_in(size.cols))});
 }
 
 Decoder fp8_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in) {

@@ -1,6 +1,7 @@
 // GPTQ: codes packed down the inputs, zero points packed along the outputs. Version 1 stores each
 // zero point less one.
 
+#include <cstring>
 #include <numeric>
 
 #include "references/formats/layouts/parts.hpp"
@@ -67,13 +68,31 @@ std::uint32_t version_1_zero(const Tensor& zeros, Index first_word, Index row, I
   return sum & ((1U << bits) - 1);
 }
 
+/// A row's words are a column of `words`. Codes of two or three bits are given a byte each.
+CodeRows codes_in(const Tensor& words, Index bits, MatrixSize size) {
+  const auto copy_words = [=](Index row, std::vector<std::byte>& scratch) {
+    constexpr Index kBytes = kWordBits / 8;
+    const Index count = words.shape()[0];
+    scratch.resize(count * kBytes);
+    const std::byte* source = words.data() + row * kBytes;
+    std::byte* target = scratch.data();
+    for (Index word = 0; word < count; ++word)
+      std::memcpy(target + word * kBytes, source + word * size.rows * kBytes, kBytes);
+    return target;
+  };
+  const auto unpack = [=](Index row, std::vector<std::byte>& scratch) {
+    scratch.resize(size.cols);
+    for (Index col = 0; std::byte& code : scratch)
+      code = static_cast<std::byte>(packed_code(words, row, size.rows, col++, bits));
+    return scratch.data();
+  };
+  return bits < 4 ? CodeRows{unpack, &integer_levels(8)}
+                  : CodeRows{copy_words, &integer_levels(bits)};
+}
+
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   const Index bits = scheme.bits;
   const bool version_1 = scheme.layout == "gptq-v1";
-  const auto levels = [=, codes = module.tensor("qweight")](Index row, std::span<double> values) {
-    for (Index col = 0; double& level : values)
-      level = packed_code(codes, row, size.rows, col++, bits);
-  };
   const auto scale = [=, scales = module.tensor("scales")](Index row, Index group) {
     return scales.at(group * size.rows + row);
   };
@@ -82,9 +101,9 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
     return version_1 ? version_1_zero(zeros, first, row, bits)
                      : packed_code(zeros, first, 1, row, bits);
   };
-  return weights_from(
-      scheme, size,
-      {levels, scale, zero, stored_group_map(module, "g_idx", scheme.groups_in(size.cols))});
+  return weights_from(scheme, size,
+                      {codes_in(module.tensor("qweight"), bits, size), scale, zero,
+                       stored_group_map(module, "g_idx", scheme.groups_in(size.cols))});
 }
 
 }  // namespace

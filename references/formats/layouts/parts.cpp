@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -15,20 +16,35 @@ class ScaledWeights final : public WeightMatrix {
       : WeightMatrix(size.rows, size.cols),
         block_rows_(scheme.block_rows == 0 ? size.rows : scheme.block_rows),
         group_size_(scheme.group_size == 0 ? size.cols : scheme.group_size),
-        parts_(std::move(parts)) {}
+        parts_(std::move(parts)) {
+    // GPTQ stores a map even where the groups are runs, and runs are read faster.
+    bool runs = true;
+    for (Index col = 0; const Index group : parts_.group_map) runs &= group == col++ / group_size_;
+    if (runs) parts_.group_map = {};
+  }
 
   void dequantize_row(Index row, std::span<double> values) const override {
+    const Index block = row / block_rows_;
+    const auto zero_of = [&](Index group) { return parts_.zero ? parts_.zero(block, group) : 0; };
+    std::vector<std::byte> scratch;
+    const std::byte* codes = parts_.codes.read(row, scratch);
+    const CodeLevels& levels = *parts_.codes.levels;
     const Index groups = ceil_div(cols(), group_size_);
-    std::vector<double> scale(groups);
-    std::vector<double> zero(groups);
-    for (Index group = 0; group < groups; ++group) {
-      scale[group] = parts_.scale(row / block_rows_, group);
-      if (parts_.zero) zero[group] = parts_.zero(row / block_rows_, group);
+    if (parts_.group_map.empty()) {
+      for (Index group = 0; group < groups; ++group) {
+        const Index first = group * group_size_;
+        levels.dequantize(codes, {first, std::min(group_size_, cols() - first)},
+                          parts_.scale(block, group), zero_of(group), values.data());
+      }
+      return;
     }
-    parts_.levels(row, values);
-    for (Index col = 0; col < cols(); ++col) {
-      const Index group = group_of(col);
-      values[col] = scale[group] * (values[col] - zero[group]);
+    std::vector<std::pair<double, double>> scale_and_zero(groups);
+    for (Index group = 0; group < groups; ++group)
+      scale_and_zero[group] = {parts_.scale(block, group), zero_of(group)};
+    levels.dequantize(codes, {0, cols()}, 1, 0, values.data());
+    for (Index col = 0; double& value : values) {
+      const auto [scale, zero] = scale_and_zero[parts_.group_map[col++]];
+      value = scale * (value - zero);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "references/formats/layouts/code_rows.hpp"
 #include "references/formats/layouts/decoder.hpp"
 
 namespace qc {
@@ -15,8 +16,7 @@ inline constexpr Index kLargestGroup = Index{1} << 31;
 /// How to read weight = scale * (level - zero) from a module's tensors. The functions hold copies
 /// of the tensors, so the weights outlive the checkpoint.
 struct WeightParts {
-  /// Writes what each code of a row stands for.
-  std::function<void(Index row, std::span<double> levels)> levels;
+  CodeRows codes;
   /// By block of rows, and group of columns.
   std::function<double(Index block, Index group)> scale;
   /// Only integer codes have one.

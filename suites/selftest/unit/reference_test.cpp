@@ -1,0 +1,182 @@
+// The fast product, against the rules of docs/judging.md applied one term at a time.
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <stdexcept>
+
+#include <gtest/gtest.h>
+
+#include "generators/matrix_maker.hpp"
+#include "generators/moe/data.hpp"
+#include "references/ops/gemm_runs.hpp"
+#include "references/ops/gpt_oss.hpp"
+#include "references/ops/instruction_set.hpp"
+#include "references/ops/moe_values.hpp"
+#include "references/ops/parallel.hpp"
+
+namespace qc {
+namespace {
+
+const Scheme& int4() {
+  return encoder_of("compressed-tensors-int4").schemes.front();
+}
+
+/// Restores the processor's settings.
+class Reference : public testing::Test {
+ protected:
+  ~Reference() override {
+    use_instruction_set(best_);
+    set_reference_threads(usable_cores());
+  }
+
+  InstructionSet best_ = instruction_set();
+};
+
+Estimate plain_dot(std::span<const Estimate> x, std::span<const double> w, DType dtype,
+                   const Numerics& numerics) {
+  const double n = 1.0 + std::ssize(x) - std::ranges::count_if(x, &Estimate::is_exactly_zero);
+  const double u = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+  const double growth = (numerics.truncating_accumulator ? n * n : n) * u * u / 3;
+  Estimate y;
+  for (std::size_t k = 0; k < x.size(); ++k) {
+    const auto [a, worst, variance] = x[k];
+    const double r = numerics.rounds_weights ? numerics.store(dtype).error_at(w[k]) : 0;
+    y.value += a * w[k];
+    y.worst += std::abs(w[k]) * worst + (std::abs(a) + worst) * (1.01 * n * u * std::abs(w[k]) + r);
+    y.variance += w[k] * w[k] * (variance + growth * a * a) + a * a * r * r / 3;
+  }
+  y.variance += growth * y.value * y.value;
+  return y;
+}
+
+/// No bound is below the rule's, or more than `slack` above it.
+void expect_follows_rules(const Estimates& x, const WeightBlock& weights, DType dtype,
+                          const Numerics& numerics, double slack = 1e-4) {
+  const Grid<double> w = weights.matrix->dequantize();
+  const std::vector<Estimates> slices = gemm_slices(x, weights, dtype, numerics);
+  const Estimates whole = gemm(x, weights, dtype, numerics);
+  const Index width = numerics.splits_k ? numerics.k_slice : x.cols();
+  ASSERT_EQ(std::ssize(slices), ceil_div(x.cols(), width));
+  for (Index cell = 0; cell < std::ssize(whole.cells()); ++cell) {
+    const Index row = cell / whole.cols();
+    const Index col = cell % whole.cols();
+    for (Index first = 0; first < x.cols(); first += width) {
+      const Index count = std::min(width, x.cols() - first);
+      const Estimate rule =
+          plain_dot(x.row(row).subspan(first, count),
+                    w.row(weights.rows.first + col).subspan(weights.cols.first + first, count),
+                    dtype, numerics);
+      const Estimate fast = slices[first / width](row, col);
+      ASSERT_NEAR(fast.value, rule.value, 1e-7 * rule.worst);
+      ASSERT_GE(fast.worst, rule.worst);
+      ASSERT_LE(fast.worst, rule.worst * (1 + slack));
+      ASSERT_GE(fast.variance, rule.variance);
+      ASSERT_LE(fast.variance, rule.variance * (1 + slack));
+    }
+    const Estimate sum = sum_of_slices(slices, row, col, dtype, numerics, true);
+    ASSERT_EQ(whole(row, col).value, sum.value);
+    ASSERT_EQ(whole(row, col).worst, sum.worst);
+    ASSERT_EQ(whole(row, col).variance, sum.variance);
+  }
+}
+
+Estimates tokens(Index rows, Index cols, double size, double relative_error = 0) {
+  Random random(rows);
+  Estimates x(rows, cols);
+  for (Estimate& cell : x.cells()) {
+    cell.value = size * random.normal();
+    cell.add_error(relative_error * std::abs(cell.value));
+  }
+  return x;
+}
+
+TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
+  const QuantizedMatrix w = MatrixMaker(int4(), DType::kF16, Random(1)).dense(24, 640);
+  Numerics odd_slices = numerics_preset("truncating");
+  odd_slices.offset_form = false;
+  odd_slices.k_slice = 300;
+  for (const InstructionSet set : {InstructionSet::kBaseline, best_}) {
+    use_instruction_set(set);
+    for (const Numerics& numerics : {Numerics{}, numerics_preset("default"), odd_slices}) {
+      for (const Index rows : {1, 4, 5, 7}) {
+        for (const double error : {0.0, 1e-3})
+          expect_follows_rules(tokens(rows, 531, 1, error), {w, {3, 19}, {5, 531}}, DType::kF16,
+                               numerics);
+      }
+      expect_follows_rules(tokens(67, 7, 1), {w, {0, 2}, {0, 7}}, DType::kBF16, numerics);
+    }
+  }
+}
+
+TEST_F(Reference, GivesSparseRowsTheirOwnBound) {
+  const QuantizedMatrix w = MatrixMaker(int4(), DType::kF32, Random(2)).dense(5, 512);
+  Estimates x = tokens(3, 512, 1);
+  x(0, 9) = {};
+  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"), 0.02);
+  std::ranges::fill(x.row(1).subspan(1), Estimate{});
+  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"));
+}
+
+TEST_F(Reference, KeepsItsBoundOutsideTheRangeOfFloat32) {
+  for (const double size : {1e-30, 1e30}) {
+    QuantizedMatrix w = MatrixMaker(int4(), DType::kBF16, Random(3)).dense(20, 64);
+    expect_follows_rules(tokens(2, 64, size), WeightBlock(w), DType::kBF16,
+                         numerics_preset("default"));
+    for (double& scale : w.scales.row(17)) scale *= size;
+    expect_follows_rules(tokens(2, 64, 1), WeightBlock(w), DType::kBF16,
+                         numerics_preset("default"));
+  }
+}
+
+TEST_F(Reference, GivesTheSameBitsOnAnyNumberOfThreads) {
+  const MoeCase moe_case{.scheme = int4(),
+                         .experts = 3,
+                         .top_k = 2,
+                         .hidden = 608,
+                         .intermediate = 416,
+                         .tokens = 110};
+  const std::vector<Expert> experts = as_experts(make_experts(moe_case));
+  const auto [hidden_states, routing] = make_tokens(moe_case);
+  const Grid<double> x = hidden_states.to_grid();
+  std::vector<std::vector<double>> results;
+  for (const Index threads : {1, 2, 7}) {
+    set_reference_threads(threads);
+    std::vector<double>& numbers = results.emplace_back();
+    const Grid<double> values = moe_values(experts, x, routing);
+    const Estimates bounded =
+        moe_forward(experts, x, routing, {}, DType::kF16, numerics_preset("offset-form"));
+    for (std::size_t i = 0; const Estimate& cell : bounded.cells()) {
+      ASSERT_NEAR(values.cells()[i], cell.value, 1e-12);
+      numbers.insert(numbers.end(), {values.cells()[i++], cell.value, cell.worst, cell.variance});
+    }
+    EXPECT_TRUE(numbers == results.front()) << threads << " threads";
+  }
+}
+
+TEST_F(Reference, StartsThreadsOnlyForWorkThatRepaysThem) {
+  set_reference_threads(4);
+  const auto parts_of = [](Index cost) {
+    std::atomic<Index> parts = 0;
+    in_parallel({.cols = 64, .cost = cost}, [&](Index, Range) { ++parts; });
+    return parts.load();
+  };
+  EXPECT_EQ(parts_of(1'000'000), 1);
+  EXPECT_GE(parts_of(1'000'000'000), 4);
+  in_parallel({}, [&](Index, Range) { EXPECT_EQ(parts_of(1'000'000'000), 1); });
+}
+
+TEST_F(Reference, ThrowsWhatTheFirstTaskToFailThrew) {
+  set_reference_threads(4);
+  try {
+    in_parallel({.items = 50, .cost = 1'000'000'000}, [](Index item, Range) {
+      if (item >= 7) throw std::runtime_error(std::to_string(item));
+    });
+    FAIL();
+  } catch (const std::runtime_error& error) {
+    EXPECT_STREQ(error.what(), "7");
+  }
+}
+
+}  // namespace
+}  // namespace qc
