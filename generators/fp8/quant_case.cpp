@@ -16,7 +16,8 @@ constexpr double kCodeUnit = 0x1p-8;
 
 /// Ties and maxima survive the norm only if each group is scaled as a whole.
 bool aims_at_codes(const QuantCase& c) {
-  return c.data == QuantData::kMaxima || c.data == QuantData::kTies;
+  return c.data == QuantData::kMaxima || c.data == QuantData::kTies ||
+         c.data == QuantData::kInexactTies;
 }
 
 /// From 2^-4 to 2^4 within a row. Rows lie up to 2^8 below one another.
@@ -26,7 +27,9 @@ Grid<double> group_magnitudes(const QuantCase& c, Index width, Random random) {
     const Index row_exponent = -4 * random.below(3);
     for (Index group = 0; group < magnitudes.cols(); ++group) {
       const double power = power_of_two(static_cast<int>(row_exponent + random.below(8) - 4));
-      const double magnitude = power * (aims_at_codes(c) ? 1 : random.uniform(1, 2));
+      double magnitude = power * (aims_at_codes(c) ? 1 : random.uniform(1, 2));
+      // Three more bits, which even bfloat16 can add to the five of a tie.
+      if (c.data == QuantData::kInexactTies) magnitude *= random.below(2) == 0 ? 1.25 : 1.75;
       const bool zero =
           c.data == QuantData::kZeroGroups && row + group > 0 && (row == 1 || random.below(3) == 0);
       magnitudes(row, group) = zero ? 0 : magnitude;

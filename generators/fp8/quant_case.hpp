@@ -25,9 +25,12 @@ enum class QuantData {
   kMaxima,
   /// Values fall halfway between two codes.
   kTies,
+  /// The same under scales that are no power of two, where the way of dividing picks the code.
+  kInexactTies,
 };
-inline constexpr EnumNames<QuantData, 5> kQuantDataNames("kind of data", "normal", "zero-groups",
-                                                         "outliers", "maxima", "ties");
+inline constexpr EnumNames<QuantData, 6> kQuantDataNames("kind of data", "normal", "zero-groups",
+                                                         "outliers", "maxima", "ties",
+                                                         "inexact-ties");
 
 enum class InputStrides {
   kRowMajor,

@@ -65,8 +65,7 @@ Axes producer_axes(const Fp8Support& support) {
           {"scale_rule", support.scale_rules},
           {"fp8_type", support.fp8_types},
           {"dtype", support.dtypes},
-          {"strides",
-           support.options<std::string>("any-strides", {"row-major"}, {"reversed", "spaced"})}};
+          {"strides", support.strides()}};
 }
 
 /// The optional inputs and outputs, each with sizes that nothing else has.
@@ -149,7 +148,7 @@ std::optional<Fp8Support> feeding(Fp8Support producer, const Fp8Support& gemm) {
 UnionSpace quant_cases(const Fp8Support& producer, Tier tier) {
   Axes axes{{"rows", by_tier(tier, {1, 2, 3, 17, kModelRows}, {64, 257})},
             {"groups", Sizes{1, 2, 3, 4, 12, kModelGroups}},
-            {"data", Words{"normal", "zero-groups", "outliers", "maxima", "ties"}}};
+            {"data", Words{"normal", "zero-groups", "outliers", "maxima", "ties", "inexact-ties"}}};
   std::ranges::move(producer_axes(producer), std::back_inserter(axes));
   add_own_axes(producer, axes);
 
@@ -171,6 +170,44 @@ UnionSpace quant_cases(const Fp8Support& producer, Tier tier) {
     space.add_edge("a residual unlike the input", [](const Params& params) {
       return params.flag("residual") && params.text("data") == "normal" && shows_strides(params);
     });
+  }
+  for (const std::string& rule : producer.scale_rules) {
+    space.add_edge("zero groups under " + rule + " scales", [=](const Params& params) {
+      return params.text("scale_rule") == rule && params.text("data") == "zero-groups" &&
+             params.size("rows") > 1;
+    });
+  }
+  space.add_edge("many inexact ties", [=](const Params& params) {
+    return params.text("data") == "inexact-ties" &&
+           params.size("rows") * params.size("groups") > 32 &&
+           params.text("scale_rule") == producer.scale_rules.front() &&
+           params.text("scale_form") == producer.scale_forms.back();
+  });
+  return space;
+}
+
+UnionSpace packed_cases(const std::vector<Fp8Support>& producers) {
+  UnionSpace space;
+  for (Fp8Support producer : producers) {
+    if (!producer.has(kPackedExponents)) continue;
+    producer.scale_forms = {kPackedExponents};
+    producer.scale_rules = {kScaleRuleNames(ScaleRule::kPowerOfTwo)};
+    producer.features.clear();
+    Axes axes{{"rows", Sizes{1, 4, 5}},
+              {"groups", Sizes{1, 4, 10}},
+              {"data", Words{"normal", "zero-groups"}}};
+    std::ranges::move(producer_axes(producer), std::back_inserter(axes));
+    add_own_axes(producer, axes);
+    // Heads and splits have their own properties, so a few of each do here.
+    for (ProductSpace::Axis& axis : axes) {
+      if (axis.name == "heads" || axis.name == "splits") axis.values.resize(2);
+    }
+    space.add_part({{"operation", producer.operation}}, std::move(axes),
+                   [](const Params&) { return true; });
+    space.add_edge(producer.operation + " in several padded columns of words",
+                   [](const Params& params) {
+                     return params.size("rows") == 5 && params.size("groups") == 10;
+                   });
   }
   return space;
 }

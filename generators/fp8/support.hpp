@@ -27,6 +27,10 @@ struct Fp8Support {
     if (has(feature)) without.insert(without.end(), with.begin(), with.end());
     return without;
   }
+  /// The kinds of strides that inputs may have.
+  std::vector<std::string> strides() const {
+    return options<std::string>("any-strides", {"row-major"}, {"reversed", "spaced"});
+  }
 };
 
 }  // namespace qc

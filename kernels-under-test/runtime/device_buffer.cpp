@@ -34,7 +34,9 @@ DeviceBuffer::DeviceBuffer(std::size_t bytes) : size_(bytes) {
   check(hipMalloc(&block, bytes + 2 * kGuardBytes), "allocating device memory");
   data_.reset(static_cast<std::byte*>(block) + kGuardBytes, [bytes](std::byte* data) {
     const bool intact = guard_intact(data - kGuardBytes) && guard_intact(data + bytes);
-    if (hipFree(data - kGuardBytes) != hipSuccess || !intact) guard_fault = true;
+    // A kernel that is handed freed memory must not find the old contents there.
+    const bool poisoned = hipMemset(data, kPoison, bytes) == hipSuccess;
+    if (hipFree(data - kGuardBytes) != hipSuccess || !intact || !poisoned) guard_fault = true;
   });
   check(hipMemset(data(), kPoison, bytes), "poisoning device memory");
   for (std::byte* guard : {data() - kGuardBytes, data() + bytes}) {

@@ -112,13 +112,8 @@ Property pipeline_property(const std::string& id, std::string_view operation,
                            const std::string& summary) {
   const auto cases = [=](const Scope& scope) {
     const Fp8Support consumer = fp8_support(scope.declaration, operation);
-    std::vector<Fp8Support> producers;
-    using enum QuantOperation;
-    for (const QuantOperation producer : {kRms, kReduceRms, kFlatten}) {
-      const std::string name = kQuantOperationNames(producer);
-      if (scope.declaration.offers(name)) producers.push_back(fp8_support(scope.declaration, name));
-    }
-    auto space = std::make_unique<UnionSpace>(pipeline_cases(producers, consumer, scope.tier));
+    auto space = std::make_unique<UnionSpace>(
+        pipeline_cases(offered_producers(scope.declaration), consumer, scope.tier));
     if (space->empty()) throw Skip(fmt::format("no operation gives what {} takes", operation));
     return space;
   };

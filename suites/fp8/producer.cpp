@@ -40,10 +40,10 @@ void Producer::compute_norms() {
   if (case_.width3 > 0) expected_plain_["sum3"] = reference.stored(sum_of("input3"));
 }
 
-Producer::Output Producer::run(MatrixForm form) const {
+Reply Producer::invoke(const std::string& form) const {
   Call call(kQuantOperationNames(case_.operation));
   call.set("group_size", case_.group_size)
-      .set("scale_form", kMatrixFormNames(form))
+      .set("scale_form", form)
       .set("scale_rule", kScaleRuleNames(case_.scale_rule));
   if (inputs_.contains("weight")) call.set("epsilon", kEpsilon);
   if (inputs_.contains("weight2")) call.set("epsilon2", kEpsilon2);
@@ -52,8 +52,11 @@ Producer::Output Producer::run(MatrixForm form) const {
   call.output("quantized", case_.fp8_type, {case_.rows, case_.width});
   for (const auto& [name, expected] : expected_plain_)
     call.output(name, case_.dtype, {expected.rows(), expected.cols()});
+  return trial_.invoke(call);
+}
 
-  Reply reply = trial_.invoke(call);
+Producer::Output Producer::run(MatrixForm form) const {
+  Reply reply = invoke(kMatrixFormNames(form));
   StridedTensor scales =
       expect_given(trial_, reply, "scales", DType::kF32, {case_.rows, case_.groups()});
   Tensor quantized = reply.outputs.extract("quantized").mapped();
@@ -69,8 +72,7 @@ std::string describe_quant_case(const Params& params) {
   std::string text = fmt::format(
       "M = {}, G = {}: width {} in groups of {}, {} to {}; {} scales, asked for {}; {} data",
       c.rows, c.groups(), c.width, c.group_size, name_of(c.dtype), name_of(c.fp8_type),
-      kScaleRuleNames(c.scale_rule), kMatrixFormNames(scale_form_of(params)),
-      kQuantDataNames(c.data));
+      kScaleRuleNames(c.scale_rule), params.text("scale_form"), kQuantDataNames(c.data));
   if (c.heads > 1) text += fmt::format("; {} heads", c.heads);
   if (c.splits > 1) text += fmt::format("; {} splits", c.splits);
   if (c.input_dtype != c.dtype) text += fmt::format("; {} input", name_of(c.input_dtype));

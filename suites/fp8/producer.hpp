@@ -20,6 +20,8 @@ class Producer {
 
   Producer(const Params& params, Trial& trial);
 
+  /// Checks nothing of the scales.
+  Reply invoke(const std::string& form) const;
   /// Checks no more than the type and shape of the scales.
   Output run(MatrixForm form) const;
 

@@ -1,7 +1,6 @@
 #include "suites/fp8/quantized_layer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 
 #include <fmt/format.h>
@@ -12,22 +11,11 @@
 namespace qc {
 namespace {
 
-struct MxRule {
-  std::string_view id;
-  ScaleRule rule;
-};
-constexpr auto kMxRules = std::to_array<MxRule>({
-    {"even", ScaleRule::kMxEven},
-    {"floor", ScaleRule::kMxFloor},
-    {"ceil", ScaleRule::kPowerOfTwo},
-});
-
 ActivationQuantizers as_declared(ActivationQuantizers quantizers, const Declaration& declaration,
                                  DType fp8_type) {
   for (Quantizer* quantizer : {&quantizers.hidden_states, &quantizers.activated}) {
     if (quantizer->rule == ScaleRule::kMxEven) {
-      const std::string rule = declaration.text("fp8.mx_scale_rule", "even");
-      quantizer->rule = find_by_id(kMxRules, rule, "MX scale rule").rule;
+      quantizer->rule = declared_mx_rule(declaration);
     } else {
       quantizer->max = declared_max(declaration, fp8_type);
     }

@@ -25,12 +25,17 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"straddling-groups"},
     {"any-strides"},
     {"static-scales"},
+    {"packed-exponents"},
+    {"shuffled-scales"},
+    {"zero-padding"},
 });
 
 Suite fp8_suite() {
   std::vector<Property> properties = fp8_quant_properties();
+  std::ranges::move(fp8_exponent_properties(), std::back_inserter(properties));
   std::ranges::move(fp8_gemm_properties(), std::back_inserter(properties));
   std::ranges::move(fp8_moe_properties(), std::back_inserter(properties));
+  properties.push_back(fp8_native_type_property());
   properties.push_back(fp8_checkpoint_property());
   return {"fp8", "FP8 and MXFP4 activations and their scales, from producer to consumer",
           properties};
@@ -70,6 +75,20 @@ Fp8Support fp8_support(const Declaration& declaration, std::string_view operatio
   for (const std::string& name : support.scale_rules) kScaleRuleNames.parse(name);
   for (const std::string& name : support.features) find_by_id(kFeatures, name, "fp8 feature");
   return support;
+}
+
+std::vector<Fp8Support> offered_producers(const Declaration& declaration) {
+  std::vector<Fp8Support> producers;
+  using enum QuantOperation;
+  for (const QuantOperation producer : {kRms, kReduceRms, kFlatten}) {
+    const std::string name = kQuantOperationNames(producer);
+    if (declaration.offers(name)) producers.push_back(fp8_support(declaration, name));
+  }
+  return producers;
+}
+
+ScaleRule declared_mx_rule(const Declaration& declaration) {
+  return find_by_id(kMxRules, declaration.text("fp8.mx_scale_rule", "even"), "MX scale rule").rule;
 }
 
 double declared_max(const Declaration& declaration, DType fp8_type) {

@@ -20,8 +20,7 @@ StridedLayout true_layout(DType dtype, const Shape& shape, MatrixForm form) {
 }
 
 /// The stride of a dimension of size 1 moves nothing, and libraries differ in what they put there.
-bool has_strides_of(const StridedLayout& layout, MatrixForm form) {
-  const Shape wanted = stated_strides(layout.shape, form);
+bool has_strides(const StridedLayout& layout, const Shape& wanted) {
   for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
     if (layout.shape[axis] > 1 && layout.strides[axis] != wanted[axis]) return false;
   }
@@ -29,7 +28,7 @@ bool has_strides_of(const StridedLayout& layout, MatrixForm form) {
 }
 
 bool holds(const StridedTensor& tensor, MatrixForm form, const Estimates& expected) {
-  if (!has_strides_of(tensor.layout, form)) return false;
+  if (!has_strides(tensor.layout, stated_strides(tensor.layout.shape, form))) return false;
   const Grid<double> values = read_as(tensor, form).to_grid();
   return Comparison(values, expected).passed();
 }
@@ -91,6 +90,14 @@ const StridedTensor& expect_given(Trial& trial, const Reply& reply, const std::s
   return found->second;
 }
 
+void expect_strides(Trial& trial, const std::string& name, const StridedLayout& layout,
+                    const Shape& strides, const std::string& asked_for) {
+  trial.expect(
+      has_strides(layout, strides), FailureKind::kWrongLayout,
+      fmt::format("{} {} has strides {}\nasked for {}, which has {}", name, to_string(layout.shape),
+                  to_string(layout.strides), asked_for, to_string(strides)));
+}
+
 Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
                    const Estimates& expected, const Labels& labels) {
   const Shape& shape = tensor.layout.shape;
@@ -100,9 +107,8 @@ Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
                    wrong_form(labels.tensor, shape, form, other));
     }
   }
-  trial.expect(has_strides_of(tensor.layout, form), FailureKind::kWrongLayout,
-               fmt::format("{} {} has strides {}\nasked for {}", labels.tensor, to_string(shape),
-                           to_string(tensor.layout.strides), describe(shape, form)));
+  expect_strides(trial, labels.tensor, tensor.layout, stated_strides(shape, form),
+                 kMatrixFormNames(form));
   Tensor values = read_as(tensor, form);
   trial.expect_within(values.to_grid(), expected, labels);
   note_if_forms_coincide(trial, shape[0], shape[1]);

@@ -36,6 +36,11 @@ void note_if_forms_coincide(Trial& trial, Index rows, Index cols);
 const StridedTensor& expect_given(Trial& trial, const Reply& reply, const std::string& name,
                                   DType dtype, const Shape& shape);
 
+/// `asked_for` names the form that has these strides. Those of dimensions of size 1 may be
+/// anything.
+void expect_strides(Trial& trial, const std::string& name, const StridedLayout& layout,
+                    const Shape& strides, const std::string& asked_for);
+
 /// Holds a matrix to the form that was asked for, and its values to their bounds. A matrix that is
 /// right in another form is a wrong layout, and the message names that form. Gives the values.
 Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,

@@ -8,7 +8,7 @@ namespace {
 /// A block computes this many outputs of one row, each in a thread.
 constexpr int kThreads = 64;
 /// Inputs that a block decodes together. A longer group takes several steps.
-constexpr int kStep = 128;
+constexpr int kStep = 256;
 
 struct GemmArguments {
   ScaledView input;
@@ -26,6 +26,19 @@ __device__ float scale_at(const ScaledView& matrix, std::int64_t row, int col) {
   return matrix.scales.load(row, group);
 }
 
+/// A step reads one scale of each operand, so it must lie within a group of both.
+__device__ int step_of(const GemmArguments& args) {
+  if (QC_MUTANT("k-tile-spans-two-scale-groups")) return kStep;
+  return static_cast<int>(smaller<std::int64_t>(
+      kStep, smaller(args.input.scales.group_size, args.weights.scales.group_size)));
+}
+
+/// The inputs of one split, in whole steps.
+__device__ int split_length(int width, int step) {
+  const int length = blocks_for<int>(width, gridDim.z);
+  return QC_MUTANT("split-k-not-tile-aligned") ? length : blocks_for(length, step) * step;
+}
+
 __global__ void scaled_gemm_kernel(GemmArguments args) {
   __shared__ float inputs[kStep];
   const std::int64_t row = blockIdx.x;
@@ -36,12 +49,15 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   const std::int64_t weight_row = expert * args.output.cols + col;
 
   const int width = static_cast<int>(args.input.width);
-  const auto step = static_cast<int>(smaller<std::int64_t>(
-      kStep, smaller(args.input.scales.group_size, args.weights.scales.group_size)));
-  const int steps = expert >= 0 && expert < args.experts.count ? blocks_for(width, step) : 0;
+  const int step = step_of(args);
+  const int split = split_length(width, step);
+  const int begin = static_cast<int>(blockIdx.z) * split;
+  const bool local = expert >= 0 && expert < args.experts.count;
+  if (QC_MUTANT("moe-workspace-not-zeroed") && !local) return;
+  const int steps = local ? blocks_for(smaller(split, width - begin), step) : 0;
   float sum = 0;
   for (int done = 0; done < steps; ++done) {
-    const int first = (args.backwards ? steps - 1 - done : done) * step;
+    const int first = begin + (args.backwards ? steps - 1 - done : done) * step;
     const int count = smaller(step, width - first);
     for (int i = threadIdx.x; i < count; i += kThreads)
       inputs[i] = args.input.code(input_row, first + i);
@@ -54,17 +70,32 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
     }
     __syncthreads();
   }
-  if (in_range) args.output.store(row, col, sum);
+  if (in_range) args.output.store(std::int64_t{blockIdx.z} * gridDim.x + row, col, sum);
+}
+
+__global__ void transpose_kernel(MatrixView matrix, MatrixView transposed) {
+  for (int col = threadIdx.x; col < matrix.cols; col += kThreads)
+    transposed.store(col, blockIdx.x, matrix.load(blockIdx.x, col));
 }
 
 }  // namespace
 
 void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
                  const Arithmetic& arithmetic, const DeviceTensor& output) {
-  const dim3 grid(output.size(0), blocks_for<std::int64_t>(output.size(1), kThreads));
+  const FloatView sizes(output);
+  const dim3 grid(sizes.middle_size, blocks_for<std::int64_t>(sizes.inner_size, kThreads),
+                  sizes.outer_size);
   runtime::launch(
       scaled_gemm_kernel, grid, kThreads,
       GemmArguments{input, weights, experts, arithmetic.serial_backwards, output.matrix()});
+}
+
+DeviceTensor column_major_copy(const DeviceTensor& matrix) {
+  const std::int64_t rows = matrix.size(0);
+  DeviceTensor copy(QC_FLOAT32, matrix.shape(), {1, rows});
+  runtime::launch(transpose_kernel, rows, kThreads, matrix.matrix(),
+                  MatrixView{.data = copy.data<void>(), .row_stride = rows});
+  return copy;
 }
 
 }  // namespace builtin::fp8

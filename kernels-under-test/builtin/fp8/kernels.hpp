@@ -53,8 +53,12 @@ struct ExpertChoice {
   int outputs_per_input = 1;
 };
 
-/// output = input · weightsᵀ. Rows whose expert is not among the weights become zero.
+/// output = input · weightsᵀ. Rows whose expert is not among the weights become zero. An output of
+/// [splits, rows, outputs] gets the partial sums of that many runs of inputs.
 void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
                  const Arithmetic& arithmetic, const DeviceTensor& output);
+
+/// The same float32 matrix, with column-major bytes.
+DeviceTensor column_major_copy(const DeviceTensor& matrix);
 
 }  // namespace builtin::fp8

@@ -49,8 +49,9 @@ MoeLayer::MoeLayer(const std::filesystem::path& directory, std::int64_t layer, R
   const std::int64_t block_rows = loaded.w2.scheme ? std::max(loaded.w2.scheme->block_rows, 1) : 1;
   refuse_unless(loaded.w2.inputs() % block_rows == 0,
                 "a block would hold both gate and up outputs");
-  w13_ = process_moe_weights(std::move(loaded.w13), fp8_type);
-  w2_ = process_moe_weights(std::move(loaded.w2), fp8_type);
+  const int held = QC_MUTANT("requant-loops-over-global-experts") ? experts_.total : experts_.count;
+  w13_ = process_moe_weights(std::move(loaded.w13), held, fp8_type);
+  w2_ = process_moe_weights(std::move(loaded.w2), held, fp8_type);
 
   Checkpoint checkpoint(directory);
   w13_input_scale_ = read_input_scale(checkpoint, layer, experts_.total,
@@ -66,6 +67,8 @@ MoeLayer::Quantized MoeLayer::quantized(const DeviceTensor& input, const MoeWeig
   const std::int64_t rows = input.size(0);
   const std::int64_t width = input.size(1);
   const qc_dtype dtype = weights.codes.dtype();
+  if (QC_MUTANT("fallback-ignores-activation-quant") && dtype == kE2m1Pairs)
+    return {.view = {input, {.group_size = width}}};
   const bool one_scale = scale_by_tensor_ || !stored_scale.empty();
   const std::int64_t group_size = one_scale ? width : weights.group_size;
 

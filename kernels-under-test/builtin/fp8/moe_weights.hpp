@@ -17,7 +17,8 @@ struct MoeWeights {
   ScaledView view() const;
 };
 
-/// Converts stacked FP8 or MXFP4 weights, and moves them to the device. Refuses any others.
-MoeWeights process_moe_weights(LoadedWeights loaded, qc_dtype fp8_type);
+/// Converts the stacked FP8 or MXFP4 weights of that many experts, and moves them to the device.
+/// Refuses any others.
+MoeWeights process_moe_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type);
 
 }  // namespace builtin::fp8

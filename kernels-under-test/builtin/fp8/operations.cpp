@@ -3,13 +3,17 @@
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/fp8/moe_layer.hpp"
+#include "builtin/fp8/native_type.hpp"
+#include "builtin/fp8/scale_forms.hpp"
 #include "builtin/support/call.hpp"
-#include "builtin/support/errors.hpp"
 
 namespace builtin::fp8 {
 namespace {
 
 constexpr int kGemmBlock = 128;
+/// So few rows would leave a card idle, so the GEMM splits their inputs among blocks.
+constexpr int kMostRowsToSplit = 4;
+constexpr int kSplits = 2;
 
 const Variant* variant = nullptr;
 
@@ -17,43 +21,34 @@ DeviceTensor optional_tensor(Call& call, const char* name) {
   return call.has(name) ? call.tensor(name) : DeviceTensor();
 }
 
-/// Float32 NaNs, under any strides that leave no gaps.
-DeviceTensor allocate_scales(const Shape& shape, const Shape& strides) {
-  std::vector<std::byte> poison(element_count(shape) * sizeof(float), std::byte{0xFF});
-  return DeviceTensor(qc_tensor{poison.data(), QC_FLOAT32, 2, shape.data(), strides.data(),
-                                poison.data(), poison.size()});
+/// The form of scales that a producer is asked for. Its kernel writes one of two orders of bytes,
+/// and a wrapper that cannot state the second by strides hands it on as if it were the first.
+std::string scale_form(const Call& call, bool can_state_column_major = true) {
+  const std::string form = call.text("scale_form");
+  if (QC_MUTANT("fp8-scale-form-ignored")) return "row-major";
+  return form == "column-major" && !can_state_column_major ? "transposed-bytes" : form;
 }
 
-/// Column-major bytes, whatever the strides say.
-ScaleView transposed_view(const DeviceTensor& scales, std::int64_t group_size) {
-  return {scales.data<void>(), QC_FLOAT32, 1, group_size, 1, scales.size(0)};
-}
-
-/// The output of a producer. Its kernel writes one of two orders of bytes, and the strides that the
-/// caller sees are chosen apart from that.
+/// The output of a producer.
 struct Quantized {
-  Quantized(Call& call, bool can_state_column_major) {
+  Quantized(Call& call, const std::string& form) {
     const DeviceTensor codes = call.tensor("quantized");
-    const std::int64_t group_size = call.integer("group_size", kGemmBlock);
-    const std::int64_t rows = codes.size(0);
-    const std::int64_t groups = blocks_for(codes.size(1), group_size);
-    const std::string form =
-        QC_MUTANT("fp8-scale-form-ignored") ? "row-major" : call.text("scale_form");
-
-    const bool strided = form == "column-major" && can_state_column_major;
-    scales = allocate_scales({rows, groups}, strided ? Shape{1, rows} : Shape{groups, 1});
-    target = {{codes, form == "row-major" ? scale_view(scales, 1, group_size)
-                                          : transposed_view(scales, group_size)},
+    scales = allocate_scales(form, codes, call.integer("group_size", kGemmBlock));
+    target = {{codes, scales.view},
               call.text("scale_rule") == "power-of-two" ? ScaleSource::kAmaxPowerOfTwo
                                                         : ScaleSource::kAmax,
               variant->arithmetic};
+    if (QC_MUTANT("fp8-transposed-path-divides") && form != "row-major")
+      target.arithmetic.division = Division::kDirect;
   }
 
-  DeviceTensor scales;
+  Scales scales;
   QuantizeTarget target;
 };
 
-void norm_and_quantize(Call& call, const Quantized& quantized) {
+void norm_and_quantize(Call& call, const std::string& form) {
+  Quantized quantized(call, form);
+  if (QC_MUTANT("fused-quant-skips-ue8m0")) quantized.target.source = ScaleSource::kAmax;
   const DeviceTensor weight = call.tensor("weight");
   sum_norm_quantize({call.tensor("input"), optional_tensor(call, "residual"), weight,
                      static_cast<float>(call.real("epsilon", 0)), optional_tensor(call, "sum"),
@@ -62,9 +57,10 @@ void norm_and_quantize(Call& call, const Quantized& quantized) {
 
   const QuantizeTarget unquantized{.arithmetic = variant->arithmetic};
   if (call.has("input2")) {
+    const char* epsilon = QC_MUTANT("fp8-second-norm-takes-first-epsilon") ? "epsilon" : "epsilon2";
     sum_norm_quantize({.input = call.tensor("input2"),
                        .weight = call.tensor("weight2"),
-                       .epsilon = static_cast<float>(call.real("epsilon2", 0)),
+                       .epsilon = static_cast<float>(call.real(epsilon, 0)),
                        .normed = call.tensor("normed2")},
                       weight.dtype(), unquantized);
   }
@@ -72,41 +68,60 @@ void norm_and_quantize(Call& call, const Quantized& quantized) {
     sum_norm_quantize({.input = call.tensor("input3"), .sum = call.tensor("sum3")}, weight.dtype(),
                       unquantized);
   }
-  call.give("scales", quantized.scales);
+  call.give("scales", quantized.scales.tensor);
 }
 
 void rms_quant(Call& call) {
-  norm_and_quantize(call, {call, !QC_MUTANT("fp8-rms-scale-relabelled")});
+  norm_and_quantize(call, scale_form(call, !QC_MUTANT("fp8-rms-scale-relabelled")));
 }
 
 void reduce_rms_quant(Call& call) {
-  norm_and_quantize(call, {call, !QC_MUTANT("fp8-reduce-scale-relabelled")});
+  norm_and_quantize(call, scale_form(call, !QC_MUTANT("fp8-reduce-scale-relabelled")));
 }
 
-void flatten_quant(Call& call) {
-  const Quantized quantized(call, true);
+/// To FP8 or to MXFP4, as the type of the codes says.
+void plain_quant(Call& call) {
+  const Quantized quantized(call, scale_form(call));
   quantize(call.tensor("input"), quantized.target);
-  call.give("scales", quantized.scales);
+  call.give("scales", quantized.scales.tensor);
 }
 
 void multiply(Call& call, const ScaleView& input_scales, bool shuffled) {
-  const ScaleView weight_scales = scale_view(call.tensor("weight_scales"), kGemmBlock, kGemmBlock);
-  scaled_gemm({call.tensor("input"), input_scales},
-              {call.tensor("weight"), weight_scales, shuffled}, {}, variant->arithmetic,
-              call.tensor("output"));
+  const ScaledView input(call.tensor("input"), input_scales);
+  const ScaledView weights(call.tensor("weight"),
+                           scale_view(call.tensor("weight_scales"), kGemmBlock, kGemmBlock),
+                           shuffled);
+  const DeviceTensor output = call.tensor("output");
+  if (output.size(0) > kMostRowsToSplit) {
+    scaled_gemm(input, weights, {}, variant->arithmetic, output);
+    return;
+  }
+  const DeviceTensor partial_sums(QC_FLOAT32, {kSplits, output.size(0), output.size(1)});
+  scaled_gemm(input, weights, {}, variant->arithmetic, partial_sums);
+  sum_norm_quantize({.input = partial_sums, .sum = output}, QC_FLOAT32, {});
 }
 
-/// Follows the strides of the input's scales.
+/// Follows the strides of the input's scales, where they are true.
 void gemm(Call& call) {
-  refuse_unless(call.text("scale_form") != "transposed-bytes",
-                "these scales' strides are not true");
-  multiply(call, scale_view(call.tensor("input_scales"), 1, kGemmBlock), false);
+  const DeviceTensor scales = call.tensor("input_scales");
+  ScaleView view = call.text("scale_form") == "transposed-bytes"
+                       ? transposed_view(scales, kGemmBlock)
+                       : scale_view(scales, 1, kGemmBlock);
+  if (QC_MUTANT("scatter-ignores-scale-column-stride")) view.group_stride = 1;
+  multiply(call, view, false);
 }
 
 /// Takes only the pointer to them, as kernels for shuffled weights do.
 void gemm_shuffled(Call& call) {
-  refuse_unless(call.text("scale_form") != "row-major", "scales must have column-major bytes");
-  multiply(call, transposed_view(call.tensor("input_scales"), kGemmBlock), true);
+  DeviceTensor scales = call.tensor("input_scales");
+  if (call.text("scale_form") == "row-major") scales = column_major_copy(scales);
+  const ScaleView view = transposed_view(scales, kGemmBlock);
+  if (QC_MUTANT("temporary-scale-freed-before-launch")) scales = {};
+  multiply(call, view, true);
+}
+
+void native_type(Call& call) {
+  call.fact("fp8_type", native_type_of(call.text("arch")));
 }
 
 void moe_load(Call& call) {
@@ -142,9 +157,11 @@ void register_operations(Registry& registry) {
 
   registry.offer<rms_quant>("fp8.rms_quant");
   registry.offer<reduce_rms_quant>("fp8.reduce_rms_quant");
-  registry.offer<flatten_quant>("fp8.flatten_quant");
+  registry.offer<plain_quant>("fp8.flatten_quant");
+  registry.offer<plain_quant>("fp8.mx_quant");
   registry.offer<gemm>("fp8.gemm");
   registry.offer<gemm_shuffled>("fp8.gemm_shuffled");
+  registry.offer<native_type>("fp8.native_type");
   registry.offer<moe_load>("fp8.moe_load");
   registry.offer<moe_weights>("fp8.moe_weights");
   registry.offer<moe_forward>("fp8.moe_forward");
@@ -154,11 +171,10 @@ void register_operations(Registry& registry) {
   registry.declare("fp8.group_sizes", "128 32 96");
   registry.declare("fp8.scale_rules", "float32 power-of-two");
   registry.declare("fp8.scale_forms", "row-major column-major transposed-bytes");
-  registry.declare("fp8.gemm.scale_forms", "row-major column-major");
-  registry.declare("fp8.gemm_shuffled.scale_forms", "column-major transposed-bytes");
   registry.declare("fp8.features",
                    "residual normed second-input third-input float32-input short-groups "
-                   "straddling-groups any-strides static-scales");
+                   "straddling-groups any-strides static-scales packed-exponents");
+  registry.declare("fp8.mx_quant.features", "any-strides shuffled-scales zero-padding");
   registry.declare("fp8.layouts",
                    "fp8-tensor fp8-channel fp8-block compressed-tensors-fp8 quark-fp8 quark-mxfp4");
   registry.declare("fp8.mx_scale_rule", name_of(variant->arithmetic.mx_rounding));

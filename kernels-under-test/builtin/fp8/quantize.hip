@@ -44,17 +44,33 @@ __device__ float power_of_two_near(float value, std::uint32_t carry) {
 
 __device__ float largest_code(const QuantizeTarget& target) {
   const qc_dtype dtype = target.output.codes.dtype;
-  return dtype == kE2m1Pairs ? kE2m1Max : fp8_max(fp8_type_of(dtype));
+  if (dtype == kE2m1Pairs) return kE2m1Max;
+  if (QC_MUTANT("reference-uses-other-fp8-max") && dtype == QC_FLOAT8_E4M3FNUZ) return 224;
+  return fp8_max(QC_MUTANT("fnuz-max-used-on-fn-device") ? Fp8Type::kE4m3fnuz : fp8_type_of(dtype));
+}
+
+__device__ bool has_exponent_scales(const QuantizeTarget& target) {
+  return target.output.codes.dtype == kE2m1Pairs || target.source == ScaleSource::kAmaxPowerOfTwo;
+}
+
+__device__ float least_amax(const QuantizeTarget& target) {
+  if (QC_MUTANT("zero-group-e8m0-scale") && has_exponent_scales(target)) return 0;
+  if (QC_MUTANT("zero-activation-block-nan") && !has_exponent_scales(target)) return 0;
+  return kLeastAmax;
+}
+
+__device__ std::uint8_t e2m1_code(float value) {
+  // A last bit of one takes a tie to the side away from zero.
+  const std::uint32_t last_bit = QC_MUTANT("reference-rounds-ties-differently") ? 1 : 0;
+  return float_to_e2m1(same_bits<float>(same_bits<std::uint32_t>(value) | last_bit));
 }
 
 __device__ float scale_for(const QuantizeTarget& target, float amax) {
   const MxRounding rounding = target.arithmetic.mx_rounding;
-  const bool mx = target.output.codes.dtype == kE2m1Pairs;
-  if (mx && rounding != MxRounding::kCeil)
+  if (target.output.codes.dtype == kE2m1Pairs && rounding != MxRounding::kCeil)
     return power_of_two_near(amax, rounding == MxRounding::kEven ? 0x200000U : 0) / 4;
   const float scale = amax / largest_code(target);
-  return mx || target.source == ScaleSource::kAmaxPowerOfTwo ? power_of_two_near(scale, 0x7FFFFFU)
-                                                             : scale;
+  return has_exponent_scales(target) ? power_of_two_near(scale, 0x7FFFFFU) : scale;
 }
 
 __device__ float to_code_range(const QuantizeTarget& target, float value, float scale, float amax) {
@@ -80,7 +96,7 @@ __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Val
   for (int group = threadIdx.x / warpSize; group * size < width; group += kThreads / warpSize) {
     const int first = group * size;
     const int end = smaller(first + size, width);
-    float amax = kLeastAmax;
+    float amax = least_amax(target);
     float scale = 0;
     if (target.source == ScaleSource::kGiven) {
       scale = output.scales.load(row, group);
@@ -95,8 +111,7 @@ __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Val
     const auto scaled = [&](int col) { return to_code_range(target, value_at(col), scale, amax); };
     if (output.codes.dtype == kE2m1Pairs) {
       for (int col = first + 2 * lane; col < end; col += 2 * warpSize)
-        output.byte(row, col / 2) = float_to_e2m1(scaled(col)) | float_to_e2m1(scaled(col + 1))
-                                                                     << 4;
+        output.byte(row, col / 2) = e2m1_code(scaled(col)) | e2m1_code(scaled(col + 1)) << 4;
     } else {
       for (int col = first + lane; col < end; col += warpSize)
         output.byte(row, col) = float_to_fp8(fp8_type_of(output.codes.dtype), scaled(col));

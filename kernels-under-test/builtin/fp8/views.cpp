@@ -1,14 +1,12 @@
 #include "builtin/fp8/views.hpp"
 
-#include "builtin/support/errors.hpp"
-
 namespace builtin::fp8 {
 
 FloatView::FloatView(const DeviceTensor& tensor) : elements{tensor.data<void>(), tensor.dtype()} {
   if (tensor.empty()) return;
   Shape shape = tensor.shape();
-  Shape strides = tensor.strides();
-  refuse_unless(shape.size() <= 3, "{} has more than three dimensions", to_string(shape));
+  Shape strides =
+      QC_MUTANT("cpu-quant-ignores-strides") ? contiguous_strides(shape) : tensor.strides();
   shape.insert(shape.begin(), 3 - shape.size(), 1);
   strides.insert(strides.begin(), 3 - strides.size(), 0);
   outer_size = shape[0];

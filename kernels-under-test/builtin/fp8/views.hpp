@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/support/fp8.hpp"
 #include "builtin/support/tensor.hpp"
 
@@ -11,6 +13,7 @@ namespace builtin::fp8 {
 /// In place of an FP8 type: two e2m1 codes in each byte, the even column in the low half.
 inline constexpr qc_dtype kE2m1Pairs = QC_UINT8;
 inline constexpr int kMxGroup = 32;
+inline constexpr int kExponentsInWord = 4;
 
 __host__ __device__ constexpr Fp8Type fp8_type_of(qc_dtype dtype) {
   return dtype == QC_FLOAT8_E4M3FN ? Fp8Type::kE4m3fn : Fp8Type::kE4m3fnuz;
@@ -48,7 +51,8 @@ struct FloatView {
   std::int64_t inner_stride = 0;
 };
 
-/// A scale, float32 or e8m0, for each `block_rows` by `group_size` codes.
+/// A scale for each `block_rows` by `group_size` codes: float32, an e8m0 byte, or a byte of an
+/// int32 word that holds neighbouring groups.
 struct ScaleView {
   void* data = nullptr;
   qc_dtype dtype = QC_FLOAT32;
@@ -60,7 +64,10 @@ struct ScaleView {
 
   __device__ std::int64_t offset(std::int64_t row, std::int64_t group) const {
     if (shuffled) return shuffled_scale(row, group, block_stride);
-    return row / block_rows * block_stride + group * group_stride;
+    const std::int64_t start = row / block_rows * block_stride;
+    if (dtype != QC_INT32) return start + group * group_stride;
+    return (start + group / kExponentsInWord * group_stride) * kExponentsInWord +
+           group % kExponentsInWord;
   }
   __device__ float load(std::int64_t row, std::int64_t group) const {
     if (data == nullptr) return 1;
@@ -86,7 +93,8 @@ struct ScaledView {
     if (codes.dtype == kE2m1Pairs) return e2m1_to_float(byte(row, col / 2) >> (col % 2 * 4));
     if (codes.dtype != QC_FLOAT8_E4M3FN && codes.dtype != QC_FLOAT8_E4M3FNUZ)
       return codes.load(row, col);
-    return fp8_to_float(fp8_type_of(codes.dtype), byte(row, col));
+    const std::uint8_t mask = QC_MUTANT("tolerance-exceeds-output-range") ? 0x7F : 0xFF;
+    return fp8_to_float(fp8_type_of(codes.dtype), byte(row, col) & mask);
   }
   __device__ std::uint8_t& byte(std::int64_t row, std::int64_t index) const {
     return static_cast<std::uint8_t*>(

@@ -97,11 +97,16 @@ HostTensor transposed(const HostTensor& tensor) {
   return result;
 }
 
-DeviceTensor::DeviceTensor(qc_dtype dtype, Shape shape)
-    : dtype_(dtype),
-      shape_(std::move(shape)),
-      strides_(contiguous_strides(shape_)),
-      buffer_(element_count(shape_) * element_bytes(dtype)) {}
+DeviceTensor::DeviceTensor(qc_dtype dtype, const Shape& shape)
+    : DeviceTensor(dtype, shape, contiguous_strides(shape)) {}
+
+DeviceTensor::DeviceTensor(qc_dtype dtype, Shape shape, Shape strides)
+    : dtype_(dtype), shape_(std::move(shape)), strides_(std::move(strides)) {
+  std::int64_t span = 1;
+  for (std::size_t axis = 0; axis < shape_.size(); ++axis)
+    span += (shape_[axis] - 1) * strides_[axis];
+  buffer_ = runtime::DeviceBuffer(element_count(shape_) == 0 ? 0 : span * element_bytes(dtype));
+}
 
 DeviceTensor::DeviceTensor(const HostTensor& host)
     : dtype_(host.dtype), shape_(host.shape), strides_(contiguous_strides(shape_)) {

@@ -55,7 +55,9 @@ class DeviceTensor {
  public:
   DeviceTensor() = default;
   /// Contiguous and poisoned.
-  DeviceTensor(qc_dtype dtype, Shape shape);
+  DeviceTensor(qc_dtype dtype, const Shape& shape);
+  /// Poisoned, from its first element to its last.
+  DeviceTensor(qc_dtype dtype, Shape shape, Shape strides);
   /// An empty host tensor gives an empty one, whose data() is null.
   explicit DeviceTensor(const HostTensor& host);
   /// Mirrors all of the tensor's storage, guard bands included.
