@@ -1,5 +1,7 @@
 // compressed-tensors: integers packed in words, and FP8 as it is.
 
+#include "generators/layouts/compressed_tensors.hpp"
+
 #include <fmt/core.h>
 
 #include "generators/layouts/parts.hpp"
@@ -33,6 +35,14 @@ std::string_view strategy_of(const Scheme& scheme) {
 }
 
 JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  return compressed_tensors_config(scheme, entries,
+                                   scheme.act_order ? JsonValue("group") : JsonValue());
+}
+
+}  // namespace
+
+JsonValue compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries,
+                                    const JsonValue& actorder) {
   const bool fp8 = scheme.layout == "compressed-tensors-fp8";
   const std::string_view strategy = strategy_of(scheme);
   JsonValue weights = JsonValue::object({
@@ -41,7 +51,7 @@ JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) 
       {"symmetric", scheme.symmetric},
       {"strategy", strategy},
       {"group_size", strategy == "group" ? JsonValue(scheme.group_size) : JsonValue()},
-      {"actorder", scheme.act_order ? JsonValue("group") : JsonValue()},
+      {"actorder", actorder},
       {"dynamic", false},
   });
   if (strategy == "block")
@@ -61,8 +71,6 @@ JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) 
       {"ignore", JsonValue::list_of(entries)},
   });
 }
-
-}  // namespace
 
 Encoder pack_quantized_encoder(Index bits) {
   const std::string id = fmt::format("compressed-tensors-int{}", bits);

@@ -15,6 +15,22 @@ std::string counted(Index count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+/// What an extra needs of the rest of its case.
+bool extra_fits(const MoeCase& c) {
+  if (c.extra != MoeExtra::kNone && (c.is_probe() || !goes_with(c.extra, c.scheme))) return false;
+  switch (c.extra) {
+    case MoeExtra::kRelu2:
+    case MoeExtra::kMixtralNames: return !c.stacked;
+    case MoeExtra::kInputsFirst: return c.stacked;
+    case MoeExtra::kShortRouterWeights: return c.dtype != DType::kF32;
+    case MoeExtra::kWeightsOnInput: return c.top_k == 1;
+    case MoeExtra::kPaddedBatch: return c.tokens > 1;
+    case MoeExtra::kPartialGroup:
+      return c.parallelism.tp == 1 && c.intermediate % c.scheme.group_size != 0;
+    default: return true;
+  }
+}
+
 }  // namespace
 
 MoeCase MoeCase::from(const Params& params) {
@@ -33,13 +49,14 @@ MoeCase MoeCase::from(const Params& params) {
       .files = params.size("files"),
       .seed = params.seed(),
       .stacked = params.has("stacked") && params.flag("stacked"),
+      .extra = params.has("extra") ? kMoeExtraNames.parse(params.text("extra")) : MoeExtra::kNone,
   };
   if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(result));
   return result;
 }
 
 Params MoeCase::params() const {
-  const Params rest{
+  Params rest{
       {"dtype", std::string(name_of(dtype))},
       {"experts", experts},
       {"top_k", top_k},
@@ -55,17 +72,19 @@ Params MoeCase::params() const {
       {"stacked", stacked},
       {"seed", seed},
   };
+  if (extra != MoeExtra::kNone) rest.set("extra", kMoeExtraNames(extra));
   return with_scheme(scheme, rest);
 }
 
 bool MoeCase::well_formed() const {
   const Encoder& encoder = encoder_of(scheme.layout);
-  const Index unit = natural_size_unit(scheme);
   const ExpertStorage barred = stacked ? ExpertStorage::kOneByOne : ExpertStorage::kStacked;
   return std::ranges::count(encoder.schemes, scheme) != 0 && encoder.expert_storage != barred &&
          top_k <= std::min(experts, hidden) && parallelism.ep <= experts && layer >= 0 &&
-         hidden % unit == 0 && intermediate % unit == 0 && intermediate % parallelism.tp == 0 &&
-         (routing != RoutingKind::kSomeEmpty || top_k < experts);
+         hidden % natural_size_unit(scheme) == 0 &&
+         intermediate % intermediate_unit(scheme, extra) == 0 &&
+         intermediate % parallelism.tp == 0 &&
+         (routing != RoutingKind::kSomeEmpty || top_k < experts) && extra_fits(*this);
 }
 
 Index MoeCase::tokens_to_cover() const {
@@ -78,6 +97,11 @@ Index natural_size_unit(const Scheme& scheme) {
   return std::lcm(
       encoder_of(scheme.layout).size_multiple,
       std::lcm(std::max<Index>(scheme.group_size, 1), std::max<Index>(scheme.block_rows, 1)));
+}
+
+Index intermediate_unit(const Scheme& scheme, MoeExtra extra) {
+  return extra == MoeExtra::kPartialGroup ? encoder_of(scheme.layout).size_multiple
+                                          : natural_size_unit(scheme);
 }
 
 std::string to_string(const Scheme& scheme) {
@@ -104,6 +128,7 @@ std::string to_string(const MoeCase& moe_case) {
   if (moe_case.parallelism.ep > 1) text += fmt::format("; EP {}", moe_case.parallelism.ep);
   if (moe_case.layer > 0) text += fmt::format("; layer {}", moe_case.layer);
   if (moe_case.stacked) text += "; stacked";
+  if (moe_case.extra != MoeExtra::kNone) text += "; " + kMoeExtraNames(moe_case.extra);
   if (moe_case.files > 1) text += fmt::format("; {} files", moe_case.files);
   return text;
 }

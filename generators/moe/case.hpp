@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "generators/moe/extras.hpp"
 #include "generators/params.hpp"
 #include "references/formats/lookup.hpp"
 #include "references/formats/scheme.hpp"
@@ -37,6 +38,7 @@ struct MoeCase {
   Index seed = 0;
   /// The checkpoint has one tensor for all experts.
   bool stacked = false;
+  MoeExtra extra = MoeExtra::kNone;
 
   /// Throws InputError if the parameters make no well-formed case.
   static MoeCase from(const Params& params);
@@ -54,6 +56,8 @@ struct MoeCase {
 
 /// What both sizes of an expert are multiples of, in whole groups and blocks of a scheme.
 Index natural_size_unit(const Scheme& scheme);
+/// The same for the intermediate size, whose last group may be partial.
+Index intermediate_unit(const Scheme& scheme, MoeExtra extra);
 
 std::string to_string(const Scheme& scheme);
 std::string to_string(const MoeCase& moe_case);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "generators/checkpoint_writer.hpp"
+#include "generators/layouts/compressed_tensors.hpp"
 #include "generators/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"
 
@@ -30,6 +31,13 @@ TensorMap with_bias(TensorMap tensors, const std::vector<double>& bias, DType dt
   return tensors;
 }
 
+Tensor inputs_first(const Tensor& weight) {
+  const Index rows = weight.shape()[0];
+  const Index cols = weight.shape()[1];
+  return Tensor::generate(weight.dtype(), {cols, rows},
+                          [&](Index i) { return weight.at(i % rows * cols + i / rows); });
+}
+
 TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
                           const std::vector<ExpertFacts>& experts) {
   const auto encoded = [&](const QuantizedMatrix& matrix, const std::vector<double>& bias) {
@@ -48,7 +56,11 @@ TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
       slices[stacked_name(prefix + "down_proj", suffix)].push_back(down);
   }
   TensorMap tensors;
-  for (const auto& [name, each_expert] : slices) tensors[name] = stack(each_expert);
+  for (auto& [name, each_expert] : slices) {
+    if (moe_case.extra == MoeExtra::kInputsFirst)
+      std::ranges::transform(each_expert, each_expert.begin(), inputs_first);
+    tensors[name] = stack(each_expert);
+  }
   return tensors;
 }
 
@@ -57,11 +69,15 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
                            const std::vector<ExpertFacts>& experts,
                            std::vector<std::string>& float_modules) {
   const Encoder& encoder = encoder_of(moe_case.scheme.layout);
+  const bool mixtral = moe_case.extra == MoeExtra::kMixtralNames;
   TensorMap tensors;
   for (Index number = 0; const ExpertFacts& expert : experts) {
     for (const auto& [projection, matrix] :
-         {std::pair("gate_proj", expert.gate), std::pair("up_proj", expert.up),
-          std::pair("down_proj", expert.down)}) {
+         {std::pair(mixtral ? "w1" : "gate_proj",
+                    expert.activation.gated() ? expert.gate : nullptr),
+          std::pair(mixtral ? "w3" : "up_proj", expert.up),
+          std::pair(mixtral ? "w2" : "down_proj", expert.down)}) {
+      if (matrix == nullptr) continue;
       const std::string module = fmt::format("{}{}.{}", prefix, number, projection);
       if (!moe_case.scheme.quantized()) float_modules.push_back(module);
       for (auto& [suffix, tensor] : encoder.encode(*matrix, moe_case.dtype)) {
@@ -73,28 +89,60 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
   return tensors;
 }
 
+/// How an architecture names things.
+struct Names {
+  const char* model_class;
+  const char* model_type;
+  const char* block;
+  const char* router;
+  const char* intermediate_key;
+  const char* experts_key;
+};
+
+Names names_in(const MoeCase& moe_case) {
+  if (moe_case.is_gpt_oss())
+    return {"GptOssForCausalLM", "gpt_oss",          "mlp", "router",
+            "intermediate_size", "num_local_experts"};
+  if (moe_case.extra == MoeExtra::kMixtralNames)
+    return {"MixtralForCausalLM", "mixtral",          "block_sparse_moe", "gate",
+            "intermediate_size",  "num_local_experts"};
+  return {"Qwen3MoeForCausalLM",   "qwen3_moe",  "mlp", "gate",
+          "moe_intermediate_size", "num_experts"};
+}
+
 JsonValue model_config(const MoeCase& moe_case) {
-  const bool gpt_oss = moe_case.is_gpt_oss();
+  const Names names = names_in(moe_case);
+  const Activation activation = activation_of(moe_case.extra);
   JsonValue config = JsonValue::object({
-      {"architectures", JsonValue::list({gpt_oss ? "GptOssForCausalLM" : "Qwen3MoeForCausalLM"})},
-      {"model_type", gpt_oss ? "gpt_oss" : "qwen3_moe"},
+      {"architectures", JsonValue::list({names.model_class})},
+      {"model_type", names.model_type},
       {"dtype", name_of(moe_case.dtype)},
-      {"hidden_act", "silu"},
+      {"hidden_act", kActivationNames(activation.kind)},
       {"hidden_size", moe_case.hidden},
-      {gpt_oss ? "intermediate_size" : "moe_intermediate_size", moe_case.intermediate},
-      {gpt_oss ? "num_local_experts" : "num_experts", moe_case.experts},
+      {names.intermediate_key, moe_case.intermediate},
+      {names.experts_key, moe_case.experts},
       {"num_experts_per_tok", moe_case.top_k},
       {"num_hidden_layers", moe_case.layer + 1},
   });
-  return gpt_oss ? config.set("swiglu_limit", kGptOssLimit) : config.set("norm_topk_prob", true);
+  if (moe_case.is_gpt_oss()) return config.set("swiglu_limit", kGptOssLimit);
+  if (activation.limit != 0) config.set("swiglu_limit", activation.limit);
+  return config.set("norm_topk_prob", true);
+}
+
+JsonValue quantization_config(const MoeCase& moe_case,
+                              const std::vector<std::string>& float_modules) {
+  if (moe_case.extra != MoeExtra::kStaticActOrder)
+    return encoder_of(moe_case.scheme.layout).config(moe_case.scheme, float_modules);
+  return compressed_tensors_config(moe_case.scheme, float_modules,
+                                   moe_case.seed % 2 == 0 ? "weight" : "static");
 }
 
 }  // namespace
 
-void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase& moe_case,
-                          const std::vector<ExpertFacts>& experts) {
-  const std::string block = fmt::format("model.layers.{}.mlp", moe_case.layer);
-  const std::string router = block + (moe_case.is_gpt_oss() ? ".router" : ".gate");
+MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts) {
+  const Names names = names_in(moe_case);
+  const std::string block = fmt::format("model.layers.{}.{}", moe_case.layer, names.block);
+  const std::string router = block + "." + names.router;
   std::vector<std::string> float_modules{"lm_head", router};
   TensorMap tensors = moe_case.stacked
                           ? stacked_experts(block + ".experts.", moe_case, experts)
@@ -108,10 +156,14 @@ void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase&
 
   JsonValue config = model_config(moe_case);
   // Stacked float experts are those of a model that was never quantized.
-  if (moe_case.scheme.quantized() || !moe_case.stacked) {
-    config.set("quantization_config",
-               encoder_of(moe_case.scheme.layout).config(moe_case.scheme, float_modules));
-  }
+  if (moe_case.scheme.quantized() || !moe_case.stacked)
+    config.set("quantization_config", quantization_config(moe_case, float_modules));
+  return {config, std::move(tensors)};
+}
+
+void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase& moe_case,
+                          const std::vector<ExpertFacts>& experts) {
+  const auto [config, tensors] = moe_checkpoint(moe_case, experts);
   write_checkpoint(directory, config, tensors, moe_case.files);
 }
 

@@ -6,6 +6,14 @@
 
 namespace qc {
 
+/// What write_moe_checkpoint() writes.
+struct MoeCheckpoint {
+  JsonValue config;
+  TensorMap tensors;
+};
+
+MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts);
+
 /// Writes the case's MoE block, router included, as that layer of a Qwen3-MoE checkpoint.
 void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase& moe_case,
                           const std::vector<ExpertFacts>& experts);

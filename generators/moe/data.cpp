@@ -1,6 +1,7 @@
 #include "generators/moe/data.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "generators/matrix_maker.hpp"
 
@@ -10,10 +11,25 @@ namespace {
 /// A probe's gate values are about this large: there SiLU is neither flat nor yet a line.
 constexpr double kProbeGate = 2;
 
-ExpertFacts expert_of(QuantizedMatrix gate, QuantizedMatrix up, QuantizedMatrix down) {
-  return {std::make_shared<QuantizedMatrix>(std::move(gate)),
-          std::make_shared<QuantizedMatrix>(std::move(up)),
-          std::make_shared<QuantizedMatrix>(std::move(down))};
+ExpertFacts expert_of(MoeExtra extra, QuantizedMatrix gate, QuantizedMatrix up,
+                      QuantizedMatrix down) {
+  const auto shared = [&](QuantizedMatrix& matrix) {
+    if (extra == MoeExtra::kZeroPointsAllZero) std::ranges::fill(matrix.zeros.cells(), 0);
+    return std::make_shared<QuantizedMatrix>(std::move(matrix));
+  };
+  ExpertFacts expert{shared(gate), shared(up), shared(down), nullptr, activation_of(extra)};
+  if (!expert.activation.gated()) expert.gate = expert.up;
+  return expert;
+}
+
+/// A matrix like `other`, with a group map of its own, and a clearly different matrix scale.
+QuantizedMatrix calibrated_apart(const QuantizedMatrix& other, DType dtype, const Random& random) {
+  const bool scaled = encoder_of(other.scheme.layout).has_matrix_scale;
+  for (Index attempt = 0;; ++attempt) {
+    QuantizedMatrix matrix = MatrixMaker(other.scheme, dtype, random.fork("apart", attempt))
+                                 .dense(other.rows(), other.cols());
+    if (!scaled || std::abs(matrix.matrix_scale / other.matrix_scale - 1) > 0.25) return matrix;
+  }
 }
 
 /// Connects position i of the one side to `units[i]`, for as many units as fit.
@@ -52,9 +68,11 @@ ExpertFacts make_expert(const MoeCase& moe_case, Index expert) {
   };
 
   QuantizedMatrix gate = first_stage(MoeData::kUpProbe);
-  QuantizedMatrix up = first_stage(MoeData::kGateProbe);
+  QuantizedMatrix up = moe_case.extra == MoeExtra::kSeparateGateUp
+                           ? calibrated_apart(gate, moe_case.dtype, random)
+                           : first_stage(MoeData::kGateProbe);
   const bool reads_out = moe_case.data == MoeData::kGateProbe || moe_case.data == MoeData::kUpProbe;
-  return expert_of(std::move(gate), std::move(up),
+  return expert_of(moe_case.extra, std::move(gate), std::move(up),
                    reads_out ? readout() : random_matrix(hidden, units));
 }
 
@@ -141,7 +159,7 @@ std::vector<Expert> as_experts(const std::vector<ExpertFacts>& facts) {
   std::vector<Expert> experts;
   experts.reserve(facts.size());
   for (const ExpertFacts& expert : facts)
-    experts.push_back({expert.gate, expert.up, expert.down, expert.gpt_oss});
+    experts.push_back({expert.gate, expert.up, expert.down, expert.gpt_oss, expert.activation});
   return experts;
 }
 

@@ -14,6 +14,7 @@ struct ExpertFacts {
   std::shared_ptr<const QuantizedMatrix> up;
   std::shared_ptr<const QuantizedMatrix> down;
   std::shared_ptr<const GptOssTerms> gpt_oss;
+  Activation activation;
 };
 
 struct RoutedTokens {

@@ -27,19 +27,33 @@ std::vector<std::string> names_of(const Scheme& scheme) {
   return names;
 }
 
+void add_once(Edges& edges, MoeEdge edge) {
+  if (std::ranges::count(edges, edge.name, &MoeEdge::name) == 0) edges.push_back(std::move(edge));
+}
+
+/// What a rank takes of zero points, scales and group maps differs from feature to feature.
+void add_split_feature_edges(const MoeSupport& support, Edges& edges) {
+  if (std::ranges::max(support.tp) == 1) return;
+  for (const Scheme& scheme : support.schemes()) {
+    for (const std::string& feature : features_of(scheme)) {
+      add_once(edges, {feature + " under TP", [=](const MoeCase& c) {
+                         return c.parallelism.tp > 1 &&
+                                std::ranges::count(features_of(c.scheme), feature) != 0;
+                       }});
+    }
+  }
+}
+
 void add_scheme_edges(const MoeSupport& support, Edges& edges) {
   for (const Scheme& scheme : support.schemes()) {
     for (const std::string& name : names_of(scheme)) {
-      if (std::ranges::count(edges, name, &MoeEdge::name) != 0) continue;
-      edges.push_back({name, [=](const MoeCase& c) {
+      add_once(edges, {name, [=](const MoeCase& c) {
                          return std::ranges::count(names_of(c.scheme), name) != 0;
                        }});
     }
-    const std::string stacked = scheme.layout + " stacked";
     if (support.takes_stacked() &&
-        encoder_of(scheme.layout).expert_storage == ExpertStorage::kEither &&
-        std::ranges::count(edges, stacked, &MoeEdge::name) == 0) {
-      edges.push_back({stacked, [layout = scheme.layout](const MoeCase& c) {
+        encoder_of(scheme.layout).expert_storage == ExpertStorage::kEither) {
+      add_once(edges, {scheme.layout + " stacked", [layout = scheme.layout](const MoeCase& c) {
                          return c.stacked && c.scheme.layout == layout;
                        }});
     }
@@ -109,6 +123,7 @@ std::vector<MoeEdge> declared_edges(const MoeSupport& support) {
     edges.push_back(
         {fmt::format("EP {}", ep), [=](const MoeCase& c) { return c.parallelism.ep == ep; }});
   }
+  add_split_feature_edges(support, edges);
   add_size_edges(support, edges);
   edges.push_back(
       {"empty experts", [](const MoeCase& c) { return c.routing == RoutingKind::kSomeEmpty; }});
@@ -119,6 +134,50 @@ std::vector<MoeEdge> declared_edges(const MoeSupport& support) {
   edges.push_back({"every expert chosen",
                    [](const MoeCase& c) { return c.top_k == c.experts && c.top_k > 1; }});
   edges.push_back({"several files", [](const MoeCase& c) { return c.files > 1; }});
+  return edges;
+}
+
+std::vector<MoeEdge> layout_edges(const MoeSupport& support) {
+  const auto name_of = [](const Scheme& scheme) {
+    return scheme.layout + (scheme.act_order ? " act-order" : "");
+  };
+  Edges edges;
+  for (const Scheme& scheme : support.schemes()) {
+    const std::string name = name_of(scheme);
+    add_once(edges, {name, [=](const MoeCase& c) { return name_of(c.scheme) == name; }});
+  }
+  return edges;
+}
+
+std::vector<MoeEdge> sharding_edges(const MoeSupport& support) {
+  Edges edges;
+  if (std::ranges::max(support.tp) > 1)
+    edges.push_back({"TP", [](const MoeCase& c) { return c.parallelism.tp > 1; }});
+  if (std::ranges::max(support.ep) > 1) {
+    edges.push_back(
+        {"EP with many tokens for each expert", [uneven = support.uneven_ep](const MoeCase& c) {
+           return c.parallelism.ep > 1 && (c.experts % c.parallelism.ep != 0) == uneven &&
+                  c.routing == RoutingKind::kRandom && c.tokens * c.top_k >= 4 * c.experts;
+         }});
+  }
+  return edges;
+}
+
+std::vector<MoeEdge> extra_edges(const MoeSupport& support) {
+  // Engines have one path for float experts and another for quantized ones.
+  const auto name_of = [](MoeExtra extra, const Scheme& scheme) {
+    std::string name = kMoeExtraNames(extra);
+    if (!scheme.quantized() && !extras_of(activation_of(extra)).empty()) name += ", float";
+    if (extra == MoeExtra::kSeparateGateUp) name += scheme.act_order ? " maps" : " scales";
+    return name;
+  };
+  Edges edges;
+  for (const MoeExtra extra : moe_extras()) {
+    for (const Scheme& scheme : support.schemes_with(extra)) {
+      const std::string name = name_of(extra, scheme);
+      add_once(edges, {name, [=](const MoeCase& c) { return name_of(c.extra, c.scheme) == name; }});
+    }
+  }
   return edges;
 }
 

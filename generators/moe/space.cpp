@@ -4,7 +4,6 @@
 #include <array>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/moe/edges.hpp"
 
 namespace qc {
 namespace {
@@ -28,6 +27,8 @@ constexpr auto kLimitsByTier = std::to_array<Limits>({
     {1024, 16, 8, 300, Index{1} << 30},
 });
 
+constexpr Limits kTinyLimits{kSmallestSize, 2, 2, 2, 0};
+
 /// Half the time, on or beside one of the tiles.
 Index choose_size(Index unit, Index lowest, Index highest, std::vector<Index> tiles) {
   const Index least = ceil_div(lowest, unit);
@@ -44,9 +45,14 @@ class MoeSpace final : public CaseSpace {
   MoeSpace(MoeSupport support, Tier tier, MoeFocus focus, std::vector<MoeEdge> edges)
       : support_(std::move(support)),
         schemes_(support_.schemes()),
-        limits_(kLimitsByTier.at(static_cast<std::size_t>(tier))),
+        limits_(focus.tiny ? kTinyLimits : kLimitsByTier.at(static_cast<std::size_t>(tier))),
         focus_(std::move(focus)),
-        edges_(std::move(edges)) {}
+        edges_(std::move(edges)) {
+    for (const MoeExtra extra : focus_.extras ? moe_extras() : std::vector<MoeExtra>()) {
+      std::vector<Scheme> schemes = support_.schemes_with(extra);
+      if (!schemes.empty()) extras_.emplace_back(extra, std::move(schemes));
+    }
+  }
 
   Params draw() const override {
     for (;;) {
@@ -74,7 +80,9 @@ class MoeSpace final : public CaseSpace {
     consider(&MoeCase::top_k, smaller_sizes(start.top_k, 1));
     consider(&MoeCase::experts, smaller_sizes(start.experts, start.top_k));
     consider(&MoeCase::hidden, smaller_sizes(start.hidden, kSmallestSize, unit));
-    consider(&MoeCase::intermediate, smaller_sizes(start.intermediate, kSmallestSize, unit * tp));
+    consider(&MoeCase::intermediate,
+             smaller_sizes(start.intermediate, kSmallestSize,
+                           support_.intermediate_unit(start.scheme, start.extra) * tp));
     consider(&MoeCase::files, {1});
     consider(&MoeCase::stacked, {false});
     consider(&MoeCase::layer, {0});
@@ -105,25 +113,34 @@ class MoeSpace final : public CaseSpace {
   }
 
   /// Each layout is as likely as the next, however many schemes it has.
-  Scheme choose_scheme() const {
+  Scheme choose_scheme(const std::vector<Scheme>& among) const {
     const std::string layout = choose_from(support_.layouts);
-    std::vector<Scheme> schemes = schemes_;
-    std::erase_if(schemes, [&](const Scheme& scheme) { return scheme.layout != layout; });
-    return choose_from(schemes.empty() ? schemes_ : schemes);
+    std::vector<Scheme> schemes;
+    std::ranges::copy_if(among, std::back_inserter(schemes),
+                         [&](const Scheme& scheme) { return scheme.layout == layout; });
+    return choose_from(schemes.empty() ? among : schemes);
+  }
+
+  MoeCase choose_scheme_and_extra() const {
+    if (extras_.empty()) return {.scheme = choose_scheme(schemes_)};
+    const auto& [extra, schemes] = extras_[choose_between(0, std::ssize(extras_) - 1)];
+    return {.scheme = choose_scheme(schemes), .extra = extra};
   }
 
   MoeCase draw_any() const {
-    MoeCase drawn{.scheme = choose_scheme(), .dtype = choose_from(support_.dtypes)};
+    MoeCase drawn = choose_scheme_and_extra();
+    drawn.dtype = choose_from(support_.dtypes);
     if (one_time_in(2)) drawn.parallelism.tp = choose_from(support_.tp);
     if (one_time_in(2)) drawn.parallelism.ep = choose_from(support_.ep);
     drawn.experts =
-        choose_between(drawn.parallelism.ep, std::max(drawn.parallelism.ep, limits_.experts));
+        choose_between(drawn.parallelism.ep, std::max(drawn.parallelism.ep + 1, limits_.experts));
     drawn.top_k = choose_between(1, std::min(drawn.experts, limits_.top_k));
 
     const Index unit = support_.size_unit(drawn.scheme);
-    const std::vector<Index> tiles{support_.tile_n, support_.tile_k};
-    const Index on_rank =
-        choose_size(unit, kSmallestSize, limits_.size / drawn.parallelism.tp, tiles);
+    const std::vector<Index> tiles =
+        focus_.tiny ? std::vector<Index>() : std::vector{support_.tile_n, support_.tile_k};
+    const Index on_rank = choose_size(support_.intermediate_unit(drawn.scheme, drawn.extra),
+                                      kSmallestSize, limits_.size / drawn.parallelism.tp, tiles);
     drawn.intermediate = on_rank * drawn.parallelism.tp;
     drawn.hidden = one_time_in(6) ? on_rank * choose_between(1, 2)
                                   : choose_size(unit, kSmallestSize, limits_.size, tiles);
@@ -148,6 +165,8 @@ class MoeSpace final : public CaseSpace {
 
   MoeSupport support_;
   std::vector<Scheme> schemes_;
+  /// Each with the schemes that can have it. Empty unless they are in focus.
+  std::vector<std::pair<MoeExtra, std::vector<Scheme>>> extras_;
   Limits limits_;
   MoeFocus focus_;
   std::vector<MoeEdge> edges_;
@@ -159,6 +178,8 @@ std::unique_ptr<CaseSpace> declared_moe_cases(const MoeSupport& support, Tier ti
                                               const MoeFocus& focus) {
   std::vector<MoeEdge> edges = data_edges(focus.data);
   if (focus.every_edge) std::ranges::move(declared_edges(support), std::back_inserter(edges));
+  if (focus.more_edges != nullptr)
+    std::ranges::move(focus.more_edges(support), std::back_inserter(edges));
   return std::make_unique<MoeSpace>(support, tier, focus, std::move(edges));
 }
 

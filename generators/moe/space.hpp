@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "generators/case_space.hpp"
+#include "generators/moe/edges.hpp"
 #include "generators/moe/support.hpp"
 
 namespace qc {
@@ -16,6 +17,12 @@ struct MoeFocus {
   bool every_edge = false;
   /// A further condition. It must hold for a fair share of cases.
   std::function<bool(const MoeCase&)> wanted = [](const MoeCase&) { return true; };
+  /// Classes to hit besides.
+  std::vector<MoeEdge> (*more_edges)(const MoeSupport&) = nullptr;
+  /// Each case has a MoeExtra. The declaration must admit one.
+  bool extras = false;
+  /// With the least sizes, and as few experts and tokens as two, in every tier.
+  bool tiny = false;
 };
 
 /// Cases inside the declaration, aimed at its edges.

@@ -38,11 +38,18 @@ std::vector<std::string> features_of(const Scheme& scheme) {
 
 void MoeSupport::validate() const {
   for (const std::string& layout : layouts) encoder_of(layout);
-  const std::vector<std::string> known = MoeSupport().with_every_scheme().features;
-  for (const std::string& feature : features) {
-    if (lacks(known, feature) && feature != kStacked && feature != kWeightOnly)
-      throw InputError("there is no feature '" + feature + "' to declare");
+  std::vector<std::string> known = MoeSupport().with_every_scheme().features;
+  for (const auto feature :
+       {kStacked, kWeightOnly, kRoutedScaling, kNanLogits, kGroupedRouting, kStrictLoading})
+    known.emplace_back(feature);
+  for (const MoeExtra extra : moe_extras()) {
+    if (!MoeSupport().takes(extra)) known.push_back(kMoeExtraNames(extra));
   }
+  for (const std::string& feature : features) {
+    if (lacks(known, feature)) throw InputError("there is no feature '" + feature + "' to declare");
+  }
+  if (!tp_with_ep && (lacks(tp, 1) || lacks(ep, 1)))
+    throw InputError("moe.tp_with_ep is no, so moe.tp and moe.ep must both hold 1");
 }
 
 MoeSupport MoeSupport::with_every_scheme() const {
@@ -72,12 +79,38 @@ Index MoeSupport::size_unit(const Scheme& scheme) const {
   return std::lcm(size_multiple, natural_size_unit(scheme));
 }
 
+Index MoeSupport::intermediate_unit(const Scheme& scheme, MoeExtra extra) const {
+  return std::lcm(size_multiple, qc::intermediate_unit(scheme, extra));
+}
+
+std::vector<Scheme> MoeSupport::schemes_with(MoeExtra extra) const {
+  if (!takes(extra) || (extra == MoeExtra::kInputsFirst && !takes_stacked())) return {};
+  if (extra == MoeExtra::kShortRouterWeights && dtypes == std::vector{DType::kF32}) return {};
+  std::vector<Scheme> fitting = schemes();
+  std::erase_if(fitting, [&](const Scheme& scheme) {
+    if (!goes_with(extra, scheme)) return true;
+    return extra == MoeExtra::kPartialGroup &&
+           (lacks(tp, 1) || intermediate_unit(scheme, extra) % scheme.group_size == 0);
+  });
+  return fitting;
+}
+
+bool MoeSupport::has(std::string_view feature) const {
+  return !lacks(features, feature);
+}
+
+bool MoeSupport::takes(MoeExtra extra) const {
+  // Whoever takes zero points takes any values of them.
+  return extra == MoeExtra::kNone || extra == MoeExtra::kZeroPointsAllZero ||
+         has(kMoeExtraNames(extra));
+}
+
 bool MoeSupport::takes_stacked() const {
-  return !lacks(features, kStacked);
+  return has(kStacked);
 }
 
 bool MoeSupport::can_be_judged_in(const Scheme& scheme) const {
-  return scheme.activations == Activations::kFloat || !lacks(features, kWeightOnly);
+  return scheme.activations == Activations::kFloat || has(kWeightOnly);
 }
 
 std::optional<std::string> MoeSupport::objection_to(const Scheme& scheme) const {
@@ -107,11 +140,21 @@ std::optional<std::string> MoeSupport::objection_to(const MoeCase& moe_case) con
   if (lacks(dtypes, moe_case.dtype)) return std::string(name_of(moe_case.dtype));
   if (lacks(tp, moe_case.parallelism.tp)) return fmt::format("TP {}", moe_case.parallelism.tp);
   if (lacks(ep, moe_case.parallelism.ep)) return fmt::format("EP {}", moe_case.parallelism.ep);
+  if (auto objection = objection_to_split(moe_case.parallelism, moe_case.experts)) return objection;
+  if (!takes(moe_case.extra)) return kMoeExtraNames(moe_case.extra);
   const Index unit = size_unit(moe_case.scheme);
+  const Index inner_unit = intermediate_unit(moe_case.scheme, moe_case.extra);
   if (moe_case.hidden % unit != 0 ||
-      moe_case.intermediate % (unit * moe_case.parallelism.tp) != 0) {
+      moe_case.intermediate % (inner_unit * moe_case.parallelism.tp) != 0) {
     return fmt::format("sizes on a rank that are not multiples of {}", unit);
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> MoeSupport::objection_to_split(Parallelism parallelism,
+                                                          Index experts) const {
+  if (!tp_with_ep && parallelism.tp > 1 && parallelism.ep > 1) return "TP with EP";
+  if (!uneven_ep && experts % parallelism.ep != 0) return "experts that do not divide over EP";
   return std::nullopt;
 }
 

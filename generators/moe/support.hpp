@@ -8,11 +8,17 @@
 
 namespace qc {
 
+// The features that belong to no scheme and no MoeExtra, and that the suite asks about.
+inline constexpr std::string_view kRoutedScaling = "routed-scaling";
+inline constexpr std::string_view kNanLogits = "nan-logits";
+inline constexpr std::string_view kGroupedRouting = "grouped-routing";
+inline constexpr std::string_view kStrictLoading = "strict-loading";
+
 /// The MoE layers that an implementation declares it can run.
 struct MoeSupport {
   std::vector<DType> dtypes;
   std::vector<std::string> layouts;
-  /// Of "asymmetric", "act-order", "channel", "tensor", "block", "stacked" and "weight-only".
+  /// docs/operations/moe.md lists them.
   std::vector<std::string> features;
   std::vector<Index> group_sizes;
   std::vector<Index> tp;
@@ -25,6 +31,10 @@ struct MoeSupport {
   Index tile_k = 0;
   /// Of the codes, in a layout that has a choice.
   std::vector<Index> bits{4, 8};
+  /// One layer may be split in both ways at once.
+  bool tp_with_ep = true;
+  /// Experts need not divide evenly over expert-parallel ranks.
+  bool uneven_ep = true;
 
   /// Throws InputError for a layout or a feature that does not exist: a typo would narrow the run.
   void validate() const;
@@ -36,7 +46,13 @@ struct MoeSupport {
   std::vector<Scheme> schemes() const;
   /// What the sizes of a declared case in this scheme are multiples of.
   Index size_unit(const Scheme& scheme) const;
+  /// The same for a rank's intermediate size.
+  Index intermediate_unit(const Scheme& scheme, MoeExtra extra) const;
+  /// Those of schemes() in which a declared case can have this extra.
+  std::vector<Scheme> schemes_with(MoeExtra extra) const;
 
+  bool has(std::string_view feature) const;
+  bool takes(MoeExtra extra) const;
   bool takes_stacked() const;
   /// An engine may quantize activations where a config asks for it, and the reference does not.
   bool can_be_judged_in(const Scheme& scheme) const;
@@ -44,6 +60,8 @@ struct MoeSupport {
   /// Why a case lies outside the declaration, if it does.
   std::optional<std::string> objection_to(const MoeCase& moe_case) const;
   std::optional<std::string> objection_to(const Scheme& scheme) const;
+  /// Beyond the numbers of ranks themselves.
+  std::optional<std::string> objection_to_split(Parallelism parallelism, Index experts) const;
 };
 
 /// Those of MoeSupport::features that a scheme needs.

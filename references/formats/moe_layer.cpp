@@ -56,20 +56,38 @@ void require_text(const JsonView& setting, const std::string& supported) {
   setting.reject(fmt::format("is {}, but only {} is supported", setting.text(), supported));
 }
 
+Activation activation_in(const JsonView& config) {
+  const JsonView limit = config["swiglu_limit"];
+  Activation activation{.limit = limit.present() ? limit.real() : 0};
+  if (activation.limit < 0) limit.reject("is negative");
+  const std::string name = config["hidden_act"].text_or("silu");
+  try {
+    activation.kind = kActivationNames.parse(name);
+  } catch (const InputError& error) {
+    config["hidden_act"].reject(fmt::format("is {}, but {}", name, error.what()));
+  }
+  return activation;
+}
+
 }  // namespace
 
 MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer)
     : checkpoint_(checkpoint), block_(block_of(checkpoint, layer)) {
   const JsonView config = checkpoint.text_config();
-  require_text(config["hidden_act"], "silu");
+  if (!is_gpt_oss(checkpoint)) activation_ = activation_in(config);
   const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
   projections_ = mixtral ? kMixtralProjections : kProjections;
 
   const Index count = config.first_of({"num_experts", "num_local_experts", "n_routed_experts"})
                           .integer_in(1, kMostExperts);
   stacked_ = !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
+  if (!activation_.gated() &&
+      (stacked_ || !checkpoint.names_starting_with(module_name(0, 0) + ".").empty())) {
+    config["hidden_act"].reject("is relu2, which is supported only in experts without a gate");
+  }
   for (Index expert = 0; expert < count; ++expert) {
     experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
+    experts_.back().activation = activation_;
     require_sizes(experts_.back(), expert);
   }
 }
@@ -171,7 +189,8 @@ Expert MoeLayer::read_expert(Index expert) {
   const auto projection = [&](std::size_t which) {
     return read({checkpoint_, module_name(expert, which)});
   };
-  return {projection(0), projection(1), projection(2)};
+  const SharedWeights first = projection(activation_.gated() ? 0 : 1);
+  return {first, activation_.gated() ? projection(1) : first, projection(2)};
 }
 
 Expert MoeLayer::read_stacked_expert(Index expert) {

@@ -6,6 +6,7 @@
 
 #include "references/formats/checkpoint.hpp"
 #include "references/formats/layouts/stored_module.hpp"
+#include "references/formats/lookup.hpp"
 #include "references/formats/scheme.hpp"
 #include "references/formats/weight_matrix.hpp"
 
@@ -13,6 +14,23 @@ namespace qc {
 
 /// The `swiglu_limit` of the gpt-oss models.
 inline constexpr double kGptOssLimit = 7;
+
+/// What lies between an expert's projections. g is the output of gate, and u that of up.
+struct Activation {
+  /// f(g) · u for the first three. kRelu2 is max(u, 0)², in an expert that has no gate.
+  enum class Kind { kSilu, kGelu, kGeluTanh, kRelu2 };
+
+  Kind kind = Kind::kSilu;
+  /// Unless it is 0, g is at most this, and u is within it either way.
+  double limit = 0;
+
+  bool gated() const { return kind != Kind::kRelu2; }
+  bool operator==(const Activation&) const = default;
+};
+
+/// As a config's `hidden_act` spells them.
+inline constexpr EnumNames<Activation::Kind, 4> kActivationNames("activation", "silu", "gelu",
+                                                                 "gelu_pytorch_tanh", "relu2");
 
 /// gpt-oss has a bias on each projection, and an activation of its own: g · sigmoid(1.702 g) ·
 /// (u + 1), where g is at most the limit, and u is within it either way.
@@ -23,14 +41,15 @@ struct GptOssTerms {
   double limit = kGptOssLimit;
 };
 
-/// down(silu(gate x) * up x). gate and up are [intermediate, hidden]; down is their transpose's
-/// shape.
+/// down(activation(gate x, up x)). gate and up are [intermediate, hidden]; down is their
+/// transpose's shape. An expert without a gate has its up in that place too.
 struct Expert {
   SharedWeights gate;
   SharedWeights up;
   SharedWeights down;
   /// Null in other architectures.
   std::shared_ptr<const GptOssTerms> gpt_oss;
+  Activation activation;
 
   Index hidden() const { return gate->cols(); }
   Index intermediate() const { return gate->rows(); }
@@ -86,6 +105,7 @@ class MoeLayer {
   /// Such as "model.layers.0.mlp".
   std::string block_;
   std::array<std::string, 3> projections_;
+  Activation activation_;
   bool stacked_ = false;
   Scheme scheme_;
   bool has_scheme_ = false;

@@ -1,22 +1,12 @@
 #include "references/ops/gpt_oss.hpp"
 
-#include <algorithm>
 #include <cmath>
 
+#include "references/ops/activation.hpp"
 #include "references/ops/gemm.hpp"
 
 namespace qc {
 namespace {
-
-constexpr double kSigmoidGain = 1.702;
-/// The relative error allowed to a hardware exp.
-constexpr double kExpError = 0x1p-11;
-
-/// No error grows by clamping.
-Estimate clamped(Estimate x, double lowest, double highest) {
-  x.value = std::clamp(x.value, lowest, highest);
-  return x;
-}
 
 /// The tokens of one expert on one rank.
 class ExpertPass {
@@ -65,21 +55,8 @@ class ExpertPass {
 
   Estimate step(const Estimate& x) const { return numerics_.rounds_every_step ? store_(x) : x; }
 
-  Estimate activation(const Estimate& unbounded_gate, const Estimate& unbounded_up) const {
-    const double limit = expert_.gpt_oss->limit;
-    const Estimate gate = clamped(unbounded_gate, -HUGE_VAL, limit);
-    // g · sigmoid(a g) is silu(a g) / a.
-    const Estimate argument = step(gate * Estimate{kSigmoidGain});
-    Estimate gated =
-        silu(argument, numerics_.fast_exp ? kExpError : 0) * Estimate{1 / kSigmoidGain};
-    if (numerics_.rounds_every_step) {
-      // The sigmoid is rounded by itself, before the product.
-      const double sigmoid = 1 / (1 + std::exp(-argument.value));
-      gated.add_error(std::abs(gate.value) * store_.error_at(2 * sigmoid));
-    }
-    Estimate linear = clamped(unbounded_up, -limit, limit) + Estimate{1};
-    linear.add_error(kUnitRoundoff * std::abs(linear.value));
-    const Estimate product = step(gated) * step(linear);
+  Estimate activation(const Estimate& gate, const Estimate& up) const {
+    const Estimate product = gpt_oss_activated(expert_.gpt_oss->limit, gate, up, dtype_, numerics_);
     return numerics_.rounds_intermediates ? store_(product) : product;
   }
 

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "references/ops/activation.hpp"
 #include "references/ops/expert_batches.hpp"
 #include "references/ops/gemm_runs.hpp"
 #include "references/ops/top_k_sum.hpp"
 
 namespace qc {
 namespace {
-
-/// The relative error allowed to a hardware exp.
-constexpr double kFastExpError = 0x1p-11;
 
 WeightBlock rows_of(const SharedWeights& matrix, Range rows) {
   return {*matrix, rows, {0, matrix->cols()}};
@@ -68,12 +66,13 @@ Estimates MoeReference::gate_up(std::span<const Expert> experts, const Grid<doub
   return result;
 }
 
-Estimates MoeReference::activation(const Grid<double>& gate_up) const {
-  Estimates result(gate_up.rows(), gate_up.cols() / 2);
+Estimates MoeReference::activation(const Grid<double>& gate_up, const Activation& kind) const {
+  Estimates result(gate_up.rows(), gate_up.cols() / (kind.gated() ? 2 : 1));
+  const Index first_up = gate_up.cols() - result.cols();
   for (Index row = 0; row < result.rows(); ++row) {
     for (Index unit = 0; unit < result.cols(); ++unit) {
       result(row, unit) =
-          silu_and_multiply({gate_up(row, unit)}, {gate_up(row, result.cols() + unit)}, true);
+          activate_unit(kind, {gate_up(row, unit)}, {gate_up(row, first_up + unit)}, true);
     }
   }
   return result;
@@ -107,12 +106,10 @@ Estimates MoeReference::reduce(const Grid<double>& expert_outputs,
   return result;
 }
 
-Estimate MoeReference::silu_and_multiply(const Estimate& gate, const Estimate& up,
-                                         bool stored) const {
-  const Rounding store = numerics_.store(dtype_);
-  const Estimate gated = silu(gate, numerics_.fast_exp ? kFastExpError : 0);
-  const Estimate product = (numerics_.rounds_every_step ? store(gated) : gated) * up;
-  return stored ? store(product) : product;
+Estimate MoeReference::activate_unit(const Activation& kind, const Estimate& gate,
+                                     const Estimate& up, bool stored) const {
+  const Estimate product = activated(kind, gate, up, dtype_, numerics_);
+  return stored ? numerics_.store(dtype_)(product) : product;
 }
 
 Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -152,7 +149,7 @@ Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range
   Estimates activated = gemm(x, rows_of(expert.gate, units), dtype_, numerics_, stored);
   const Estimates up = gemm(x, rows_of(expert.up, units), dtype_, numerics_, stored);
   for (std::size_t i = 0; Estimate& cell : activated.cells()) {
-    cell = silu_and_multiply(cell, up.cells()[i++], stored);
+    cell = activate_unit(expert.activation, cell, up.cells()[i++], stored);
   }
   return activated;
 }

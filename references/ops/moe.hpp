@@ -56,8 +56,8 @@ class MoeReference {
   /// The first GEMM: [slots, 2 * intermediate], gate then up. Zero for another rank's experts.
   Estimates gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
                     const Routing& routing, const Shard& shard) const;
-  /// silu(gate) * up: [rows, 2 * intermediate] to [rows, intermediate].
-  Estimates activation(const Grid<double>& gate_up) const;
+  /// [rows, 2 * intermediate], or half as wide without a gate, to [rows, intermediate].
+  Estimates activation(const Grid<double>& gate_up, const Activation& kind = {}) const;
   /// The second GEMM: [slots, intermediate] to [slots, hidden], without router weights.
   Estimates down(std::span<const Expert> experts, const Grid<double>& activated,
                  const Routing& routing, const Shard& shard) const;
@@ -65,7 +65,8 @@ class MoeReference {
   Estimates reduce(const Grid<double>& expert_outputs, const Grid<double>& weights) const;
 
  private:
-  Estimate silu_and_multiply(const Estimate& gate, const Estimate& up, bool stored) const;
+  Estimate activate_unit(const Activation& kind, const Estimate& gate, const Estimate& up,
+                         bool stored) const;
   /// `prepare` takes the input of a GEMM, and whether it is the first.
   Estimates run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
                      const Routing& routing, Parallelism parallelism,

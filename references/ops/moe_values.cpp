@@ -17,7 +17,7 @@ Grid<double> project(const Grid<double>& x, const WeightMatrix& weights, Range o
 
 Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
                         const Routing& routing) {
-  if (experts.front().gpt_oss)
+  if (experts.front().gpt_oss || experts.front().activation != Activation{})
     return values_of(moe_forward(experts, hidden_states, routing, {}, DType::kF32, {}));
   const ExpertBatches batches(routing, {0, std::ssize(experts)});
   const Index hidden = hidden_states.cols();

@@ -4,6 +4,7 @@
 
 #include "generators/moe/checkpoint.hpp"
 #include "references/ops/gpt_oss.hpp"
+#include "suites/moe/properties.hpp"
 #include "suites/moe/suspects.hpp"
 
 namespace qc {
@@ -21,12 +22,27 @@ Call one_call_form(const LayerSource& source) {
   call.set("layout", scheme.layout).set("bits", scheme.bits).set("group_size", scheme.group_size);
   call.set("symmetric", scheme.symmetric).set("act_order", scheme.act_order);
   call.set("intermediate", expert.intermediate()).set("block_rows", scheme.block_rows);
+  set_activation(call, expert.activation);
   if (expert.gpt_oss) call.set("swiglu_limit", expert.gpt_oss->limit);
   for (const auto& [name, tensor] : layer.stacked_tensors()) call.input(name, tensor);
   return call;
 }
 
+/// These are matters for a model's code. They reach no kernel's gate, so are sent only if declared.
+void require_declared(const MoeSupport& support, const std::vector<Expert>& experts,
+                      Parallelism parallelism) {
+  if (const auto objection = support.objection_to_split(parallelism, std::ssize(experts)))
+    throw Skip("not declared: " + *objection);
+  for (const MoeExtra extra : extras_of(experts.front().activation)) require_extra(support, extra);
+}
+
 }  // namespace
+
+void set_activation(Call& call, const Activation& activation) {
+  if (activation.kind != Activation::Kind::kSilu)
+    call.set("activation", kActivationNames(activation.kind));
+  if (activation.limit != 0) call.set("swiglu_limit", activation.limit);
+}
 
 LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
                         const std::vector<ExpertFacts>& facts) {
@@ -61,6 +77,7 @@ Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelis
 LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism)
     : trial_(trial), source_(source), parallelism_(parallelism) {
   require_whole_path(trial.declaration());
+  require_declared(moe_support(trial.declaration()), source.experts, parallelism);
   if (!trial.declaration().offers("moe.load")) {
     if (parallelism.ranks() > 1) throw Skip("moe.experts has no ranks");
     calls_.push_back(one_call_form(source));
@@ -71,14 +88,15 @@ LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallel
   }
 }
 
-Grid<double> LayerUnderTest::forward(const RoutedTokens& tokens) const {
-  const Tensor& x = tokens.hidden_states;
+Grid<double> LayerUnderTest::forward(const Batch& batch) const {
+  const Tensor& x = batch.hidden_states;
   Grid<double> sum(x.shape()[0], x.shape()[1]);
   for (Call call : calls_) {
     call.input("hidden_states", x)
-        .input("topk_ids", Tensor::from_grid(DType::kI32, tokens.routing.experts))
-        .input("topk_weights", Tensor::from_grid(DType::kF32, tokens.routing.weights))
+        .input("topk_ids", batch.topk_ids)
+        .input("topk_weights", batch.topk_weights)
         .output("output", x.dtype(), x.shape());
+    if (batch.weights_on_input) call.set("weights_on_input", true);
     const Tensor output = trial_.invoke(call).outputs.at("output");
     for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
   }
@@ -89,8 +107,8 @@ Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
   return reference(source_.experts, tokens);
 }
 
-void LayerUnderTest::check(const RoutedTokens& tokens) const {
-  const Grid<double> actual = forward(tokens);
+void LayerUnderTest::check(const RoutedTokens& tokens, const Batch& sent) const {
+  const Grid<double> actual = forward(sent);
   trial_.expect_within(actual, expected(tokens), kMoeOutput,
                        layer_suspects(source_.experts, tokens, parallelism_,
                                       std::bind_front(&LayerUnderTest::reference, this)));

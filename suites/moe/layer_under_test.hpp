@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "generators/moe/data.hpp"
+#include "generators/moe/batch.hpp"
 #include "suites/harness/trial.hpp"
 
 namespace qc {
@@ -22,6 +22,9 @@ LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
 /// Throws Skip unless the whole path is offered, in either form.
 void require_whole_path(const Declaration& declaration);
 
+/// Sets the attributes that name an activation. Plain SiLU has none.
+void set_activation(Call& call, const Activation& activation);
+
 /// Loads and processes one rank's share of a layer.
 Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
                  const Shard& shard);
@@ -32,11 +35,14 @@ class LayerUnderTest {
   LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism);
 
   /// Runs the ranks one after another, and sums their outputs exactly.
-  Grid<double> forward(const RoutedTokens& tokens) const;
+  Grid<double> forward(const Batch& batch) const;
+  Grid<double> forward(const RoutedTokens& tokens) const { return forward(batch_of(tokens)); }
   /// What forward() should give.
   Estimates expected(const RoutedTokens& tokens) const;
   /// Holds forward() against expected().
-  void check(const RoutedTokens& tokens) const;
+  void check(const RoutedTokens& tokens) const { check(tokens, batch_of(tokens)); }
+  /// The same, where the tokens are sent in another spelling.
+  void check(const RoutedTokens& tokens, const Batch& sent) const;
 
  private:
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;

@@ -10,6 +10,9 @@
 namespace qc {
 
 std::vector<Property> moe_whole_path_properties();
+Property moe_extras_property();
+Property moe_damaged_property();
+Property moe_route_property();
 Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
@@ -18,6 +21,8 @@ inline const std::string kActivationsNotJudged =
     "the config asks for quantized activations, and the feature weight-only is not declared";
 
 MoeSupport moe_support(const Declaration& declaration);
+/// Throws Skip unless it is declared.
+void require_extra(const MoeSupport& support, MoeExtra extra);
 /// Throws Skip if the declaration has no scheme that can be generated, in a layout that
 /// `applies_to` accepts.
 std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,

@@ -46,16 +46,22 @@ void check_gemm(const Params& params, Trial& trial, bool first_gemm) {
 }
 
 void check_activation(const Params& params, Trial& trial) {
+  const Activation activation = params.has("extra")
+                                    ? activation_of(kMoeExtraNames.parse(params.text("extra")))
+                                    : Activation{};
+  Call call("moe.activation");
+  set_activation(call, activation);
   Random random(params.seed());
   const Index units = params.size("intermediate");
+  const Index gates = activation.gated() ? units : 0;
   // Every eighth gate lies far out, where exp overflows float16, or float32 too.
   const Tensor input =
-      Tensor::generate(params.dtype(), {params.size("tokens"), 2 * units}, [&](Index i) {
-        const bool far_gate = i % (2 * units) < units && random.below(8) == 0;
+      Tensor::generate(params.dtype(), {params.size("tokens"), gates + units}, [&](Index i) {
+        const bool far_gate = i % (gates + units) < gates && random.below(8) == 0;
         return random.normal() * (far_gate ? 40 : 2);
       });
-  const Estimates expected = reference_for(params, trial).activation(input.to_grid());
-  trial.expect_within(run_stage(trial, Call("moe.activation"), input, expected), expected,
+  const Estimates expected = reference_for(params, trial).activation(input.to_grid(), activation);
+  trial.expect_within(run_stage(trial, call, input, expected), expected,
                       {"output", "slot", "unit"});
 }
 
@@ -73,42 +79,6 @@ void check_reduce(const Params& params, Trial& trial) {
   trial.expect_within(run_stage(trial, call, input, expected), expected, kMoeOutput);
 }
 
-/// Sixteenths that all differ, so that no order is a tie; exact in every type below 16.
-Tensor distinct_logits(const Params& params) {
-  Random random(params.seed());
-  Grid<double> logits(params.size("tokens"), params.size("experts"));
-  for (Index token = 0; token < logits.rows(); ++token) {
-    const std::vector<Index> steps = random.permutation(std::max<Index>(logits.cols(), 64));
-    const Index zero_step = std::ssize(steps) * 3 / 4;
-    for (Index expert = 0; expert < logits.cols(); ++expert) {
-      logits(token, expert) = static_cast<double>(steps[expert] - zero_step) / 16;
-    }
-  }
-  return Tensor::from_grid(params.dtype(), logits);
-}
-
-void check_route(const Params& params, Trial& trial) {
-  const Tensor logits = distinct_logits(params);
-  const Index top_k = std::min(params.size("top_k"), params.size("experts"));
-  const Shape shape{params.size("tokens"), top_k};
-  const Reply reply = trial.invoke(Call("moe.route")
-                                       .set("renormalize", params.flag("renormalize"))
-                                       .input("logits", logits)
-                                       .output("topk_ids", DType::kI32, shape)
-                                       .output("topk_weights", DType::kF32, shape));
-
-  // As a table by expert, the order of a token's choices is free.
-  const Estimates expected = routing_table(logits.to_grid(), top_k, params.flag("renormalize"));
-  Grid<double> table(expected.rows(), expected.cols());
-  for (Index slot = 0; slot < element_count(shape); ++slot) {
-    const auto expert = static_cast<Index>(reply.outputs.at("topk_ids").at(slot));
-    trial.expect(expert >= 0 && expert < table.cols(), FailureKind::kWrongValues,
-                 "topk_ids holds " + std::to_string(expert) + ", which is no expert");
-    table(slot / top_k, expert) += reply.outputs.at("topk_weights").at(slot);
-  }
-  trial.expect_within(table, expected, {"the routing weights", "token", "expert"});
-}
-
 using Axes = std::vector<ProductSpace::Axis>;
 using Sizes = std::vector<Index>;
 
@@ -120,6 +90,16 @@ Sizes widths(const Declaration& declaration) {
     sizes.push_back(ceil_div(size, unit) * unit);
   sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
   return sizes;
+}
+
+Axes activation_axes(const Declaration& declaration) {
+  using enum MoeExtra;
+  const MoeSupport support = moe_support(declaration);
+  std::vector<std::string> extras;
+  for (const MoeExtra extra : {kNone, kGelu, kGeluTanh, kRelu2, kSwigluLimit}) {
+    if (support.takes(extra)) extras.push_back(kMoeExtraNames(extra));
+  }
+  return {{"intermediate", widths(declaration)}, {"extra", extras}};
 }
 
 Property gemm_property(const std::string& operation, const std::string& summary, bool first_gemm) {
@@ -155,16 +135,9 @@ Property weightless_property(const std::string& operation, const std::string& su
 
 std::vector<Property> moe_stage_properties() {
   return {
-      weightless_property("moe.route", "softmax, top-k and renormalization", check_route,
-                          [](const Declaration&) -> Axes {
-                            return {{"experts", Sizes{8, 31, 33, 64, 65, 256}},
-                                    {"top_k", Sizes{1, 2, 8}},
-                                    {"renormalize", std::vector{false, true}}};
-                          }),
       gemm_property("moe.gate_up", "the first grouped GEMM", true),
-      weightless_property(
-          "moe.activation", "SiLU and multiply", check_activation,
-          [](const Declaration& declared) -> Axes { return {{"intermediate", widths(declared)}}; }),
+      weightless_property("moe.activation", "SiLU and multiply, and the other activations",
+                          check_activation, activation_axes),
       gemm_property("moe.down", "the second grouped GEMM", false),
       weightless_property("moe.reduce", "the weighted top-k sum", check_reduce,
                           [](const Declaration& declared) -> Axes {

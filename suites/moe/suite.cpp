@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include <fmt/core.h>
+
 #include "suites/catalogue.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -9,11 +11,25 @@ namespace {
 
 Suite moe_suite() {
   std::vector<Property> properties = moe_whole_path_properties();
+  properties.push_back(moe_extras_property());
+  properties.push_back(moe_damaged_property());
   properties.push_back(moe_processing_property());
+  properties.push_back(moe_route_property());
   std::ranges::move(moe_stage_properties(), std::back_inserter(properties));
   properties.push_back(moe_checkpoint_property());
   return {"moe", "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
           properties};
+}
+
+/// For a key with two answers, of which the first is the default.
+bool declares_first(const Declaration& declaration, std::string_view key, std::string_view first,
+                    std::string_view second) {
+  const std::string answer = declaration.text(key, first);
+  if (answer != first && answer != second) {
+    throw InputError(fmt::format("the implementation declares {} as '{}', which is not {} or {}",
+                                 key, answer, first, second));
+  }
+  return answer == first;
 }
 
 const RegisteredSuite kRegistered(moe_suite);
@@ -35,7 +51,14 @@ MoeSupport moe_support(const Declaration& declaration) {
       .tile_n = declaration.integer("moe.tile_n", 0),
       .tile_k = declaration.integer("moe.tile_k", 0),
       .bits = declaration.integers("moe.bits", "4 8"),
+      .tp_with_ep = declares_first(declaration, "moe.tp_with_ep", "yes", "no"),
+      .uneven_ep = declares_first(declaration, "moe.ep_split", "any", "even"),
   };
+}
+
+void require_extra(const MoeSupport& support, MoeExtra extra) {
+  if (!support.takes(extra))
+    throw Skip("the feature " + kMoeExtraNames(extra) + " is not declared");
 }
 
 std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,

@@ -101,7 +101,8 @@ std::unique_ptr<CaseSpace> sharded_cases(const Scope& scope) {
   if (least_tp * least_ep > 1 || most_tp * most_ep == 1)
     throw Skip("one rank and several are not both declared");
   return declared_moe_cases(scope,
-                            {.wanted = [](const MoeCase& c) { return c.parallelism.ranks() > 1; }});
+                            {.wanted = [](const MoeCase& c) { return c.parallelism.ranks() > 1; },
+                             .more_edges = sharding_edges});
 }
 
 std::unique_ptr<CaseSpace> undeclared_cases(const Scope& scope) {

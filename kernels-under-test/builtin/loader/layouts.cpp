@@ -4,6 +4,8 @@
 #include <array>
 #include <functional>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/loader/weights.hpp"
 #include "builtin/support/errors.hpp"
 #include "builtin/support/fp8.hpp"
@@ -38,6 +40,9 @@ class Source {
 
  private:
   std::string name(const std::string& suffix) const {
+    if (QC_MUTANT("nvfp4-up-uses-gate-global-scale") && suffix == "weight_scale_2" &&
+        module_.ends_with(".up_proj"))
+      return module_.substr(0, module_.rfind('.')) + ".gate_proj." + suffix;
     if (!expert_) return module_ + "." + suffix;
     return module_ + (suffix.starts_with("weight") ? suffix.substr(6) : "_" + suffix);
   }
@@ -48,7 +53,9 @@ class Source {
 };
 
 int64_t groups_of(const Scheme& scheme, int64_t inputs) {
-  return scheme.group_size == 0 ? 1 : blocks_for<int64_t>(inputs, scheme.group_size);
+  if (scheme.group_size == 0) return 1;
+  if (QC_MUTANT("group-count-floor-vs-ceil")) return inputs / scheme.group_size;
+  return blocks_for<int64_t>(inputs, scheme.group_size);
 }
 
 /// Code `index` of a row of words, which are read as one run of bits.
@@ -84,7 +91,9 @@ float scale_at(const HostTensor& scales, int64_t index) {
     case QC_FLOAT16:
     case QC_BFLOAT16: return widen(scales.dtype, scales.as<std::uint16_t>()[index]);
     case QC_FLOAT8_E4M3FN: return fp8_to_float(Fp8Type::kE4m3fn, scales.as<std::uint8_t>()[index]);
-    default: return e8m0_to_float(scales.as<std::uint8_t>()[index]);
+    default:
+      if (QC_MUTANT("e8m0-byte-copied-as-number")) return scales.as<std::uint8_t>()[index];
+      return e8m0_to_float(scales.as<std::uint8_t>()[index]);
   }
 }
 
@@ -107,7 +116,6 @@ LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const Hos
 
 /// compressed-tensors leaves -1 in a map that it never filled.
 HostTensor group_map(const Source& source, const std::string& suffix, int64_t inputs) {
-  if (!source.has(suffix)) return {};
   HostTensor map = source.shaped(suffix, {inputs});
   if (std::ranges::count(map.as<std::int32_t>(), -1) != 0) return {};
   map.shape = {1, inputs};
@@ -128,7 +136,7 @@ LoadedWeights read_pack_quantized(const Source& source, const Scheme& scheme) {
     weights.zeros = source.shaped("weight_zero_point",
                                   {blocks_for<int64_t>(weights.outputs(), per_word), groups});
   }
-  weights.group_map = group_map(source, "weight_g_idx", inputs);
+  if (scheme.act_order) weights.group_map = group_map(source, "weight_g_idx", inputs);
   return weights;
 }
 
@@ -152,8 +160,10 @@ LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
       return (code_at(zeros, group, n, bits) + (less_one && bits == 3 ? 1 : 0)) % 8;
     });
   }
+  // Processing transposes them back.
+  if (!QC_MUTANT("qzeros-always-transposed")) zeros = transposed(zeros);
   return {scheme, std::move(codes), transposed(source.shaped("scales", {groups, outputs})),
-          transposed(zeros), scheme.act_order ? group_map(source, "g_idx", inputs) : HostTensor()};
+          std::move(zeros), scheme.act_order ? group_map(source, "g_idx", inputs) : HostTensor()};
 }
 
 LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
@@ -166,12 +176,22 @@ LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
   const int64_t outputs = codes.shape[1] * 8;
   const int64_t groups = groups_of(scheme, inputs);
   const HostTensor zeros = source.shaped("qzeros", {groups, outputs / 8});
+  const auto zero = [&](int64_t group, int64_t n) {
+    if (QC_MUTANT("marlin-zero-point-interleave-omitted")) return code_at(zeros, group, n, 4);
+    return unshuffled(zeros, group, n);
+  };
   return {
       scheme,
       pack_nibbles(outputs, inputs, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
       transposed(source.shaped("scales", {groups, outputs})),
-      transposed(pack_nibbles(
-          groups, outputs, [&](int64_t group, int64_t n) { return unshuffled(zeros, group, n); }))};
+      transposed(pack_nibbles(groups, outputs, zero))};
+}
+
+/// The factor of all of an NVFP4 matrix's scales.
+float global_scale(const Source& source) {
+  if (QC_MUTANT("missing-global-scale-accepted") && !source.has("weight_scale_2")) return 0;
+  const float scale = scale_at(source.read("weight_scale_2"), 0);
+  return QC_MUTANT("nvfp4-global-scale-direction") ? 1 / scale : scale;
 }
 
 LoadedWeights read_float(const Source& source) {
@@ -199,7 +219,7 @@ LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
       return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
     case Layout::kNvfp4:
       return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"),
-                         scale_at(source.read("weight_scale_2"), 0));
+                         global_scale(source));
     case Layout::kGptOssMxfp4:
       return with_scales(*scheme, source.read("blocks"), source.read("scales"));
   }

@@ -4,6 +4,8 @@
 #include <map>
 #include <vector>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/loader/json.hpp"
 
 namespace builtin {
@@ -36,10 +38,12 @@ Result compressed_tensors(const Json& config, const Json& group) {
   if (!packed || (bits != 4 && bits != 8) || (!grouped && strategy != "channel"))
     return std::nullopt;
   const Json order = get(weights, "actorder", Json());
-  return Scheme{.bits = bits,
-                .group_size = grouped ? size : 0,
-                .symmetric = get(weights, "symmetric", true),
-                .act_order = order == "group" || order == "dynamic" || order == true};
+  return Scheme{
+      .bits = bits,
+      .group_size = grouped ? size : 0,
+      .symmetric = get(weights, "symmetric", true),
+      .act_order = order == "group" || order == "dynamic" || order == true ||
+                   (QC_MUTANT("static-act-order-treated-as-grouped") && order.is_string())};
 }
 
 Result gptq(const Json& config, const Json& overrides) {
@@ -51,7 +55,8 @@ Result gptq(const Json& config, const Json& overrides) {
   if ((format != "gptq" && format != "gptq_v2") || ((bits < 2 || bits > 4) && bits != 8))
     return std::nullopt;
   const int size = std::max(setting("group_size", -1), 0);
-  return Scheme{.layout = format == "gptq" ? Layout::kGptqV1 : Layout::kGptqV2,
+  const bool version_1 = format == "gptq" || QC_MUTANT("gptq-v2-read-as-v1");
+  return Scheme{.layout = version_1 ? Layout::kGptqV1 : Layout::kGptqV2,
                 .bits = bits,
                 .group_size = size,
                 .symmetric = setting("sym", true),

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/loader/weights.hpp"
 #include "builtin/support/errors.hpp"
 
@@ -32,10 +34,8 @@ LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
   weights.codes = part_of(weights.codes, 1, tp.index, tp.count);
   weights.group_map = part_of(weights.group_map, 1, tp.index, tp.count);
   // Scales stay whole if a rank's inputs may lie in any group.
-  if (tp.count == 1 || !weights.scheme || weights.scheme->group_size == 0 ||
-      !weights.group_map.empty()) {
-    return weights;
-  }
+  if (tp.count == 1 || !weights.scheme || weights.scheme->group_size == 0) return weights;
+  if (!weights.group_map.empty() && !QC_MUTANT("act-order-w2-scales-sharded")) return weights;
   refuse_unless(weights.inputs() % weights.scheme->group_size == 0,
                 "{} inputs a rank is not a multiple of group {}", weights.inputs(),
                 weights.scheme->group_size);
@@ -70,6 +70,7 @@ LoadedWeights stack_experts(std::vector<LoadedWeights> experts) {
   };
   std::ranges::for_each(kPerOutput, gather);
   gather(&LoadedWeights::group_map);
+  if (QC_MUTANT("expert-zero-points-never-collected")) stacked.zeros = {};
   return stacked;
 }
 

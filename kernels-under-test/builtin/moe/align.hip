@@ -28,7 +28,8 @@ __global__ void align_kernel(AlignArguments args) {
   __syncthreads();
 
   for (int slot = thread; slot < args.slots; slot += kThreads) {
-    atomicAdd(&args.cursors[args.expert_ids[slot]], 1);
+    const int expert = args.expert_ids[slot];
+    if (expert != kNoExpert) atomicAdd(&args.cursors[expert], 1);
   }
   __syncthreads();
 
@@ -46,7 +47,8 @@ __global__ void align_kernel(AlignArguments args) {
   __syncthreads();
 
   for (int slot = thread; slot < args.slots; slot += kThreads) {
-    args.sorted_slots[atomicAdd(&args.cursors[args.expert_ids[slot]], 1)] = slot;
+    const int expert = args.expert_ids[slot];
+    if (expert != kNoExpert) args.sorted_slots[atomicAdd(&args.cursors[expert], 1)] = slot;
   }
 }
 

@@ -1,5 +1,9 @@
 // One block takes up to kTileM slots of one expert, kTileN outputs and one slice of K.
 
+#include <type_traits>
+
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/weight_readers.hpp"
 #include "builtin/support/errors.hpp"
@@ -13,7 +17,8 @@ struct GemmArguments {
   WeightsView weights;
   const int* sorted_slots;
   const int* block_experts;
-  const float* slot_weights;
+  /// Row 0 holds every slot's.
+  MatrixView slot_weights;
   int block_size;
   int slots;
   int slots_per_input;
@@ -24,7 +29,8 @@ struct GemmArguments {
 
   /// `slots` marks padding.
   __device__ int slot_at(int place) const {
-    return place < block_size ? sorted_slots[blockIdx.x * block_size + place] : slots;
+    const int listed = QC_MUTANT("sorted-token-ids-overread") ? kTileM : block_size;
+    return place < listed ? sorted_slots[blockIdx.x * block_size + place] : slots;
   }
 };
 
@@ -40,6 +46,22 @@ __device__ void stage_inputs(const GemmArguments& args, int first, int count,
     for (int k = threadIdx.x; k < count; k += kTileN) {
       staged[k][place] = slot < args.slots ? args.input.load(row, first + k) : 0;
     }
+  }
+}
+
+/// Adds one output's sums to the rows of the block's slots.
+__device__ void add_sums(const GemmArguments& args, int expert, int output,
+                         const float (&sums)[kTileM]) {
+  const bool first_slice = blockIdx.z == 0;
+  const float bias = first_slice && args.bias.data != nullptr ? args.bias.load(expert, output) : 0;
+  for (int place = 0; place < kTileM; ++place) {
+    const int slot = args.slot_at(place);
+    if (slot >= args.slots) continue;
+    const int row = slot / args.slots_per_output;
+    if (QC_MUTANT("split-k-zeroing-races-atomics") && first_slice)
+      args.output.store(row, output, 0);
+    const float factor = args.slot_weights.data == nullptr ? 1 : args.slot_weights.load(0, slot);
+    args.output.atomic_add(row, output, factor * (sums[place] + bias));
   }
 }
 
@@ -67,20 +89,17 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
       for (int i = 0; i < kSizeMultiple; ++i) {
         const float weight =
             args.round_weights ? rounded(args.input.dtype, weights[i]) : weights[i];
-        for (int place = 0; place < kTileM; ++place) sums[place] += staged[k + i][place] * weight;
+        for (int place = 0; place < kTileM; ++place) {
+          sums[place] += staged[k + i][place] * weight;
+          if (QC_MUTANT("int4-group-accumulated-in-fp16") &&
+              std::is_same_v<Reader, PackedReader<4>>)
+            sums[place] = rounded(QC_FLOAT16, sums[place]);
+        }
       }
     }
     __syncthreads();
   }
-
-  const bool adds_bias = active && blockIdx.z == 0 && args.bias.data != nullptr;
-  const float bias = adds_bias ? args.bias.load(expert, output) : 0;
-  for (int place = 0; active && place < kTileM; ++place) {
-    const int slot = args.slot_at(place);
-    if (slot >= args.slots) continue;
-    const float factor = args.slot_weights == nullptr ? 1 : args.slot_weights[slot];
-    args.output.atomic_add(slot / args.slots_per_output, output, factor * (sums[place] + bias));
-  }
+  if (active) add_sums(args, expert, output, sums);
 }
 
 /// The kernel takes all sizes from the tensors, so they are checked against each other here.
@@ -111,19 +130,24 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
                   const AlignedSlots& aligned, const GemmOptions& options,
                   const DeviceTensor& output) {
   const int inputs = static_cast<int>(input.size(1));
-  const GemmArguments args{input.matrix(),
-                           output.matrix(),
-                           checked_view(weights, inputs, output.size(1)),
-                           aligned.sorted_slots.data<int>(),
-                           aligned.block_experts.data<int>(),
-                           options.slot_weights.data<float>(),
-                           aligned.block_size,
-                           aligned.slots,
-                           options.slots_per_input,
-                           options.slots_per_output,
-                           options.k_slice == 0 ? inputs : options.k_slice,
-                           options.round_weights,
-                           options.bias.matrix()};
+  ensure(options.bias.empty() || options.bias.size(1) == output.size(1), "each output has a bias");
+  GemmArguments args{input.matrix(),
+                     output.matrix(),
+                     checked_view(weights, inputs, output.size(1)),
+                     aligned.sorted_slots.data<int>(),
+                     aligned.block_experts.data<int>(),
+                     options.slot_weights.matrix(),
+                     aligned.block_size,
+                     aligned.slots,
+                     options.slots_per_input,
+                     options.slots_per_output,
+                     options.k_slice == 0 ? inputs : options.k_slice,
+                     options.round_weights,
+                     options.bias.matrix()};
+  if (QC_MUTANT("gemm-assumes-dense-row-stride")) args.input.row_stride = inputs;
+  if (QC_MUTANT("router-weights-read-as-fp32")) args.slot_weights.dtype = QC_FLOAT32;
+  if (QC_MUTANT("split-k-reduced-in-fp16")) args.k_slice = kSizeMultiple * blocks_for(inputs, 64);
+
   const auto kernel = weights.bits == 4   ? grouped_gemm_kernel<PackedReader<4>>
                       : weights.bits == 8 ? grouped_gemm_kernel<PackedReader<8>>
                                           : grouped_gemm_kernel<FloatReader>;

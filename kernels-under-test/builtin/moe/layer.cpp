@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "builtin/support/errors.hpp"
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/support/variants.hpp"
 
 namespace builtin::moe {
@@ -23,21 +24,23 @@ const Variant& variant_named(const std::string& name) {
 }
 
 void Layer::process() {
-  intermediate_ = loaded_.w13.codes.shape.at(1) / 2;
+  outputs_ = loaded_.w13.outputs();
   w13_ = process_weights(std::move(loaded_.w13));
   w2_ = process_weights(std::move(loaded_.w2));
-  if (!loaded_.gpt_oss) return;
-  w13_bias_ = DeviceTensor(loaded_.gpt_oss->w13_bias);
-  w2_bias_ = DeviceTensor(loaded_.gpt_oss->w2_bias);
+  w13_bias_ = DeviceTensor(loaded_.biases.w13);
+  w2_bias_ = DeviceTensor(loaded_.biases.w2);
 }
 
 AlignedSlots Layer::align(const DeviceTensor& expert_ids) const {
-  return align_slots(expert_ids, loaded_.experts);
+  LocalExperts experts = loaded_.experts;
+  if (QC_MUTANT("marlin-ep-without-expert-map")) experts.first = 0;
+  return align_slots(expert_ids, experts);
 }
 
 void Layer::gate_up(const DeviceTensor& hidden_states, const AlignedSlots& aligned,
-                    const DeviceTensor& output) const {
+                    const DeviceTensor& output, const DeviceTensor& slot_weights) const {
   GemmOptions options = gemm_options(w13_bias_);
+  options.slot_weights = slot_weights;
   options.slots_per_input = aligned.slots / static_cast<int>(hidden_states.size(0));
   grouped_gemm(hidden_states, w13_, aligned, options, output);
 }
@@ -48,25 +51,29 @@ void Layer::down(const DeviceTensor& activated, const AlignedSlots& aligned,
 }
 
 void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
-                    const DeviceTensor& expert_weights, const DeviceTensor& output) const {
+                    const DeviceTensor& expert_weights, const DeviceTensor& output,
+                    bool weights_on_input) const {
+  if (hidden_states.size(0) == 0 && !QC_MUTANT("zero-token-batch-divides-by-zero")) return;
   const AlignedSlots aligned = align(expert_ids);
   const auto per_slot = [&](std::int64_t width) {
     return DeviceTensor(output.dtype(), {aligned.slots, width});
   };
 
-  const DeviceTensor gate_and_up = per_slot(2 * intermediate_);
-  gate_up(hidden_states, aligned, gate_and_up);
-  const DeviceTensor activated = per_slot(intermediate_);
-  if (loaded_.gpt_oss) {
-    clamped_swiglu(gate_and_up, loaded_.gpt_oss->limit, activated);
-  } else {
-    silu_and_multiply(gate_and_up, activated);
-  }
+  const DeviceTensor gate_and_up = per_slot(outputs_);
+  gate_up(hidden_states, aligned, gate_and_up, weights_on_input ? expert_weights : DeviceTensor());
 
-  if (variant_.fused_sum) {
+  Activation activation = loaded_.activation;
+  if (QC_MUTANT("quantized-moe-hardcodes-swiglu") && w13_.bits != 0 && activation.gated())
+    activation.kind = Activation::Kind::kSilu;
+  const bool halves = activation.gated() || QC_MUTANT("non-gated-buffer-halved");
+  const DeviceTensor activated = per_slot(halves ? outputs_ / 2 : outputs_);
+  activate(gate_and_up, activation, activated);
+
+  if (variant_.fused_sum || weights_on_input) {
     GemmOptions options = gemm_options(w2_bias_);
     options.slots_per_output = static_cast<int>(expert_ids.size(1));
-    options.slot_weights = expert_weights;
+    if (!weights_on_input || QC_MUTANT("router-weight-applied-twice"))
+      options.slot_weights = expert_weights;
     grouped_gemm(activated, w2_, aligned, options, output);
   } else {
     const DeviceTensor expert_outputs = per_slot(output.size(1));

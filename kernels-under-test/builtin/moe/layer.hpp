@@ -35,18 +35,21 @@ class Layer {
 
   AlignedSlots align(const DeviceTensor& expert_ids) const;
   void gate_up(const DeviceTensor& hidden_states, const AlignedSlots& aligned,
-               const DeviceTensor& output) const;
+               const DeviceTensor& output, const DeviceTensor& slot_weights = {}) const;
   void down(const DeviceTensor& activated, const AlignedSlots& aligned,
             const DeviceTensor& output) const;
+  /// With `weights_on_input`, a router weight multiplies its expert's input, and not the output.
   void forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
-               const DeviceTensor& expert_weights, const DeviceTensor& output) const;
+               const DeviceTensor& expert_weights, const DeviceTensor& output,
+               bool weights_on_input = false) const;
 
  private:
   GemmOptions gemm_options(const DeviceTensor& bias) const;
 
   LoadedLayer loaded_;
   const Variant& variant_;
-  std::int64_t intermediate_ = 0;
+  /// Of the first GEMM.
+  std::int64_t outputs_ = 0;
   KernelWeights w13_;
   KernelWeights w2_;
   DeviceTensor w13_bias_;

@@ -1,8 +1,9 @@
 #include "builtin/moe/loader.hpp"
 
 #include <algorithm>
-#include <array>
 #include <fstream>
+
+#include <quantcheck/mutation.hpp>
 
 #include "builtin/loader/config.hpp"
 #include "builtin/loader/json.hpp"
@@ -15,7 +16,8 @@ namespace {
 LocalExperts local_experts(int total, Rank ep) {
   refuse_unless(total >= ep.count, "{} experts cannot fill {} ranks", total, ep.count);
   const auto first_of = [&](std::int64_t rank) {
-    return static_cast<int>(rank * (total / ep.count) + std::min(rank, total % ep.count));
+    const std::int64_t spare = QC_MUTANT("ep-divisibility-check-floors") ? 0 : total % ep.count;
+    return static_cast<int>(rank * (total / ep.count) + std::min(rank, spare));
   };
   return {first_of(ep.index), first_of(ep.index + 1) - first_of(ep.index), total};
 }
@@ -31,14 +33,27 @@ HostTensor every_other_row(HostTensor tensor, int first) {
   return rows;
 }
 
-/// Gate, up and down.
-using Projections = std::array<LoadedWeights, 3>;
+Activation activation_in(const Json& config) {
+  const Json model = get(config, "text_config", config);
+  if (get(model, "model_type", "") == "gpt_oss")
+    return {Activation::Kind::kGptOss, get(model, "swiglu_limit", 7.0F)};
+  const char* limit = QC_MUTANT("swiglu-clamp-dropped") ? "gemm1_clamp_limit" : "swiglu_limit";
+  return activation_named(get(model, "hidden_act", "silu"), get(model, limit, 0.0F));
+}
+
+struct Projections {
+  /// Gate and up, or up alone.
+  std::vector<LoadedWeights> first;
+  LoadedWeights down;
+};
 
 /// The experts of one block, such as "model.layers.0.mlp".
 class ExpertSource {
  public:
   ExpertSource(const std::filesystem::path& directory, std::int64_t layer)
-      : config_(directory), checkpoint_(directory) {
+      : config_(directory),
+        checkpoint_(directory),
+        activation_(activation_in(Json::parse(std::ifstream(directory / "config.json")))) {
     std::string sample = checkpoint_.name_containing(fmt::format("layers.{}.mlp.experts.", layer));
     if (sample.empty())
       sample =
@@ -47,13 +62,10 @@ class ExpertSource {
     prefix_ = sample.substr(0, sample.find(".experts.")) + ".experts.";
     stacked_ = !checkpoint_.name_containing(prefix_ + "gate_up_proj").empty();
     mixtral_ = !checkpoint_.name_containing(prefix_ + "0.w1.").empty();
-
-    const Json model = Json::parse(std::ifstream(directory / "config.json"));
-    if (get(model, "model_type", "") == "gpt_oss")
-      gpt_oss_limit_ = get(model, "swiglu_limit", 7.0F);
   }
 
   int experts() const { return config_.experts(); }
+  Activation activation() const { return activation_; }
 
   Projections read(int expert) {
     if (stacked_) return read_slices(expert);
@@ -61,12 +73,14 @@ class ExpertSource {
       const std::string module = fmt::format("{}{}.{}", prefix_, expert, projection);
       return read_module(checkpoint_, module, config_.scheme_of(module));
     };
-    return {read_one(mixtral_ ? "w1" : "gate_proj"), read_one(mixtral_ ? "w3" : "up_proj"),
-            read_one(mixtral_ ? "w2" : "down_proj")};
+    std::vector<LoadedWeights> first;
+    if (activation_.gated()) first.push_back(read_one(mixtral_ ? "w1" : "gate_proj"));
+    first.push_back(read_one(mixtral_ ? "w3" : "up_proj"));
+    return {std::move(first), read_one(mixtral_ ? "w2" : "down_proj")};
   }
 
-  std::optional<GptOssTerms> gpt_oss_terms(LocalExperts local, Rank tp) {
-    if (!gpt_oss_limit_) return std::nullopt;
+  Biases biases(LocalExperts local, Rank tp) {
+    if (!is_gpt_oss()) return {};
     std::vector<HostTensor> w13;
     std::vector<HostTensor> w2;
     for (int expert = local.first; expert < local.first + local.count; ++expert) {
@@ -78,10 +92,13 @@ class ExpertSource {
       w13.back().shape = {element_count(w13.back().shape)};
       w2.push_back(checkpoint_.read(prefix_ + "down_proj_bias", expert));
     }
-    return GptOssTerms{stack(w13), tp.index == 0 ? stack(w2) : HostTensor(), *gpt_oss_limit_};
+    return {stack(w13), tp.index == 0 ? stack(w2) : HostTensor()};
   }
 
  private:
+  /// Its gate and up rows alternate, and have biases.
+  bool is_gpt_oss() const { return activation_.kind == Activation::Kind::kGptOss; }
+
   Projections read_slices(int expert) {
     const auto read_one = [&](const std::string& name) {
       return read_stacked(checkpoint_, prefix_ + name, expert, config_.scheme_of(prefix_ + name));
@@ -94,20 +111,19 @@ class ExpertSource {
       down.codes = transposed(down.codes);
     }
     const auto half = [&](int which) {
-      if (!gpt_oss_limit_) return column_parallel(both, {which, 2});
+      if (!is_gpt_oss()) return column_parallel(both, {which, 2});
       return LoadedWeights{both.scheme, every_other_row(both.codes, which),
                            every_other_row(both.scales, which)};
     };
-    return {half(0), half(1), std::move(down)};
+    return {{half(0), half(1)}, std::move(down)};
   }
 
   ModelConfig config_;
   Checkpoint checkpoint_;
+  Activation activation_;
   std::string prefix_;
   bool stacked_ = false;
   bool mixtral_ = false;
-  /// Only gpt-oss has one. Its gate and up rows alternate.
-  std::optional<float> gpt_oss_limit_;
 };
 
 }  // namespace
@@ -119,15 +135,19 @@ LoadedLayer load_layer(const std::filesystem::path& directory, std::int64_t laye
   std::vector<LoadedWeights> w13;
   std::vector<LoadedWeights> w2;
   for (int expert = experts.first; expert < experts.first + experts.count; ++expert) {
-    auto [gate, up, down] = source.read(expert);
-    gate = column_parallel(std::move(gate), tp);
-    refuse_unless(gate.outputs() % kSizeMultiple == 0, "{} outputs a rank is not a multiple of {}",
-                  gate.outputs(), kSizeMultiple);
-    w13.push_back(fuse({std::move(gate), column_parallel(std::move(up), tp)}));
+    auto [first, down] = source.read(expert);
+    for (LoadedWeights& projection : first) {
+      projection = column_parallel(std::move(projection), tp);
+      refuse_unless(projection.outputs() % kSizeMultiple == 0,
+                    "{} outputs a rank is not a multiple of {}", projection.outputs(),
+                    kSizeMultiple);
+    }
+    if (QC_MUTANT("gate-up-halves-swapped")) std::ranges::reverse(first);
+    w13.push_back(fuse(first));
     w2.push_back(row_parallel(std::move(down), tp));
   }
   return {experts, stack_experts(std::move(w13)), stack_experts(std::move(w2)),
-          source.gpt_oss_terms(experts, tp)};
+          source.biases(experts, tp), source.activation()};
 }
 
 }  // namespace builtin::moe

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "builtin/moe/activation.hpp"
 #include "builtin/moe/weights.hpp"
 
 namespace builtin::moe {
@@ -13,21 +14,21 @@ struct LocalExperts {
   int total = 0;
 };
 
-/// What the experts of gpt-oss add to their weights.
-struct GptOssTerms {
+/// Both are empty, except in gpt-oss.
+struct Biases {
   /// [E, 2I], gate then up.
-  HostTensor w13_bias;
+  HostTensor w13;
   /// [E, H]. Empty past the first tensor-parallel rank, since the ranks' outputs are summed.
-  HostTensor w2_bias;
-  float limit = 0;
+  HostTensor w2;
 };
 
 struct LoadedLayer {
   LocalExperts experts;
-  /// Gate rows, then up rows.
+  /// Gate rows, then up rows. Only the latter if the activation has no gate.
   LoadedWeights w13;
   LoadedWeights w2;
-  std::optional<GptOssTerms> gpt_oss;
+  Biases biases;
+  Activation activation;
 };
 
 /// Reads one rank's share of a layer's experts. The config, not the tensors, says how each is

@@ -33,7 +33,8 @@ void weights(Call& call) {
 
 void forward(Call& call) {
   call.state<Layer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
-                              call.tensor("topk_weights"), call.tensor("output"));
+                              call.tensor("topk_weights"), call.tensor("output"),
+                              call.integer("weights_on_input", 0) != 0);
 }
 
 void gate_up(Call& call) {
@@ -47,7 +48,10 @@ void down(Call& call) {
 }
 
 void activation(Call& call) {
-  silu_and_multiply(call.tensor("input"), call.tensor("output"));
+  const std::string name = call.text("activation");
+  const auto limit = static_cast<float>(call.real("swiglu_limit", 0));
+  activate(call.tensor("input"), activation_named(name.empty() ? "silu" : name, limit),
+           call.tensor("output"));
 }
 
 void reduce(Call& call) {
@@ -55,8 +59,11 @@ void reduce(Call& call) {
 }
 
 void route(Call& call) {
-  softmax_top_k(call.tensor("logits"), call.integer("renormalize", 0) != 0, call.tensor("topk_ids"),
-                call.tensor("topk_weights"));
+  const DeviceTensor logits = call.tensor("logits");
+  const RouterOptions options{call.integer("renormalize", 0) != 0,
+                              static_cast<float>(call.real("routed_scaling", 1)),
+                              call.integer("real_tokens", logits.size(0))};
+  softmax_top_k(logits, options, call.tensor("topk_ids"), call.tensor("topk_weights"));
 }
 
 void register_operations(Registry& registry) {
@@ -77,7 +84,13 @@ void register_operations(Registry& registry) {
       "moe.layouts",
       "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 gptq-v2 awq "
       "quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block modelopt-nvfp4 gpt-oss-mxfp4 float");
-  registry.declare("moe.features", "asymmetric act-order channel tensor block stacked weight-only");
+  registry.declare(
+      "moe.features",
+      "asymmetric act-order channel tensor block stacked weight-only "
+      "gelu gelu-tanh relu2 swiglu-limit weights-on-input 16-bit-router-weights empty-batch "
+      "padded-batch static-act-order partial-group separate-gate-up mixtral-names inputs-first "
+      "routed-scaling nan-logits "
+      "strict-loading");
   registry.declare("moe.bits", "2 3 4 8");
   registry.declare("moe.row_strides", "hidden_states input logits output");
   registry.declare("moe.tp", "1 2 4");

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include <quantcheck/mutation.hpp>
 
@@ -47,7 +48,9 @@ HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
 }  // namespace
 
 KernelWeights process_weights(LoadedWeights loaded) {
-  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0,
+  const bool whole_steps =
+      loaded.inputs() % kSizeMultiple == 0 || QC_MUTANT("moe-input-size-unchecked");
+  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && whole_steps,
                 "{} outputs and {} inputs a rank are not both multiples of {}", loaded.outputs(),
                 loaded.inputs(), kSizeMultiple);
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
@@ -58,6 +61,10 @@ KernelWeights process_weights(LoadedWeights loaded) {
       (scheme.group_size % kGroupMultiple != 0 || loaded.inputs() % scheme.group_size != 0)) {
     loaded.group_map = map_of_runs(loaded, scheme);
   }
+  if (QC_MUTANT("all-zero-zero-points-not-saved") &&
+      std::ranges::all_of(loaded.zeros.as<std::uint32_t>(), std::logical_not<>())) {
+    loaded.zeros = {};
+  }
   // With the bug, only a CPU back end registers what was synthesized, and this is not one.
   if (scheme.has_integer_codes() && loaded.zeros.empty() &&
       !QC_MUTANT("rdna3-moe-zero-points-dropped")) {
@@ -67,10 +74,10 @@ KernelWeights process_weights(LoadedWeights loaded) {
     loaded.codes = transposed(loaded.codes);
     loaded.scales = transposed(loaded.scales);
   }
-  loaded.zeros = transposed(loaded.zeros);
+  if (!QC_MUTANT("ct-moe-zero-points-not-transposed")) loaded.zeros = transposed(loaded.zeros);
 
   for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>()) word = each_less_one(word, bits);
-  if (bits == 4) {
+  if (bits == 4 && !QC_MUTANT("export-nibble-order-contradicts-config")) {
     for (std::uint32_t& word : loaded.codes.as<std::uint32_t>()) word = shuffled(word);
   }
   return {bits,

@@ -1,3 +1,5 @@
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/moe/kernels.hpp"
 
 namespace builtin::moe {
@@ -8,6 +10,7 @@ constexpr int kThreads = 64;
 __global__ void weighted_sum_kernel(MatrixView expert_outputs, MatrixView weights,
                                     MatrixView output) {
   const std::int64_t token = blockIdx.x;
+  if (QC_MUTANT("stale-output-hides-partial-write")) output.cols -= output.cols % kThreads;
   for (int col = threadIdx.x; col < output.cols; col += kThreads) {
     float sum = 0;
     for (int choice = 0; choice < weights.cols; ++choice) {

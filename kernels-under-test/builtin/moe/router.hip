@@ -1,5 +1,7 @@
 // One wave routes one token.
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/moe/kernels.hpp"
 #include "runtime/device.hpp"
 
@@ -20,7 +22,10 @@ struct Candidate {
 __device__ Candidate next_best(const MatrixView& logits, Candidate previous) {
   Candidate best{-INFINITY, static_cast<int>(logits.cols)};
   for (int expert = threadIdx.x; expert < logits.cols; expert += warpSize) {
-    const Candidate candidate{logits.load(blockIdx.x, expert), expert};
+    const float logit = logits.load(blockIdx.x, expert);
+    // A NaN precedes nothing, so a row of them would choose no expert.
+    const bool unordered = logit != logit && !QC_MUTANT("nan-row-sentinel-expert-id");
+    const Candidate candidate{unordered ? -INFINITY : logit, expert};
     if (previous.precedes(candidate) && candidate.precedes(best)) best = candidate;
   }
   for (int distance = warpSize / 2; distance > 0; distance /= 2) {
@@ -30,9 +35,17 @@ __device__ Candidate next_best(const MatrixView& logits, Candidate previous) {
   return best;
 }
 
-__global__ void softmax_top_k_kernel(MatrixView logits, bool renormalize, int* expert_ids,
+__device__ float weight_of(float logit, float highest, float total, const RouterOptions& options) {
+  if (QC_MUTANT("raw-logits-as-router-weights") && !options.renormalize) return logit;
+  const float share = expf(logit - highest) / total;
+  if (QC_MUTANT("routed-scaling-inside-renormalize") && !options.renormalize) return share;
+  return options.scaling * share;
+}
+
+__global__ void softmax_top_k_kernel(MatrixView logits, RouterOptions options, int* expert_ids,
                                      MatrixView weights) {
   const std::int64_t token = blockIdx.x;
+  int* const ids = expert_ids + token * weights.cols;
   Candidate chosen{INFINITY, -1};
   const float highest = next_best(logits, chosen).logit;
 
@@ -47,20 +60,25 @@ __global__ void softmax_top_k_kernel(MatrixView logits, bool renormalize, int* e
   for (int choice = 0; choice < weights.cols; ++choice) {
     chosen = next_best(logits, chosen);
     chosen_total += expf(chosen.logit - highest);
-    if (threadIdx.x == 0) expert_ids[token * weights.cols + choice] = chosen.expert;
+    if (threadIdx.x == 0) ids[choice] = chosen.expert;
   }
+  if (options.renormalize) total = chosen_total;
   for (int choice = 0; threadIdx.x == 0 && choice < weights.cols; ++choice) {
-    const float logit = logits.load(token, expert_ids[token * weights.cols + choice]);
-    weights.store(token, choice, expf(logit - highest) / (renormalize ? chosen_total : total));
+    weights.store(token, choice,
+                  weight_of(logits.load(token, ids[choice]), highest, total, options));
+    if (token >= options.real_tokens) ids[choice] = kNoExpert;
   }
 }
 
 }  // namespace
 
-void softmax_top_k(const DeviceTensor& logits, bool renormalize, const DeviceTensor& expert_ids,
-                   const DeviceTensor& weights) {
-  runtime::launch(softmax_top_k_kernel, logits.size(0), runtime::device().wave_size,
-                  logits.matrix(), renormalize, expert_ids.data<int>(), weights.matrix());
+void softmax_top_k(const DeviceTensor& logits, RouterOptions options,
+                   const DeviceTensor& expert_ids, const DeviceTensor& weights) {
+  MatrixView view = logits.matrix();
+  if (QC_MUTANT("bf16-logits-read-as-fp32") && view.dtype == QC_BFLOAT16) view.dtype = QC_FLOAT32;
+  if (QC_MUTANT("padding-rows-keep-expert-ids")) options.real_tokens = view.rows;
+  runtime::launch(softmax_top_k_kernel, view.rows, runtime::device().wave_size, view, options,
+                  expert_ids.data<int>(), weights.matrix());
 }
 
 }  // namespace builtin::moe

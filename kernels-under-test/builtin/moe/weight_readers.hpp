@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/moe/kernels.hpp"
 #include "builtin/support/fp8.hpp"
 
@@ -84,7 +86,10 @@ class PackedReader {
     scale_ = view_.scales.load(row, output_);
     if (view_.zeros == nullptr) return;
     const std::uint32_t zeros = view_.zeros[(row * outputs_ + output_) / kPerWord];
-    zero_ = (code_at(zeros, output_ % kPerWord) + 1) & kMask;
+    const int slot = QC_MUTANT("packed-zero-points-not-unpacked") ? 0 : output_ % kPerWord;
+    zero_ = code_at(zeros, slot) + 1;
+    // A zero point of 0 is stored as the highest code.
+    if (!QC_MUTANT("awq-zero-minus-one-wraps")) zero_ &= kMask;
   }
 
   const WeightsView& view_;

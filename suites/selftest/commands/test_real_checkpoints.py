@@ -114,7 +114,8 @@ def cut(checkpoint):
         (cut, ["model.safetensors", "truncated"]),
         (edit_config("{", "{,"), ["config.json", "not valid JSON"]),
         (edit_config('"compressed-tensors"', '"hqq"'), ["config.json", "hqq", "not supported"]),
-        (edit_config('"silu"', '"gelu"'), ["config.json", "hidden_act is gelu"]),
+        (edit_config('"silu"', '"mish"'), ["config.json", "hidden_act is mish"]),
+        (edit_config('"silu"', '"relu2"'), ["config.json", "without a gate"]),
         (edit_config('"symmetric": true', '"symmetric": false'), ["weight_zero_point", "missing"]),
         (edit_tensors(lambda t: t.pop(f"{EXPERT}.weight_scale")), [EXPERT, "missing"]),
         (
