@@ -5,8 +5,8 @@ target_link_libraries(quantcheck-references
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE Eigen3::Eigen PkgConfig::PCRE2)
 
-# These let `#pragma omp simd` vectorize loops with a square root or a choice. No result changes.
-set_source_files_properties(ops/estimate.cpp ops/error_product.cpp PROPERTIES
+# These let `#pragma omp simd` vectorize loops with a square root or a choice.
+set_source_files_properties(ops/estimate.cpp ops/error_product.cpp ops/error_terms.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
 
 add_executable(reference-timer EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/ci/bench.d/reference_timer.cpp)

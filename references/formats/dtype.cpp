@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "references/formats/half_floats.hpp"
 #include "references/formats/input_error.hpp"
 
 namespace qc {
@@ -114,8 +115,8 @@ double load_element(DType dtype, const std::byte* source) {
   switch (dtype) {
     case DType::kF64: return load<double>(source);
     case DType::kF32: return load<float>(source);
-    case DType::kF16:
-    case DType::kBF16: return info(dtype).format->decode(load<std::uint16_t>(source));
+    case DType::kF16: return decode_float16(load<std::uint16_t>(source));
+    case DType::kBF16: return decode_bfloat16(load<std::uint16_t>(source));
     case DType::kF8E4M3:
     case DType::kF8E4M3Fnuz:
     case DType::kF8E5M2: return info(dtype).format->decode(load<std::uint8_t>(source));

@@ -1,33 +1,22 @@
 #include "references/formats/weight_matrix.hpp"
 
-#include <bit>
 #include <cstdint>
 #include <cstring>
+
+#include "references/formats/half_floats.hpp"
 
 namespace qc {
 namespace {
 
-/// Reads elements that lie `stride` apart.
-template <class Stored, class Decode>
-void read_elements(const Tensor& tensor, Index first, Index stride, std::span<double> values,
-                   const Decode& decode) {
-  const std::byte* source = tensor.data();
-  for (Index position = first; double& value : values) {
-    Stored element;
-    std::memcpy(&element, source + position * sizeof element, sizeof element);
-    value = decode(element);
+/// Reads 16-bit elements that lie `stride` apart.
+template <float (*kDecode)(std::uint32_t)>
+void read_halves(const std::byte* source, Index stride, std::span<double> values) {
+  for (Index position = 0; double& value : values) {
+    std::uint16_t code = 0;
+    std::memcpy(&code, source + position * sizeof code, sizeof code);
+    value = kDecode(code);
     position += stride;
   }
-}
-
-const std::vector<float>& float16_values() {
-  static const std::vector<float> table = [] {
-    std::vector<float> values(1U << 16);
-    for (std::uint32_t code = 0; float& value : values)
-      value = static_cast<float>(kFloat16.decode(code++));
-    return values;
-  }();
-  return table;
 }
 
 class FloatWeights final : public WeightMatrix {
@@ -41,13 +30,9 @@ class FloatWeights final : public WeightMatrix {
   void dequantize_row(Index row, std::span<double> values) const override {
     const Index first = row * row_stride_;
     if (tensor_.dtype() == DType::kBF16) {
-      read_elements<std::uint16_t>(tensor_, first, col_stride_, values, [](std::uint32_t code) {
-        return std::bit_cast<float>(code << 16);
-      });
+      read_halves<decode_bfloat16>(tensor_.data() + 2 * first, col_stride_, values);
     } else if (tensor_.dtype() == DType::kF16) {
-      const float* table = float16_values().data();
-      read_elements<std::uint16_t>(tensor_, first, col_stride_, values,
-                                   [table](std::uint16_t code) { return table[code]; });
+      read_halves<decode_float16>(tensor_.data() + 2 * first, col_stride_, values);
     } else {
       for (Index col = 0; col < cols(); ++col) values[col] = tensor_.at(first + col * col_stride_);
     }

@@ -1,164 +1,112 @@
 #include "references/ops/error_product.hpp"
 
-#include <algorithm>
-#include <cfenv>
 #include <cmath>
-#include <functional>
+#include <utility>
 
 #include "references/ops/instruction_set.hpp"
 
 namespace qc {
 namespace {
 
-/// Covers every rounding of a term that is computed in float32: a few in its two operands, and
-/// one for each addition within a stretch, which has at most two terms to a column.
-constexpr double kUpward = 1 + 1.01 * (2 * kStretchCols + 16) * kUnitRoundoff;
-/// Rows share a SumError if none is overstated by more than this.
-constexpr double kMostOverstatement = 1.02;
+/// The terms of like size from which on a sum is dense. The worst case of that many equal terms is
+/// 28 standard deviations.
+constexpr Index kDenseTerms = 256;
 
-/// Whether `work` has neither overflowed nor underflowed, so that all its errors are relative.
-[[gnu::noinline]] bool stays_in_range(const std::function<void()>& work) {
-  constexpr int kOutOfRange = FE_OVERFLOW | FE_UNDERFLOW;
-  if (std::fetestexcept(kOutOfRange) != 0) std::feclearexcept(kOutOfRange);
-  work();
-  return std::fetestexcept(kOutOfRange) == 0;
-}
-
-/// Adding an exact zero rounds nothing. One more rounding applies the scale.
-SumError sum_error(Index nonzeros, const Numerics& numerics) {
-  const auto roundings = static_cast<double>(nonzeros + 1);
-  const double unit = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
-  // Truncation errors share a sign, so they add linearly.
-  const double growth = numerics.truncating_accumulator ? roundings * roundings : roundings;
-  return {1.01 * roundings * unit, growth * unit * unit / 3};
-}
-
-/// A row's terms: a weight's or an input's part in the worst error, and in the variance.
-template <class Real>
-struct Terms {
-  Real* worst;
-  Real* variance;
+/// Of some inputs a, each with worst error e and variance V.
+struct InputSums {
+  /// Of each input's part in the standard deviation, and in the variance, for a weight of 1.
+  double deviations = 0;
+  double variances = 0;
+  /// Of e² / V.
+  double ratios = 0;
 };
 
-template <class Real, class Cell, class Rule>
-void write_terms(const Cell* cells, Index count, Terms<Real>& terms, const Rule& rule) {
-  vectorized([=] {
-#pragma omp simd
-    for (Index i = 0; i < count; ++i) rule(cells[i], terms.worst[i], terms.variance[i]);
+void add_inputs(std::span<const Estimate> inputs, double weight_variance, InputSums& sums) {
+  vectorized([&sums, weight_variance, cells = inputs.data(), count = std::ssize(inputs)] {
+    double deviations = 0;
+    double variances = 0;
+    double ratios = 0;
+#pragma omp simd reduction(+ : deviations, variances, ratios)
+    for (Index i = 0; i < count; ++i) {
+      const double variance = cells[i].variance + weight_variance * cells[i].value * cells[i].value;
+      deviations += std::sqrt(variance);
+      variances += variance;
+      ratios += cells[i].worst == 0 ? 0 : cells[i].worst * cells[i].worst / cells[i].variance;
+    }
+    sums = {sums.deviations + deviations, sums.variances + variances, ratios};
   });
-  terms = {terms.worst + count, terms.variance + count};
+}
+
+/// With γ for SumError::relative, a term's worst error is (e + γ(|a| + e))|w| + (|a| + e)r. No
+/// weight is off by more than itself, and |w| < 2^(p+1) r, so that is at most (2 + γ)e|w| + κ|a|r
+/// with κ = 1 + 2^(p+1) γ. Its variance is at least Vw² + a²r²/3. By Cauchy and Schwarz, the
+/// square of the first's sum is at most Σ((2 + γ)² e²/V + 3κ²) times the second's sum.
+std::optional<Grid<double>> worst_over_variance(const ErrorInputs& inputs) {
+  if (!inputs.weight_rounding || inputs.x.cols() < kDenseTerms) return std::nullopt;
+  const double relative_step = power_of_two(-inputs.weight_rounding->precision);
+  Grid<double> factors(inputs.sum_errors.rows(), inputs.rows.count);
+  for (Index row = 0; row < factors.cols(); ++row) {
+    InputSums sums;
+    for (const auto& [cols, slice] : inputs.stretches) {
+      add_inputs(inputs.at(row, cols), relative_step * relative_step / 6, sums);
+      const double gamma = inputs.sum_errors(slice, row).relative;
+      const double kappa = 1 + 2 * gamma / relative_step;
+      factors(slice, row) += (2 + gamma) * (2 + gamma) * sums.ratios +
+                             3 * kappa * kappa * static_cast<double>(cols.count);
+      // In float32 the additions outweigh the weights' rounding, and κ overstates them.
+      if (kappa > 2 || !std::isfinite(factors(slice, row))) return std::nullopt;
+    }
+    if (!(sums.deviations * sums.deviations / sums.variances >= kDenseTerms)) return std::nullopt;
+  }
+  return factors;
+}
+
+/// Every eighth weight stands for the rest.
+bool is_dense(const Panel& panel, Index cols) {
+  constexpr Index kStep = 8;
+  for (Index row = 0; row < panel.outputs().count; ++row) {
+    const double* weights = panel.tile(row, {0, cols}).first;
+    Index nonzeros = 0;
+    for (Index col = 0; col < cols && nonzeros < kDenseTerms; col += kStep)
+      nonzeros += weights[col] != 0 ? kStep : 0;
+    if (nonzeros < kDenseTerms) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
-ErrorProduct::ErrorProduct(const Estimates& x, Range rows, Index slice_width, DType dtype,
-                           const Numerics& numerics)
-    : x_(x),
-      rows_(rows),
-      stretches_(stretches_of(x.cols(), slice_width)),
-      sum_errors_(ceil_div(x.cols(), slice_width), rows.count),
-      shared_errors_(sum_errors_.rows()),
-      worst_(sum_errors_.rows(), rows.count),
-      variance_(sum_errors_.rows(), rows.count) {
-  if (numerics.rounds_weights) weight_rounding_ = numerics.store(dtype);
-  for (Index slice = 0; slice < sum_errors_.rows(); ++slice) {
-    const Index first = slice * slice_width;
-    bool exact = true;
-    for (Index row = 0; row < rows.count; ++row) {
-      Index nonzeros = 0;
-      for (const Estimate& input :
-           x.row(rows.first + row).subspan(first, std::min(slice_width, x.cols() - first))) {
-        nonzeros += input.is_exactly_zero() ? 0 : 1;
-        exact = exact && input.worst == 0 && input.variance == 0;
-      }
-      sum_errors_(slice, row) = sum_error(nonzeros, numerics);
-    }
-    const auto [least, most] = std::ranges::minmax(sum_errors_.row(slice), {}, &SumError::variance);
-    if (weight_rounding_ && exact && most.variance <= kMostOverstatement * least.variance)
-      shared_errors_[slice] = most;
-  }
-  if (!stays_in_range([&] { narrow_ = inputs_in<float>(); })) narrow_.reset();
-}
+ErrorProduct::ErrorProduct(ErrorInputs inputs)
+    : inputs_(std::move(inputs)),
+      worst_over_variance_(worst_over_variance(inputs_)),
+      variance_product_(inputs_) {}
 
 void ErrorProduct::multiply(const Panel& panel) {
-  if (narrow_ && stays_in_range([&] { multiply(*narrow_, panel); })) return;
-  if (!wide_) wide_ = inputs_in<double>();
-  multiply(*wide_, panel);
+  variance_ = &variance_product_.times(panel);
+  worst_ = nullptr;
+  if (worst_over_variance_ && is_dense(panel, inputs_.x.cols())) return;
+  if (!worst_product_) worst_product_.emplace(inputs_);
+  worst_ = &worst_product_->times(panel);
 }
 
 void ErrorProduct::estimate(const PanelSums& values, Index slice, Index row,
                             EstimateRun& result) const {
-  vectorized([&result, value = values.at(slice, row), worst = worst_.at(slice, row),
-              variance = variance_.at(slice, row), of_sum = sum_errors_(slice, row).variance] {
+  const double* value = values.at(slice, row);
+  const double* variance = variance_->at(slice, row);
+  const double* worst = worst_ != nullptr ? worst_->at(slice, row) : nullptr;
+  const double factor = worst_ != nullptr ? 0 : (*worst_over_variance_)(slice, row);
+  const double of_sum = inputs_.sum_errors(slice, row).variance;
+  vectorized([=, &result] {
 #pragma omp simd
     for (Index lane = 0; lane < kRunLength; ++lane) {
-      result.value[lane] = value[lane];
-      result.worst[lane] = kUpward * worst[lane];
-      result.variance[lane] = kUpward * variance[lane] + of_sum * value[lane] * value[lane];
+      const double of_terms = kUpward * variance[lane];
+      result.set(lane, {value[lane], root_or_more(factor * of_terms),
+                        of_terms + of_sum * value[lane] * value[lane]});
     }
+    if (worst == nullptr) return;
+#pragma omp simd
+    for (Index lane = 0; lane < kRunLength; ++lane) result.worst[lane] = kUpward * worst[lane];
   });
-}
-
-template <class Real>
-ErrorProduct::Inputs<Real> ErrorProduct::inputs_in() const {
-  Inputs<Real> inputs;
-  for (const auto& [cols, slice] : stretches_) {
-    const Index width = cols.count * (has_plain_terms(slice) && weight_rounding_ ? 2 : 1);
-    inputs.worst.emplace_back(rows_.count, width);
-    inputs.variance.emplace_back(rows_.count, width);
-    for (Index row = 0; row < rows_.count; ++row) {
-      const Estimate* cells = &x_(rows_.first + row, cols.first);
-      Terms<Real> terms{inputs.worst.back().row(row), inputs.variance.back().row(row)};
-      const auto plain = [sum = sum_errors_(slice, row)](const Estimate& a, Real& worst,
-                                                         Real& variance) {
-        worst = static_cast<Real>(a.worst + sum.relative * (std::abs(a.value) + a.worst));
-        variance = static_cast<Real>(a.variance + sum.variance * a.value * a.value);
-      };
-      const auto for_rounded_weights = [](const Estimate& a, Real& worst, Real& variance) {
-        worst = static_cast<Real>(std::abs(a.value) + a.worst);
-        variance = static_cast<Real>(a.value * a.value);
-      };
-      if (has_plain_terms(slice)) write_terms(cells, cols.count, terms, plain);
-      if (weight_rounding_) write_terms(cells, cols.count, terms, for_rounded_weights);
-    }
-  }
-  return inputs;
-}
-
-template <class Real>
-void ErrorProduct::multiply(const Inputs<Real>& inputs, const Panel& panel) {
-  const AlignedRows<Real> worst_tile(kTileRows, 2 * kStretchCols);
-  const AlignedRows<Real> variance_tile(kTileRows, 2 * kStretchCols);
-  worst_.clear();
-  variance_.clear();
-  for (std::size_t i = 0; const auto& [cols, slice] : stretches_) {
-    const SumError shared = shared_errors_[slice].value_or(SumError{});
-    const auto plain = [](double weight, Real& worst, Real& variance) {
-      const Real magnitude = std::abs(static_cast<Real>(weight));
-      worst = magnitude;
-      variance = magnitude * magnitude;
-    };
-    const auto rounded =
-        [error_at = RoundingError<Real>(weight_rounding_.value_or(Rounding(DType::kF32))),
-         relative = static_cast<Real>(shared.relative),
-         of_sum = static_cast<Real>(shared.variance)](double weight, Real& worst, Real& variance) {
-          const Real magnitude = std::abs(static_cast<Real>(weight));
-          const Real error = error_at(magnitude);
-          worst = error + relative * magnitude;
-          variance = error * error * (Real{1} / 3) + of_sum * magnitude * magnitude;
-        };
-    for (Index first = 0; first < panel.outputs().count; first += kTileRows) {
-      const StridedRows<double> tile = panel.tile(first, cols);
-      for (Index row = 0; row < kTileRows; ++row) {
-        Terms<Real> terms{worst_tile.row(row), variance_tile.row(row)};
-        if (has_plain_terms(slice)) write_terms(tile.row(row), cols.count, terms, plain);
-        if (weight_rounding_) write_terms(tile.row(row), cols.count, terms, rounded);
-      }
-      add_dot_products(inputs.worst[i], worst_tile, worst_.of_tile(slice, first));
-      add_dot_products(inputs.variance[i], variance_tile, variance_.of_tile(slice, first));
-    }
-    ++i;
-  }
 }
 
 }  // namespace qc

@@ -51,7 +51,9 @@ double Rounding::error_at(double magnitude) const {
 
 Estimate Rounding::operator()(Estimate unrounded) const {
   const double magnitude = std::abs(unrounded.value);
-  unrounded.variance += squared(error_at(magnitude + unrounded.bound())) / 3;
+  // The bound only picks a power of two here, which is not worth an exact square root.
+  const double bound = std::min(unrounded.worst, kSigmas * root_or_more(unrounded.variance));
+  unrounded.variance += squared(error_at(magnitude + bound)) * (1.0 / 3);
   unrounded.worst += error_at(magnitude + unrounded.worst);
   return unrounded;
 }

@@ -49,6 +49,13 @@ class UnorderedSums {
   EstimateRun::Lanes terms_{};
 };
 
+/// At least the square root, and at most 7% more: a tangent to it, made by halving the exponent.
+inline double root_or_more(double value) {
+  constexpr auto kOne = std::bit_cast<std::uint64_t>(1.0);
+  const auto root = std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) + kOne + 1) / 2);
+  return value == 0 ? 0 : root;
+}
+
 /// Rounding::error_at in float or double, in a form that the compiler can vectorize.
 template <class Real>
 class RoundingError {

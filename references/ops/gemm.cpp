@@ -45,7 +45,7 @@ void for_each_run(const Estimates& x, Range batch, const WeightBlock& weights, R
   const WeightBlock block = some_outputs(weights, outputs);
   const Index width = slice_width(x.cols(), numerics);
   ValueProduct values(x, batch, width);
-  ErrorProduct errors(x, batch, width, dtype, numerics);
+  ErrorProduct errors({x, batch, width, dtype, numerics});
   std::optional<OffsetFormError> offset_form;
   if (numerics.offset_form) offset_form.emplace(x, batch, width, block, dtype, numerics);
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <stdexcept>
+#include <tuple>
 
 #include <gtest/gtest.h>
 
@@ -50,34 +51,46 @@ Estimate plain_dot(std::span<const Estimate> x, std::span<const double> w, DType
   return y;
 }
 
-/// No bound is below the rule's, or more than `slack` above it.
+std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& weights, DType dtype,
+                                      const Numerics& numerics) {
+  const Grid<double> w = weights.matrix->dequantize();
+  const Index width = numerics.splits_k ? numerics.k_slice : x.cols();
+  std::vector<Estimates> slices;
+  for (Index first = 0; first < x.cols(); first += width) {
+    const Index count = std::min(width, x.cols() - first);
+    Estimates& slice = slices.emplace_back(x.rows(), weights.rows.count);
+    for (Index i = 0; Estimate& cell : slice.cells()) {
+      const auto row = w.row(weights.rows.first + i % slice.cols());
+      cell = plain_dot(x.row(i++ / slice.cols()).subspan(first, count),
+                       row.subspan(weights.cols.first + first, count), dtype, numerics);
+    }
+  }
+  return slices;
+}
+
+/// No error is below the rule's, and no bound more than `slack` above it.
 void expect_follows_rules(const Estimates& x, const WeightBlock& weights, DType dtype,
                           const Numerics& numerics, double slack = 1e-4) {
-  const Grid<double> w = weights.matrix->dequantize();
+  const std::vector<Estimates> rules = slices_by_rule(x, weights, dtype, numerics);
   const std::vector<Estimates> slices = gemm_slices(x, weights, dtype, numerics);
   const Estimates whole = gemm(x, weights, dtype, numerics);
-  const Index width = numerics.splits_k ? numerics.k_slice : x.cols();
-  ASSERT_EQ(std::ssize(slices), ceil_div(x.cols(), width));
-  for (Index cell = 0; cell < std::ssize(whole.cells()); ++cell) {
-    const Index row = cell / whole.cols();
-    const Index col = cell % whole.cols();
-    for (Index first = 0; first < x.cols(); first += width) {
-      const Index count = std::min(width, x.cols() - first);
-      const Estimate rule =
-          plain_dot(x.row(row).subspan(first, count),
-                    w.row(weights.rows.first + col).subspan(weights.cols.first + first, count),
-                    dtype, numerics);
-      const Estimate fast = slices[first / width](row, col);
+  ASSERT_EQ(slices.size(), rules.size());
+  for (Index i = 0; const Estimate& cell : whole.cells()) {
+    const Index row = i / whole.cols();
+    const Index col = i++ % whole.cols();
+    for (std::size_t slice = 0; slice < slices.size(); ++slice) {
+      const Estimate fast = slices[slice](row, col);
+      const Estimate rule = rules[slice](row, col);
       ASSERT_NEAR(fast.value, rule.value, 1e-7 * rule.worst);
       ASSERT_GE(fast.worst, rule.worst);
-      ASSERT_LE(fast.worst, rule.worst * (1 + slack));
       ASSERT_GE(fast.variance, rule.variance);
       ASSERT_LE(fast.variance, rule.variance * (1 + slack));
     }
     const Estimate sum = sum_of_slices(slices, row, col, dtype, numerics, true);
-    ASSERT_EQ(whole(row, col).value, sum.value);
-    ASSERT_EQ(whole(row, col).worst, sum.worst);
-    ASSERT_EQ(whole(row, col).variance, sum.variance);
+    ASSERT_EQ(std::tuple(cell.value, cell.worst, cell.variance),
+              std::tuple(sum.value, sum.worst, sum.variance));
+    ASSERT_LE(cell.bound(),
+              sum_of_slices(rules, row, col, dtype, numerics, true).bound() * (1 + slack));
   }
 }
 
@@ -116,6 +129,21 @@ TEST_F(Reference, GivesSparseRowsTheirOwnBound) {
   expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"), 0.02);
   std::ranges::fill(x.row(1).subspan(1), Estimate{});
   expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"));
+}
+
+TEST_F(Reference, SumsTheWorstCaseWhereFewTermsCount) {
+  const Numerics& numerics = numerics_preset("default");
+  MatrixMaker maker(int4(), DType::kF16, Random(4));
+  const QuantizedMatrix selector = maker.selector(5, 1024, 1, [](Index row) { return 8 * row; });
+  expect_follows_rules(tokens(2, 1024, 1), WeightBlock(selector), DType::kF16, numerics);
+
+  const QuantizedMatrix dense = maker.dense(40, 1024);
+  Estimates outlier = tokens(2, 1024, 1);
+  outlier(1, 700).value = 30000;
+  expect_follows_rules(outlier, WeightBlock(dense), DType::kF16, numerics);
+  Estimates one_in_doubt = tokens(2, 1024, 1);
+  one_in_doubt(0, 3).add_error(5);
+  expect_follows_rules(one_in_doubt, WeightBlock(dense), DType::kF16, numerics);
 }
 
 TEST_F(Reference, KeepsItsBoundOutsideTheRangeOfFloat32) {
@@ -175,6 +203,16 @@ TEST_F(Reference, ThrowsWhatTheFirstTaskToFailThrew) {
     FAIL();
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(error.what(), "7");
+  }
+}
+
+TEST(HalfFloats, EveryCodeDecodesAsItsFormatSays) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    for (std::uint32_t code = 0; code <= 0xFFFF; ++code) {
+      const double fast = load_element(dtype, reinterpret_cast<const std::byte*>(&code));
+      const double plain = minifloat_of(dtype).decode(code);
+      ASSERT_TRUE(std::isnan(plain) ? std::isnan(fast) : fast == plain) << code;
+    }
   }
 }
 
