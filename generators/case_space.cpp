@@ -3,6 +3,7 @@
 #include "generators/case_space.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include <rapidcheck.h>
 
@@ -15,6 +16,9 @@ constexpr int kDrawsToHitAClass = 5000;
 }  // namespace
 
 Params generate_case(const CaseSpace& space, Index seed, Index index) {
+  // RapidCheck keeps the state of a draw in globals.
+  static std::mutex drawing;
+  const std::scoped_lock lock(drawing);
   const rc::Gen<Params> cases = rc::gen::exec(
       [&] { return space.draw().set("seed", choose_between(0, (Index{1} << 31) - 1)); });
   const std::vector<std::string> classes = space.edge_classes();

@@ -5,6 +5,7 @@
 #include "suites/catalogue.hpp"
 #include "suites/cli/selection.hpp"
 #include "suites/harness/bug_record.hpp"
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
@@ -57,6 +58,7 @@ class CalibrateCommand final : public Command {
     RunOptions options = selection_.run_options();
     options.first_failure_only = true;
     const std::vector<const Property*> properties = selection_.properties();
+    catch_interruptions();
     Implementation implementation(implementation_.applied_to(selection_.defaults()));
     output.text(fmt::format("{}; {} tier, seed {}\n\n", describe(implementation), selection_.tier(),
                             options.seed));

@@ -5,6 +5,8 @@
 #include <CLI/CLI.hpp>
 
 #include "suites/cli/command.hpp"
+#include "suites/harness/interruption.hpp"
+#include "suites/harness/report.hpp"
 
 namespace qc {
 namespace {
@@ -36,7 +38,7 @@ void add_command(CLI::App& app, Command& command, bool& as_json) {
 }
 
 ExitStatus stop(ExitStatus status, const char* cause, bool as_json) {
-  std::fprintf(stderr, "quantcheck: %s\n", cause);
+  std::fprintf(stderr, "quantcheck: %s\n", printable(cause).c_str());
   Output(as_json).json(JsonValue::object({{"error", cause}}));
   return status;
 }
@@ -63,18 +65,23 @@ ExitStatus dispatch(int argc, char** argv, bool& as_json) {
   return commands.at(app.get_subcommands().front()->get_name())->run(Output(as_json));
 }
 
+ExitStatus status_of(int argc, char** argv) {
+  // Known before parsing, so that an error in the arguments is JSON too.
+  bool as_json = std::count(argv, argv + argc, std::string_view("--json")) != 0;
+  try {
+    return dispatch(argc, argv, as_json);
+  } catch (const Unavailable& unavailable) {
+    return stop(ExitStatus::kNothingRan, unavailable.what(), as_json);
+  } catch (const std::exception& error) {
+    return stop(ExitStatus::kUnusable, error.what(), as_json);
+  }
+}
+
 }  // namespace
 }  // namespace qc
 
 int main(int argc, char** argv) {
-  using qc::ExitStatus;
-  // Known before parsing, so that an error in the arguments is JSON too.
-  bool as_json = std::count(argv, argv + argc, std::string_view("--json")) != 0;
-  try {
-    return static_cast<int>(qc::dispatch(argc, argv, as_json));
-  } catch (const qc::Unavailable& unavailable) {
-    return static_cast<int>(qc::stop(ExitStatus::kNothingRan, unavailable.what(), as_json));
-  } catch (const std::exception& error) {
-    return static_cast<int>(qc::stop(ExitStatus::kUnusable, error.what(), as_json));
-  }
+  const qc::ExitStatus status = qc::status_of(argc, argv);
+  qc::pass_on_interruption();
+  return static_cast<int>(status);
 }

@@ -3,6 +3,7 @@
 #include "suites/catalogue.hpp"
 #include "suites/cli/command.hpp"
 #include "suites/harness/case_file.hpp"
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
@@ -26,6 +27,7 @@ class ReplayCommand final : public Command {
     const Property& property =
         in_file([&]() -> const Property& { return property_named(saved.property); });
     const std::string description = in_file([&] { return property.describe(saved.params); });
+    catch_interruptions();
     Implementation implementation(implementation_.applied_to(saved.implementation));
     output.text(describe(implementation) + "\n\n");
 
@@ -40,7 +42,7 @@ class ReplayCommand final : public Command {
     }
     const std::string status = result.skipped_because ? "skipped" : "passed";
     output.text(fmt::format("{} {}: {}\n", status, property.id,
-                            result.skipped_because.value_or(description)));
+                            printable(result.skipped_because.value_or(description))));
     output.json(
         JsonValue::object({{"property", property.id}, {"case", description}, {"status", status}}));
     return result.skipped_because ? ExitStatus::kNothingRan : ExitStatus::kHeld;

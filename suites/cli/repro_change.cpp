@@ -1,10 +1,12 @@
 #include "suites/cli/repro_change.hpp"
 
 #include <array>
+#include <string_view>
 
 #include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/red_green.hpp"
 #include "suites/harness/report.hpp"
 
@@ -28,9 +30,20 @@ void add_to(RedGreenResult& total, const RedGreenResult& result) {
   for (const Column& column : kColumns) (total.*column.group).count += (result.*column.group).count;
 }
 
+/// A reason may quote a name from a checkpoint, which must not end the cell or become markup.
+std::string as_markdown(const std::string& text) {
+  std::string escaped;
+  for (const char letter : printable(text)) {
+    if (std::string_view("\\`*<[|&").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter == '\n' ? ' ' : letter;
+  }
+  return escaped;
+}
+
 std::string table_row(const RedGreenResult& result) {
   if (result.cases == 0)
-    return fmt::format("| {} | skipped: {} | | | |\n", result.id, result.skipped_because);
+    return fmt::format("| {} | skipped: {} | | | |\n", result.id,
+                       as_markdown(result.skipped_because));
   return fmt::format("| {} | {} | {} | {} | {} |\n", result.id, result.cases, result.fixed.count,
                      result.regressed.count, result.failing_on_both.count);
 }
@@ -58,6 +71,7 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
                             const Output& output) {
   const RunOptions options = selection.run_options();
   const std::vector<const Property*> properties = selection.properties();
+  catch_interruptions();
   Implementation red(red_spec);
   Implementation green(green_spec);
   output.text(fmt::format("- Red: {}\n- Green: {}\n- Cases: {} tier, seed {}\n\n", describe(red),

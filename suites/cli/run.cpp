@@ -1,47 +1,31 @@
-#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <string_view>
 
 #include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
+#include "suites/cli/conclusion.hpp"
+#include "suites/cli/progress_line.hpp"
 #include "suites/cli/selection.hpp"
-#include "suites/harness/report.hpp"
+#include "suites/harness/interruption.hpp"
+#include "suites/harness/jobs/parallel_run.hpp"
+#include "suites/harness/reports/run_text.hpp"
 
 namespace qc {
 namespace {
 
-/// Whether the run shows that an entry's bug is gone: by its witness, or else by all its cases.
-bool now_passes(const ExpectedFailure& entry, const std::vector<PropertyResult>& results,
-                Implementation& implementation) {
-  if (entry.witness) {
-    const auto& [id, params] = *entry.witness;
-    const auto ran = std::ranges::find(results, id, &PropertyResult::id);
-    if (ran == results.end() || ran->passed + ran->failed + ran->expected_failures() == 0)
-      return false;
-    const CaseResult result = run_case(property_named(id), params, implementation);
-    return !result.failure && !result.skipped_because;
-  }
-  const auto in_any = [&](auto PropertyResult::* entries) {
-    return std::ranges::any_of(
-        results, [&](const PropertyResult& result) { return (result.*entries).contains(&entry); });
-  };
-  return in_any(&PropertyResult::passed_despite) && !in_any(&PropertyResult::failed_as_expected);
-}
+constexpr Index kMostJobs = 512;
 
-std::vector<std::string> stale_entries(const RunOptions& options,
-                                       const std::vector<PropertyResult>& results,
-                                       Implementation& implementation) {
-  std::vector<std::string> stale;
-  for (const ExpectedFailure& entry : options.expected) {
-    if (entry.expired()) {
-      stale.push_back(
-          fmt::format("the expected failure {} expired on {}", entry.link, entry.expires));
-    } else if (entry.applies_to(implementation.declaration()) &&
-               now_passes(entry, results, implementation)) {
-      stale.push_back(
-          fmt::format("the expected failure {} now passes; remove its entry", entry.link));
-    }
-  }
-  return stale;
+Seconds duration_of(const std::string& text) {
+  const std::map<std::string_view, double> seconds_in{{"s", 1}, {"m", 60}, {"h", 3600}};
+  double amount = 0;
+  const char* end = text.data() + text.size();
+  const auto unit = seconds_in.find({std::from_chars(text.data(), end, amount).ptr, end});
+  if (unit == seconds_in.end() || !std::isfinite(amount) || amount <= 0)
+    throw InputError("--for takes a time such as 90s, 10m or 1.5h, not '" + text + "'");
+  return Seconds(amount * unit->second);
 }
 
 class RunCommand final : public Command {
@@ -50,51 +34,64 @@ class RunCommand final : public Command {
     return {"run",
             "Check an implementation on generated cases, or on a checkpoint",
             {"run --suite moe", "run --impl ./my_kernels.so --tier standard",
+             "run --jobs 8 --for 10m --report out", "run --seed 1 --shard 2/3 --report shard-2",
              "run --checkpoint ./Qwen3-30B-A3B-w4a16",
              "run --suite moe --mutant rdna3-moe-n-first-layout"}};
   }
 
   std::vector<Option> options() override {
-    return joined({implementation_.options(), selection_.options()});
+    const std::vector<Option> own{
+        {"--jobs N", &jobs_, "Cases at a time, each with a worker of its own. Default: 1"},
+        {"--for TIME", &duration_, "Draw cases until this time is up, such as 90s, 10m or 2h"},
+        {"--shard I/N", &shard_, "Run part I of N, from 1, for `merge`. Needs --seed"},
+    };
+    return joined({implementation_.options(), selection_.options(), own, conclusion_.options()});
   }
 
   ExitStatus run(const Output& output) override {
-    const RunOptions options = selection_.run_options();
-    const std::vector<const Property*> properties = selection_.properties();
-    Implementation implementation(implementation_.applied_to(selection_.defaults()));
-    output.text(fmt::format("{}; {} tier, seed {}\n\n", describe(implementation), selection_.tier(),
-                            options.seed));
+    Workload workload{.spec = implementation_.applied_to(selection_.defaults()),
+                      .options = selection_.run_options()};
+    for (const Property* property : selection_.properties())
+      workload.properties.push_back({property, suite_of(property->id).properties});
+    const Pace chosen = pace();
+    conclusion_.prepare();
 
-    std::vector<PropertyResult> results;
-    JsonValue details = JsonValue::list();
-    for (const Property* property : properties) {
-      PropertyResult& result = results.emplace_back(
-          run_property(*property, suite_of(property->id).properties, implementation, options));
-      for (Finding& finding : result.findings) selection_.save(finding, implementation.spec());
+    catch_interruptions();
+    ParallelRun run(workload, chosen);
+    RunReport& report = run.report();
+    report.release = QUANTCHECK_VERSION;
+    report.tier = selection_.tier();
+    report.seed = workload.options.seed;
+    output.text(heading_of(report));
+
+    ProgressLine line;
+    const auto show = [&](PropertyResult& result) {
+      line.erase();
+      for (Finding& finding : result.findings) selection_.save(finding, workload.spec);
       output.text(to_text(result));
-      details.push(to_json(result));
-    }
-    const std::vector<std::string> stale = stale_entries(options, results, implementation);
-    for (const std::string& complaint : stale) output.text("\nFAILED: " + complaint + "\n");
-
-    const RunTotals totals(results);
-    output.text("\n" + to_text(totals));
-    output.json(JsonValue::object({{"implementation", describe(implementation)},
-                                   {"tier", selection_.tier()},
-                                   {"seed", options.seed},
-                                   {"passed", totals.passed},
-                                   {"failed", totals.failed},
-                                   {"skipped", totals.skipped},
-                                   {"expected_failures", totals.expected_failures},
-                                   {"stale_entries", JsonValue::list_of(stale)},
-                                   {"properties", details}}));
-    if (totals.failed > 0 || totals.missed_edges > 0 || !stale.empty()) return ExitStatus::kFailed;
-    return totals.judged > 0 ? ExitStatus::kHeld : ExitStatus::kNothingRan;
+    };
+    run.finish({.concluded = show,
+                .progressed = [&](const Progress& progress) { line.show(progress, report); }});
+    return conclusion_.deliver(report, output);
   }
 
  private:
+  Pace pace() const {
+    Pace pace{jobs_.value_or(1), RunShard::parse(shard_)};
+    if (pace.jobs < 1 || pace.jobs > kMostJobs)
+      throw InputError(fmt::format("--jobs must be from 1 to {}", kMostJobs));
+    if (pace.shard.count > 1 && !selection_.has_seed())
+      throw InputError("--shard needs --seed, or each shard would draw other cases");
+    if (!duration_.empty()) pace.duration = duration_of(duration_);
+    return pace;
+  }
+
   ImplementationOptions implementation_;
   Selection selection_;
+  Conclusion conclusion_;
+  std::optional<Index> jobs_;
+  std::string duration_;
+  std::string shard_ = "1/1";
 };
 
 const RegisteredCommand kRegistered(make_command<RunCommand>);

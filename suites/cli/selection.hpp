@@ -21,6 +21,7 @@ class Selection {
   /// What an implementation is run with, unless options say otherwise.
   ImplementationSpec defaults() const;
   const std::string& tier() const { return tier_; }
+  bool has_seed() const { return seed_.has_value(); }
 
   /// Sets the finding's file. One that cannot be saved is still a failure, so this only warns.
   void save(Finding& finding, const ImplementationSpec& spec) const;

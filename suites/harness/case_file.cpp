@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "generators/random.hpp"
-#include "suites/harness/report.hpp"
+#include "suites/harness/results_json.hpp"
 
 namespace qc {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "suites/harness/runner.hpp"
+#include "suites/harness/results.hpp"
 
 namespace qc {
 

@@ -16,6 +16,8 @@ namespace {
 
 /// Importing an engine can take far longer than any call.
 constexpr double kLeastStartSeconds = 300;
+/// In processor time, which does not depend on how busy the machine is.
+constexpr Seconds kCheapStart{0.05};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
   const std::string family = call.operation.substr(0, call.operation.find('.'));
@@ -63,6 +65,7 @@ struct Implementation::Worker {
   Process process;
   Arena arena;
   bool holds_state = false;
+  bool started_cheaply = false;
 };
 
 Implementation::Implementation(ImplementationSpec spec) : spec_(std::move(spec)) {
@@ -88,6 +91,7 @@ void Implementation::start() {
     throw Unavailable(fmt::format("{} cannot run here: {}", spec_.name, message));
   if (status != "ok") throw InputError(spec_.name, "cannot be started: " + message);
 
+  worker_->started_cheaply = worker_->process.processor_time() < kCheapStart;
   declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"])};
   if (!spec_.numerics.empty()) judge_by(numerics_preset(spec_.numerics));
 }
@@ -113,6 +117,10 @@ Reply Implementation::invoke(const Call& call) {
 void Implementation::release_all() {
   if (worker_ && std::exchange(worker_->holds_state, false))
     invoke(Call(protocol::kReleaseOperation));
+}
+
+void Implementation::replace_worker_if_cheap() {
+  if (worker_ && worker_->started_cheaply) worker_.reset();
 }
 
 Reply Implementation::exchange(const Call& call) {

@@ -50,6 +50,8 @@ class Implementation {
   Reply invoke(const Call& call);
   /// Frees what load operations kept. Throws Failure.
   void release_all();
+  /// The next call gets a new worker, unless starting one is dear, as with an engine or a card.
+  void replace_worker_if_cheap();
 
  private:
   struct Worker;

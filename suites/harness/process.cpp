@@ -1,9 +1,10 @@
 #include "suites/harness/process.hpp"
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstring>
+#include <ctime>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -17,21 +18,27 @@
 #include <unistd.h>
 
 #include "suites/harness/failure.hpp"
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/protocol.hpp"
 
 namespace qc {
 namespace {
 
 constexpr off_t kLogTailBytes = 2000;
+constexpr int kMillisecondsToExit = 2000;
 
 /// Moves a new descriptor above the numbers that the child's are to take.
-Descriptor set_aside(int created) {
-  const Descriptor original(created);
-  Descriptor moved(created < 0 ? -1
-                               : ::fcntl(created, F_DUPFD_CLOEXEC, protocol::kArenaDescriptor + 1));
+Descriptor set_aside(const Descriptor& created) {
+  Descriptor moved(created.number() < 0 ? -1
+                                        : ::fcntl(created.number(), F_DUPFD_CLOEXEC,
+                                                  protocol::kArenaDescriptor + 1));
   if (moved.number() < 0)
     throw std::system_error(errno, std::generic_category(), "starting a worker");
   return moved;
+}
+
+Descriptor memory_file(const char* name) {
+  return set_aside(Descriptor(::memfd_create(name, MFD_CLOEXEC)));
 }
 
 std::vector<std::string> environment_with(const Settings& additions) {
@@ -52,13 +59,17 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 }  // namespace
 
+std::string ending_of(int wait_status) {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return fmt::format("died of signal {} ({})", signal, ::strsignal(signal));
+}
+
 Process::Process(std::vector<std::string> command, const Settings& environment)
-    : arena_(set_aside(::memfd_create("quantcheck-arena", 0))),
-      log_(set_aside(::memfd_create("quantcheck-log", 0))) {
-  std::array ends{-1, -1};
-  ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
-  socket_ = set_aside(ends[0]);
-  const Descriptor child_end = set_aside(ends[1]);
+    : arena_(memory_file("quantcheck-arena")), log_(memory_file("quantcheck-log")) {
+  auto [ours, theirs] = LineSocket::connected_pair();
+  socket_ = LineSocket(std::move(ours));
+  const Descriptor child_end = set_aside(theirs);
   ::fcntl(log_.number(), F_SETFL, O_APPEND);
 
   posix_spawn_file_actions_t actions;
@@ -77,44 +88,48 @@ Process::Process(std::vector<std::string> command, const Settings& environment)
 }
 
 Process::~Process() {
+  if (idle_) {
+    // Coverage tools, profilers and leak checkers write their results at a normal exit.
+    ::shutdown(socket_.descriptor(), SHUT_WR);
+    socket_.await_closing(kMillisecondsToExit);
+  }
   reap();
+}
+
+Seconds Process::processor_time() const {
+  timespec used{};
+  if (clockid_t clock = 0; ::clock_getcpuclockid(id_, &clock) == 0) ::clock_gettime(clock, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
 }
 
 void Process::send(const std::string& line) {
   std::ignore = ::ftruncate(log_.number(), 0);
-  const std::string message = line + "\n";
-  for (std::string_view rest = message; !rest.empty();) {
-    const ssize_t sent = ::send(socket_.number(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return;  // The process is gone, as receive() will report.
-    rest.remove_prefix(std::max<ssize_t>(sent, 0));
-  }
+  socket_.send(line);
+  idle_ = false;
 }
 
 std::string Process::receive(Seconds timeout, const std::string& operation) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (unread_.find('\n') == std::string::npos) {
+  while (true) {
+    if (std::optional<std::string> line = socket_.take_line()) {
+      idle_ = true;
+      return *std::move(line);
+    }
     const Seconds left = deadline - std::chrono::steady_clock::now();
     if (left.count() <= 0) {
       reap();
       throw Failure(FailureKind::kHang, operation,
                     fmt::format("gave no answer in {:g} s{}", timeout.count(), printed()));
     }
-    pollfd waiting{socket_.number(), POLLIN, 0};
-    if (::poll(&waiting, 1, static_cast<int>(std::min(left.count(), 1.0) * 1000) + 1) <= 0)
-      continue;
-
-    std::array<char, 1 << 16> chunk;
-    const ssize_t count = ::recv(socket_.number(), chunk.data(), chunk.size(), 0);
-    if (count > 0) {
-      unread_.append(chunk.data(), count);
-    } else if (count == 0 || errno != EINTR) {
+    pollfd waiting{socket_.descriptor(), POLLIN, 0};
+    const int ready = ::poll(&waiting, 1, static_cast<int>(std::min(left.count(), 1.0) * 1000) + 1);
+    // A terminal's interrupt also ends the worker, and that is no crash.
+    throw_if_interrupted();
+    if (ready > 0 && !socket_.fill()) {
       const std::string ending = reap();
       throw Failure(FailureKind::kCrash, operation, ending + printed());
     }
   }
-  std::string line = unread_.substr(0, unread_.find('\n'));
-  unread_.erase(0, line.size() + 1);
-  return line;
 }
 
 std::string Process::reap() {
@@ -124,8 +139,7 @@ std::string Process::reap() {
   int status = 0;
   while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) continue;
   id_ = 0;
-  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  return fmt::format("died of signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)));
+  return ending_of(status);
 }
 
 std::string Process::printed() const {

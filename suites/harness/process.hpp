@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,12 +8,16 @@
 
 #include "references/formats/files.hpp"
 #include "suites/harness/declaration.hpp"
+#include "suites/harness/line_socket.hpp"
 
 namespace qc {
 
 using Seconds = std::chrono::duration<double>;
 
-/// A worker process, with the descriptors of protocol.hpp. It is killed with this object.
+/// "exited with status 3", from a status that waitpid gave.
+std::string ending_of(int wait_status);
+
+/// A worker process, with the descriptors of protocol.hpp. It ends with this object.
 class Process {
  public:
   /// `environment` adds to this process's own. Throws InputError if the program cannot be started.
@@ -24,10 +27,13 @@ class Process {
   Process& operator=(const Process&) = delete;
 
   int arena_descriptor() const { return arena_.number(); }
+  /// What it has used so far.
+  Seconds processor_time() const;
 
   /// Also forgets what the process has printed so far.
   void send(const std::string& line);
-  /// The next line. Throws Failure, a crash or a hang, with the end of what the process printed.
+  /// The next line. Throws Failure, a crash or a hang, with the end of what the process printed;
+  /// or Interrupted.
   std::string receive(Seconds timeout, const std::string& operation);
 
  private:
@@ -36,10 +42,10 @@ class Process {
   std::string printed() const;
 
   pid_t id_ = 0;
-  Descriptor socket_;
+  LineSocket socket_;
   Descriptor arena_;
   Descriptor log_;
-  std::string unread_;
+  bool idle_ = false;
 };
 
 }  // namespace qc

@@ -1,59 +1,79 @@
 #include "suites/harness/report.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+#include <utility>
 
 #include <fmt/format.h>
 
 namespace qc {
 namespace {
 
-constexpr std::size_t kLineWidth = 100;
+/// The controls; the marks that reorder or break a line; surrogates; and two that XML forbids.
+constexpr auto kUnprintable = std::to_array<std::pair<char32_t, char32_t>>({{0x00, 0x08},
+                                                                            {0x0b, 0x1f},
+                                                                            {0x7f, 0x9f},
+                                                                            {0x2028, 0x202e},
+                                                                            {0x2066, 0x2069},
+                                                                            {0xd800, 0xdfff},
+                                                                            {0xfffe, 0xffff}});
 
-template <class Counts>
-std::string counts_field(std::string_view label, const Counts& counts) {
-  std::string text;
-  std::size_t line_start = 0;
-  for (const auto& [name, count] : counts) {
-    const std::string item = fmt::format("{}: {}", name, count);
-    if (!text.empty()) {
-      const bool fits = text.size() - line_start + item.size() + 12 < kLineWidth;
-      text += fits ? ", " : ",\n";
-      if (!fits) line_start = text.size();
-    }
-    text += item;
+struct Character {
+  char32_t code;
+  std::size_t bytes;
+};
+
+/// Nothing if the text does not start with UTF-8.
+std::optional<Character> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes == 0) return Character{lead, 1};
+  if (bytes == 1 || bytes > 4 || bytes > text.size()) return std::nullopt;
+  char32_t code = lead & (0x7fU >> bytes);
+  for (const char next : text.substr(1, bytes - 1)) {
+    if ((next & 0xc0) != 0x80) return std::nullopt;
+    code = code << 6 | (next & 0x3f);
   }
-  return text.empty() ? "" : field(label, text);
+  constexpr std::array<char32_t, 3> kLeastOfLength{0x80, 0x800, 0x10000};
+  if (code < kLeastOfLength.at(bytes - 2) || code > 0x10ffff) return std::nullopt;
+  return Character{code, bytes};
 }
 
-std::map<std::string, Index> expected_by_link(const PropertyResult& result) {
-  std::map<std::string, Index> counts;
-  for (const auto& [entry, count] : result.failed_as_expected) counts[entry->link] += count;
-  return counts;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values.empty() ? 0 : values[values.size() / 2];
+std::string reruns_of(const Finding& finding) {
+  return fmt::format("{}: it failed {} of {} runs",
+                     finding.failing_runs == finding.runs ? "deterministic" : "flaky",
+                     finding.failing_runs, finding.runs);
 }
 
 }  // namespace
 
-std::string field(std::string_view label, std::string_view text) {
-  std::string result = fmt::format("  {:<8}", label);
-  for (const char letter : text)
-    result += letter == '\n' ? fmt::format("\n{:10}", "") : std::string(1, letter);
-  return result + "\n";
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::optional<Character> character = first_character(text);
+    const auto [code, bytes] =
+        character.value_or(Character{static_cast<unsigned char>(text.front()), 1});
+    const auto holds = [wanted = code](const auto& range) {
+      return wanted >= range.first && wanted <= range.second;
+    };
+    if (character && std::ranges::none_of(kUnprintable, holds)) {
+      shown += text.substr(0, bytes);
+    } else {
+      shown += bytes == 1 ? fmt::format("\\x{:02x}", unsigned{code})
+                          : fmt::format("\\u{:04x}", unsigned{code});
+    }
+    text.remove_prefix(bytes);
+  }
+  return shown;
 }
 
-RunTotals::RunTotals(const std::vector<PropertyResult>& results) {
-  for (const PropertyResult& result : results) {
-    passed += result.passed;
-    failed += result.failed;
-    skipped += result.skipped();
-    missed_edges += std::ssize(result.missed_edges());
-    expected_failures += result.expected_failures();
-    judged += result.passed - result.declined + result.failed + result.expected_failures();
-  }
+std::string field(std::string_view label, std::string_view text) {
+  std::string result = fmt::format("  {:<8}", label);
+  for (const char letter : printable(text))
+    result += letter == '\n' ? fmt::format("\n{:10}", "") : std::string(1, letter);
+  return result + "\n";
 }
 
 std::string describe(const Implementation& implementation) {
@@ -68,87 +88,34 @@ std::string describe(const Implementation& implementation) {
   if (const auto& mutants = implementation.spec().mutants; !mutants.empty()) {
     text += fmt::format(", with {} on", fmt::join(mutants, " and "));
   }
-  return text;
+  return printable(text);
+}
+
+std::string headline(const Failure& failure) {
+  return kFailureNames(failure.kind) +
+         (failure.operation.empty() ? "" : " in " + failure.operation);
 }
 
 std::string to_text(const Finding& finding) {
   const Failure& failure = finding.failure;
-  std::string text = fmt::format("FAILED {}: {}{}\n", finding.property, kFailureNames(failure.kind),
-                                 failure.operation.empty() ? "" : " in " + failure.operation);
+  std::string text = printable(fmt::format("FAILED {}: {}\n", finding.property, headline(failure)));
   text += field("case", finding.description) + field("what", failure.what());
+  const Diagnosis& diagnosis = failure.diagnosis;
+  if (!diagnosis.where.empty()) text += field("where", diagnosis.where);
   if (finding.stage) {
     const auto& [id, stage_failure] = *finding.stage;
     text += field("stage", fmt::format("{} is the first to fail alone: {}\n{}", id,
                                        kFailureNames(stage_failure.kind), stage_failure.what()));
   }
+  if (diagnosis.cause) {
+    text += field("cause", fmt::format("{} ({})", diagnosis.cause->words,
+                                       kMistakeNames(diagnosis.cause->kind)));
+  } else if (diagnosis.searched) {
+    text += field("cause", "not known: no generic mistake reproduces the output");
+  }
+  if (finding.runs > 1) text += field("rerun", reruns_of(finding));
   if (!finding.file.empty()) text += field("replay", "quantcheck replay " + finding.file.string());
   return text;
-}
-
-std::string to_text(const PropertyResult& result) {
-  std::string text = fmt::format("{}: {} passed, {} failed, {} skipped\n", result.id, result.passed,
-                                 result.failed, result.skipped());
-  if (!result.slacks.empty()) {
-    text += field(
-        "bound",
-        fmt::format("typically {:.2g}% of a value; the largest error took {:.0f}% of its bound",
-                    100 * median(result.slacks), 100 * result.worst_ratio));
-  }
-  text += counts_field("edges", result.edge_counts) + counts_field("notes", result.notes) +
-          counts_field("skipped", result.skips) + counts_field("known", expected_by_link(result));
-  if (const std::vector<std::string> missed = result.missed_edges(); !missed.empty()) {
-    text += fmt::format("\nFAILED {}: no case was in these edge classes: {}\n\n", result.id,
-                        fmt::join(missed, ", "));
-  }
-  for (const Finding& finding : result.findings) text += "\n" + to_text(finding);
-  return result.findings.empty() ? text : text + "\n";
-}
-
-std::string to_text(const RunTotals& totals) {
-  std::string text =
-      fmt::format("{} passed, {} failed, {} skipped", totals.passed, totals.failed, totals.skipped);
-  if (totals.expected_failures > 0)
-    text += fmt::format(", {} failed as expected", totals.expected_failures);
-  if (totals.missed_edges > 0)
-    text += fmt::format("; {} edge classes never hit", totals.missed_edges);
-  if (totals.judged == 0) text += "; nothing was checked";
-  return text + "\n";
-}
-
-JsonValue to_json(const Failure& failure) {
-  return JsonValue::object({{"kind", kFailureNames(failure.kind)},
-                            {"operation", failure.operation},
-                            {"message", failure.what()}});
-}
-
-JsonValue to_json(const Finding& finding) {
-  JsonValue object = to_json(finding.failure);
-  object.set("property", finding.property)
-      .set("case", finding.description)
-      .set("params", finding.params.to_json());
-  if (finding.stage)
-    object.set("stage", to_json(finding.stage->second).set("property", finding.stage->first));
-  if (!finding.file.empty()) object.set("file", finding.file.string());
-  return object;
-}
-
-JsonValue to_json(const PropertyResult& result) {
-  JsonValue failures = JsonValue::list();
-  for (const Finding& finding : result.findings) failures.push(to_json(finding));
-  return JsonValue::object({
-      {"id", result.id},
-      {"passed", result.passed},
-      {"failed", result.failed},
-      {"skipped", result.skipped()},
-      {"skips", JsonValue::object_of(result.skips)},
-      {"expected_failures", JsonValue::object_of(expected_by_link(result))},
-      {"notes", JsonValue::object_of(result.notes)},
-      {"edges", JsonValue::object_of(result.edge_counts)},
-      {"missed_edges", JsonValue::list_of(result.missed_edges())},
-      {"worst_error_over_bound", result.worst_ratio},
-      {"median_bound_over_value", median(result.slacks)},
-      {"failures", failures},
-  });
 }
 
 }  // namespace qc

@@ -1,38 +1,27 @@
-// Results as text and as JSON.
+// The parts that every command's output is made of. reports/ has a whole run's.
 #pragma once
 
 #include <string>
-#include <vector>
+#include <string_view>
 
+#include "suites/harness/results_json.hpp"
 #include "suites/harness/runner.hpp"
 
 namespace qc {
 
-struct RunTotals {
-  explicit RunTotals(const std::vector<PropertyResult>& results);
+/// With each control character but newline and tab, and each byte that is not UTF-8, spelled out
+/// as \x1b or \u202e. A name from a stranger's file can then neither drive a terminal nor break
+/// XML.
+std::string printable(std::string_view text);
 
-  Index passed = 0;
-  Index failed = 0;
-  Index skipped = 0;
-  Index expected_failures = 0;
-  Index missed_edges = 0;
-  /// Cases whose results were judged: not skipped, and not refused outside the declaration.
-  Index judged = 0;
-};
-
-/// "  label     text", with the text's further lines aligned under its first.
+/// "  label     text", printable, with the text's further lines aligned under its first.
 std::string field(std::string_view label, std::string_view text);
 
 /// "builtin on gfx1100, emulated on the CPU, with BUG on"
 std::string describe(const Implementation& implementation);
 
+/// "wrong-values in moe.forward"
+std::string headline(const Failure& failure);
 std::string to_text(const Finding& finding);
-/// A line of counts, then the property's edge classes, skips and findings.
-std::string to_text(const PropertyResult& result);
-std::string to_text(const RunTotals& totals);
-
-JsonValue to_json(const Failure& failure);
-JsonValue to_json(const Finding& finding);
-JsonValue to_json(const PropertyResult& result);
 
 }  // namespace qc

@@ -1,45 +1,21 @@
 #include "suites/harness/runner.hpp"
 
-#include <algorithm>
+#include <string_view>
+
+#include <fmt/core.h>
+
+#include "suites/harness/diagnosis/explain.hpp"
+#include "suites/harness/protocol.hpp"
 
 namespace qc {
 namespace {
 
-/// More failures of one property would tell nothing new.
-constexpr Index kMostFailures = 5;
+/// How an implementation's error says that the fault is the machine's.
+constexpr std::string_view kCardLost = "the card was lost";
+constexpr Index kReruns = 4;
 
-template <class Counts>
-Index total_of(const Counts& counts) {
-  Index total = 0;
-  for (const auto& [key, count] : counts) total += count;
-  return total;
-}
-
-void count_pass_or_skip(const CaseResult& outcome, const Params& params, const RunOptions& options,
-                        PropertyResult& result) {
-  if (outcome.skipped_because) {
-    ++result.skips[*outcome.skipped_because];
-    return;
-  }
-  ++result.passed;
-  for (const ExpectedFailure& entry : options.expected) {
-    if (entry.covers(result.id, params)) result.passed_despite.insert(&entry);
-  }
-  const Evidence& evidence = outcome.evidence;
-  if (evidence.declined) ++result.declined;
-  for (const std::string& note : evidence.notes) ++result.notes[note];
-  result.worst_ratio = std::max(result.worst_ratio, evidence.worst_ratio);
-  if (evidence.slack > 0) result.slacks.push_back(evidence.slack);
-}
-
-void count_edges(const std::vector<std::string>& classes, PropertyResult& result) {
-  for (auto& [name, count] : result.edge_counts) count += std::ranges::count(classes, name);
-}
-
-}  // namespace
-
-CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
-                    bool explain) {
+CaseResult check_case(const Property& property, const Params& params,
+                      Implementation& implementation, bool explain) {
   CaseResult result;
   Trial trial(implementation, params.seed(), explain);
   try {
@@ -60,16 +36,34 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
   return result;
 }
 
-Finding investigate(const Property& property, const Params& params, const Failure& failure,
-                    std::span<const Property> properties, Implementation& implementation) {
-  Finding finding{property.id, params, property.describe(params), failure};
-  if (failure.kind == FailureKind::kHang) return finding;
-
-  if (failure.kind == FailureKind::kWrongValues) {
-    const std::optional<Failure> explained =
-        run_case(property, params, implementation, true).failure;
-    if (explained && explained->kind == failure.kind) finding.failure = *explained;
+/// A worker also dies or hangs when its device goes away. The next one then finds none.
+void require_device(const Failure& failure, Implementation& implementation) {
+  try {
+    implementation.invoke(Call(protocol::kReleaseOperation));
+  } catch (const Unavailable& unavailable) {
+    throw DeviceLost(
+        fmt::format("{} {}\nand now {}", failure.operation, failure.what(), unavailable.what()));
+  } catch (const Failure&) {
+    return;  // It started, so it has a device.
   }
+}
+
+/// As run_case, and leaves a worker that the next case can trust.
+CaseResult run_apart(const Property& property, const Params& params, Implementation& implementation,
+                     bool explain = false) {
+  CaseResult result = run_case(property, params, implementation, explain);
+  if (!result.failure) return result;
+  const FailureKind kind = result.failure->kind;
+  if (kind == FailureKind::kCrash || kind == FailureKind::kHang)
+    require_device(*result.failure, implementation);
+  // A write that went astray may have landed beyond the guards.
+  if (kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
+  return result;
+}
+
+std::optional<std::pair<std::string, Failure>> first_failing_stage(
+    const Property& property, const Params& params, std::span<const Property> properties,
+    Implementation& implementation) {
   for (const std::string& id : property.stages) {
     const Property& stage = find_by_id(properties, id, "property");
     try {
@@ -77,80 +71,118 @@ Finding investigate(const Property& property, const Params& params, const Failur
     } catch (const Skip&) {
       continue;
     }
-    if (const std::optional<Failure> found =
-            run_case(stage, params, implementation, true).failure) {
-      finding.stage.emplace(id, *found);
-      break;
-    }
+    if (const std::optional<Failure> found = run_apart(stage, params, implementation, true).failure)
+      return std::pair(id, *found);
   }
+  return std::nullopt;
+}
+
+std::string text_or_nothing(const Params& params, std::string_view name) {
+  return params.has(name) ? to_string(params.value(name)) : "";
+}
+
+}  // namespace
+
+CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
+                    bool explain) {
+  try {
+    CaseResult result = check_case(property, params, implementation, explain);
+    if (result.failure && result.failure->kind == FailureKind::kError &&
+        std::string_view(result.failure->what()).find(kCardLost) != std::string_view::npos) {
+      throw DeviceLost(result.failure->what());
+    }
+    return result;
+  } catch (const Unavailable& unavailable) {
+    // From a worker's replacement: the first one could run.
+    throw DeviceLost(unavailable.what());
+  }
+}
+
+Finding investigate(const Property& property, const Params& params, const Failure& failure,
+                    std::span<const Property> properties, Implementation& implementation) {
+  Finding finding{property.id, params, property.describe(params), failure};
+  // A hang costs a whole time-out, and a layer of real size may cost minutes.
+  const bool is_slow = failure.kind == FailureKind::kHang || property.input != Input::kGenerated;
+  for (const Index runs = 1 + (is_slow ? 1 : kReruns); finding.runs < runs; ++finding.runs) {
+    if (run_apart(property, params, implementation).failure) ++finding.failing_runs;
+  }
+  if (failure.kind == FailureKind::kHang) return finding;
+
+  finding.stage = first_failing_stage(property, params, properties, implementation);
+  finding.failure = explained(property, params, failure,
+                              finding.stage ? &finding.stage->second : nullptr, implementation);
+  if (failure.kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
   return finding;
 }
 
-Index PropertyResult::skipped() const {
-  return total_of(skips);
+PropertyRun::PropertyRun(const Property& property, std::span<const Property> properties,
+                         Implementation& implementation, const RunOptions& options)
+    : property_(property),
+      properties_(properties),
+      implementation_(implementation),
+      options_(options),
+      plan_(property, implementation.declaration(), options) {}
+
+PropertyResult PropertyRun::empty_result() const {
+  PropertyResult result{.id = property_.id, .planned = plan_.size()};
+  for (const std::string& name : plan_.space().edge_classes())
+    result.edge_counts.emplace_back(name, 0);
+  return result;
 }
 
-Index PropertyResult::expected_failures() const {
-  return total_of(failed_as_expected);
-}
+CaseOutcome PropertyRun::run(Index index) const {
+  const Params params = plan_.at(index);
+  const CaseResult result = run_apart(property_, params, implementation_);
+  CaseOutcome outcome{
+      .skipped_because = result.skipped_because,
+      .evidence = result.evidence,
+      .edges = plan_.space().classify(params),
+      .cell = {text_or_nothing(params, "layout"), text_or_nothing(params, "exclude")}};
+  if (result.skipped_because && !result.failure) return outcome;
 
-std::vector<std::string> PropertyResult::missed_edges() const {
-  std::vector<std::string> missed;
-  for (const auto& [name, count] : edge_counts) {
-    if (count == 0 && failed == 0) missed.push_back(name);
+  const std::vector<ExpectedFailure>& expected = options_.expected;
+  if (!result.failure) {
+    for (Index entry = 0; entry < std::ssize(expected); ++entry) {
+      if (expected[entry].covers(property_.id, params)) outcome.entries.push_back(entry);
+    }
+  } else if (const ExpectedFailure* excuse = excuse_for(params, *result.failure)) {
+    outcome.excused_by = excuse->link;
+    outcome.entries = {excuse - expected.data()};
+  } else {
+    outcome.finding = {property_.id, params, property_.describe(params), *result.failure};
   }
-  return missed;
+  return outcome;
+}
+
+Finding PropertyRun::study(Index index, Failure failure) const {
+  const Params simplest =
+      plan_.shrink(plan_.at(index), failure, implementation_.spec(), [&](const Params& params) {
+        const std::optional<Failure> found = run_apart(property_, params, implementation_).failure;
+        return found && excuse_for(params, *found) == nullptr ? found : std::nullopt;
+      });
+  return investigate(property_, simplest, failure, properties_, implementation_);
+}
+
+const ExpectedFailure* PropertyRun::excuse_for(const Params& params, const Failure& failure) const {
+  return options_.excuse_for(property_, params, failure, implementation_.declaration());
 }
 
 PropertyResult run_property(const Property& property, std::span<const Property> properties,
                             Implementation& implementation, const RunOptions& options) {
-  PropertyResult result{property.id};
-  std::optional<CasePlan> plan;
+  std::optional<PropertyRun> cases;
   try {
-    plan.emplace(property, implementation.declaration(), options);
+    cases.emplace(property, properties, implementation, options);
   } catch (const Skip& skip) {
-    result.skips[skip.what()] = 1;
-    return result;
+    return {.id = property.id, .skips = {{skip.what(), 1}}};
   }
-  for (const std::string& name : plan->space().edge_classes())
-    result.edge_counts.emplace_back(name, 0);
-  const auto excuse_for = [&](const Params& params, const Failure& failure) {
-    return options.excuse_for(property, params, failure, implementation.declaration());
-  };
-  const auto unexpected_failure = [&](const Params& params) {
-    const std::optional<Failure> found = run_case(property, params, implementation).failure;
-    return found && excuse_for(params, *found) == nullptr ? found : std::nullopt;
-  };
-
-  for (Index index = 0; index < plan->size(); ++index) {
-    const Params params = plan->at(index);
-    CaseResult outcome = run_case(property, params, implementation);
-    count_edges(plan->space().classify(params), result);
-    if (!outcome.failure) {
-      count_pass_or_skip(outcome, params, options, result);
-      continue;
-    }
-    Failure& failure = *outcome.failure;
-    if (const ExpectedFailure* entry = excuse_for(params, failure)) {
-      ++result.failed_as_expected[entry];
-      continue;
-    }
-
-    const auto same_kind = [&](const Finding& known) { return known.failure.kind == failure.kind; };
-    if (options.first_failure_only) {
-      result.findings.push_back({property.id, params, property.describe(params), failure});
-    } else if (std::ranges::none_of(result.findings, same_kind)) {
-      const Params simplest =
-          plan->shrink(params, failure, implementation.spec(), unexpected_failure);
-      result.findings.push_back(
-          investigate(property, simplest, failure, properties, implementation));
-    }
-    const bool enough = ++result.failed == kMostFailures || options.first_failure_only ||
-                        failure.kind == FailureKind::kHang;
-    if (enough && index + 1 < plan->size()) {
-      result.skips["the property had already failed"] = plan->size() - index - 1;
+  PropertyResult result = cases->empty_result();
+  for (Index index = 0; index < result.planned; ++index) {
+    if (result.has_failed_enough() || (options.first_failure_only && result.failed > 0)) {
+      result.skips[kAlreadyFailed] = result.planned - index;
       break;
     }
+    if (result.add(index, cases->run(index)) && !options.first_failure_only)
+      result.findings.back() = cases->study(index, result.findings.back().failure);
   }
   return result;
 }

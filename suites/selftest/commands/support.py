@@ -13,7 +13,7 @@ COMMAND = BUILD / "bin" / "quantcheck"
 
 
 def quantcheck(*arguments, status=0, env=None):
-    """Runs the command, checks its exit status, and gives the finished process."""
+    """Runs the command, checks its exit status (one, or any of a tuple), and gives the process."""
     result = subprocess.run(
         [COMMAND, *map(str, arguments)],
         capture_output=True,
@@ -21,7 +21,8 @@ def quantcheck(*arguments, status=0, env=None):
         check=False,
         env={**os.environ, **(env or {})},
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert result.returncode in allowed, result.stdout + result.stderr
     return result
 
 
@@ -37,6 +38,11 @@ def failures(report):
 def plugin(name):
     """One of those built from suites/selftest/plugins."""
     return BUILD / "test-plugins" / f"{name}.so"
+
+
+def misbehaving(fault, *options):
+    """The arguments that run the plug-in of that name, with one of its faults."""
+    return ["run", "--impl", plugin("misbehaving"), "--set", f"fault={fault}", *options]
 
 
 def shared(relative):

@@ -100,7 +100,6 @@ def test_with_the_wrong_card_it_exits_77(card, options, message):
 @pytest.mark.parametrize(
     ("status", "kind", "message"),
     [
-        (NO_DEVICE, "error", "the card was lost while allocating device memory"),
         (ILLEGAL_ADDRESS, "crash", "a kernel faulted"),
         (OUT_OF_MEMORY, "error", "allocating device memory"),
     ],
@@ -110,4 +109,10 @@ def test_trouble_during_a_run_is_a_failure_and_no_skip(status, kind, message):
     report = quantcheck_json("run", *options, status=1, env=on_mock("gfx1100:xnack-", status))
     (failure,) = failures(report)
     assert failure["kind"] == kind and message in failure["message"]
-    assert ("lost" in failure["message"]) == (status == NO_DEVICE)
+
+
+def test_a_lost_card_is_an_error_of_the_machine():
+    options = ["--impl", builtin("rocm"), "--suite", "moe.reduce"]
+    report = quantcheck_json("run", *options, status=2, env=on_mock("gfx1100:xnack-", NO_DEVICE))
+    assert report["failed"] == 0
+    assert "the card was lost while allocating device memory" in report["error"]

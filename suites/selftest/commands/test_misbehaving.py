@@ -1,11 +1,7 @@
 """Each way in which an implementation can go wrong is reported as that, and the run goes on."""
 
 import pytest
-from support import failures, plugin, quantcheck, quantcheck_json
-
-
-def run_with(fault, *options):
-    return ["run", "--impl", plugin("misbehaving"), "--set", f"fault={fault}", *options]
+from support import failures, misbehaving, quantcheck, quantcheck_json
 
 
 @pytest.mark.parametrize(
@@ -30,7 +26,7 @@ def run_with(fault, *options):
 )
 def test_fault_is_named_shrunk_and_replayed(fault, kind, words):
     timeout = 3 if fault == "hang" else 60
-    report = quantcheck_json(*run_with(fault, "--seed", 1, "--timeout", timeout), status=1)
+    report = quantcheck_json(*misbehaving(fault, "--seed", 1, "--timeout", timeout), status=1)
 
     (failure,) = failures(report)
     assert (failure["property"], failure["kind"]) == ("moe.activation", kind)
@@ -45,22 +41,22 @@ def test_fault_is_named_shrunk_and_replayed(fault, kind, words):
 
 
 def test_what_a_plugin_prints_stays_out_of_the_json():
-    assert quantcheck_json(*run_with("chatter"))["failed"] == 0
+    assert quantcheck_json(*misbehaving("chatter"))["failed"] == 0
 
 
 def test_a_run_that_checked_nothing_does_not_pass():
-    report = quantcheck_json(*run_with("offers-nothing", "--suite", "moe"), status=77)
+    report = quantcheck_json(*misbehaving("offers-nothing", "--suite", "moe"), status=77)
     assert report["passed"] == 0
     assert report["skipped"] == len(report["properties"])
     assert all("offered" in reason for each in report["properties"] for reason in each["skips"])
 
 
 def test_a_plugin_that_cannot_run_here_says_why():
-    assert "no card was found" in quantcheck(*run_with("no-card"), status=77).stderr
+    assert "no card was found" in quantcheck(*misbehaving("no-card"), status=77).stderr
 
 
 def test_a_plugin_that_cannot_start_is_not_red():
-    assert "cannot be started" in quantcheck(*run_with("crash-at-start"), status=2).stderr
+    assert "cannot be started" in quantcheck(*misbehaving("crash-at-start"), status=2).stderr
 
 
 def test_a_file_that_is_no_plugin_is_named(tmp_path):

@@ -1,5 +1,5 @@
 // moe.activation with the fault that `--set fault=NAME` picks, from two rows up, so that there is
-// something to shrink to. moe.reduce, which runs after it, is always right.
+// something to shrink to. moe.reduce, which runs after it, is right unless its state is spoiled.
 
 #include <cmath>
 #include <cstdio>
@@ -13,6 +13,7 @@
 namespace {
 
 std::string fault;
+float start_of_sum = 0;
 
 float* floats(qc_call* call, const char* name) {
   return static_cast<float*>(call->tensor(call, name)->data);
@@ -32,6 +33,7 @@ qc_status misbehave(qc_call* call, float* input, float* output, std::int64_t cou
   if (fault == "underrun") output[-1] = 0;
   if (fault == "change-input") input[3] += 1;
   if (fault == "read-past-input") output[0] += input[2 * count];
+  if (fault == "spoil-state") start_of_sum = output[0] = 1e6;
   if (fault == "chatter") std::puts("not JSON");
   return QC_OK;
 }
@@ -56,7 +58,7 @@ qc_status reduce(qc_call* call) {
   const float* weights = floats(call, "topk_weights");
   float* output = floats(call, "output");
   for (std::int64_t i = 0; i < shape[0] * shape[1]; ++i) {
-    output[i] = 0;
+    output[i] = start_of_sum;
     for (std::int64_t choice = 0; choice < top_k; ++choice) {
       const std::int64_t slot = i / shape[1] * top_k + choice;
       output[i] += weights[slot] * input[slot * shape[1] + i % shape[1]];

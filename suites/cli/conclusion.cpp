@@ -1,0 +1,39 @@
+#include "suites/cli/conclusion.hpp"
+
+#include <cstdio>
+
+#include <fmt/core.h>
+
+#include "suites/harness/report.hpp"
+#include "suites/harness/reports/run_text.hpp"
+
+namespace qc {
+
+std::vector<Option> Conclusion::options() {
+  return {{"--report DIR", &path_, "Write report.json, junit.xml and report.html there"}};
+}
+
+void Conclusion::prepare() {
+  if (!path_.empty()) folder_.emplace(path_);
+}
+
+ExitStatus Conclusion::deliver(const RunReport& report, const Output& output) const {
+  output.text(summary_of(report));
+  std::string error = report.error;
+  JsonValue document = to_json(report);
+  try {
+    if (folder_) folder_->write(document);
+  } catch (const InputError& unwritten) {
+    error += (error.empty() ? "" : "\n") + std::string(unwritten.what());
+    document.set("error", error);
+  }
+  output.json(document);
+  if (!error.empty()) fmt::print(stderr, "quantcheck: {}\n", printable(error));
+
+  const Verdict verdict = report.verdict();
+  if (verdict == Verdict::kFailed) return ExitStatus::kFailed;
+  if (!error.empty()) return ExitStatus::kUnusable;
+  return verdict == Verdict::kPassed ? ExitStatus::kHeld : ExitStatus::kNothingRan;
+}
+
+}  // namespace qc

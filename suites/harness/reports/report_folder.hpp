@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+
+#include "references/formats/json_value.hpp"
+
+namespace qc {
+
+inline constexpr const char* kReportFormat = "quantcheck-report";
+inline constexpr Index kReportVersion = 1;
+inline constexpr const char* kReportJsonName = "report.json";
+
+/// The folder that --report names.
+class ReportFolder {
+ public:
+  /// Creates it, and removes an earlier report, which would pass for this one if the run were
+  /// killed. So make one before the work starts. Throws InputError.
+  explicit ReportFolder(std::filesystem::path path);
+
+  /// Writes a report of `run` or of `mutate` as JSON, and the JUnit XML and the HTML that follow
+  /// from it, each whole or not at all. It sets "format" and "version". Throws InputError.
+  void write(JsonValue report) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace qc

@@ -1,0 +1,88 @@
+"""`--jobs`, `--for` and the progress line."""
+
+import os
+import pty
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from scripted import ENVIRONMENT, scripted
+from support import COMMAND, misbehaving, quantcheck, quantcheck_json
+
+
+@pytest.mark.parametrize(("fault", "status"), [("none", 0), ("crash", 1), ("read-past-input", 1)])
+def test_the_number_of_jobs_changes_nothing(fault, status):
+    def outputs(jobs):
+        options = misbehaving(fault, "--seed", 3, "--cases", 40, "--jobs", jobs, "--report", "out")
+        text = quantcheck(*options, status=status).stdout
+        return text, {file.name: file.read_text() for file in Path("out").iterdir()}
+
+    assert outputs(1) == outputs(2) == outputs(7)
+
+
+def test_jobs_run_at_the_same_time_each_in_its_own_worker():
+    meeting = """
+        Path(f"{os.getpid()}.here").touch()
+        while len(list(Path().glob("*.here"))) < 3:
+            time.sleep(0.01)
+    """
+    assert quantcheck_json(*scripted(meeting), "--jobs", 3, env=ENVIRONMENT)["passed"] > 3
+    assert len(list(Path().glob("*.here"))) == 3
+
+
+def test_one_job_is_the_default():
+    quantcheck(*scripted("Path(f'{os.getpid()}.here').touch()"), env=ENVIRONMENT)
+    assert len(list(Path().glob("*.here"))) == 1
+
+
+def test_a_time_budget_goes_past_the_tier_in_every_property():
+    started = time.monotonic()
+    report = quantcheck_json(*misbehaving("none", "--suite", "moe", "--for", "0.1m"))
+    assert time.monotonic() - started >= 6
+    ran = [checked for checked in report["properties"] if checked["planned"]]
+    assert len(ran) == 2
+    assert all(checked["passed"] > checked["planned"] for checked in ran)
+
+
+def test_cases_that_the_time_did_not_reach_are_counted_as_skipped():
+    options = misbehaving("none", "--suite", "moe.reduce", "--cases", 10**7, "--for", "3s")
+    (checked,) = quantcheck_json(*options)["properties"]
+    assert checked["skips"] == {"the time was up": 10**7 - checked["passed"]}
+
+
+def test_a_time_budget_ends_when_every_property_has_failed():
+    options = misbehaving("fail", "--suite", "moe.activation", "--for", "1h")
+    assert quantcheck_json(*options, status=1)["failed"] == 5
+
+
+def test_progress_is_shown_only_on_a_terminal():
+    options = misbehaving("none", "--suite", "moe.reduce", "--seed", 1)
+    screen, terminal = pty.openpty()
+    shown = subprocess.run(
+        [COMMAND, *map(str, options)],
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+        text=True,
+        check=True,
+    )
+    os.set_blocking(screen, False)
+    drawn = os.read(screen, 1 << 16)
+    assert b"0%  0:" in drawn and b"passed" in drawn
+    assert drawn.endswith(b"\r\x1b[K")
+
+    logged = quantcheck(*options)
+    assert (logged.stdout, logged.stderr) == (shown.stdout, "")
+
+
+def test_a_property_that_passes_takes_one_line():
+    lines = quantcheck(*misbehaving("none", "--suite", "moe.reduce")).stdout.splitlines()
+    assert [line.split()[0] for line in lines[1:-1] if line] == ["moe.reduce"]
+
+
+@pytest.mark.parametrize(
+    "option", ["--jobs=0", "--jobs=9999", "--for=10", "--for=0s", "--for=-1m", "--for=infh"]
+)
+def test_a_bad_pace_is_refused(option):
+    assert option.split("=")[0] in quantcheck("run", option, status=2).stderr
