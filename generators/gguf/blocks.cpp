@@ -76,6 +76,18 @@ void pack_q5_k(const Facts& facts, Packer out) {
   for (Index i = 0; i < kSuperBlock; ++i) out.bits(16 + i % 32, i / 32, 1, facts.codes[i] >> 4);
 }
 
+void pack_q3_k(const Facts& facts, Packer out) {
+  for (Index i = 0; i < kSuperBlock; ++i) {
+    const int code = facts.codes[i] + 4;
+    out.bits(i % 32, i / 32, 1, code >> 2);
+    out.bits(32 + 32 * (i / 128) + i % 32, 2 * (i / 32 % 4), 2, code);
+  }
+  out.nibbles(96, facts.group_scales, 32);
+  for (Index group = 0; group < 16; ++group)
+    out.bits(104 + group % 4, 2 * (group / 4), 2, (facts.group_scales[group] + 32) >> 4);
+  out.half(108, facts.scale);
+}
+
 void pack_q6_k(const Facts& facts, Packer out) {
   for (Index half = 0; half < 2; ++half) {
     const auto codes = std::span(facts.codes).subspan(128 * half, 128);
@@ -119,6 +131,7 @@ constexpr auto kEncoders = std::to_array<Encoder>({
     {"q4_k", Style::kWithMinimums, {0, 16}, 32, {0, 64}, 260, pack_q4_k},
     {"q6_k", Style::kSignedScale, {-32, 64}, 16, {-128, 256}, 1370, pack_q6_k},
     {"q5_k", Style::kWithMinimums, {0, 32}, 32, {0, 64}, 530, pack_q5_k},
+    {"q3_k", Style::kSignedScale, {-4, 8}, 16, {-32, 64}, 43, pack_q3_k},
     {"q4_0", Style::kBiased, {0, 16}, 32, {1, 1}, 4.6, pack_q4_0},
     {"q8_0", Style::kSigned, {-127, 255}, 32, {1, 1}, 74, pack_q8_0},
     {"mxfp4", Style::kMicroscaled, {0, 16}, 32, {1, 1}, 2, pack_mxfp4},

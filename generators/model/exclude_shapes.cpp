@@ -230,6 +230,20 @@ void renamed_prefixes(const ModelCase& model_case, const Modules& modules, Exclu
   }
 }
 
+void renamed_patterns(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_routers_and_head(modules, exclusion);
+  keep_whole_layers(model_case, modules, exclusion);
+  exclusion.list(R"(re:visual\.)");
+  for (const Index layer : model_case.float_layers)
+    exclusion.list(fmt::format(R"(re:language_model\.model\.layers\.{}\.)", layer));
+}
+
+void draft_layers(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_shards_if(modules, exclusion, [&](const ModelModule& module) {
+    return module.layer >= model_case.shape.layers;
+  });
+}
+
 /// Lists one run of `count` shards, in the first module of the first float layer that has the role.
 void list_part(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion, Role role,
                Index count) {
@@ -267,7 +281,12 @@ bool ExcludeShape::fits(const std::string& layout, const ModelFamily& family) co
   // Under the other methods, tools disagree on whether an unlisted router is quantized.
   if (decide == none) return !family.has_experts() || covers_every_linear(method);
   return (needs != Needs::kExperts || family.has_experts()) &&
-         (needs != Needs::kVision || family.has_vision);
+         (needs != Needs::kVision || family.has_vision) &&
+         (needs != Needs::kDraftLayer || family.can_have_draft());
+}
+
+bool is_plain(const ExcludeShape& shape) {
+  return shape.decide == none || shape.decide == exact_names || shape.decide == shard_names;
 }
 
 std::span<const ExcludeShape> exclude_shapes() {
@@ -304,6 +323,16 @@ std::span<const ExcludeShape> exclude_shapes() {
        gptq_block_list},
       {"renamed-prefixes", "names under an engine's prefix: visual, for the tensors' model.visual",
        whole_names, renamed_prefixes, kVision},
+      {"renamed-patterns",
+       "re: expressions that begin with an engine's prefix",
+       {kCompressedTensors, "quark"},
+       renamed_patterns,
+       kVision},
+      {"draft-layers",
+       "every shard of a draft layer, numbered after the model's own",
+       {},
+       draft_layers,
+       kDraftLayer},
       {"some-shards",
        "one shard of a fused module, which then has no fused form",
        {},

@@ -11,7 +11,7 @@ namespace qc {
 
 /// One way in which a config says which modules stay float.
 struct ExcludeShape {
-  enum class Needs { kNothing, kExperts, kVision };
+  enum class Needs { kNothing, kExperts, kVision, kDraftLayer };
 
   std::string_view id;
   std::string_view summary;
@@ -26,6 +26,9 @@ struct ExcludeShape {
   bool fits(const std::string& layout) const;
   bool fits(const std::string& layout, const ModelFamily& family) const;
 };
+
+/// What every engine reads: an empty list, exact names and shard names.
+bool is_plain(const ExcludeShape& shape);
 
 /// The plainest first. Saved cases depend on what each decides: add a shape, and change none.
 std::span<const ExcludeShape> exclude_shapes();

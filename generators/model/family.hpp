@@ -40,6 +40,7 @@ struct ModelFamily {
   bool has_experts() const { return !experts_key.empty(); }
   /// Its experts are stacked, and have a layout and an activation of their own.
   bool is_gpt_oss() const { return id == "gpt_oss"; }
+  bool can_have_draft() const { return id == "deepseek_v3"; }
   std::string_view text_prefix() const { return has_vision ? "model.language_model" : "model"; }
 };
 

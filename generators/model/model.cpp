@@ -103,13 +103,16 @@ TensorMap stacked_tensors(const ModelModule& module, const std::vector<EncodedLi
 }  // namespace
 
 GeneratedModel::GeneratedModel(ModelCase model_case)
-    : case_(std::move(model_case)), modules_(modules_of(case_.shape)), exclusion_(case_.scheme) {
-  exclude_shape(case_.exclude).decide(case_, modules_, exclusion_);
+    : case_(std::move(model_case)), exclusion_(case_.scheme) {
+  const ExcludeShape& exclude = exclude_shape(case_.exclude);
+  case_.shape.draft_layers = exclude.needs == ExcludeShape::Needs::kDraftLayer ? 1 : 0;
+  modules_ = modules_of(case_.shape);
+  exclude.decide(case_, modules_, exclusion_);
 }
 
 std::map<std::string, ModuleWeights> GeneratedModel::write(
-    const std::filesystem::path& directory,
-    const std::function<bool(const ModelModule&)>& wanted) const {
+    const std::filesystem::path& directory, const std::function<bool(const ModelModule&)>& wanted,
+    const Edit& edit) const {
   const Random random(case_.seed);
   TensorMap tensors = other_tensors(case_.shape, modules_, case_.dtype, random.fork("others"));
   LinearMaker maker(exclusion_, case_.dtype, random.fork("linears"));
@@ -123,6 +126,7 @@ std::map<std::string, ModuleWeights> GeneratedModel::write(
     if (!distinct) continue;
     for (const EncodedLinear& shard : shards) weights[module.name].push_back(shard.weights);
   }
+  if (edit) edit(tensors);
   JsonValue config = model_config(case_.shape, case_.dtype);
   config.set("quantization_config", exclusion_.quantization_config());
   write_checkpoint(directory, config, tensors, ceil_div(std::ssize(tensors), kTensorsInAFile));

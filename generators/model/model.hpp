@@ -17,6 +17,9 @@ using ModuleWeights = std::vector<SharedWeights>;
 /// A case's modules, and what was decided about them.
 class GeneratedModel {
  public:
+  /// Changes the tensors before they are written.
+  using Edit = std::function<void(TensorMap&)>;
+
   explicit GeneratedModel(ModelCase model_case);
 
   const ModelCase& model_case() const { return case_; }
@@ -25,9 +28,9 @@ class GeneratedModel {
 
   /// Writes the checkpoint, and gives the weights of the wanted modules by name. All the others
   /// repeat one matrix of each size, so a deep model costs little more than a shallow one.
-  std::map<std::string, ModuleWeights> write(
-      const std::filesystem::path& directory,
-      const std::function<bool(const ModelModule&)>& wanted) const;
+  std::map<std::string, ModuleWeights> write(const std::filesystem::path& directory,
+                                             const std::function<bool(const ModelModule&)>& wanted,
+                                             const Edit& edit = {}) const;
 
   /// Tokens for a module, as wide as all its ranks' inputs. Only experts get a routing.
   RoutedTokens tokens_for(const ModelModule& module) const;

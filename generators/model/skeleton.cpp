@@ -38,6 +38,7 @@ void describe_text(JsonValue& config, const ModelShape& shape) {
   config.set("num_hidden_layers", shape.layers).set("max_position_embeddings", 2048);
   config.set("num_attention_heads", heads).set("num_key_value_heads", heads / 2);
   config.set("head_dim", kHeadSize);
+  if (shape.draft_layers > 0) config.set("num_nextn_predict_layers", shape.draft_layers);
   if (shape.family->attention == Attention::kLatent) {
     config.set("num_key_value_heads", heads).set("v_head_dim", kHeadSize);
     config.set("q_lora_rank", shape.hidden).set("kv_lora_rank", shape.hidden);
@@ -86,6 +87,10 @@ void fill_layer(Filler& fill, const ModelShape& shape, Index layer) {
   const std::string name = shape.layer_name(layer);
   fill.norm(name + ".input_layernorm", shape.hidden);
   fill.norm(name + ".post_attention_layernorm", shape.hidden);
+  if (layer >= shape.layers) {
+    for (const char* norm : {".enorm", ".hnorm", ".shared_head.norm"})
+      fill.norm(name + norm, shape.hidden);
+  }
   const Attention attention = shape.family->attention;
   if (attention == Attention::kNormed) {
     fill.norm(name + ".self_attn.q_norm", kHeadSize);
@@ -152,7 +157,8 @@ TensorMap other_tensors(const ModelShape& shape, const std::vector<ModelModule>&
   const std::string text(shape.family->text_prefix());
   fill.embedding(text + ".embed_tokens", {kVocabulary, shape.hidden});
   fill.norm(text + ".norm", shape.hidden);
-  for (Index layer = 0; layer < shape.layers; ++layer) fill_layer(fill, shape, layer);
+  for (Index layer = 0; layer < shape.layers + shape.draft_layers; ++layer)
+    fill_layer(fill, shape, layer);
   if (shape.family->has_vision) fill_vision_tower(fill, shape.vision_width);
   for (const ModelModule& module : modules) {
     if (!has_bias(module, shape.family->attention)) continue;

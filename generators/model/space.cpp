@@ -17,6 +17,7 @@ class ModelSpace final : public CaseSpace {
     std::erase_if(choices_.combinations, [&](const ModelCombination& combination) {
       return families_for(combination).empty();
     });
+    classes_ = all_classes();
   }
 
   bool empty() const { return choices_.combinations.empty(); }
@@ -66,7 +67,14 @@ class ModelSpace final : public CaseSpace {
     return candidates;
   }
 
-  std::vector<std::string> edge_classes() const override {
+  std::vector<std::string> edge_classes() const override { return classes_; }
+
+  std::vector<std::string> classify(const Params& params) const override {
+    return classes_of(ModelCase::from(params));
+  }
+
+ private:
+  std::vector<std::string> all_classes() const {
     std::set<std::string> classes;
     for (const ModelCombination& combination : choices_.combinations) {
       for (const ModelFamily* family : families_for(combination)) {
@@ -83,17 +91,27 @@ class ModelSpace final : public CaseSpace {
     return {classes.begin(), classes.end()};
   }
 
-  std::vector<std::string> classify(const Params& params) const override {
-    return classes_of(ModelCase::from(params));
+  /// The parts of a model that engines build with code of their own.
+  void add_special_parts(std::vector<std::string>& classes, const ModelCase& model_case) const {
+    const ModelFamily& family = *model_case.shape.family;
+    const std::string& shape = model_case.exclude;
+    if (!choices_.runs_modules) {
+      if (family.has_vision) classes.push_back(shape + " with a vision tower");
+      if (family.attention == Attention::kLatent)
+        classes.push_back(shape + " with latent attention and a shared expert");
+    } else if (!choices_.needs_experts && family.has_vision && model_case.scheme.block_rows == 0 &&
+               is_plain(exclude_shape(shape)) && !model_case.is_float_layer(model_case.layer)) {
+      classes.emplace_back("one scale for a stored qkv");
+    }
   }
 
- private:
   std::vector<std::string> classes_of(const ModelCase& model_case) const {
     const std::string& layout = model_case.scheme.layout;
     const auto& [method, platform, backend] = model_case.request;
     std::vector<std::string> classes{std::string(model_case.shape.family->id)};
     if (model_case.tp > 1) classes.push_back(fmt::format("TP {}", model_case.tp));
     if (!platform.empty()) classes.push_back(fmt::format("{} on {}", method, platform));
+    if (method.empty()) add_special_parts(classes, model_case);
     if (choices_.runs_modules && !model_case.is_float_layer(model_case.layer)) {
       classes.push_back(layout + "/neighbour");
     } else {
@@ -138,6 +156,7 @@ class ModelSpace final : public CaseSpace {
   }
 
   ModelChoices choices_;
+  std::vector<std::string> classes_;
 };
 
 }  // namespace

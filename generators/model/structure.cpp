@@ -46,10 +46,11 @@ void add_attention(const Adder& add, const ModelShape& shape) {
   add.single("self_attn", kRow, Role::kAttentionOut, {"o_proj", hidden, queries});
 }
 
-void add_feed_forward(const Adder& add, const std::string& parent, Index hidden, Index width) {
-  add.fused(parent, "gate_up_proj", kColumn, Role::kFeedForward,
+void add_feed_forward(const Adder& add, const std::string& parent, Role role, Index hidden,
+                      Index width) {
+  add.fused(parent, "gate_up_proj", kColumn, role,
             {{"gate_proj", width, hidden}, {"up_proj", width, hidden}});
-  add.single(parent, kRow, Role::kFeedForward, {"down_proj", hidden, width});
+  add.single(parent, kRow, role, {"down_proj", hidden, width});
 }
 
 void add_experts(const Adder& add, const ModelShape& shape) {
@@ -72,8 +73,8 @@ void add_experts(const Adder& add, const ModelShape& shape) {
 
   if (family.shared_expert.empty()) return;
   const bool gated = family.id == "qwen2_moe";
-  add_feed_forward(add, fmt::format("{}.{}", block, family.shared_expert), shape.hidden,
-                   gated ? shape.width : shape.expert_width);
+  add_feed_forward(add, fmt::format("{}.{}", block, family.shared_expert), Role::kSharedExpert,
+                   shape.hidden, gated ? shape.width : shape.expert_width);
   if (gated) add.single(block, kReplicated, Role::kRouter, {"shared_expert_gate", 1, shape.hidden});
 }
 
@@ -100,13 +101,18 @@ std::string ModelShape::layer_name(Index layer) const {
 std::vector<ModelModule> modules_of(const ModelShape& shape) {
   std::vector<ModelModule> modules;
   if (shape.family->has_vision) add_vision_tower(modules, shape);
-  for (Index layer = 0; layer < shape.layers; ++layer) {
+  for (Index layer = 0; layer < shape.layers + shape.draft_layers; ++layer) {
     const Adder add{modules, shape.layer_name(layer), layer};
+    if (layer >= shape.layers) {
+      const std::string name = add.prefix + ".eh_proj";
+      modules.push_back(
+          {name, kReplicated, Role::kHead, {{name, shape.hidden, 2 * shape.hidden}}, layer});
+    }
     add_attention(add, shape);
     if (shape.has_experts_in(layer)) {
       add_experts(add, shape);
     } else {
-      add_feed_forward(add, "mlp", shape.hidden, shape.width);
+      add_feed_forward(add, "mlp", Role::kFeedForward, shape.hidden, shape.width);
     }
   }
   modules.push_back({"lm_head", kColumn, Role::kHead, {{"lm_head", kVocabulary, shape.hidden}}});

@@ -26,6 +26,8 @@ struct ModelShape {
   Index top_k = 0;
   Index expert_width = 0;
   Index vision_width = 0;
+  /// For speculative decoding. They are numbered after the model's own layers.
+  Index draft_layers = 0;
 
   bool has_experts_in(Index layer) const { return family->has_experts() && layer >= dense_layers; }
   std::string layer_name(Index layer) const;
@@ -46,7 +48,15 @@ enum class ModuleKind {
 inline constexpr EnumNames<ModuleKind, 5> kModuleKindNames("kind of module", "column", "row",
                                                            "replicated", "qkv", "experts");
 
-enum class Role { kAttentionIn, kAttentionOut, kFeedForward, kExperts, kRouter, kHead };
+enum class Role {
+  kAttentionIn,
+  kAttentionOut,
+  kFeedForward,
+  kExperts,
+  kSharedExpert,
+  kRouter,
+  kHead
+};
 
 struct StoredLinear {
   std::string name;

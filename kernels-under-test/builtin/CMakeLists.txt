@@ -9,7 +9,7 @@ foreach(source IN LISTS sources)
 endforeach()
 list(REMOVE_ITEM sources ${kernels})
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-quantcheck_build_quickly(loader/checkpoint.cpp loader/config.cpp loader/scheme.cpp moe/loader.cpp)
+quantcheck_build_quickly(loader/config.cpp loader/scheme.cpp moe/loader.cpp)
 
 # Built without hooks and with. ccache sees that most files are the same either way.
 foreach(hooks "" -hooks)

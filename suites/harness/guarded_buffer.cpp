@@ -114,7 +114,10 @@ Tensor GuardedBuffer::read(std::span<const std::byte> arena, const std::string& 
 
 void GuardedBuffer::fill(std::span<std::byte> storage,
                          const std::optional<Tensor>& elements) const {
-  const std::uint64_t poison = poison_of(layout_.dtype);
+  // Bytes that are read may hold scales. All ones is a NaN as float16, E4M3 and E8M0 alike, so a
+  // stray read shows even if it is multiplied by zero.
+  const std::uint64_t poison =
+      contents_ && layout_.dtype == DType::kU8 ? 0xFF : poison_of(layout_.dtype);
   std::size_t filled = size_of(layout_.dtype);
   std::memcpy(storage.data(), &poison, filled);
   for (; filled < storage.size(); filled *= 2) {

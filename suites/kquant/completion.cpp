@@ -70,15 +70,10 @@ void follow_completion(Trial& trial, const SmallModel& model, const std::vector<
     const Estimates logits = model.logits(outputs);
     const std::string place = fmt::format("step {} after a prompt of {}{}", outputs.size(),
                                           outputs.front().rows(), process);
-    const Index token = greedy(logits);
-    const Index wanted = greedy(step.logits);
-    const Estimate& best = step.logits(0, wanted);
-    const Estimate& chosen = step.logits(0, token);
-    trial.expect(best.value - chosen.value <= best.bound() + chosen.bound(),
-                 FailureKind::kWrongValues,
-                 fmt::format("{} gives token {}, and should give {}", place, token, wanted));
-    if (token != wanted) trial.note("a tie within the bound gave another token");
     trial.expect_within(values_of(logits), step.logits, {"the logits of " + place, "row", "token"});
+    // With every logit within its bound, nothing but a tie can change the token.
+    if (greedy(logits) != greedy(step.logits))
+      trial.note("a tie within the bound gave another token");
   }
 }
 

@@ -70,6 +70,16 @@ std::vector<CombinationSpace::Combination> tilings(const KquantSupport& support)
   };
   for (const std::string& type : support.types) add("type", type);
   for (const DType dtype : support.dtypes) add("dtype", std::string(name_of(dtype)));
+
+  // Kernels for few tokens unroll their loop over a row. No such step divides these rows.
+  for (const std::string& type : support.types) {
+    combinations.push_back(
+        {type + " for few tokens, in an odd number of blocks", [=](const Params& params) {
+           const Index blocks = params.size("inputs") / block_type(type).values;
+           return params.text("type") == type && params.size("tokens") <= 2 && blocks > 1 &&
+                  blocks % 2 == 1;
+         }});
+  }
   return combinations;
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/listed_space.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/protocol.hpp"
@@ -21,17 +22,50 @@ constexpr Index kWholeGroups = 256;
 /// A rank's share, 704, ends in the middle of a group.
 constexpr Index kSplitGroups = 1408;
 
-/// Symmetric where the layout allows it, and with no act-order.
-Scheme plain_scheme(const std::string& layout) {
+/// How a case differs from the plain one, which is symmetric where the layout allows it.
+struct Variant {
+  std::string_view id;
+  Index bits = 4;
+  Index group_size = kGroupSize;
+  bool asymmetric = false;
+  bool act_order = false;
+  Index hidden = 128;
+  bool bias = false;
+};
+
+constexpr auto kVariants = std::to_array<Variant>({
+    {""},
+    {"2-bit", 2},
+    {"8-bit", 8},
+    {"8-bit-channel", 8, 0},
+    {"channel", 4, 0},
+    {"group-16", 4, 16},
+    {"group-32", 4, 32},
+    {"group-64", 4, 64},
+    {.id = "asymmetric", .asymmetric = true},
+    {.id = "act-order", .act_order = true},
+    {.id = "hidden-192", .group_size = 64, .hidden = 192},
+    {.id = "bias", .bias = true},
+});
+
+const Variant& variant_in(const Params& params) {
+  return find_by_id(kVariants, params.has("variant") ? params.text("variant") : "", "variant");
+}
+
+Scheme scheme_of(const std::string& layout, const Variant& variant) {
   for (const Scheme& scheme : encoder_of(layout).schemes) {
-    if (scheme.bits == 4 && scheme.group_size == kGroupSize && !scheme.act_order) return scheme;
+    if (scheme.bits == variant.bits && scheme.group_size == variant.group_size &&
+        scheme.act_order == variant.act_order && !(variant.asymmetric && scheme.symmetric)) {
+      return scheme;
+    }
   }
-  throw InputError(fmt::format("{} has no 4-bit scheme with groups of {}", layout, kGroupSize));
+  throw InputError(fmt::format("{} has no {}-bit scheme with groups of {}", layout, variant.bits,
+                               variant.group_size));
 }
 
 ModelCase case_of(const Params& params) {
   ModelCase result{
-      .scheme = plain_scheme(params.text("layout")),
+      .scheme = scheme_of(params.text("layout"), variant_in(params)),
       .dtype = params.dtype(),
       .exclude = params.text("exclude"),
       .shape = {&model_family("qwen3_moe"), 3},
@@ -40,41 +74,30 @@ ModelCase case_of(const Params& params) {
       .request = {"", params.text("platform"), params.has("backend") ? params.text("backend") : ""},
       .seed = params.seed()};
   result.fit_sizes().shape.expert_width = params.size("expert_width");
+  result.shape.hidden = variant_in(params).hidden;
   result.shape.experts = result.shape.top_k;
   return ModelCase::from(result.params());
 }
 
 std::string describe(const Params& params) {
-  return to_string(case_of(params));
+  return to_string(case_of(params)) + (variant_in(params).bias ? "; experts with biases" : "");
 }
 
 std::string class_of(const Params& params) {
   std::string name = fmt::format("{}/{}", params.text("layout"), params.integer("expert_width"));
-  for (const char* key : {"platform", "backend"}) {
+  for (const char* key : {"platform", "backend", "variant"}) {
     if (params.has(key) && !params.text(key).empty()) name += "/" + params.text(key);
   }
   return name;
 }
 
 /// Every combination, each an edge class: a fault here needs one platform and one width together.
-class Combinations final : public CaseSpace {
- public:
-  explicit Combinations(std::vector<Params> all) : all_(std::move(all)) {}
-
-  Params draw() const override { return choose_from(all_); }
-  std::vector<Params> simpler(const Params& /*params*/) const override { return {}; }
-  std::vector<std::string> edge_classes() const override {
-    std::vector<std::string> classes(all_.size());
-    std::ranges::transform(all_, classes.begin(), class_of);
-    return classes;
-  }
-  std::vector<std::string> classify(const Params& params) const override {
-    return {class_of(params)};
-  }
-
- private:
-  std::vector<Params> all_;
-};
+std::unique_ptr<CaseSpace> each_of(const std::vector<Params>& all) {
+  std::vector<ListedSpace::Entry> entries;
+  entries.reserve(all.size());
+  for (const Params& params : all) entries.push_back({params, class_of(params)});
+  return std::make_unique<ListedSpace>(std::move(entries));
+}
 
 Params params_of(std::string_view layout, std::string_view exclude, std::string_view platform,
                  Index width, DType dtype) {
@@ -101,7 +124,7 @@ std::unique_ptr<CaseSpace> fallback_cases(const Scope& scope, const std::vector<
     }
   }
   if (all.empty()) throw Skip("loading.fallback_layouts is not declared");
-  return std::make_unique<Combinations>(all);
+  return each_of(all);
 }
 
 std::unique_ptr<CaseSpace> automatic_cases(const Scope& scope) {
@@ -133,12 +156,13 @@ struct DispatchRow {
   std::string_view asked;
   /// The method and the back end.
   std::string_view expected;
+  std::string_view variant;
 };
 
 constexpr std::string_view kRefused = "a refusal";
 constexpr std::string_view kPacked = "compressed-tensors-int4";
 
-/// The table that `loading.dispatch = wna16` declares. No checkpoint here has a bias.
+/// The table that `loading.dispatch = wna16` declares.
 constexpr auto kDispatchTable = std::to_array<DispatchRow>({
     {kPacked, "rocm", kWholeGroups, "", "compressed-tensors rdna3"},
     {kPacked, "rocm", kWholeGroups, "triton", "compressed-tensors triton"},
@@ -156,6 +180,23 @@ constexpr auto kDispatchTable = std::to_array<DispatchRow>({
     {"awq", "cuda", kWholeGroups, "", "awq marlin"},
     {"awq", "cuda", kWholeGroups, "triton", kRefused},
     {"awq", "cuda", kSplitGroups, "", "moe_wna16 triton"},
+    {"awq", "rocm", kWholeGroups, "emulation", kRefused},
+    {kPacked, "cuda", kWholeGroups, "rdna3", kRefused},
+    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors triton", "asymmetric"},
+    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors triton", "channel"},
+    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors emulation", "act-order"},
+    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors emulation", "bias"},
+    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "channel"},
+    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "group-32"},
+    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "group-64"},
+    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors triton", "hidden-192"},
+    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors triton", "group-16"},
+    {"compressed-tensors-int8", "rocm", kWholeGroups, "", "compressed-tensors triton", "8-bit"},
+    {"gptq-v1", "cuda", kWholeGroups, "", "gptq emulation", "2-bit"},
+    {"gptq-v1", "rocm", kWholeGroups, "", "gptq emulation", "act-order"},
+    {"quark-fp8", "cuda", kWholeGroups, "", "quark marlin", "8-bit-channel"},
+    {"quark-fp8", "rocm", kWholeGroups, "", "quark emulation", "8-bit-channel"},
+    {"quark-mxfp4", "cuda", kWholeGroups, "", "quark emulation", "group-32"},
 });
 
 std::unique_ptr<CaseSpace> table_cases(const Scope& scope) {
@@ -170,26 +211,34 @@ std::unique_ptr<CaseSpace> table_cases(const Scope& scope) {
   for (const DispatchRow& row : kDispatchTable) {
     all.push_back(params_of(row.layout, "exact-names", row.platform, row.expert_width, dtype)
                       .set("backend", std::string(row.asked))
+                      .set("variant", std::string(row.variant))
                       .set("expected", std::string(row.expected)));
   }
-  return std::make_unique<Combinations>(all);
+  return each_of(all);
 }
 
 void follows_table(const Params& params, Trial& trial) {
   const GeneratedModel model(case_of(params));
   const std::string& expected = params.text("expected");
-  const std::string& experts =
-      std::ranges::find_if(model.modules(), experts_of_layer(model.model_case()))->name;
+  const ModelModule& experts =
+      *std::ranges::find_if(model.modules(), experts_of_layer(model.model_case()));
+  const auto add_biases = [&](TensorMap& tensors) {
+    if (!variant_in(params).bias) return;
+    for (const StoredLinear& shard : experts.shards)
+      tensors[shard.name + ".bias"] =
+          Tensor::generate(params.dtype(), {shard.rows}, [](Index) { return 0; });
+  };
   std::string actual;
   try {
-    const ModuleChoice choice = choice_in(ModelUnderTest(trial, model).resolve(), experts);
+    const ModuleChoice choice =
+        choice_in(ModelUnderTest(trial, model, {}, add_biases).resolve(), experts.name);
     actual = choice.quantized ? choice.method + " " + choice.backend : "float weights";
   } catch (const Failure& failure) {
     if (failure.kind != FailureKind::kRefused || expected != kRefused) throw;
     actual = kRefused;
   }
   trial.expect(actual == expected, FailureKind::kWrongChoice,
-               fmt::format("{} gets {}, and should get {}", experts, actual, expected));
+               fmt::format("{} gets {}, and should get {}", experts.name, actual, expected));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 // Every layout in every exclude shape: what an implementation chooses, and what it then computes.
 
-#include <algorithm>
-
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"
@@ -9,20 +7,21 @@
 namespace qc {
 namespace {
 
-/// What every engine reads. These have a property of their own, which stays green when the reading
-/// of some other shape breaks, and goes red when a fix for one breaks these.
-bool is_plain(const ExcludeShape& shape) {
-  return shape.id == "none" || shape.id == "exact-names" || shape.id == "shard-names";
-}
-
 bool is_loadable(const ExcludeShape& shape) {
   return !shape.partial;
+}
+
+/// A draft layer has the same modules as any other.
+bool changes_outputs(const ExcludeShape& shape) {
+  return is_loadable(shape) && shape.needs != ExcludeShape::Needs::kDraftLayer;
 }
 
 void chooses_as_stored(const Params& params, Trial& trial) {
   const GeneratedModel model(ModelCase::from(params));
   const ModelUnderTest subject(trial, model);
-  subject.check_choices(subject.resolve());
+  const Reply reply = subject.resolve();
+  subject.check_choices(reply);
+  subject.check_shared_experts(reply);
 }
 
 void linears_match_reference(const Params& params, Trial& trial) {
@@ -40,35 +39,6 @@ void experts_match_reference(const Params& params, Trial& trial) {
   ModelUnderTest(trial, model, experts_of_layer(model.model_case())).check_outputs();
 }
 
-void refuses_partly_excluded(const Params& params, Trial& trial) {
-  const GeneratedModel model(ModelCase::from(params));
-  const auto is_mixed = [&](const ModelModule& module) {
-    return !model.exclusion().quantized(module).has_value();
-  };
-  const auto mixed = std::ranges::find_if(model.modules(), is_mixed);
-  if (mixed == model.modules().end()) throw InputError("the case has no partly excluded module");
-  const ModelUnderTest subject(trial, model, is_mixed);
-  const bool loads = trial.declaration().offers("loading.load");
-  try {
-    if (trial.declaration().offers("loading.resolve")) subject.resolve();
-    if (loads) subject.check_outputs();
-  } catch (const Failure& failure) {
-    // An assertion on a tensor's shape is how most engines stop here, and it does no harm.
-    const bool stopped =
-        failure.kind == FailureKind::kRefused ||
-        (failure.kind == FailureKind::kError && failure.operation == "loading.load");
-    if (failure.operation == "loading.forward") throw;
-    trial.expect(stopped, failure.kind, failure.what());
-    // Engines rename prefixes, so only the end of the name is looked for.
-    const std::string name = mixed->name.substr(mixed->name.find("layers."));
-    const bool named = std::string(failure.what()).find(name) != std::string::npos;
-    trial.note(named ? "refused, naming the module" : "refused, without naming the module");
-    return;
-  }
-  trial.expect(loads, FailureKind::kWrongChoice,
-               mixed->name + " is only partly excluded and has no fused form, but was accepted");
-}
-
 auto resolved_cases(bool (*wanted)(const ExcludeShape&)) {
   return [wanted](const Scope& scope) {
     scope.declaration.require({"loading.resolve"});
@@ -83,22 +53,13 @@ std::unique_ptr<CaseSpace> named_method_cases(const Scope& scope) {
   return cases_or_skip(support.choices(is_loadable, support.named_methods()));
 }
 
-std::unique_ptr<CaseSpace> partial_cases(const Scope& scope) {
-  if (scope.declaration.offers("loading.load")) {
-    scope.declaration.require({"loading.forward"});
-  } else {
-    scope.declaration.require({"loading.resolve"});
-  }
-  return cases_or_skip(LoadingSupport(scope.declaration).choices(std::not_fn(is_loadable)));
-}
-
 auto run_cases(bool of_experts) {
   return [of_experts](const Scope& scope) {
     scope.declaration.require({"loading.load", "loading.forward"});
     const LoadingSupport support = LoadingSupport(scope.declaration).for_outputs();
     std::vector<LoadRequest> requests = support.named_methods();
     requests.insert(requests.begin(), LoadRequest());
-    ModelChoices choices = support.choices(is_loadable, requests);
+    ModelChoices choices = support.choices(changes_outputs, requests);
     choices.tp = support.tp();
     choices.needs_experts = of_experts;
     choices.runs_modules = true;
@@ -107,31 +68,27 @@ auto run_cases(bool of_experts) {
   };
 }
 
-std::string describe(const Params& params) {
-  return to_string(ModelCase::from(params));
-}
-
 std::string describe_with_layer(const Params& params) {
-  return describe(params) + "; layer " + std::to_string(params.integer("layer"));
+  return describe_model(params) + "; layer " + std::to_string(params.integer("layer"));
 }
 
 }  // namespace
 
 std::vector<Property> loading_exclusion_properties() {
+  // The plain shapes have a property of their own, which stays green when the reading of some other
+  // shape breaks, and goes red when a fix for one breaks these.
   const auto is_elaborate = [](const ExcludeShape& shape) {
     return is_loadable(shape) && !is_plain(shape);
   };
   return {
       {"loading.plain_lists",
        "an empty list, exact names and shard names exclude just what they name", 1,
-       resolved_cases(is_plain), chooses_as_stored, describe},
+       resolved_cases(is_plain), chooses_as_stored, describe_model},
       {"loading.exclusion", "every other exclude shape excludes just what it means", 1,
-       resolved_cases(is_elaborate), chooses_as_stored, describe},
-      {"loading.partial", "a partly excluded fused module is refused before inference, or right", 1,
-       partial_cases, refuses_partly_excluded, describe},
+       resolved_cases(is_elaborate), chooses_as_stored, describe_model},
       {"loading.named_method",
        "a method asked for by name is allowed, and excludes the same modules", 1,
-       named_method_cases, chooses_as_stored, describe},
+       named_method_cases, chooses_as_stored, describe_model},
       {"loading.linear", "a layer's linear modules give the reference's output on every rank", 1,
        run_cases(false), linears_match_reference, describe_with_layer},
       {"loading.experts", "a layer's experts give the reference's output", 1, run_cases(true),

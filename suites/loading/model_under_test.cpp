@@ -27,19 +27,25 @@ std::string wrong_choice(const ModelModule& module, const Scheme& stored, DType 
 
 }  // namespace
 
-ModelUnderTest::ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run)
+ModelUnderTest::ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run,
+                               const GeneratedModel::Edit& edit)
     : trial_(trial),
       model_(model),
       directory_(trial.new_directory()),
-      weights_(model.write(directory_, [&](const ModelModule& module) {
-        return to_run && module.asked_about() && to_run(module);
-      })) {}
+      weights_(model.write(
+          directory_,
+          [&](const ModelModule& module) {
+            return to_run && module.asked_about() && to_run(module);
+          },
+          edit)) {}
 
-Reply ModelUnderTest::resolve() const {
+Reply ModelUnderTest::resolve(Index ep) const {
   std::vector<ModelModule> asked = model_.modules();
   std::erase_if(asked, [](const ModelModule& module) { return !module.asked_about(); });
   const ModelCase& model_case = model_.model_case();
-  return trial_.invoke(resolve_call(directory_, asked, model_case.request, model_case.tp));
+  Call call = resolve_call(directory_, asked, model_case.request, model_case.tp);
+  if (ep > 1) call.set("ep_size", ep);
+  return trial_.invoke(std::move(call));
 }
 
 void ModelUnderTest::check_choices(const Reply& reply) const {
@@ -56,6 +62,26 @@ void ModelUnderTest::check_choices(const Reply& reply) const {
   }
   trial_.expect(wrong == 0, FailureKind::kWrongChoice,
                 fmt::format("{} of {} modules would be loaded wrongly{}", wrong, asked, examples));
+}
+
+void ModelUnderTest::check_shared_experts(const Reply& reply) const {
+  const ModelShape& shape = model_.model_case().shape;
+  const auto fusing = trial_.declaration().words("loading.fused_shared_experts", "");
+  if (std::ranges::count(fusing, shape.family->id) == 0) return;
+  const auto vetoes = [&](const ModelModule& module) {
+    return (module.role == Role::kExperts || module.role == Role::kSharedExpert) &&
+           module.layer < shape.layers && model_.exclusion().quantized(module) != true;
+  };
+  const auto veto = std::ranges::find_if(model_.modules(), vetoes);
+  const bool fusable = veto == model_.modules().end();
+  for (const ModelModule& module : model_.modules()) {
+    if (module.role != Role::kSharedExpert || module.layer >= shape.layers) continue;
+    trial_.expect(
+        (choice_in(reply, module.name).backend == "fused") == fusable, FailureKind::kWrongChoice,
+        fusable
+            ? module.name + " would not be fused, though all the model's own experts are quantized"
+            : fmt::format("{} would be fused, though {} is float", module.name, veto->name));
+  }
 }
 
 void ModelUnderTest::check_outputs() const {
@@ -117,6 +143,10 @@ void ModelUnderTest::check_experts(const ModelModule& module) const {
   trial_.expect_within(sum, reference(experts, tokens),
                        {"the output of " + module.name, "token", "channel"},
                        layer_suspects(experts, tokens, {ranks}, reference));
+}
+
+std::string describe_model(const Params& params) {
+  return to_string(ModelCase::from(params));
 }
 
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case) {

@@ -17,12 +17,16 @@ class ModelUnderTest {
   using Picker = std::function<bool(const ModelModule&)>;
 
   /// `to_run` picks the modules that check_outputs() runs.
-  ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run = {});
+  ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run = {},
+                 const GeneratedModel::Edit& edit = {});
 
   /// Asks loading.resolve about every module.
-  Reply resolve() const;
+  Reply resolve(Index ep = 1) const;
   /// Each module is said to be quantized if and only if it was stored so.
   void check_choices(const Reply& reply) const;
+  /// If the implementation declares that it fuses this family's shared expert: it does so if and
+  /// only if all the experts of the model's own layers are quantized.
+  void check_shared_experts(const Reply& reply) const;
   /// Loads each picked module on every rank, and holds its output against the reference.
   void check_outputs() const;
 
@@ -36,6 +40,9 @@ class ModelUnderTest {
   std::filesystem::path directory_;
   std::map<std::string, ModuleWeights> weights_;
 };
+
+/// For the parameters of a ModelCase.
+std::string describe_model(const Params& params);
 
 /// Picks the experts of the case's layer.
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case);

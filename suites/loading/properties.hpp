@@ -8,6 +8,8 @@ namespace qc {
 
 /// Which modules are quantized, and what they then compute.
 std::vector<Property> loading_exclusion_properties();
+/// Checkpoints and requests that must not reach inference.
+std::vector<Property> loading_refusal_properties();
 /// Which method and back end the experts get.
 std::vector<Property> loading_dispatch_properties();
 

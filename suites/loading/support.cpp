@@ -45,9 +45,18 @@ LoadingSupport::LoadingSupport(const Declaration& declaration)
                .tp = declaration.integers("loading.tp", "1"),
                .bits = declaration.integers("loading.bits", "4 8")},
       shapes_(declaration.words("loading.exclude_shapes", "none exact-names shard-names")),
-      families_(declaration.words("loading.families", "llama qwen2_moe qwen3_moe")) {
+      families_(declaration.words("loading.families", "llama qwen2_moe qwen3_moe")),
+      refuses_(declaration.words("loading.refuses", "")) {
   weights_.validate();
   for (const std::string& family : families_) model_family(family);
+  for (const std::string& family : declaration.words("loading.fused_shared_experts", ""))
+    model_family(family);
+  for (const std::string& fault : refuses_) {
+    if (fault == kMissingTensors || fault == kUnevenRanks) continue;
+    throw InputError(
+        fmt::format("there is no '{}' to declare in loading.refuses; there are: {}, {}", fault,
+                    kMissingTensors, kUnevenRanks));
+  }
   for (const std::string& word : shapes_) {
     const Scoped shape(word);
     exclude_shape(shape.name);
@@ -69,6 +78,11 @@ bool LoadingSupport::claims(const std::string& layout, const ExcludeShape& shape
            return claim.name == shape.id &&
                   (claim.scope.empty() || claim.scope == quant_method_of(layout));
          });
+}
+
+void LoadingSupport::require_refusal_of(std::string_view fault) const {
+  if (std::ranges::count(refuses_, fault) == 0)
+    throw Skip(fmt::format("loading.refuses does not list {}", fault));
 }
 
 LoadingSupport& LoadingSupport::for_outputs() {

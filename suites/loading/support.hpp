@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "generators/model/space.hpp"
@@ -11,6 +12,9 @@
 
 namespace qc {
 
+inline constexpr std::string_view kMissingTensors = "missing-tensors";
+inline constexpr std::string_view kUnevenRanks = "uneven-ranks";
+
 /// The checkpoints that an implementation declares it can load.
 class LoadingSupport {
  public:
@@ -18,6 +22,8 @@ class LoadingSupport {
   explicit LoadingSupport(const Declaration& declaration);
 
   bool claims(const std::string& layout, const ExcludeShape& shape) const;
+  /// Throws Skip unless `loading.refuses` lists this kind of fault.
+  void require_refusal_of(std::string_view fault) const;
   const std::vector<DType>& dtypes() const { return weights_.dtypes; }
   const std::vector<Index>& tp() const { return weights_.tp; }
   /// Each method that can be asked for by name, on each platform that allows it.
@@ -35,6 +41,7 @@ class LoadingSupport {
   bool for_outputs_ = false;
   std::vector<std::string> shapes_;
   std::vector<std::string> families_;
+  std::vector<std::string> refuses_;
   std::vector<LoadRequest> named_methods_;
 };
 

@@ -24,6 +24,7 @@ HALF_SCALES = {
     Type.Q5_K: [0, 2],
     Type.Q6_K: [208],
     Type.MXFP4: [],
+    Type.Q3_K: [108],
 }
 # Values and bytes in a block. The package's table has 40 bytes for Q8_1, and ggml's has 36.
 ACTIVATION_BLOCKS = {"q8_0": (32, 34), "q8_1": (32, 36), "q8_K": (256, 292)}

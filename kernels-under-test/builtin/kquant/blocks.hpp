@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/support/numbers.hpp"
 
 namespace builtin::kquant {
@@ -88,12 +90,30 @@ struct Q5K : BlockWithMinimums {
   }
 };
 
+struct Q3K : Block {
+  static constexpr int kValues = 256;
+  static constexpr int kBytes = 110;
+
+  __device__ float scale() const { return half(108); }
+  __device__ int slice_scale(int slice) const {
+    if (QC_MUTANT("q3k-scales-read-as-four-bit")) return nibble(96 + slice / 2, slice % 2) - 8;
+    const int high = bytes[104 + (slice & 3)] >> (slice >> 1 & 6) & 3;
+    return (nibble(96 + (slice & 7), slice >> 3) | high << 4) - 32;
+  }
+  __device__ int code(int i) const {
+    const int low = bytes[32 + (i >> 7 << 5) + (i & 31)] >> (i >> 4 & 6) & 3;
+    return (low | (bytes[i & 31] >> (i >> 5) & 1) << 2) - 4;
+  }
+};
+
 struct Q6K : Block {
   static constexpr int kValues = 256;
   static constexpr int kBytes = 210;
 
   __device__ float scale() const { return half(208); }
-  __device__ int slice_scale(int slice) const { return signed_byte(192 + slice); }
+  __device__ int slice_scale(int slice) const {
+    return QC_MUTANT("q6k-scales-read-unsigned") ? bytes[192 + slice] : signed_byte(192 + slice);
+  }
   __device__ int code(int i) const {
     const int low = nibble((i >> 7 << 6) + (i & 63), i >> 6 & 1);
     const int high = bytes[128 + (i >> 7 << 5) + (i & 31)] >> (i >> 4 & 6) & 3;

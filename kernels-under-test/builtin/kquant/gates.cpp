@@ -20,7 +20,8 @@ bool well_formed_features(std::string_view suffix) {
 }
 
 bool is_gfx12(std::string_view stem) {
-  return stem == "gfx1200" || stem == "gfx1201";
+  return stem == "gfx1200" ||
+         (stem == "gfx1201" && !QC_MUTANT("exact-arch-match-excludes-sibling"));
 }
 
 }  // namespace

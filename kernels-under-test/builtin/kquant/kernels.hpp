@@ -11,7 +11,7 @@ namespace builtin::kquant {
 /// One wave's part of the output, in tokens and in weight rows.
 inline constexpr int kTile = 16;
 
-enum class Type { kQ4K, kQ6K, kQ5K, kQ40, kQ80, kMxfp4 };
+enum class Type { kQ4K, kQ6K, kQ5K, kQ3K, kQ40, kQ80, kMxfp4 };
 
 struct Weights {
   Type type;
@@ -36,6 +36,7 @@ struct Activations {
   /// [tokens, cols / kSlice]: the sums of the codes.
   int* sums;
   int tokens;
+  /// Padded with zeros to whole steps along K.
   int cols;
   int block;
 
@@ -66,6 +67,16 @@ struct Tiled {
   int rows = 0;
 };
 
+/// The scalar kernel takes one block of weights in a step along K, or this many blocks of 32.
+inline constexpr int kLongStep = 4;
+
+/// What the host chooses for the scalar kernel.
+struct ScalarLaunch {
+  /// The last step of a row may read past its end, and multiply what it finds by zeros.
+  int blocks_in_step;
+  int wave_size;
+};
+
 void quantize(const Rows& input, const Activations& activations);
 
 /// Fills the corner. For Q4_K and Q6_K, on a device that the gate admits.
@@ -73,6 +84,6 @@ void multiply_tiles(const Activations& activations, const Weights& weights, cons
                     Tiled corner);
 /// Fills all but the corner, in one launch.
 void multiply_scalar(const Activations& activations, const Weights& weights, const Rows& output,
-                     Tiled corner);
+                     Tiled corner, ScalarLaunch choice);
 
 }  // namespace builtin::kquant

@@ -5,6 +5,8 @@
 #include <map>
 #include <vector>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/kquant/gates.hpp"
 #include "builtin/support/errors.hpp"
 #include "runtime/device.hpp"
@@ -16,6 +18,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {"q4_k", Type::kQ4K, Q4K::kValues, Q4K::kBytes, true},
     {"q6_k", Type::kQ6K, Q6K::kValues, Q6K::kBytes, true},
     {"q5_k", Type::kQ5K, Q5K::kValues, Q5K::kBytes, false},
+    {"q3_k", Type::kQ3K, Q3K::kValues, Q3K::kBytes, false},
     {"q4_0", Type::kQ40, Q40::kValues, Q40::kBytes, false},
     {"q8_0", Type::kQ80, Q80::kValues, Q80::kBytes, false},
     {"mxfp4", Type::kMxfp4, Mxfp4::kValues, Mxfp4::kBytes, false},
@@ -28,6 +31,33 @@ bool takes_wmma(const Format& format, int tokens, int rows) {
          matmul_admits(runtime::device().architecture);
 }
 
+int wave_size() {
+  if (QC_MUTANT("host-assumes-wave64")) return 64;
+  if (QC_MUTANT("wave32-grid-on-wave64")) return 32;
+  const runtime::DeviceInfo& device = runtime::device();
+  const bool unlisted =
+      QC_MUTANT("rdna35-members-missing-from-macro") &&
+      (device.architecture.starts_with("gfx1152") || device.architecture.starts_with("gfx1153"));
+  return unlisted ? 64 : device.wave_size;
+}
+
+/// A small batch waits on memory, so it asks for several short blocks at once.
+int blocks_in_step(const Format& format, int tokens) {
+  if (tokens >= kTile || format.values != Q80::kValues) return 1;
+  return QC_MUTANT("tile-ratio-has-no-kernel") ? 512 / format.values : kLongStep;
+}
+
+/// A copy with zeros after its last row. An engine leaves that room when it allocates the weights.
+runtime::DeviceBuffer padded(const Format& format, const Weights& weights, int padded_cols) {
+  const auto bytes_of = [&](std::int64_t values) { return values / format.values * format.bytes; };
+  const std::int64_t bytes = weights.rows * bytes_of(weights.cols);
+  runtime::DeviceBuffer copy(bytes + bytes_of(padded_cols - weights.cols));
+  runtime::check(hipMemset(copy.data(), 0, copy.size()), "padding weights");
+  runtime::check(hipMemcpy(copy.data(), weights.bytes, bytes, hipMemcpyDeviceToDevice),
+                 "copying weights");
+  return copy;
+}
+
 Weights weights_of(const Format& format, const DeviceTensor& stored, std::int64_t expert,
                    const MatrixView& input, const MatrixView& output) {
   const std::int64_t row_bytes = stored.shape().back();
@@ -38,16 +68,25 @@ Weights weights_of(const Format& format, const DeviceTensor& stored, std::int64_
           static_cast<int>(output.cols), static_cast<int>(input.cols)};
 }
 
-void multiply(const Format& format, const Weights& weights, int tokens, const Rows& input,
+void multiply(const Format& format, Weights weights, int tokens, const Rows& input,
               const Rows& output) {
-  const DeviceTensor codes(QC_INT8, {tokens, weights.cols});
-  const DeviceTensor scales(QC_FLOAT32, {tokens, weights.cols / format.values});
-  const DeviceTensor sums(QC_INT32, {tokens, weights.cols / kSlice});
+  const int step = blocks_in_step(format, tokens);
+  const int blocks = blocks_for(weights.cols / format.values, step) * step;
+  const int cols = blocks * format.values;
+  runtime::DeviceBuffer copy;
+  if (cols != weights.cols && !QC_MUTANT("overread-nan-times-zero")) {
+    copy = padded(format, weights, cols);
+    weights.bytes = reinterpret_cast<const std::uint8_t*>(copy.data());
+  }
+
+  const DeviceTensor codes(QC_INT8, {tokens, cols});
+  const DeviceTensor scales(QC_FLOAT32, {tokens, blocks});
+  const DeviceTensor sums(QC_INT32, {tokens, cols / kSlice});
   const Activations activations{codes.data<std::int8_t>(),
                                 scales.data<float>(),
                                 sums.data<int>(),
                                 tokens,
-                                weights.cols,
+                                cols,
                                 format.values};
   quantize(input, activations);
 
@@ -57,7 +96,7 @@ void multiply(const Format& format, const Weights& weights, int tokens, const Ro
     ++launch_counts[format.type];
     multiply_tiles(activations, weights, output, corner);
   }
-  multiply_scalar(activations, weights, output, corner);
+  multiply_scalar(activations, weights, output, corner, {step, wave_size()});
 }
 
 }  // namespace

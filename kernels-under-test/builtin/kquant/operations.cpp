@@ -78,7 +78,7 @@ void register_operations(Registry& registry) {
 
   registry.declare("kquant.numerics", "float32");
   registry.declare("kquant.row_strides", "input output");
-  registry.declare("kquant.types", "q4_k q6_k q5_k q4_0 q8_0 mxfp4");
+  registry.declare("kquant.types", "q4_k q6_k q5_k q3_k q4_0 q8_0 mxfp4");
   registry.declare("kquant.activations_256", "q8_k");
   registry.declare("kquant.activations_32", "q8_0");
   registry.declare("kquant.tile_m", kTile);
@@ -91,7 +91,7 @@ void register_operations(Registry& registry) {
   registry.declare("kquant.scalar_switch", std::string(kWmmaSwitch) + "=0");
   registry.declare("kquant.arch", runtime::device().architecture);
 #ifndef QUANTCHECK_ROCM
-  registry.declare("kquant.emulates", "gfx1100 gfx1201 gfx1101 gfx1030");
+  registry.declare("kquant.emulates", "gfx1100 gfx1201 gfx1101 gfx1030 gfx1152 gfx942");
 #endif
 }
 

@@ -14,9 +14,12 @@ __global__ void quantize_kernel(Rows input, Activations out) {
   if (token >= out.tokens) return;
   const int row = input.of(token);
   const int first = block * out.block;
+  const auto load = [&](int col) {
+    return col < input.matrix.cols ? input.matrix.load(row, col) : 0;
+  };
 
   float peak = 0;
-  for (int i = 0; i < out.block; ++i) peak = fmaxf(peak, fabsf(input.matrix.load(row, first + i)));
+  for (int i = 0; i < out.block; ++i) peak = fmaxf(peak, fabsf(load(first + i)));
   const float inverse = peak == 0 ? 0 : 127 / peak;
   out.scale(token, block) =
       rounded(out.block == Q80::kValues ? QC_FLOAT16 : QC_FLOAT32, peak / 127);
@@ -24,8 +27,7 @@ __global__ void quantize_kernel(Rows input, Activations out) {
   for (int slice = first / kSlice; slice < (first + out.block) / kSlice; ++slice) {
     int sum = 0;
     for (int i = 0; i < kSlice; ++i) {
-      const int code =
-          static_cast<int>(rintf(inverse * input.matrix.load(row, slice * kSlice + i)));
+      const int code = static_cast<int>(rintf(inverse * load(slice * kSlice + i)));
       out.slice(token, slice)[i] = static_cast<std::int8_t>(code);
       sum += code;
     }

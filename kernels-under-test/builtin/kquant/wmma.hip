@@ -15,6 +15,12 @@ constexpr int kLanes = 32;
 constexpr int kWaves = 4;
 constexpr int kResults = kTile * kTile / kLanes;
 
+/// Device code is compiled for every target, and is a stub on those that have no such instruction.
+__device__ bool has_wmma(matrix::Family family) {
+  return family == matrix::Family::kGfx11 ||
+         (family == matrix::Family::kGfx12 && !QC_MUTANT("arch-guard-falls-to-zero-stub"));
+}
+
 template <class B>
 __global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled corner) {
   constexpr int kSlices = B::kValues / kSlice;
@@ -28,7 +34,7 @@ __global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled c
   if (first_token >= corner.tokens) return;
 
   float totals[kResults] = {};
-  for (int index = 0; index < weights.cols / B::kValues; ++index) {
+  for (int index = 0; has_wmma(layout.family) && index < weights.cols / B::kValues; ++index) {
     const B block = weights.block<B>(row, index);
     int products[kResults] = {};
     int minimums[kResults] = {};

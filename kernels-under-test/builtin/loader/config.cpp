@@ -4,6 +4,8 @@
 #include <fstream>
 #include <map>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/loader/json.hpp"
 #include "builtin/support/errors.hpp"
 
@@ -56,6 +58,9 @@ class ModelConfig::Reader {
     const Json text = get(root, "text_config", root);
     config.experts_ =
         get(text, "num_experts", get(text, "num_local_experts", get(text, "n_routed_experts", 0)));
+    config.shared_experts_ = get(text, "n_shared_experts", 0);
+    config.dense_layers_ = get(text, "first_k_dense_replace", 0);
+    config.layers_ = get(text, "num_hidden_layers", 0);
     quantization_ = get(root, "quantization_config", get(text, "quantization_config", Json()));
   }
 
@@ -121,7 +126,8 @@ class ModelConfig::Reader {
 
   void read_gptq() {
     Names listed;
-    flatten_into(listed, get(quantization_, "modules_in_block_to_quantize", Json()));
+    if (!QC_MUTANT("gptq-block-list-ignored"))
+      flatten_into(listed, get(quantization_, "modules_in_block_to_quantize", Json()));
     add_group(listed.empty() ? matching(kAllButHead) : ModuleList(listed, {.substrings = true}),
               quantization_);
     if (get(quantization_, "lm_head", false)) add_group(matching(".*lm_head$"), quantization_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -16,6 +17,12 @@ class ModelConfig {
   explicit ModelConfig(const std::filesystem::path& directory);
 
   int experts() const { return experts_; }
+  /// Of DeepSeek's kind: as wide as a routed expert, and with no gate.
+  int shared_experts() const { return shared_experts_; }
+  /// This many layers come first, and have no experts.
+  int dense_layers() const { return dense_layers_; }
+  /// A layer for speculative decoding is numbered after the model's own.
+  bool is_draft(std::int64_t layer) const { return layer >= layers_; }
   /// The `quant_method`. Empty for a float model.
   const std::string& method() const { return method_; }
 
@@ -41,7 +48,10 @@ class ModelConfig {
 
   const Rule* rule_for(const std::string& module) const;
 
-  int experts_ = 0;
+  int experts_{};
+  int shared_experts_{};
+  int dense_layers_{};
+  int layers_{};
   std::string method_;
   ModuleList excluded_;
   std::vector<Group> groups_;

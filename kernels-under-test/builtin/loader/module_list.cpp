@@ -4,13 +4,15 @@
 #include <array>
 #include <string_view>
 
+#include <quantcheck/mutation.hpp>
+
 namespace builtin {
 namespace {
 
 using Renaming = std::pair<std::string_view, std::string_view>;
 
 constexpr auto kPrefixes = std::to_array<Renaming>({
-    {"model.visual.", "visual."},
+    {kStoredTower, "visual."},
     {"model.language_model.", "language_model.model."},
 });
 
@@ -39,19 +41,30 @@ ModuleList::ModuleList(const std::vector<std::string>& entries, Dialect dialect)
 }
 
 ModuleList::Match ModuleList::match(const std::string& module) const {
-  if (engine_names_.contains(engine_name(module))) return Match::kName;
-  const auto matches = [&](const NamePattern& pattern) { return pattern.matches(module); };
-  const auto is_part = [&](const std::string& entry) {
-    return module.find(entry) != std::string::npos;
+  const std::string ours = engine_name(module);
+  if (engine_names_.contains(ours)) return Match::kName;
+  // A pattern cannot be renamed, so it is held against both names.
+  const auto matches = [&](const NamePattern& pattern) {
+    return (!QC_MUTANT("rename-skips-patterns") && pattern.matches(module)) ||
+           (!QC_MUTANT("vision-regex-misses-parent-prefix") && pattern.matches(ours));
   };
   if (std::ranges::any_of(patterns_, matches) || (dialect_.segments && has_segments_of(module)) ||
-      (dialect_.substrings && std::ranges::any_of(entries_, is_part))) {
+      (dialect_.substrings && has_part_of(module))) {
     return Match::kPattern;
   }
   return dialect_.classes && entries_.contains("Linear") ? Match::kClass : Match::kNone;
 }
 
+bool ModuleList::has_part_of(const std::string& name) const {
+  return std::ranges::any_of(
+      entries_, [&](const std::string& entry) { return name.find(entry) != std::string::npos; });
+}
+
 bool ModuleList::has_segments_of(const std::string& name) const {
+  if (QC_MUTANT("gate-matches-gate-up-proj")) return has_part_of(name);
+  if (QC_MUTANT("short-exclusions-need-exact-match")) return entries_.contains(name);
+  const auto begins = [&](const std::string& entry) { return name.starts_with(entry); };
+  if (QC_MUTANT("layer-1-matches-layer-10") && std::ranges::any_of(entries_, begins)) return true;
   const std::string dotted = name + ".";
   for (std::size_t begin = 0; begin < dotted.size(); begin = dotted.find('.', begin) + 1) {
     for (std::size_t end = dotted.find('.', begin); end != std::string::npos;

@@ -2,11 +2,14 @@
 
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "builtin/loader/name_pattern.hpp"
 
 namespace builtin {
+
+inline constexpr std::string_view kStoredTower = "model.visual.";
 
 /// What this engine calls a module that a checkpoint or its config names. Like vLLM and SGLang, it
 /// has prefixes of its own, and calls the vision tower's `qkv` by the text model's name for it.
@@ -36,6 +39,7 @@ class ModuleList {
   Match match(const std::string& module) const;
 
  private:
+  bool has_part_of(const std::string& name) const;
   bool has_segments_of(const std::string& name) const;
 
   Dialect dialect_;

@@ -1,9 +1,11 @@
 #include "builtin/loading/dispatch.hpp"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include <quantcheck/mutation.hpp>
 
@@ -27,6 +29,16 @@ std::map<std::string, Methods> allowlists() {
 
 bool has_wide_integers(const Scheme& scheme) {
   return scheme.has_integer_codes() && (scheme.bits == 4 || scheme.bits == 8);
+}
+
+/// `cuda` poses as compute capability 8.9.
+bool has_fp8_marlin() {
+  constexpr std::pair kCapability(8, 9);
+  const auto is_posed = [&](int listed) {
+    if (QC_MUTANT("capability-tuple-compared-with-int")) return listed == kCapability.first;
+    return std::pair(listed / 10, listed % 10) == kCapability;
+  };
+  return std::ranges::any_of(std::array{89, 120}, is_posed);
 }
 
 std::string rdna3_objection(const ExpertsLayer& layer) {
@@ -81,7 +93,8 @@ bool moe_wna16_takes(const Scheme& scheme) {
 std::string marlin_objection(const ExpertsLayer& layer) {
   const int group = layer.scheme.group_size;
   if (layer.platform == "rocm") return "there is no Marlin on rocm";
-  if (!has_wide_integers(layer.scheme)) return "the codes are not 4 or 8-bit integers";
+  if (layer.scheme.layout == Layout::kFp8 ? !has_fp8_marlin() : !has_wide_integers(layer.scheme))
+    return "it does not read such codes on this device";
   if (layer.hidden % 128 != 0)
     return fmt::format("hidden size {} is not a multiple of 128", layer.hidden);
   if (group != 0 && group != 32 && group != 64 && group != 128)
@@ -91,7 +104,10 @@ std::string marlin_objection(const ExpertsLayer& layer) {
   return emulation_objection(layer);
 }
 
-std::string choose_backend(const ExpertsLayer& layer, const std::string& asked) {
+std::string choose_backend(const ExpertsLayer& layer, std::string asked) {
+  if (QC_MUTANT("capability-gate-forces-wrong-backend") && asked == "triton" &&
+      layer.scheme.layout != Layout::kGptOssMxfp4)
+    asked = "emulation";
   std::string reasons;
   for (const Backend& backend : kBackends) {
     const auto [first, second] = backend.platforms;

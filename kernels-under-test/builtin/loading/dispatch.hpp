@@ -30,6 +30,6 @@ bool moe_wna16_takes(const Scheme& scheme);
 std::string marlin_objection(const ExpertsLayer& layer);
 
 /// The back end asked for, or if none is, the first that takes the layer. Refuses otherwise.
-std::string choose_backend(const ExpertsLayer& layer, const std::string& asked);
+std::string choose_backend(const ExpertsLayer& layer, std::string asked);
 
 }  // namespace builtin::loading

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <sstream>
 #include <stdexcept>
 #include <string_view>
@@ -24,8 +25,7 @@ Module::Module(const std::string& line) {
 std::int64_t Module::layer() const {
   const std::string marker = "layers.";
   const std::size_t at = name.find(marker);
-  if (at == std::string::npos) throw std::invalid_argument(name + " lies in no layer");
-  return std::stoll(name.substr(at + marker.size()));
+  return at == std::string::npos ? -1 : std::strtoll(&name[at + marker.size()], nullptr, 10);
 }
 
 }  // namespace builtin::loading

@@ -21,7 +21,7 @@ struct Module {
   /// From a line of the attribute `modules`. Throws if it is malformed.
   explicit Module(const std::string& line);
 
-  /// The number after `layers` in its name. Throws if there is none.
+  /// The number after `layers` in its name. -1 if there is none.
   std::int64_t layer() const;
 
   std::string name;

@@ -26,8 +26,9 @@ Request request_in(const Call& call) {
   std::string platform = call.text("platform");
   if (platform.empty())
     platform = runtime::device().architecture.starts_with("gfx") ? "rocm" : "cuda";
-  return {call.text("checkpoint"), platform, call.text("method"), call.text("backend"),
-          call.integer("tp_size", 1)};
+  return {call.text("checkpoint"),    platform,
+          call.text("method"),        call.text("backend"),
+          call.integer("tp_size", 1), call.integer("ep_size", 1)};
 }
 
 std::string report_of(const Choice& choice) {
@@ -106,7 +107,7 @@ void register_operations(Registry& registry) {
   registry.declare("loading.exclude_shapes",
                    "none exact-names shard-names fused-names expert-names parent-modules suffixes "
                    "globs patterns class-names gptq-dynamic gptq-block-list renamed-prefixes "
-                   "some-shards some-experts");
+                   "renamed-patterns draft-layers some-shards some-experts");
   registry.declare("loading.families",
                    "llama qwen3 qwen2_moe qwen3_moe mixtral deepseek_v3 qwen3_vl qwen3_vl_moe "
                    "gpt_oss");
@@ -115,6 +116,8 @@ void register_operations(Registry& registry) {
   registry.declare("loading.platforms", "cuda rocm xpu");
   registry.declare("loading.fallback_layouts", "gptq-v1 awq");
   registry.declare("loading.dispatch", "wna16");
+  registry.declare("loading.fused_shared_experts", "deepseek_v3");
+  registry.declare("loading.refuses", "missing-tensors uneven-ranks");
   registry.declare("loading.row_strides", "input output");
 }
 

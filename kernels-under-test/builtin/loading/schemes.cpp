@@ -17,12 +17,14 @@ const FusedMapping& model_fused_mapping() {
   return mapping;
 }
 
-std::optional<Scheme> SchemeFinder::of_linear(const Module& module) const {
+std::optional<Scheme> SchemeFinder::of_linear(const std::string& name, Kind kind) const {
   // The name itself comes first: the config may list it, and the checkpoint may have no shards.
-  const bool expands_first = QC_MUTANT("quark-fused-name-exclude") && config_.method() == "quark";
-  if (!expands_first && (module.kind == Kind::kQkv || config_.excludes(module.name)))
-    return config_.scheme_of(module.name);
-  return common_to(expanded(module.name), module.name);
+  const bool expands_first =
+      (QC_MUTANT("quark-fused-name-exclude") && config_.method() == "quark") ||
+      (QC_MUTANT("fused-name-exclusion-ignored") && config_.method() == "fp8");
+  if (!expands_first && (kind == Kind::kQkv || config_.excludes(name)))
+    return config_.scheme_of(name);
+  return common_to(expanded(name), name);
 }
 
 std::optional<Scheme> SchemeFinder::of_experts(const Module& module) const {
@@ -45,6 +47,7 @@ std::vector<std::string> SchemeFinder::expanded(const std::string& name) const {
 std::optional<Scheme> SchemeFinder::common_to(const std::vector<std::string>& shards,
                                               const std::string& module) const {
   const std::optional<Scheme> first = config_.scheme_of(shards.front());
+  if (QC_MUTANT("partly-excluded-module-accepted")) return first;
   for (const std::string& shard : shards) {
     refuse_unless(config_.scheme_of(shard) == first,
                   "{} has no fused form: {} and {} are not quantized alike", module, shards.front(),

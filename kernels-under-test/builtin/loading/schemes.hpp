@@ -23,7 +23,7 @@ class SchemeFinder {
       : config_(config), mapping_(std::move(mapping)) {}
 
   /// Nothing if it stays float. These refuse a module whose shards differ.
-  std::optional<Scheme> of_linear(const Module& module) const;
+  std::optional<Scheme> of_linear(const std::string& name, Kind kind) const;
   std::optional<Scheme> of_experts(const Module& module) const;
 
  private:

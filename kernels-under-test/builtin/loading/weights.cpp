@@ -1,12 +1,12 @@
 #include "builtin/loading/weights.hpp"
 
-#include <algorithm>
+#include <stdexcept>
 
+#include <fmt/core.h>
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/loading/dispatch.hpp"
 #include "builtin/loading/wna16.hpp"
-#include "builtin/support/errors.hpp"
 
 namespace builtin::loading {
 namespace {
@@ -25,9 +25,9 @@ Shape share_of(Shape shape, Kind kind, Rank tp) {
 
 /// 4-bit float codes are stored under the name of a float weight, so only its width tells which
 /// of the two the checkpoint holds.
-void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Choice& choice,
+void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
                      Rank tp) {
-  if (!choice.scheme || choice.scheme->has_integer_codes() || choice.scheme->bits != 4) return;
+  if (scheme.has_integer_codes() || scheme.bits != 4) return;
   const Shape parameter = share_of({shard.outputs, shard.inputs / 2}, kind, tp);
   const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
   if (parameter == stored) return;
@@ -36,10 +36,44 @@ void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, cons
                   engine_name(shard.name), to_string(parameter), to_string(stored)));
 }
 
+/// Whether a shard lacks a tensor, and the check that all were loaded would pass over it.
+bool escapes_tracking(const Checkpoint& checkpoint, const Shard& shard, Layout layout) {
+  const auto lacks = [&](const char* suffix) { return !checkpoint.has(shard.name + suffix); };
+  return (QC_MUTANT("load-tracking-exempts-quantized-modules") ||
+          QC_MUTANT("partly-excluded-module-accepted")) &&
+         layout == Layout::kFp8 && lacks(".weight_scale") && lacks(".weight_scale_inv");
+}
+
+/// An FP8 parameter as it is created, before its scales are read into it.
+LoadedWeights unloaded(const Shard& shard, const Scheme& scheme) {
+  const std::int64_t groups = scheme.group_size == 0 ? 1 : shard.inputs / scheme.group_size;
+  return {scheme, HostTensor(QC_INT32, {shard.outputs, shard.inputs / 4}),
+          HostTensor(QC_FLOAT32, {shard.outputs, groups})};
+}
+
 LoadedWeights read_shard(Checkpoint& checkpoint, const Shard& shard, Kind kind,
                          const Choice& choice, Rank tp) {
-  check_parameter(checkpoint, shard, kind, choice, tp);
-  return read_module(checkpoint, shard.name, choice.scheme);
+  const std::optional<Scheme>& scheme = choice.scheme;
+  if (!scheme) return read_module(checkpoint, shard.name, scheme);
+  check_parameter(checkpoint, shard, kind, *scheme, tp);
+  if (escapes_tracking(checkpoint, shard, scheme->layout)) return unloaded(shard, *scheme);
+  return read_module(checkpoint, shard.name, scheme);
+}
+
+/// Queries, keys and values each have a slot for their scales, though one tensor fills all three.
+LoadedWeights part_of_qkv(const LoadedWeights& whole, int part, Rank tp) {
+  LoadedWeights weights =
+      column_parallel(whole, {part * tp.count + tp.index, kQkvParts * tp.count});
+  if (QC_MUTANT("tuple-shard-fills-first-scale-only") && part > 0 && whole.scheme &&
+      whole.scheme->block_rows == 0)
+    weights.scales = HostTensor(weights.scales.dtype, weights.scales.shape);
+  return weights;
+}
+
+/// Joins along the last dimension, where AWQ stores its outputs.
+LoadedWeights fuse_columns(std::vector<LoadedWeights> parts) {
+  for (LoadedWeights& part : parts) part.codes = transposed(part.codes);
+  return {std::nullopt, transposed(fuse(parts).codes)};
 }
 
 /// From the layout of moe_wna16 to the kernel's.
@@ -56,8 +90,7 @@ LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Ch
   for (const Shard& shard : module.shards) {
     LoadedWeights whole = read_shard(checkpoint, shard, module.kind, choice, tp);
     if (module.kind == Kind::kQkv) {
-      for (int part = 0; part < kQkvParts; ++part)
-        parts.push_back(column_parallel(whole, {part * tp.count + tp.index, kQkvParts * tp.count}));
+      for (int part = 0; part < kQkvParts; ++part) parts.push_back(part_of_qkv(whole, part, tp));
     } else if (module.kind == Kind::kRow) {
       parts.push_back(row_parallel(std::move(whole), tp));
     } else {
@@ -65,6 +98,8 @@ LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Ch
           column_parallel(std::move(whole), module.kind == Kind::kColumn ? tp : Rank()));
     }
   }
+  if (QC_MUTANT("fused-concat-axis-from-model-quant") && choice.method == "awq" && !choice.scheme)
+    return stack_experts({fuse_columns(parts)});
   return stack_experts({fuse(parts)});
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/support/errors.hpp"
 
 namespace builtin::loading {
@@ -14,8 +16,13 @@ HostTensor each_column_twice(const HostTensor& matrix) {
   if (matrix.empty()) return {};
   HostTensor result(matrix.dtype, {matrix.shape[0], 2 * matrix.shape[1]});
   const std::int64_t width = element_bytes(matrix.dtype);
-  for (std::int64_t cell = 0; cell < element_count(result.shape); ++cell)
-    std::copy_n(&matrix.bytes[cell / 2 * width], width, &result.bytes[cell * width]);
+  const std::int64_t cols = matrix.shape[1];
+  for (std::int64_t cell = 0; cell < element_count(result.shape); ++cell) {
+    const std::int64_t source = QC_MUTANT("wna16-halved-groups-tile-scales")
+                                    ? cell / (2 * cols) * cols + cell % cols
+                                    : cell / 2;
+    std::copy_n(&matrix.bytes[source * width], width, &result.bytes[cell * width]);
+  }
   return result;
 }
 

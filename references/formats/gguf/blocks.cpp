@@ -65,6 +65,20 @@ void decode_q4_k_or_q5_k(const std::byte* block, double* values, double* offsets
   }
 }
 
+/// A code's third bit is set where 4 is not taken from it.
+void decode_q3_k(const std::byte* block, double* values, double* /*offsets*/) {
+  const std::byte* scales = block + 96;
+  for (Index group = 0; group < 16; ++group) {
+    const int high = (unsigned_at(scales, 8 + group % 4) >> (2 * (group / 4))) & 3;
+    const double step =
+        half_at(block + 108) * (nibble_at(scales, group % 8, group / 8) + 16 * high - 32);
+    for (Index i = 16 * group; i < 16 * (group + 1); ++i) {
+      const int low = (unsigned_at(block + 32, 32 * (i / 128) + i % 32) >> (2 * (i / 32 % 4))) & 3;
+      values[i] = step * (((unsigned_at(block, i % 32) >> (i / 32)) & 1) != 0 ? low : low - 4);
+    }
+  }
+}
+
 void decode_q6_k(const std::byte* block, double* values, double* /*offsets*/) {
   const double scale = half_at(block + 208);
   for (Index i = 0; i < 256; ++i) {
@@ -93,7 +107,7 @@ constexpr auto kTypes = std::to_array<BlockType>({
     {"q8_0", 8, 32, 34, decode_q8<DType::kF16, 2, 32>},
     {"q8_1", 9, 32, 36, decode_q8<DType::kF16, 4, 32>},
     {"q2_k", 10, 256, 84},
-    {"q3_k", 11, 256, 110},
+    {"q3_k", 11, 256, 110, decode_q3_k},
     {"q4_k", 12, 256, 144, decode_q4_k_or_q5_k<false>},
     {"q5_k", 13, 256, 176, decode_q4_k_or_q5_k<true>},
     {"q6_k", 14, 256, 210, decode_q6_k},

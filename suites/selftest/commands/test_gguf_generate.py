@@ -6,7 +6,7 @@ import pytest
 from gguf_files import generate
 from support import quantcheck, quantcheck_json
 
-TYPES = ["q4_k", "q6_k", "q5_k", "q4_0", "q8_0", "mxfp4"]
+TYPES = ["q4_k", "q6_k", "q5_k", "q3_k", "q4_0", "q8_0", "mxfp4"]
 
 
 @pytest.mark.parametrize("kind", [*TYPES, "f16"])

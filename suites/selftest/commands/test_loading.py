@@ -154,6 +154,8 @@ def test_near_misses_catch_a_careless_matcher(engine, rule, layout, shape, words
         {"families": "lama"},
         {"methods": "xpu:wna16"},
         {"dispatch": "mine"},
+        {"refuses": "missing-tensor"},
+        {"fused_shared_experts": "deepseek"},
     ],
 )
 def test_a_mistyped_declaration_is_unusable(engine, declaration):
