@@ -5,6 +5,8 @@ quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
 list(FILTER sources EXCLUDE REGEX "^(cli|harness|selftest)/")
 add_library(quantcheck-suites OBJECT ${sources})
 target_link_libraries(quantcheck-suites PUBLIC quantcheck-harness)
+list(FILTER sources INCLUDE REGEX "^mutation/")
+quantcheck_build_quickly(${sources})
 
 add_subdirectory(cli)
 if(QUANTCHECK_SELFTEST)

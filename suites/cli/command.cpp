@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "suites/harness/bug_record.hpp"
-
 namespace qc {
 
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups) {
@@ -26,6 +24,7 @@ std::vector<Option> ImplementationOptions::options() {
   return {
       {"--impl IMPL", &name_, "A name from `list impls`, a library or a Python file"},
       {"--mutant BUG", &mutants_, "Switch on a bug from `list bugs`"},
+      {"--bugs DIR", &bugs_folder_, "Records of the implementation's own bugs, in place of ours"},
       {"--set NAME=VALUE", &settings_,
        "An option of the implementation's own, such as arch=gfx942"},
       {"--numerics PRESET", &numerics_,
@@ -37,7 +36,7 @@ std::vector<Option> ImplementationOptions::options() {
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
   if (!name_.empty()) base = {.name = name_, .timeout_seconds = base.timeout_seconds};
   if (!mutants_.empty()) base.mutants = mutants_;
-  for (const std::string& mutant : base.mutants) find_by_id(known_bugs(), mutant, "bug");
+  for (const std::string& mutant : mutants_) find_by_id(bugs(), mutant, "bug");
   for (const std::string& setting : settings_) {
     const std::size_t equals = setting.find('=');
     if (equals == std::string::npos)
@@ -48,6 +47,10 @@ ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) co
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;
+}
+
+std::vector<BugRecord> ImplementationOptions::bugs() const {
+  return has_own_bugs() ? load_bug_records(bugs_folder_) : known_bugs();
 }
 
 }  // namespace qc

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "references/formats/json_value.hpp"
+#include "suites/harness/bug_record.hpp"
 #include "suites/harness/implementation.hpp"
 #include "suites/harness/registered.hpp"
 
@@ -70,10 +71,14 @@ class ImplementationOptions {
   std::vector<Option> options();
   /// `base` with the options given. Another --impl starts afresh.
   ImplementationSpec applied_to(ImplementationSpec base) const;
+  /// The records of --bugs, or else our own.
+  std::vector<BugRecord> bugs() const;
+  bool has_own_bugs() const { return !bugs_folder_.empty(); }
 
  private:
   std::string name_;
   std::vector<std::string> mutants_;
+  std::string bugs_folder_;
   std::vector<std::string> settings_;
   std::string numerics_;
   std::optional<double> timeout_;

@@ -51,8 +51,9 @@ class ReproCommand final : public Command {
 
  private:
   ExitStatus reproduce_known_bugs(const Output& output) const {
-    std::vector<BugRecord> bugs = all_ ? known_bugs() : std::vector<BugRecord>();
-    for (const std::string& id : ids_) bugs.push_back(find_by_id(known_bugs(), id, "bug"));
+    const std::vector<BugRecord> catalogue = implementation_.bugs();
+    std::vector<BugRecord> bugs = all_ ? catalogue : std::vector<BugRecord>();
+    for (const std::string& id : ids_) bugs.push_back(find_by_id(catalogue, id, "bug"));
 
     Implementation green(implementation_.applied_to({}));
     output.text(describe(green) + "\n\n");

@@ -8,11 +8,11 @@
 #include "references/formats/gguf/file.hpp"
 #include "suites/catalogue.hpp"
 #include "suites/harness/case_file.hpp"
+#include "suites/harness/tier_names.hpp"
 
 namespace qc {
 namespace {
 
-constexpr EnumNames<Tier, 4> kTierNames("tier", "quick", "standard", "comprehensive", "full");
 /// A real layer takes far longer to load and to emulate than a generated one.
 constexpr double kRealSizeTimeoutSeconds = 900;
 

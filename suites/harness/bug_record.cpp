@@ -4,33 +4,39 @@
 
 #include "suites/harness/case_file.hpp"
 #include "suites/harness/installation.hpp"
+#include "suites/harness/tier_names.hpp"
 
 namespace qc {
 
 BugRecord load_bug_record(const std::filesystem::path& file) {
   const JsonView document = JsonView::read(file);
   require_format(document, "quantcheck-bug", 1);
-  BugRecord record{document["id"].text(), document["title"].text(), document["source"].text(),
-                   document["cause"].text()};
+  BugRecord record{document["id"].text(), document["title"].text(), document["kind"].text(),
+                   document["source"].text(), document["cause"].text()};
   if (record.id != file.stem()) document["id"].reject("differs from the file's name");
   for (const JsonView& test : document["red"].items()) {
     record.red.push_back({test["property"].text(), kFailureNames.parse(test["kind"].text()),
-                          Params::from_json(test["witness"])});
+                          Params::from_json(test["witness"]),
+                          kTierNames.parse(test["tier"].text_or("quick"))});
   }
   if (record.red.empty()) document["red"].reject("names no test");
+  record.file = file;
   return record;
 }
 
+std::vector<BugRecord> load_bug_records(const std::filesystem::path& folder) {
+  if (!std::filesystem::is_directory(folder)) throw InputError(folder, "is not a folder");
+  std::vector<BugRecord> loaded;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
+    if (file.extension() == ".json") loaded.push_back(load_bug_record(file));
+  }
+  if (loaded.empty()) throw InputError(folder, "holds no bug record");
+  std::ranges::sort(loaded, {}, &BugRecord::id);
+  return loaded;
+}
+
 const std::vector<BugRecord>& known_bugs() {
-  static const std::vector<BugRecord> records = [] {
-    std::vector<BugRecord> loaded;
-    for (const std::filesystem::path& file :
-         std::filesystem::directory_iterator(data_directory() / "bugs")) {
-      if (file.extension() == ".json") loaded.push_back(load_bug_record(file));
-    }
-    std::ranges::sort(loaded, {}, &BugRecord::id);
-    return loaded;
-  }();
+  static const std::vector<BugRecord> records = load_bug_records(data_directory() / "bugs");
   return records;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "generators/params.hpp"
+#include "generators/case_space.hpp"
 #include "suites/harness/failure.hpp"
 
 namespace qc {
@@ -16,18 +16,25 @@ struct BugRecord {
     std::string property;
     FailureKind kind;
     Params witness;
+    /// The lowest in which it fails.
+    Tier tier = Tier::kQuick;
   };
 
   /// What QC_MUTANT names, and the record's file is named.
   std::string id;
   std::string title;
+  /// Such as "zero-point". golden/bug.schema.json lists those of our own catalogue.
+  std::string kind;
   std::string source;
   std::string cause;
   std::vector<RedTest> red;
+  std::filesystem::path file;
 };
 
 BugRecord load_bug_record(const std::filesystem::path& file);
-/// Those that come with quantcheck, in the order of their ids.
+/// The records in a folder, in the order of their ids. Throws InputError if there are none.
+std::vector<BugRecord> load_bug_records(const std::filesystem::path& folder);
+/// Those that come with quantcheck.
 const std::vector<BugRecord>& known_bugs();
 
 }  // namespace qc

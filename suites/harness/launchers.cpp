@@ -9,6 +9,7 @@
 
 #include "references/formats/lookup.hpp"
 #include "suites/harness/installation.hpp"
+#include "suites/harness/protocol.hpp"
 
 namespace qc {
 namespace {
@@ -39,7 +40,9 @@ std::vector<std::string> bundled(const ImplementationSpec& spec) {
   if (!fs::exists(plain)) {
     throw InputError(spec.name + " was not built; `quantcheck list impls` says how to build it");
   }
-  return host_plugin(!spec.mutants.empty() && fs::exists(hooked) ? hooked : plain);
+  const bool needs_hooks =
+      !spec.mutants.empty() || spec.environment.contains(protocol::kHooksReachedVariable);
+  return host_plugin(needs_hooks && fs::exists(hooked) ? hooked : plain);
 }
 
 /// After an @ comes a virtual environment to run in, or a checkout to import from, or both.

@@ -11,4 +11,7 @@ inline constexpr int kArenaDescriptor = 4;
 /// The request that frees all state kept by load operations.
 inline constexpr const char* kReleaseOperation = "release";
 
+/// Names a file, to which each hook adds its id when it is first reached.
+inline constexpr const char* kHooksReachedVariable = "QUANTCHECK_HOOKS_REACHED";
+
 }  // namespace qc::protocol

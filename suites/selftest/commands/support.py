@@ -51,3 +51,9 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"../shared/{relative} is absent")
     return path
+
+
+def assert_is_stryker_report(file):
+    """Call it last: without the schema, the rest of the test is skipped."""
+    schema = json.loads(shared("mutation-testing-report-schema.json").read_text())
+    pytest.importorskip("jsonschema").validate(json.loads(Path(file).read_text()), schema)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace qc {
+
+struct ShellResult {
+  bool succeeded;
+  /// Standard output and error together.
+  std::string printed;
+};
+
+/// Throws InputError if a signal ends the command, since that says nothing about its input.
+ShellResult run_shell(const std::string& command, const std::filesystem::path& directory);
+
+/// As one word of a command.
+std::string shell_quoted(std::string_view word);
+
+}  // namespace qc
