@@ -7,6 +7,7 @@
 
 #include "generators/product_space.hpp"
 #include "generators/random.hpp"
+#include "references/ops/grouped_router.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -17,19 +18,63 @@ namespace {
 enum class Padding { kNone, kNan, kCounted };
 constexpr EnumNames<Padding, 3> kPaddingNames("kind of padding", "none", "nan", "counted");
 constexpr Index kPaddingRows = 2;
+/// A choice that is closer than this might go either way in float32.
+constexpr double kLeastMargin = 1e-4;
 
 /// Sixteenths that all differ, so that no order is a tie; exact in every type below 16.
-Grid<double> distinct_logits(const Params& params) {
+void draw_distinct_logits(std::span<double> logits, Random& random) {
+  const std::vector<Index> steps = random.permutation(std::max<Index>(std::ssize(logits), 64));
+  const Index zero_step = std::ssize(steps) * 3 / 4;
+  for (std::size_t expert = 0; double& logit : logits)
+    logit = static_cast<double>(steps[expert++] - zero_step) / 16;
+}
+
+/// What a router is asked, less the tensors of each token, and the weights that it should give.
+struct Question {
+  Call call;
+  Index top_k;
+  Grid<double> logits;
+  Estimates weights;
+};
+
+Question softmax_question(const Params& params) {
   Random random(params.seed());
   Grid<double> logits(params.size("tokens"), params.size("experts"));
-  for (Index token = 0; token < logits.rows(); ++token) {
-    const std::vector<Index> steps = random.permutation(std::max<Index>(logits.cols(), 64));
-    const Index zero_step = std::ssize(steps) * 3 / 4;
-    for (Index expert = 0; expert < logits.cols(); ++expert) {
-      logits(token, expert) = static_cast<double>(steps[expert] - zero_step) / 16;
+  for (Index token = 0; token < logits.rows(); ++token)
+    draw_distinct_logits(logits.row(token), random);
+  const Index top_k = std::min(params.size("top_k"), logits.cols());
+  return {Call("moe.route"), top_k, logits,
+          routing_table(logits, top_k, params.flag("renormalize"))};
+}
+
+Question grouped_question(const Params& params) {
+  Random random(params.seed());
+  const Index experts = params.size("experts");
+  const Index groups = params.size("groups");
+  if (experts % groups != 0 || experts < 2 * groups)
+    throw InputError(
+        fmt::format("{} experts do not make {} groups of two or more", experts, groups));
+  const Index top_groups = ceil_div(groups, 3);
+  GroupedRouter router{std::vector<double>(experts), groups, top_groups,
+                       std::min(params.size("top_k"), top_groups * experts / groups),
+                       params.flag("renormalize")};
+  // Engines mask the other groups with 0 or with -inf, which agree while no key is negative.
+  for (double& bias : router.bias) bias = round_to(DType::kF32, random.uniform(0, 0.5));
+
+  const Index tokens = params.size("tokens");
+  Question question{Call("moe.route"), router.top_k, {tokens, experts}, {tokens, experts}};
+  for (Index token = 0; token < tokens; ++token) {
+    GroupedChoice choice{};
+    while (choice.margin < kLeastMargin) {
+      draw_distinct_logits(question.logits.row(token), random);
+      choice = route_by_groups(question.logits.row(token), router);
     }
+    std::ranges::copy(choice.weights, question.weights.row(token).begin());
   }
-  return logits;
+  question.call.set("groups", groups).set("top_groups", top_groups);
+  question.call.input(
+      "bias", Tensor::generate(DType::kF32, {experts}, [&](Index i) { return router.bias[i]; }));
+  return question;
 }
 
 Tensor padded(const Grid<double>& logits, DType dtype, Padding padding) {
@@ -63,22 +108,21 @@ Grid<double> table_of(Trial& trial, const Reply& reply, const Estimates& expecte
 }
 
 void check_route(const Params& params, Trial& trial) {
-  const Grid<double> logits = distinct_logits(params);
-  const Index top_k = std::min(params.size("top_k"), params.size("experts"));
+  const bool grouped = params.has("groups") && params.integer("groups") != 0;
+  auto [call, top_k, logits, expected] =
+      grouped ? grouped_question(params) : softmax_question(params);
   const double scaling = params.has("routed_scaling") ? params.real("routed_scaling") : 1;
   const Padding padding =
       params.has("padding") ? kPaddingNames.parse(params.text("padding")) : Padding::kNone;
 
   const Tensor sent = padded(logits, params.dtype(), padding);
   const Shape shape{sent.shape()[0], top_k};
-  Call call("moe.route");
   call.set("renormalize", params.flag("renormalize")).input("logits", sent);
   call.output("topk_ids", DType::kI32, shape).output("topk_weights", DType::kF32, shape);
   if (scaling != 1) call.set("routed_scaling", scaling);
   if (padding == Padding::kCounted) call.set("real_tokens", logits.rows());
   const Reply reply = trial.invoke(call);
 
-  Estimates expected = routing_table(logits, top_k, params.flag("renormalize"));
   for (Estimate& weight : expected.cells()) {
     if (scaling != 1) weight = weight * Estimate{scaling};
   }
@@ -94,7 +138,15 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   std::vector<std::string> paddings{kPaddingNames(Padding::kNone)};
   if (support.has(kNanLogits)) paddings.push_back(kPaddingNames(Padding::kNan));
   if (support.takes(MoeExtra::kPaddedBatch)) paddings.push_back(kPaddingNames(Padding::kCounted));
-  return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
+  std::vector<Index> groups{0};
+  if (support.has(kGroupedRouting)) groups.insert(groups.end(), {4, 8});
+  const auto possible = [](const Params& params) {
+    const Index count = params.integer("groups");
+    const Index experts = params.size("experts");
+    return count == 0 ||
+           (experts % count == 0 && experts > count && params.text("padding") == "none");
+  };
+  std::vector<ProductSpace::Axis> axes{
       {"experts", std::vector<Index>{8, 31, 33, 64, 65, 256}},
       {"top_k", std::vector<Index>{1, 2, 8}},
       {"renormalize", std::vector{false, true}},
@@ -102,14 +154,17 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
       {"dtype", scope.declaration.dtypes("moe")},
       {"routed_scaling", scalings},
       {"padding", paddings},
-  });
+      {"groups", groups},
+  };
+  return std::make_unique<ProductSpace>(std::move(axes), possible);
 }
 
 }  // namespace
 
 Property moe_route_property() {
   // Enough cases that any two values of the two-valued parameters meet.
-  return {"moe.route", "softmax, top-k, renormalization and scaling", 32, cases, check_route};
+  return {"moe.route", "scores, groups, top-k, renormalization and scaling", 48, cases,
+          check_route};
 }
 
 }  // namespace qc

@@ -16,7 +16,7 @@ namespace {
 LocalExperts local_experts(int total, Rank ep) {
   refuse_unless(total >= ep.count, "{} experts cannot fill {} ranks", total, ep.count);
   const auto first_of = [&](std::int64_t rank) {
-    const std::int64_t spare = QC_MUTANT("ep-divisibility-check-floors") ? 0 : total % ep.count;
+    const std::int64_t spare = QC_MUTANT("moe-spare-experts-dropped") ? 0 : total % ep.count;
     return static_cast<int>(rank * (total / ep.count) + std::min(rank, spare));
   };
   return {first_of(ep.index), first_of(ep.index + 1) - first_of(ep.index), total};

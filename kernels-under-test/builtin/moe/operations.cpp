@@ -1,5 +1,6 @@
 // The moe.* operations, and what they support.
 
+#include "builtin/moe/grouped_router.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
 
@@ -63,7 +64,15 @@ void route(Call& call) {
   const RouterOptions options{call.integer("renormalize", 0) != 0,
                               static_cast<float>(call.real("routed_scaling", 1)),
                               call.integer("real_tokens", logits.size(0))};
-  softmax_top_k(logits, options, call.tensor("topk_ids"), call.tensor("topk_weights"));
+  const DeviceTensor ids = call.tensor("topk_ids");
+  const DeviceTensor weights = call.tensor("topk_weights");
+  if (call.has("bias")) {
+    const ExpertGroups groups{static_cast<int>(call.integer("groups", 1)),
+                              static_cast<int>(call.integer("top_groups", 1))};
+    grouped_top_k(logits, call.tensor("bias"), groups, options, ids, weights);
+  } else {
+    softmax_top_k(logits, options, ids, weights);
+  }
 }
 
 void register_operations(Registry& registry) {
@@ -89,7 +98,7 @@ void register_operations(Registry& registry) {
       "asymmetric act-order channel tensor block stacked weight-only "
       "gelu gelu-tanh relu2 swiglu-limit weights-on-input 16-bit-router-weights empty-batch "
       "padded-batch static-act-order partial-group separate-gate-up mixtral-names inputs-first "
-      "routed-scaling nan-logits "
+      "routed-scaling nan-logits grouped-routing "
       "strict-loading");
   registry.declare("moe.bits", "2 3 4 8");
   registry.declare("moe.row_strides", "hidden_states input logits output");

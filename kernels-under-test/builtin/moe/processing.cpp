@@ -49,8 +49,8 @@ HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
 
 KernelWeights process_weights(LoadedWeights loaded) {
   const bool whole_steps =
-      loaded.inputs() % kSizeMultiple == 0 || QC_MUTANT("moe-input-size-unchecked");
-  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && whole_steps,
+      loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0;
+  refuse_unless(whole_steps || QC_MUTANT("moe-size-gate-missing"),
                 "{} outputs and {} inputs a rank are not both multiples of {}", loaded.outputs(),
                 loaded.inputs(), kSizeMultiple);
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
