@@ -7,6 +7,8 @@
 
 #include <rapidcheck.h>
 
+#include "generators/listed_space.hpp"
+
 namespace qc {
 namespace {
 
@@ -19,8 +21,11 @@ Params generate_case(const CaseSpace& space, Index seed, Index index) {
   // RapidCheck keeps the state of a draw in globals.
   static std::mutex drawing;
   const std::scoped_lock lock(drawing);
-  const rc::Gen<Params> cases = rc::gen::exec(
-      [&] { return space.draw().set("seed", choose_between(0, (Index{1} << 31) - 1)); });
+  const auto* listed = dynamic_cast<const ListedSpace*>(&space);
+  const rc::Gen<Params> cases = rc::gen::exec([&] {
+    Params drawn = listed == nullptr ? space.draw() : listed->at(index);
+    return drawn.set("seed", choose_between(0, (Index{1} << 31) - 1));
+  });
   const std::vector<std::string> classes = space.edge_classes();
   const auto on_target = [&](const Params& params) {
     return classes.empty() ||

@@ -4,6 +4,8 @@
 #include <array>
 #include <map>
 
+#include "generators/listed_space.hpp"
+
 namespace qc {
 namespace {
 
@@ -22,12 +24,10 @@ bool same_shape(const Params& first, const Params& second) {
   });
 }
 
-/// A corpus is walked, not sampled: each draw gives the case after the last.
-class CorpusSpace final : public CaseSpace {
+class CorpusSpace final : public ListedSpace {
  public:
-  explicit CorpusSpace(std::vector<Params> cases) : cases_(std::move(cases)) {}
+  using ListedSpace::ListedSpace;
 
-  Params draw() const override { return cases_[next_++ % cases_.size()]; }
   std::vector<Params> simpler(const Params& params) const override {
     // The cheapest shape that fills a tile, and the cheapest that does not.
     std::vector<Params> candidates;
@@ -38,12 +38,6 @@ class CorpusSpace final : public CaseSpace {
     }
     return candidates;
   }
-  std::vector<std::string> edge_classes() const override { return {}; }
-  std::vector<std::string> classify(const Params& /*params*/) const override { return {}; }
-
- private:
-  std::vector<Params> cases_;
-  mutable std::size_t next_ = 0;
 };
 
 }  // namespace
@@ -90,10 +84,10 @@ std::unique_ptr<CaseSpace> corpus_space(Tier tier,
   // Every shape comes once before any comes again, and neighbours differ in their types.
   const Index shapes = kShapesInTier.at(static_cast<std::size_t>(tier));
   const Index variants = std::ssize(by_shape.front());
-  std::vector<Params> cases;
+  std::vector<ListedSpace::Entry> cases;
   for (Index round = 0; round < variants; ++round) {
     for (Index shape = 0; shape < shapes; ++shape)
-      cases.push_back(by_shape[shape][(round + shape) % variants]);
+      cases.push_back({by_shape[shape][(round + shape) % variants]});
   }
   return std::make_unique<CorpusSpace>(std::move(cases));
 }

@@ -79,16 +79,12 @@ class ModelConfig::Reader {
       read_quark();
     } else if (method == "gptq") {
       read_gptq();
-    } else if (method == "modelopt") {
-      add_group(matching(""), quantization_);
     } else {
-      add_group(matching(method == "mxfp4" ? R"(.*\.experts)" : kAllButHead), quantization_);
+      add_group(matching(method == "mxfp4" ? R"(.*\.experts)" : ""), quantization_);
     }
   }
 
  private:
-  static constexpr const char* kAllButHead = "(?!.*lm_head$)";
-
   /// Json sorts an object's keys, so their order in the file is noted on the way.
   Json parse(const std::filesystem::path& file) {
     Names path;
@@ -128,9 +124,8 @@ class ModelConfig::Reader {
     Names listed;
     if (!QC_MUTANT("gptq-block-list-ignored"))
       flatten_into(listed, get(quantization_, "modules_in_block_to_quantize", Json()));
-    add_group(listed.empty() ? matching(kAllButHead) : ModuleList(listed, {.substrings = true}),
+    add_group(listed.empty() ? matching("") : ModuleList(listed, {.substrings = true}),
               quantization_);
-    if (get(quantization_, "lm_head", false)) add_group(matching(".*lm_head$"), quantization_);
     for (const auto& [rule, overrides] : table("dynamic")) {
       const bool has_sign = rule.starts_with("-:") || rule.starts_with("+:");
       config_.rules_.push_back({NamePattern(rule.substr(has_sign ? 2 : 0)), rule.starts_with("-:"),

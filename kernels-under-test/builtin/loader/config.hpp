@@ -12,6 +12,7 @@
 namespace builtin {
 
 /// What this implementation reads of config.json. Modules have their names in the checkpoint.
+/// It is never asked about routers or the head.
 class ModelConfig {
  public:
   explicit ModelConfig(const std::filesystem::path& directory);

@@ -182,6 +182,13 @@ TEST(Corpus, TheFullTierWalksEveryCase) {
   EXPECT_EQ(seen.size(), 240);
 }
 
+TEST(Corpus, ACaseDoesNotDependOnThoseBeforeIt) {
+  const auto space = corpus_space(Tier::kFull, [](const Params&) { return true; });
+  const std::string first = to_string(generate_case(*space, 1, 7));
+  generate_case(*space, 1, 3);
+  EXPECT_EQ(to_string(generate_case(*space, 1, 7)), first);
+}
+
 /// Each case in words, with the FNV-1a digest of its activations.
 using Manifest = std::map<std::string, std::string>;
 
