@@ -212,6 +212,16 @@ std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier 
     edges.push_back(
         {*reason, [=](const MoeCase& c) { return support.objection_to(c.scheme) == reason; }});
   }
+  // So is a hidden size that nothing but a test of sizes turns away, in each layout.
+  for (const Scheme& scheme : support.schemes()) {
+    const std::string name = scheme.layout + ", hidden off its multiple";
+    if (!finer(scheme) || std::ranges::count(edges, name, &MoeEdge::name) != 0) continue;
+    edges.push_back({name, [support, layout = scheme.layout](const MoeCase& c) {
+                       const Index unit = support.size_unit(c.scheme);
+                       return c.scheme.layout == layout && c.hidden % unit != 0 &&
+                              c.rank_intermediate() % unit == 0;
+                     }});
+  }
   return std::make_unique<MoeSpace>(wider, tier, MoeFocus{{MoeData::kDense}, false, outside},
                                     std::move(edges));
 }
