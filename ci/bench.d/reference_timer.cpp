@@ -11,9 +11,8 @@
 #endif
 
 #include "references/formats/safetensors.hpp"
-#include "references/ops/gpt_oss.hpp"
 #include "references/ops/instruction_set.hpp"
-#include "references/ops/moe_values.hpp"
+#include "references/ops/moe_forward.hpp"
 #include "references/ops/parallel.hpp"
 
 namespace qc {

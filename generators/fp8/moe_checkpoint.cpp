@@ -5,8 +5,7 @@
 #include "generators/checkpoint_writer.hpp"
 #include "generators/fp8/moe_case.hpp"
 #include "generators/moe/checkpoint.hpp"
-#include "references/formats/checkpoint.hpp"
-#include "references/formats/files.hpp"
+#include "references/formats/json.hpp"
 
 namespace qc {
 namespace {
@@ -78,15 +77,9 @@ void add_input_scales(const StaticScales& scales, TensorMap& tensors) {
 void write_quantized_moe_checkpoint(const std::filesystem::path& directory,
                                     const QuantizedMoeCase& moe_case,
                                     const QuantizedMoeData& data) {
-  const TemporaryDirectory scratch;
-  write_moe_checkpoint(scratch.path(), moe_case.layer, data.experts);
-  const Checkpoint weight_only(scratch.path());
-
-  TensorMap tensors;
-  for (const std::string& name : weight_only.names_starting_with(""))
-    tensors[name] = weight_only.tensor(name);
+  auto [weight_only, tensors] = moe_checkpoint(moe_case.layer, data.experts);
   if (data.static_scales) add_input_scales(*data.static_scales, tensors);
-  const JsonView& config = weight_only.config();
+  const JsonView config = JsonView::parse(weight_only.compact(), directory / "config.json");
   write_checkpoint(directory, copy_of(config, changes_to(config["quantization_config"], moe_case)),
                    tensors);
 }

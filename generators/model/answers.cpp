@@ -3,7 +3,7 @@
 #include "generators/model/linear_share.hpp"
 #include "references/formats/files.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/gpt_oss.hpp"
+#include "references/ops/moe_forward.hpp"
 
 namespace qc {
 namespace {

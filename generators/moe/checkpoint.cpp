@@ -1,6 +1,7 @@
 #include "generators/moe/checkpoint.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -11,6 +12,24 @@
 
 namespace qc {
 namespace {
+
+/// Encodes a matrix once, however many experts share it.
+class Encodings {
+ public:
+  explicit Encodings(const MoeCase& moe_case)
+      : encoder_(encoder_of(moe_case.scheme.layout)), dtype_(moe_case.dtype) {}
+
+  const TensorMap& of(const QuantizedMatrix& matrix) {
+    const auto [entry, is_new] = tensors_.try_emplace(&matrix);
+    if (is_new) entry->second = encoder_.encode(matrix, dtype_);
+    return entry->second;
+  }
+
+ private:
+  const Encoder& encoder_;
+  DType dtype_;
+  std::map<const QuantizedMatrix*, TensorMap> tensors_;
+};
 
 /// The rows of two tensors of one shape: all of the first and then the second, or by turns.
 Tensor joined_rows(const Tensor& first, const Tensor& second, bool by_turns) {
@@ -40,9 +59,9 @@ Tensor inputs_first(const Tensor& weight) {
 
 TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
                           const std::vector<ExpertFacts>& experts) {
+  Encodings encodings(moe_case);
   const auto encoded = [&](const QuantizedMatrix& matrix, const std::vector<double>& bias) {
-    return with_bias(encoder_of(moe_case.scheme.layout).encode(matrix, moe_case.dtype), bias,
-                     moe_case.dtype);
+    return with_bias(encodings.of(matrix), bias, moe_case.dtype);
   };
   std::map<std::string, std::vector<Tensor>> slices;
   for (const ExpertFacts& expert : experts) {
@@ -68,7 +87,7 @@ TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
 TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
                            const std::vector<ExpertFacts>& experts,
                            std::vector<std::string>& float_modules) {
-  const Encoder& encoder = encoder_of(moe_case.scheme.layout);
+  Encodings encodings(moe_case);
   const bool mixtral = moe_case.extra == MoeExtra::kMixtralNames;
   TensorMap tensors;
   for (Index number = 0; const ExpertFacts& expert : experts) {
@@ -80,9 +99,8 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
       if (matrix == nullptr) continue;
       const std::string module = fmt::format("{}{}.{}", prefix, number, projection);
       if (!moe_case.scheme.quantized()) float_modules.push_back(module);
-      for (auto& [suffix, tensor] : encoder.encode(*matrix, moe_case.dtype)) {
-        tensors[fmt::format("{}.{}", module, suffix)] = std::move(tensor);
-      }
+      for (const auto& [suffix, tensor] : encodings.of(*matrix))
+        tensors[fmt::format("{}.{}", module, suffix)] = tensor;
     }
     ++number;
   }

@@ -76,6 +76,16 @@ ExpertFacts make_expert(const MoeCase& moe_case, Index expert) {
                    reads_out ? readout() : random_matrix(hidden, units));
 }
 
+/// A layer of a real model's size would not fit in memory, so its experts pair the gate and up of
+/// one of its first few with the down of another. The number is a prime, so that an index that is
+/// off by one, or by a power of two, never reaches the same weights.
+Index pool_size(const MoeCase& moe_case) {
+  const Index weights = moe_case.hidden * moe_case.intermediate;
+  if (moe_case.experts <= (Index{1} << 26) / weights) return moe_case.experts;
+  if (weights <= Index{1} << 22) return 11;
+  return weights <= Index{1} << 24 ? 5 : 3;
+}
+
 /// One bias in eight puts its unit near a limit. Probes have none, which would hide the weights.
 GptOssTerms make_gpt_oss_terms(const MoeCase& moe_case, Index expert) {
   Random random = Random(moe_case.seed).fork("biases", expert);
@@ -117,8 +127,10 @@ void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
 std::vector<ExpertFacts> make_experts(const MoeCase& moe_case) {
   std::vector<ExpertFacts> experts;
   experts.reserve(moe_case.experts);
+  const Index pool = pool_size(moe_case);
   for (Index expert = 0; expert < moe_case.experts; ++expert) {
-    experts.push_back(make_expert(moe_case, expert));
+    experts.push_back(expert < pool ? make_expert(moe_case, expert) : experts[expert % pool]);
+    experts.back().down = experts[(expert + expert / pool) % pool].down;
     if (moe_case.is_gpt_oss())
       experts.back().gpt_oss = std::make_shared<GptOssTerms>(make_gpt_oss_terms(moe_case, expert));
   }

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "references/formats/files.hpp"
+
 namespace qc {
 
 Index element_count(const Shape& shape) {
@@ -75,13 +77,21 @@ bool Tensor::operator==(const Tensor& other) const {
 }
 
 Tensor stack(std::span<const Tensor> tensors) {
-  std::vector<std::byte> bytes;
-  for (const Tensor& tensor : tensors) {
-    bytes.insert(bytes.end(), tensor.bytes().begin(), tensor.bytes().end());
-  }
+  constexpr Index kMostBytesInMemory = 64 << 20;
+  const DType dtype = tensors.front().dtype();
   Shape shape = tensors.front().shape();
   shape.insert(shape.begin(), std::ssize(tensors));
-  return {tensors.front().dtype(), std::move(shape), std::move(bytes)};
+  std::vector<std::span<const std::byte>> parts(tensors.size());
+  std::ranges::transform(tensors, parts.begin(), &Tensor::bytes);
+  if (element_count(shape) * size_of(dtype) > kMostBytesInMemory) {
+    // The mapping outlives the file's name, and the system may page it out like a checkpoint.
+    const TemporaryDirectory scratch;
+    write_file(scratch.path() / "stacked", parts);
+    return {dtype, std::move(shape), map_file(scratch.path() / "stacked").data};
+  }
+  std::vector<std::byte> bytes;
+  for (const auto part : parts) bytes.insert(bytes.end(), part.begin(), part.end());
+  return {dtype, std::move(shape), std::move(bytes)};
 }
 
 }  // namespace qc

@@ -30,17 +30,10 @@ void for_each_part(Index x_rows, const WeightBlock& weights,
               [&](Index batch, Range outputs) { task(batches[batch], outputs); });
 }
 
-void for_all_runs(const Estimates& x, const WeightBlock& weights, DType dtype,
-                  const Numerics& numerics, const UseRun& use) {
-  for_each_part(x.rows(), weights, [&](Range batch, Range outputs) {
-    for_each_run(x, batch, weights, outputs, dtype, numerics, use);
-  });
-}
-
 }  // namespace
 
-void for_each_run(const Estimates& x, Range batch, const WeightBlock& weights, Range outputs,
-                  DType dtype, const Numerics& numerics, const UseRun& use) {
+void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
+                              const UseRun& use) const {
   if (x.cols() == 0) return;
   const WeightBlock block = some_outputs(weights, outputs);
   const Index width = slice_width(x.cols(), numerics);
@@ -49,18 +42,51 @@ void for_each_run(const Estimates& x, Range batch, const WeightBlock& weights, R
   std::optional<OffsetFormError> offset_form;
   if (numerics.offset_form) offset_form.emplace(x, batch, width, block, dtype, numerics);
 
-  std::vector<EstimateRun> slices(ceil_div(x.cols(), width));
+  const Index slices = ceil_div(x.cols(), width);
+  std::vector<EstimateRun> terms(slices + (bias.empty() ? 0 : 1));
   for (Panel panel(block); panel.advance();) {
+    const Range held = panel.outputs();
     const PanelSums& sums = values.times(panel);
     errors.multiply(panel);
     if (offset_form) offset_form->read_steps(panel);
+    if (!bias.empty())
+      std::copy_n(&bias[block.rows.first + held.first], held.count, terms.back().value.begin());
     for (Index row = 0; row < batch.count; ++row) {
-      for (Index slice = 0; EstimateRun& run : slices) errors.estimate(sums, slice++, row, run);
-      if (offset_form) offset_form->add_to(slices, row);
-      use(batch.first + row, {outputs.first + panel.outputs().first, panel.outputs().count},
-          slices);
+      for (Index slice = 0; slice < slices; ++slice)
+        errors.estimate(sums, slice, row, terms[slice]);
+      if (offset_form) offset_form->add_to(terms, row);
+      use(batch.first + row, {outputs.first + held.first, held.count}, terms);
     }
   }
+}
+
+Estimates Projection::of(const Estimates& x, bool stored) const {
+  Estimates result(x.rows(), weights.rows.count);
+  const UseRun write = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+    sum_of_terms(terms, dtype, numerics, stored)
+        .copy_to(result.row(row).subspan(cols.first, cols.count));
+  };
+  for_each_part(x.rows(), weights,
+                [&](Range batch, Range outputs) { for_each_run(x, batch, outputs, write); });
+  return result;
+}
+
+EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const Numerics& numerics,
+                         bool stored) {
+  const Rounding store = numerics.store(dtype);
+  if (numerics.splits_k) {
+    UnorderedSums sums;
+    for (const EstimateRun& term : terms) sums.add(term, store);
+    return sums.total(store);
+  }
+  EstimateRun total = terms.front();
+  for (Index lane = 0; terms.size() > 1 && lane < kRunLength; ++lane) {
+    const Estimate product = numerics.rounds_every_step ? store(total.at(lane)) : total.at(lane);
+    Estimate sum = product + terms.back().at(lane);
+    sum.add_error(kUnitRoundoff * (std::abs(product.value) + std::abs(sum.value)));
+    total.set(lane, sum);
+  }
+  return stored ? rounded(total, store) : total;
 }
 
 Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights) {
@@ -79,45 +105,9 @@ Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights) {
   return result;
 }
 
-std::vector<Estimates> gemm_slices(const Estimates& x, const WeightBlock& weights, DType dtype,
-                                   const Numerics& numerics) {
-  std::vector<Estimates> results(ceil_div(x.cols(), slice_width(x.cols(), numerics)),
-                                 Estimates(x.rows(), weights.rows.count));
-  for_all_runs(x, weights, dtype, numerics,
-               [&](Index row, Range cols, std::span<const EstimateRun> slices) {
-                 for (std::size_t i = 0; i < slices.size(); ++i)
-                   slices[i].copy_to(results[i].row(row).subspan(cols.first, cols.count));
-               });
-  return results;
-}
-
-Estimate sum_of_slices(const std::vector<Estimates>& slices, Index row, Index col, DType dtype,
-                       const Numerics& numerics, bool stored) {
-  const Rounding store = numerics.store(dtype);
-  if (!numerics.splits_k) return stored ? store(slices[0](row, col)) : slices[0](row, col);
-  UnorderedSum sum;
-  for (const Estimates& slice : slices) sum.add(slice(row, col), store);
-  return sum.total(store);
-}
-
-EstimateRun sum_of_slices(std::span<const EstimateRun> slices, DType dtype,
-                          const Numerics& numerics, bool stored) {
-  const Rounding store = numerics.store(dtype);
-  if (!numerics.splits_k) return stored ? rounded(slices[0], store) : slices[0];
-  UnorderedSums sums;
-  for (const EstimateRun& slice : slices) sums.add(slice, store);
-  return sums.total(store);
-}
-
 Estimates gemm(const Estimates& x, const WeightBlock& weights, DType dtype,
                const Numerics& numerics, bool stored) {
-  Estimates result(x.rows(), weights.rows.count);
-  for_all_runs(x, weights, dtype, numerics,
-               [&](Index row, Range cols, std::span<const EstimateRun> slices) {
-                 sum_of_slices(slices, dtype, numerics, stored)
-                     .copy_to(result.row(row).subspan(cols.first, cols.count));
-               });
-  return result;
+  return Projection{weights, dtype, numerics}.of(x, stored);
 }
 
 Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics) {

@@ -18,6 +18,11 @@ WeightBlock cols_of(const SharedWeights& matrix, Range cols) {
   return {*matrix, {0, matrix->rows()}, cols};
 }
 
+const GptOssTerms& biases_of(const Expert& expert) {
+  static const GptOssTerms none;
+  return expert.gpt_oss ? *expert.gpt_oss : none;
+}
+
 }  // namespace
 
 std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parallelism) {
@@ -131,12 +136,14 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
     batches.for_each_part(result.cols(), units.count, [&](Range channels) {
       TopKSum sum(result.rows(), channels, dtype_, numerics_);
       for (const ExpertBatch& batch : batches.all()) {
-        const auto add = [&](Index row, Range run, std::span<const EstimateRun> slices) {
+        const auto add = [&](Index row, Range run, std::span<const EstimateRun> terms) {
           const Index slot = batch.slots[row];
-          sum.add(slot / routing.top_k(), run.first, routing.weights.cells()[slot], slices);
+          sum.add(slot / routing.top_k(), run.first, routing.weights.cells()[slot], terms);
         };
-        for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)},
-                     cols_of(experts[batch.expert].down, units), channels, dtype_, numerics_, add);
+        const Expert& expert = experts[batch.expert];
+        Projection down{cols_of(expert.down, units), dtype_, numerics_};
+        if (shard.tp_rank == 0) down.bias = biases_of(expert).down_bias;
+        down.for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)}, channels, add);
       }
       sum.add_total_to(result);
     });
@@ -146,12 +153,20 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
 
 Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range units) const {
   const bool stored = numerics_.rounds_intermediates;
-  Estimates activated = gemm(x, rows_of(expert.gate, units), dtype_, numerics_, stored);
-  const Estimates up = gemm(x, rows_of(expert.up, units), dtype_, numerics_, stored);
-  for (std::size_t i = 0; Estimate& cell : activated.cells()) {
-    cell = activate_unit(expert.activation, cell, up.cells()[i++], stored);
+  const auto project = [&](const SharedWeights& matrix, const std::vector<double>& bias) {
+    return Projection{rows_of(matrix, units), dtype_, numerics_, bias}.of(x, stored);
+  };
+  Estimates inner = project(expert.gate, biases_of(expert).gate_bias);
+  const Estimates up = project(expert.up, biases_of(expert).up_bias);
+  const Rounding store = numerics_.store(dtype_);
+  for (std::size_t i = 0; Estimate& cell : inner.cells()) {
+    const Estimate& linear = up.cells()[i++];
+    cell = expert.gpt_oss
+               ? gpt_oss_activated(expert.gpt_oss->limit, cell, linear, dtype_, numerics_)
+               : activated(expert.activation, cell, linear, dtype_, numerics_);
+    if (stored) cell = store(cell);
   }
-  return activated;
+  return inner;
 }
 
 }  // namespace qc

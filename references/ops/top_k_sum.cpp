@@ -16,12 +16,12 @@ TopKSum::TopKSum(Index tokens, Range channels, DType dtype, const Numerics& nume
       stepwise_(numerics.rounds_every_step ? fused_.rows() : 0, tokens) {}
 
 void TopKSum::add(Index token, Index first_channel, double weight,
-                  std::span<const EstimateRun> slices) {
+                  std::span<const EstimateRun> terms) {
   const Index run = (first_channel - channels_.first) / kRunLength;
   const Estimate factor{weight};
-  for (const EstimateRun& slice : slices) fused_(run, token).add(slice * factor, partial_);
+  for (const EstimateRun& term : terms) fused_(run, token).add(term * factor, partial_);
   if (!numerics_.rounds_every_step) return;
-  const EstimateRun output = sum_of_slices(slices, dtype_, numerics_, true);
+  const EstimateRun output = sum_of_terms(terms, dtype_, numerics_, true);
   stepwise_(run, token).add(output * store_(factor), store_);
 }
 

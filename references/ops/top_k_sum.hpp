@@ -13,8 +13,8 @@ class TopKSum {
  public:
   TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics);
 
-  /// Adds a run of an expert's output, given as slices of K.
-  void add(Index token, Index first_channel, double weight, std::span<const EstimateRun> slices);
+  /// Adds a run of an expert's output, as Projection gives it.
+  void add(Index token, Index first_channel, double weight, std::span<const EstimateRun> terms);
   void add_total_to(Estimates& result) const;
 
  private:

@@ -4,7 +4,7 @@
 
 #include "references/formats/input_error.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/moe_values.hpp"
+#include "references/ops/moe_forward.hpp"
 #include "suites/cli/command.hpp"
 
 namespace qc {

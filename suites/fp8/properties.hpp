@@ -16,6 +16,7 @@ std::vector<Property> fp8_gemm_properties();
 std::vector<Property> fp8_moe_properties();
 Property fp8_native_type_property();
 Property fp8_checkpoint_property();
+void add_fp8_real_size_properties(std::vector<Property>& properties);
 
 /// Throws Skip if the operation is not offered, and InputError for a word that means nothing.
 Fp8Support fp8_support(const Declaration& declaration, std::string_view operation);

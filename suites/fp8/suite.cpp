@@ -37,6 +37,7 @@ Suite fp8_suite() {
   std::ranges::move(fp8_moe_properties(), std::back_inserter(properties));
   properties.push_back(fp8_native_type_property());
   properties.push_back(fp8_checkpoint_property());
+  add_fp8_real_size_properties(properties);
   return {"fp8", "FP8 and MXFP4 activations and their scales, from producer to consumer",
           properties};
 }

@@ -12,6 +12,7 @@ Suite kquant_suite() {
   std::ranges::move(kquant_dispatch_properties(), std::back_inserter(properties));
   properties.push_back(kquant_completion_property());
   std::ranges::move(kquant_checkpoint_properties(), std::back_inserter(properties));
+  add_kquant_real_size_properties(properties);
   return {"kquant", "products with GGUF's block-quantized weights, and the dispatch of WMMA",
           properties};
 }

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "generators/model/linear_share.hpp"
-#include "references/ops/gpt_oss.hpp"
+#include "references/ops/moe_forward.hpp"
 #include "suites/loading/protocol.hpp"
 #include "suites/loading/suspects.hpp"
 #include "suites/moe/suspects.hpp"

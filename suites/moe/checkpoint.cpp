@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/real_size_property.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/real_layers.hpp"
@@ -27,8 +28,15 @@ void matches_reference(const Params& params, Trial& trial) {
       layer.uniform() ? support.objection_to(moe_case) : "several schemes in one layer";
   const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.experts()};
   trial.allow_refusal_if(objection, [&] {
-    LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));
+    LayerUnderTest(trial, source, moe_case.parallelism)
+        .check_sample(make_tokens(moe_case), moe_case.seed);
   });
+}
+
+std::vector<Index> token_counts(Tier tier) {
+  std::vector<Index> counts{1, 5, 16};
+  if (tier > Tier::kQuick) counts.push_back(real_token_counts(tier).back());
+  return counts;
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
@@ -57,7 +65,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
       checkpoint_axis(scope),
       {"layer", layers},
-      {"tokens", std::vector<Index>{1, 5, 16}},
+      {"tokens", token_counts(scope.tier)},
       {"tp", splits(support.tp, &Parallelism::tp)},
       {"ep", splits(support.ep, &Parallelism::ep)},
   });

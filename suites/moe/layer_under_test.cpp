@@ -1,9 +1,14 @@
 #include "suites/moe/layer_under_test.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 
+#include <fmt/core.h>
+
 #include "generators/moe/checkpoint.hpp"
-#include "references/ops/gpt_oss.hpp"
+#include "generators/moe/sample.hpp"
+#include "references/ops/moe_forward.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/suspects.hpp"
 
@@ -111,6 +116,32 @@ void LayerUnderTest::check(const RoutedTokens& tokens, const Batch& sent) const 
   const Grid<double> actual = forward(sent);
   trial_.expect_within(actual, expected(tokens), kMoeOutput,
                        layer_suspects(source_.experts, tokens, parallelism_,
+                                      std::bind_front(&LayerUnderTest::reference, this)));
+}
+
+void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const {
+  const Expert& expert = source_.experts.front();
+  const Index count = tokens.routing.tokens();
+  const Index wanted =
+      affordable_tokens(tokens.routing.top_k(), expert.hidden(), expert.intermediate());
+  if (count <= wanted) return check(tokens);
+
+  const Grid<double> actual = forward(tokens);
+  Labels labels = kMoeOutput;
+  std::vector<Index>& rows = labels.sampled_rows;
+  rows = sample_tokens(tokens.routing, wanted, Random(seed).fork("sample"));
+  // It takes no reference to see a value that is not finite.
+  const auto cells = actual.cells();
+  const auto stray = std::ranges::find_if_not(cells, [](double x) { return std::isfinite(x); });
+  const Index stray_row = (stray - cells.begin()) / actual.cols();
+  if (stray_row < count && !std::ranges::binary_search(rows, stray_row))
+    rows.insert(std::ranges::lower_bound(rows, stray_row), stray_row);
+
+  trial_.note(fmt::format("a sample was compared: about {}% of {} tokens, each in every channel",
+                          (200 * std::ssize(rows) / count + 1) / 2, count));
+  const RoutedTokens sample = tokens_at(tokens, rows);
+  trial_.expect_within(rows_at(actual, rows), expected(sample), labels,
+                       layer_suspects(source_.experts, sample, parallelism_,
                                       std::bind_front(&LayerUnderTest::reference, this)));
 }
 

@@ -43,6 +43,8 @@ class LayerUnderTest {
   void check(const RoutedTokens& tokens) const { check(tokens, batch_of(tokens)); }
   /// The same, where the tokens are sent in another spelling.
   void check(const RoutedTokens& tokens, const Batch& sent) const;
+  /// The same for any number of tokens: where their reference is too dear, for a sample of them.
+  void check_sample(const RoutedTokens& tokens, Index seed) const;
 
  private:
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;

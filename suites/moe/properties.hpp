@@ -16,6 +16,7 @@ Property moe_route_property();
 Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
+void add_moe_real_size_property(std::vector<Property>& properties);
 
 inline const std::string kActivationsNotJudged =
     "the config asks for quantized activations, and the feature weight-only is not declared";

@@ -17,6 +17,7 @@ Suite moe_suite() {
   properties.push_back(moe_route_property());
   std::ranges::move(moe_stage_properties(), std::back_inserter(properties));
   properties.push_back(moe_checkpoint_property());
+  add_moe_real_size_property(properties);
   return {"moe", "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
           properties};
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "generators/moe/sample.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -42,14 +43,6 @@ void expect_agreement(Trial& trial, const Grid<double>& first, const Estimates& 
   trial.expect_within(second, expected, {second_name, kMoeOutput.row, kMoeOutput.col});
 }
 
-template <class T>
-Grid<T> reordered(const Grid<T>& grid, const std::vector<Index>& order) {
-  Grid<T> result(grid.rows(), grid.cols());
-  for (Index row = 0; row < grid.rows(); ++row)
-    std::ranges::copy(grid.row(order[row]), result.row(row).begin());
-  return result;
-}
-
 void follows_token_order(const Params& params, Trial& trial) {
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest layer(trial, source, moe_case.parallelism);
@@ -58,11 +51,9 @@ void follows_token_order(const Params& params, Trial& trial) {
   const Index shift = 1 + Random(moe_case.seed).below(moe_case.tokens - 1);
   for (Index token = 0; token < moe_case.tokens; ++token)
     order[token] = (token + shift) % moe_case.tokens;
-  const RoutedTokens moved{
-      Tensor::from_grid(moe_case.dtype, reordered(tokens.hidden_states.to_grid(), order)),
-      {reordered(tokens.routing.experts, order), reordered(tokens.routing.weights, order)}};
+  const RoutedTokens moved = tokens_at(tokens, order);
 
-  const Grid<double> first = reordered(layer.forward(tokens), order);
+  const Grid<double> first = rows_at(layer.forward(tokens), order);
   const Estimates bound = layer.expected(moved);
   expect_agreement(trial, first, bound, layer.forward(moved), bound,
                    "the output for reordered tokens");

@@ -9,11 +9,11 @@
 #include <gtest/gtest.h>
 
 #include "generators/matrix_maker.hpp"
-#include "generators/moe/data.hpp"
+#include "generators/moe/sample.hpp"
 #include "references/ops/gemm_runs.hpp"
-#include "references/ops/gpt_oss.hpp"
 #include "references/ops/instruction_set.hpp"
-#include "references/ops/moe_values.hpp"
+#include "references/ops/moe_forward.hpp"
+#include "references/ops/panel.hpp"
 #include "references/ops/parallel.hpp"
 
 namespace qc {
@@ -68,11 +68,32 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
   return slices;
 }
 
+std::vector<Estimates> fast_slices(const Estimates& x, const Projection& projection) {
+  const Index outputs = projection.weights.rows.count;
+  std::vector<Estimates> slices;
+  const UseRun keep = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+    slices.resize(terms.size(), Estimates(x.rows(), outputs));
+    for (std::size_t i = 0; i < terms.size(); ++i)
+      terms[i].copy_to(slices[i].row(row).subspan(cols.first, cols.count));
+  };
+  for (const Range batch : batches_of(x.rows()))
+    projection.for_each_run(x, batch, {0, outputs}, keep);
+  return slices;
+}
+
+Estimate total_of(const std::vector<Estimates>& slices, Index row, Index col, DType dtype,
+                  const Numerics& numerics) {
+  const Rounding store = numerics.store(dtype);
+  UnorderedSum sum;
+  for (const Estimates& slice : slices) sum.add(slice(row, col), store);
+  return sum.total(store);
+}
+
 /// No error is below the rule's, and no bound more than `slack` above it.
 void expect_follows_rules(const Estimates& x, const WeightBlock& weights, DType dtype,
                           const Numerics& numerics, double slack = 1e-4) {
   const std::vector<Estimates> rules = slices_by_rule(x, weights, dtype, numerics);
-  const std::vector<Estimates> slices = gemm_slices(x, weights, dtype, numerics);
+  const std::vector<Estimates> slices = fast_slices(x, {weights, dtype, numerics});
   const Estimates whole = gemm(x, weights, dtype, numerics);
   ASSERT_EQ(slices.size(), rules.size());
   for (Index i = 0; const Estimate& cell : whole.cells()) {
@@ -86,11 +107,10 @@ void expect_follows_rules(const Estimates& x, const WeightBlock& weights, DType 
       ASSERT_GE(fast.variance, rule.variance);
       ASSERT_LE(fast.variance, rule.variance * (1 + slack));
     }
-    const Estimate sum = sum_of_slices(slices, row, col, dtype, numerics, true);
+    const Estimate sum = total_of(slices, row, col, dtype, numerics);
     ASSERT_EQ(std::tuple(cell.value, cell.worst, cell.variance),
               std::tuple(sum.value, sum.worst, sum.variance));
-    ASSERT_LE(cell.bound(),
-              sum_of_slices(rules, row, col, dtype, numerics, true).bound() * (1 + slack));
+    ASSERT_LE(cell.bound(), total_of(rules, row, col, dtype, numerics).bound() * (1 + slack));
   }
 }
 
@@ -204,6 +224,27 @@ TEST_F(Reference, ThrowsWhatTheFirstTaskToFailThrew) {
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(error.what(), "7");
   }
+}
+
+TEST(RealSizes, ALargeLayerSharesMatricesButNotBetweenExpertsThatAreEasilyConfused) {
+  const std::vector<ExpertFacts> experts =
+      make_experts({.scheme = int4(), .experts = 4200, .hidden = 128, .intermediate = 128});
+  EXPECT_GT(experts.front().gate.use_count(), 100);
+  for (std::size_t expert = 0; expert < 300; ++expert) {
+    EXPECT_NE(experts[expert].down, experts[expert + 1].down);
+    for (std::size_t step = 1; step <= 256; step *= 2)
+      EXPECT_NE(experts[expert].gate, experts[expert + step].gate);
+  }
+}
+
+TEST(RealSizes, ASampleHasEachExpertsLastTokenAndOthersByTheSeed) {
+  Routing routing{{5000, 1}, {5000, 1}};
+  routing.experts(77, 0) = routing.experts(1234, 0) = 1;
+  const std::vector<Index> sample = sample_tokens(routing, 64, Random(1));
+  EXPECT_EQ(sample.size(), 64U);
+  for (const Index edge : {0, 1, 255, 256, 1234, 4998, 4999})
+    EXPECT_TRUE(std::ranges::binary_search(sample, edge)) << edge;
+  EXPECT_NE(sample, sample_tokens(routing, 64, Random(2)));
 }
 
 TEST(HalfFloats, EveryCodeDecodesAsItsFormatSays) {

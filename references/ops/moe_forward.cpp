@@ -1,10 +1,9 @@
-#include "references/ops/moe_values.hpp"
+#include "references/ops/moe_forward.hpp"
 
 #include <cmath>
 
 #include "references/ops/expert_batches.hpp"
 #include "references/ops/gemm_runs.hpp"
-#include "references/ops/gpt_oss.hpp"
 
 namespace qc {
 namespace {
@@ -14,6 +13,12 @@ Grid<double> project(const Grid<double>& x, const WeightMatrix& weights, Range o
 }
 
 }  // namespace
+
+Estimates moe_forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                      const Routing& routing, Parallelism parallelism, DType dtype,
+                      const Numerics& numerics) {
+  return MoeReference(dtype, numerics).forward(experts, hidden_states, routing, parallelism);
+}
 
 Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
                         const Routing& routing) {

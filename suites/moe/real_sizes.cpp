@@ -1,0 +1,106 @@
+// The whole path on a generated layer of a real model's sizes.
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "suites/harness/real_size_property.hpp"
+#include "suites/moe/layer_under_test.hpp"
+#include "suites/moe/properties.hpp"
+
+namespace qc {
+namespace {
+
+bool fits(const MoeCase& moe_case, const MoeSupport& support) {
+  return moe_case.well_formed() && !support.objection_to(moe_case);
+}
+
+/// In the declared type and scheme that fit the model's sizes and are nearest to its own.
+MoeCase layer_like(const RealSizes& model, const MoeSupport& support) {
+  const bool own_type = std::ranges::count(support.dtypes, model.dtype) != 0;
+  std::vector<MoeCase> layers;
+  for (const Scheme& scheme : support.schemes()) {
+    layers.push_back({.scheme = scheme,
+                      .dtype = own_type ? *model.dtype : support.dtypes.front(),
+                      .experts = model.experts,
+                      .top_k = model.top_k,
+                      .hidden = model.hidden,
+                      .intermediate = model.expert_width,
+                      .parallelism = {support.tp.front(), support.ep.front()}});
+    layers.back().stacked = layers.back().is_gpt_oss();
+  }
+  const Scheme own = model.scheme.value_or(layers.front().scheme);
+  return std::ranges::max(layers, {}, [&](const MoeCase& layer) {
+    const Scheme& scheme = layer.scheme;
+    return std::tuple(fits(layer, support), scheme.layout == own.layout, scheme.bits == own.bits,
+                      scheme.group_size == own.group_size, scheme.block_rows == own.block_rows,
+                      scheme.symmetric == own.symmetric, scheme.act_order == own.act_order);
+  });
+}
+
+Resizing resizing(const RealSizes& model, const Scope& scope) {
+  require_experts(model);
+  const MoeSupport support = moe_support(scope.declaration);
+  const std::vector<Index> token_counts = real_token_counts(scope.tier);
+  MoeCase layer = layer_like(model, support);
+  if (!fits(layer, support)) {
+    throw Skip(fmt::format("no declared scheme takes a hidden size of {} and experts {} wide",
+                           model.hidden, model.expert_width));
+  }
+  Resizing result;
+  for (const Index tokens : token_counts) {
+    layer.tokens = tokens;
+    result.targets.push_back({fmt::format("tokens {}", tokens), {layer.params()}});
+  }
+
+  layer.tokens = token_counts[1];
+  Parallelism most = layer.parallelism;
+  const auto add_widest = [&](const char* name, Index Parallelism::* kind,
+                              const std::vector<Index>& sizes) {
+    MoeCase split = layer;
+    for (const Index size : sizes) {
+      split.parallelism.*kind = size;
+      if (fits(split, support)) most.*kind = std::max(most.*kind, size);
+    }
+    split.parallelism.*kind = most.*kind;
+    if (split.parallelism != layer.parallelism)
+      result.targets.push_back({fmt::format("{} {}", name, most.*kind), {split.params()}});
+  };
+  add_widest("TP", &Parallelism::tp, support.tp);
+  add_widest("EP", &Parallelism::ep, support.ep);
+
+  for (const MoeData data : {MoeData::kGateProbe, MoeData::kUpProbe, MoeData::kDownProbe}) {
+    layer.data = data;
+    if (scope.tier > Tier::kQuick)
+      result.targets.push_back({kMoeDataNames(data) + " data", {layer.params()}});
+  }
+  const Index unit = support.size_unit(layer.scheme);
+  result.least = {{"experts", ceil_div(layer.top_k, most.ep) * most.ep},
+                  {"hidden", ceil_div(4 * layer.top_k, unit) * unit},
+                  {"intermediate", unit * most.tp},
+                  {"tokens", Index{1}}};
+  return result;
+}
+
+std::optional<std::string> objection(const Params& params, const Declaration& declaration) {
+  return moe_support(declaration).objection_to(MoeCase::from(params));
+}
+
+void matches_reference(const Params& params, Trial& trial) {
+  const MoeCase moe_case = MoeCase::from(params);
+  const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
+  LayerUnderTest(trial, source, moe_case.parallelism)
+      .check_sample(make_tokens(moe_case), moe_case.seed);
+}
+
+}  // namespace
+
+void add_moe_real_size_property(std::vector<Property>& properties) {
+  add_real_size_property(properties,
+                         {"moe.real_sizes", "moe.whole_path",
+                          "a layer of a real model's sizes gives the reference's output", resizing,
+                          objection, matches_reference});
+}
+
+}  // namespace qc
