@@ -6,6 +6,7 @@
 #include <ctime>
 #include <optional>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include <fcntl.h>
@@ -25,7 +26,7 @@ namespace qc {
 namespace {
 
 constexpr off_t kLogTailBytes = 2000;
-constexpr int kMillisecondsToExit = 2000;
+constexpr std::chrono::seconds kTimeToExit{2};
 
 /// Moves a new descriptor above the numbers that the child's are to take.
 Descriptor set_aside(const Descriptor& created) {
@@ -55,6 +56,16 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers(strings.size() + 1);
   std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
   return pointers;
+}
+
+/// Gives up after a while, and leaves the child to be reaped.
+void await_exit(pid_t child) {
+  const auto deadline = std::chrono::steady_clock::now() + kTimeToExit;
+  siginfo_t ended{};
+  while (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0 &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 }  // namespace
@@ -91,7 +102,7 @@ Process::~Process() {
   if (idle_) {
     // Coverage tools, profilers and leak checkers write their results at a normal exit.
     ::shutdown(socket_.descriptor(), SHUT_WR);
-    socket_.await_closing(kMillisecondsToExit);
+    await_exit(id_);
   }
   reap();
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/results_json.hpp"
 
 namespace qc {
@@ -23,8 +24,12 @@ ParallelRun::ParallelRun(Workload workload, const Pace& pace)
   pool_.emplace(pace.jobs, [this] {
     return std::bind_front(&CaseServer::answer, std::make_shared<CaseServer>(workload_));
   });
-  // One worker starts before the others, so that an engine builds its caches only once.
-  report_ = run_report_from(ask(plan_request(), "report"));
+  try {
+    // One worker starts before the others, so that an engine builds its caches only once.
+    report_ = run_report_from(ask(plan_request(), "report"));
+  } catch (const Interrupted& interrupted) {
+    report_ = {.implementation = workload_.spec.name, .error = interrupted.what()};
+  }
   report_.shard = pace.shard;
 }
 

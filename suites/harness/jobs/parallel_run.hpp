@@ -34,7 +34,8 @@ class ParallelRun {
     std::function<void(const Progress&)> progressed;
   };
 
-  /// Starts the implementation and plans the cases, or throws what stopped that.
+  /// Starts the implementation and plans the cases, or throws what stopped that. After an
+  /// interrupt there is still a report, with no properties.
   ParallelRun(Workload workload, const Pace& pace);
 
   RunReport& report() { return report_; }

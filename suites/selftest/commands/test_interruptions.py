@@ -97,8 +97,16 @@ def test_an_interrupt_leaves_the_summary_and_the_report(start, jobs, send, numbe
     assert "<error " in Path("out/junit.xml").read_text()
 
 
+def test_an_interrupt_while_the_implementation_starts_leaves_a_report_too(start):
+    slow_start = "Path('0-0.stuck').touch(); time.sleep(600)"
+    run = start([*scripted("", at_start=slow_start), "--report", "out"], 1)
+    run.terminate()
+    _, report = finish(run, -signal.SIGTERM)
+    assert (report["verdict"], report["properties"]) == ("incomplete", [])
+
+
 def test_an_interrupt_keeps_a_failure_that_was_being_shrunk(start):
-    run = start(stuck_run(1, "    if len(calls) == 2: result += 1"), 1)
+    run = start(stuck_run(1, "    if len(calls) == 2: calls.append(0); 1 / 0"), 1)
     run.terminate()
     _, report = finish(run, -signal.SIGTERM)
     (failure,) = failures(report)

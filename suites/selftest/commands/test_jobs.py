@@ -36,6 +36,12 @@ def test_one_job_is_the_default():
     assert len(list(Path().glob("*.here"))) == 1
 
 
+def test_a_worker_exits_normally_so_that_profilers_can_write():
+    at_exit = "import atexit; atexit.register(Path('exited').touch)"
+    quantcheck(*scripted("", at_start=at_exit), env=ENVIRONMENT)
+    assert Path("exited").exists()
+
+
 def test_a_time_budget_goes_past_the_tier_in_every_property():
     started = time.monotonic()
     report = quantcheck_json(*misbehaving("none", "--suite", "moe", "--for", "0.1m"))

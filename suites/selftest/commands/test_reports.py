@@ -179,9 +179,33 @@ def test_hostile_text_stays_text_in_every_format():
 
 
 def test_a_tensor_name_that_is_not_utf8_breaks_no_report():
-    path = gguf_files.write({"blk.0.<b>\x1b??.weight": [48, 64]}, scale=0)
+    path = gguf_files.write({"blk.0.<b>\x1b??.weight": [48, 64]})
     path.write_bytes(path.read_bytes().replace(b"??", b"\xff\xc3", 1))
-    text = quantcheck("run", "--checkpoint", path, "--report", "out", status=77).stdout
+    fails = "implementation.operation('kquant.matmul')(lambda call: 1 / 0)"
+    scripted("", **{"kquant.types": "q8_0"})
+    Path("scripted.py").write_text(Path("scripted.py").read_text() + fails)
+    options = ["--impl", "scripted.py", "--checkpoint", path, "--report", "out"]
+    text = quantcheck("run", *options, status=1, env=ENVIRONMENT).stdout
     assert "blk.0.<b>\\x1b\ufffd\ufffd.weight" in text
-    assert "blk.0.<b>\\x1b\ufffd\ufffd.weight" in "".join(junit().itertext())
+    assert "blk.0.<b>\\x1b\ufffd\ufffd.weight" in junit().find(".//failure").text
     assert "blk.0.<b>\\u001b\ufffd\ufffd.weight" in Path("out/report.json").read_text()
+
+
+def test_the_page_draws_the_mutation_matrix_with_survivors_first():
+    def bug(name, status, cells):
+        return {"id": name, "title": "", "kind": "routing", "status": status, "cells": cells}
+
+    bugs = [
+        bug("caught", "killed", {"a": "killed", "b": "passed"}),
+        bug("free", "survived", {"b": "missed"}),
+    ]
+    report = {"mutation": {"tests": ["a", "b"], "bugs": bugs, "problems": ["b is never red"]}}
+    quantcheck(*misbehaving("none", "--suite", "moe.reduce", "--report", "out"))
+    file = Path("out/report.html")
+    file.write_text(re.sub('(?<=json">).*(?=</script>)', json.dumps(report), file.read_text()))
+    page = Page()
+    assert page.texts("h1") == ["Failed"] and "b is never red" in page.texts("main/p")
+    assert [[cell.text for cell in row] for row in page.all("tbody/tr")] == [
+        ["free", "survived", None, "✕"],
+        ["caught", "killed", "●", "○"],
+    ]

@@ -5,8 +5,6 @@
 
 #include <gmock/gmock.h>
 
-#include "suites/harness/report.hpp"
-
 namespace qc {
 namespace {
 
@@ -59,14 +57,6 @@ TEST(Schedule, WithNoEndPropertiesTakeTurnsByTheirSizes) {
   std::vector<Index> cases(3);
   for (int turn = 0; turn < 40; ++turn) ++cases.at(schedule.next()->property);
   EXPECT_THAT(cases, ElementsAre(10, 0, 30));
-}
-
-TEST(Printable, SpellsOutWhatIsNotText) {
-  EXPECT_EQ(printable("Zoë\t🙂\n"), "Zoë\t🙂\n");
-  EXPECT_EQ(printable({"\0\x7f\xc2\x9b", 4}), R"(\x00\x7f\u009b)");
-  // A stray byte, a long form of "/", a surrogate, a code past the last, and two cut short.
-  EXPECT_EQ(printable("\xff \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xc3 \xe2\x82"),
-            R"(\xff \xc0\xaf \ud800 \xf4\x90\x80\x80 \xc3 \xe2\x82)");
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ const NOT_FINITE = LEVELS.length;
 
 const MUTATION_CELLS = {
   killed: ["●", "good", "goes red"],
-  passed: ["·", "plain", "reaches the bug and stays green"],
+  passed: ["○", "plain", "reaches the bug and stays green"],
   missed: ["✕", "bad", "should go red, by the bug's record, and stays green"],
 };
 
@@ -44,7 +44,8 @@ function element(selector, ...children) {
 const titled = (title, node) => Object.assign(node, {title: printable(title)});
 const badge = (text, tone) => element(`span.badge.${tone}`, text);
 const number = (value) => value.toLocaleString("en-US");
-const percent = (share) => `${number(Number((100 * share).toPrecision(2)))}%`;
+const percent = (share) =>
+  share.toLocaleString("en-US", {style: "percent", maximumSignificantDigits: 2});
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const distinct = (values) => [...new Set(values)].sort();
 
@@ -256,7 +257,7 @@ function bugRow(bug, tests) {
 function mutationMatrix({tests, bugs}) {
   const survivorsFirst = [...bugs].sort((a, b) => (a.status === "killed") - (b.status === "killed"));
   const key = Object.values(MUTATION_CELLS).map(([mark, , meaning]) => `${mark} ${meaning}`);
-  return section("mutation", "Known bugs against tests",
+  return section("mutation", "Bugs against tests",
     `${key.join("; ")}. A test with an empty cell does not reach the bug.`,
     table("table.matrix.dense", [element("th"), element("th"), tests.map(upright)],
       survivorsFirst.map((bug) => bugRow(bug, tests))));
