@@ -9,8 +9,11 @@ namespace qc {
 namespace {
 
 std::string outcome_of(const CaseResult& result) {
-  if (result.failure)
-    return fmt::format("{}: {}", kFailureNames(result.failure->kind), result.failure->what());
+  if (result.failure) {
+    const std::optional<Cause>& cause = result.failure->diagnosis.cause;
+    return fmt::format("{}: {}{}", kFailureNames(result.failure->kind), result.failure->what(),
+                       cause ? "\nlikely cause: " + cause->words : "");
+  }
   return result.skipped_because ? "skipped: " + *result.skipped_because : "passed";
 }
 

@@ -9,6 +9,7 @@
 #include "generators/fp8/spaces.hpp"
 #include "suites/fp8/producer.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/fp8/quant_suspects.hpp"
 
 namespace qc {
 namespace {
@@ -39,8 +40,10 @@ Grid<double> read_e2m1_pairs(const Tensor& pairs) {
 
 void expect_quantized(Trial& trial, const Quantizer& quantizer, const Estimates& values,
                       const Grid<double>& codes, const Grid<double>& scales) {
-  trial.expect_within(scales, quantizer.scales(values), {"scales", "row", "group"});
-  trial.expect_within(codes, quantizer.codes(values, scales), {"quantized"});
+  trial.expect_within(scales, quantizer.scales(values), {"scales", "row", "group"},
+                      scale_suspects(quantizer, values));
+  trial.expect_within(codes, quantizer.codes(values, scales), {"quantized"},
+                      code_suspects(quantizer, values, scales));
 }
 
 void check_packed(const Params& params, Trial& trial) {

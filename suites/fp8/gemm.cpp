@@ -48,7 +48,9 @@ class Consumer {
     return trial_.invoke(call).outputs.at("output").to_grid();
   }
 
-  Estimates expected(const Estimates& input) const { return reference(input, weights_); }
+  Estimates expected(const Estimates& input) const {
+    return reference(input, *float_weights(Tensor::from_grid(DType::kF64, weights_.dequantize())));
+  }
 
   void check(const Tensor& codes, const StridedTensor& scales, const Estimates& input) const {
     trial_.expect_within(
@@ -58,11 +60,9 @@ class Consumer {
   }
 
  private:
-  Estimates reference(const Estimates& input, const BlockScaled& stored) const {
+  Estimates reference(const Estimates& input, const WeightMatrix& weights) const {
     const Numerics numerics = trial_.declaration().numerics("fp8");
-    const SharedWeights weights =
-        float_weights(Tensor::from_grid(DType::kF64, stored.dequantize()));
-    return gemm(as_scaled_input(input, dtype_, numerics), WeightBlock(*weights), dtype_, numerics);
+    return gemm(as_scaled_input(input, dtype_, numerics), WeightBlock(weights), dtype_, numerics);
   }
 
   Trial& trial_;

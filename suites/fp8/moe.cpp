@@ -5,6 +5,7 @@
 #include "suites/fp8/properties.hpp"
 #include "suites/fp8/quantized_layer.hpp"
 #include "suites/fp8/suspects.hpp"
+#include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/harness/stride_contract.hpp"
 
 namespace qc {
@@ -77,7 +78,8 @@ void expect_mx_weights(Trial& trial, const Reply& reply, const std::string& name
                        const StackedFacts& facts) {
   const Shape shape = facts.by_expert(facts.levels.cols() / 2);
   trial.expect_same(name, given(trial, reply, name, DType::kU8, shape),
-                    shuffled_weights(packed_e2m1(facts.levels)).reshaped(shape));
+                    shuffled_weights(packed_e2m1(facts.levels)).reshaped(shape),
+                    reordering_suspects(MistakeKind::kPackedLayout));
   const Index rows = facts.scales.rows();
   const Index groups = facts.scales.cols();
   const Tensor scales =

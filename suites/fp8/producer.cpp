@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "references/ops/norm.hpp"
 #include "suites/fp8/properties.hpp"
 
 namespace qc {
@@ -21,8 +20,12 @@ Producer::Producer(const Params& params, Trial& trial)
   }
 }
 
+NormReference Producer::norm_reference() const {
+  return {case_.dtype, trial_.declaration().numerics("fp8")};
+}
+
 void Producer::compute_norms() {
-  const NormReference reference(case_.dtype, trial_.declaration().numerics("fp8"));
+  const NormReference reference = norm_reference();
   const auto sum_of = [&](const char* name) { return reference.sum({&inputs_.at(name), 1}); };
 
   std::vector<Tensor> terms{inputs_.at("input")};

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "generators/fp8/quant_case.hpp"
+#include "references/ops/norm.hpp"
 #include "suites/harness/stride_contract.hpp"
 
 namespace qc {
@@ -26,6 +27,8 @@ class Producer {
   Output run(MatrixForm form) const;
 
   const QuantCase& quant_case() const { return case_; }
+  const TensorMap& inputs() const { return inputs_; }
+  NormReference norm_reference() const;
   const Quantizer& quantizer() const { return quantizer_; }
   /// What reaches the quantizer.
   const Estimates& unquantized() const { return unquantized_; }

@@ -5,6 +5,7 @@
 #include "generators/fp8/spaces.hpp"
 #include "suites/fp8/producer.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/fp8/quant_suspects.hpp"
 
 namespace qc {
 namespace {
@@ -29,14 +30,18 @@ void check_quant(const Params& params, Trial& trial) {
   const MatrixForm form = scale_form_of(params);
   const Producer::Output output = producer.run(form);
   for (const auto& [name, expected] : producer.expected_plain())
-    trial.expect_within(output.plain.at(name).to_grid(), expected, {name});
+    trial.expect_within(output.plain.at(name).to_grid(), expected, {name},
+                        plain_output_suspects(producer, name));
 
   const Quantizer& quantizer = producer.quantizer();
   const Estimates expected_scales = quantizer.scales(producer.unquantized());
-  const Tensor scales =
-      expect_form(trial, output.scales, form, expected_scales, {"scales", "row", "group"});
-  trial.expect_within(output.quantized.to_grid(),
-                      quantizer.codes(producer.unquantized(), scales.to_grid()), {"quantized"});
+  const Grid<double> scales =
+      expect_form(trial, output.scales, form, expected_scales, {"scales", "row", "group"},
+                  scale_suspects(quantizer, producer.unquantized(), &producer))
+          .to_grid();
+  trial.expect_within(output.quantized.to_grid(), quantizer.codes(producer.unquantized(), scales),
+                      {"quantized"},
+                      code_suspects(quantizer, producer.unquantized(), scales, &producer));
 
   const Fp8Support support = fp8_support(trial.declaration(), params.text("operation"));
   if (form != MatrixForm::kRowMajor && std::ranges::count(support.scale_forms, "row-major") != 0)

@@ -10,7 +10,7 @@
 
 namespace qc {
 
-using GemmReference = std::function<Estimates(const Estimates& input, const BlockScaled& weights)>;
+using GemmReference = std::function<Estimates(const Estimates& input, const WeightMatrix& weights)>;
 
 /// `input` is what `codes` and `scales` should stand for.
 Suspects gemm_suspects(const Tensor& codes, const StridedTensor& scales, const Estimates& input,

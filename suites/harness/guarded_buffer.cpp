@@ -1,6 +1,7 @@
 #include "suites/harness/guarded_buffer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include <fmt/core.h>
@@ -124,6 +125,24 @@ void GuardedBuffer::fill(std::span<std::byte> storage,
     std::memcpy(&storage[filled], storage.data(), std::min(filled, storage.size() - filled));
   }
   if (elements) layout_.scatter(*elements, storage.subspan(guard_bytes_));
+}
+
+bool holds_poison(const Tensor& tensor) {
+  // Every such type has these: the six bits after the one that makes a NaN quiet.
+  const auto payload = [](DType dtype, std::uint64_t bits) {
+    return bits >> (minifloat_of(dtype).mantissa_bits - 7) & 0x3F;
+  };
+  const DType dtype = tensor.dtype();
+  if (dtype != DType::kF32 && dtype != DType::kF16 && dtype != DType::kBF16) return false;
+  for (Index position = 0; position < tensor.size(); ++position) {
+    if (!std::isnan(tensor.at(position))) continue;
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, tensor.data() + position * size_of(dtype), size_of(dtype));
+    for (const DType source : {DType::kF32, DType::kF16, DType::kBF16}) {
+      if (payload(dtype, bits) == payload(source, poison_of(source))) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace qc

@@ -39,4 +39,8 @@ class GuardedBuffer {
   Range storage_;
 };
 
+/// Whether an element is a NaN that came from poison, through any arithmetic and conversions that
+/// keep a NaN's payload.
+bool holds_poison(const Tensor& tensor);
+
 }  // namespace qc

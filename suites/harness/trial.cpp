@@ -46,8 +46,7 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
   if (!comparison.passed()) {
     Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, suspects) : Diagnosis{};
     diagnosis.map = comparison.error_map(labels);
-    const std::string cause = diagnosis.cause ? "\nlikely cause: " + diagnosis.cause->words : "";
-    throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels) + cause,
+    throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels),
                   diagnosis);
   }
   expect(!comparison.zeros_would_pass(), FailureKind::kWeakCase,

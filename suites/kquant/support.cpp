@@ -129,9 +129,10 @@ void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& inpu
                        .input("topk_weights", Tensor::from_grid(DType::kF32, routing.weights))
                        .output("output", input.dtype(), input.shape()));
   const KquantReference reference = KquantSupport(trial.declaration()).reference(input.dtype());
-  trial.expect_within(reply.outputs.at("output").to_grid(),
-                      reference.experts(exactly(input.to_grid()), weights, routing),
-                      {"output", "token", "column"});
+  const Estimates x = exactly(input.to_grid());
+  trial.expect_within(reply.outputs.at("output").to_grid(), reference.experts(x, weights, routing),
+                      {"output", "token", "column"},
+                      experts_suspects(reference, x, weights, routing));
 }
 
 void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,

@@ -10,5 +10,7 @@ Suspects matmul_suspects(const KquantSupport& support, DType dtype, const Estima
                          const BlockMatrix& weights);
 Suspects matmul_id_suspects(const KquantSupport& support, DType dtype, const Estimates& x,
                             const BlockStack& weights, const Grid<Index>& expert_ids);
+Suspects experts_suspects(const KquantReference& reference, const Estimates& x,
+                          const BlockExperts& weights, const Routing& routing);
 
 }  // namespace qc

@@ -61,7 +61,9 @@ void ModelUnderTest::check_choices(const Reply& reply) const {
       examples += "\n" + wrong_choice(module, stored, model_.model_case().dtype);
   }
   trial_.expect(wrong == 0, FailureKind::kWrongChoice,
-                fmt::format("{} of {} modules would be loaded wrongly{}", wrong, asked, examples));
+                fmt::format("{} of {} modules would be loaded wrongly{}", wrong, asked, examples),
+                Cause{MistakeKind::kNameMatching,
+                      "names of modules are matched wrongly against the config's lists"});
 }
 
 void ModelUnderTest::check_shared_experts(const Reply& reply) const {

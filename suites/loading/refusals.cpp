@@ -8,6 +8,7 @@
 #include "generators/layouts/encoder.hpp"
 #include "generators/listed_space.hpp"
 #include "generators/matrix_maker.hpp"
+#include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"
@@ -137,7 +138,8 @@ void refuses_incomplete(const Params& params, Trial& trial) {
   } catch (const Failure& failure) {
     throw Failure(failure.kind, failure.operation,
                   fmt::format("{}\nthe checkpoint has no {}, so loading should have been refused",
-                              failure.what(), missing));
+                              failure.what(), missing),
+                  of_unloaded_tensor(failure));
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "generators/checkpoint_writer.hpp"
 #include "generators/moe/checkpoint.hpp"
+#include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -34,7 +35,8 @@ void expect_rejected_or_right(Trial& trial, const MoeCase& moe_case, LayerSource
     if (failure.kind == FailureKind::kRefused || failure.kind == FailureKind::kError) return;
     throw Failure(
         failure.kind, failure.operation,
-        fmt::format("{}, and the checkpoint was not rejected\n{}", damage, failure.what()));
+        fmt::format("{}, and the checkpoint was not rejected\n{}", damage, failure.what()),
+        of_unloaded_tensor(failure));
   }
 }
 

@@ -114,9 +114,7 @@ Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
 
 void LayerUnderTest::check(const RoutedTokens& tokens, const Batch& sent) const {
   const Grid<double> actual = forward(sent);
-  trial_.expect_within(actual, expected(tokens), kMoeOutput,
-                       layer_suspects(source_.experts, tokens, parallelism_,
-                                      std::bind_front(&LayerUnderTest::reference, this)));
+  trial_.expect_within(actual, expected(tokens), kMoeOutput, suspects(tokens, &sent.topk_weights));
 }
 
 void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const {
@@ -140,9 +138,12 @@ void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const 
   trial_.note(fmt::format("a sample was compared: about {}% of {} tokens, each in every channel",
                           (200 * std::ssize(rows) / count + 1) / 2, count));
   const RoutedTokens sample = tokens_at(tokens, rows);
-  trial_.expect_within(rows_at(actual, rows), expected(sample), labels,
-                       layer_suspects(source_.experts, sample, parallelism_,
-                                      std::bind_front(&LayerUnderTest::reference, this)));
+  trial_.expect_within(rows_at(actual, rows), expected(sample), labels, suspects(sample));
+}
+
+Suspects LayerUnderTest::suspects(const RoutedTokens& tokens, const Tensor* sent_weights) const {
+  return layer_suspects(source_.experts, tokens, parallelism_,
+                        std::bind_front(&LayerUnderTest::reference, this), sent_weights);
 }
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,

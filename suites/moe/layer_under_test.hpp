@@ -45,6 +45,8 @@ class LayerUnderTest {
   void check(const RoutedTokens& tokens, const Batch& sent) const;
   /// The same for any number of tokens: where their reference is too dear, for a sample of them.
   void check_sample(const RoutedTokens& tokens, Index seed) const;
+  /// For a wrong output of forward(). See layer_suspects().
+  Suspects suspects(const RoutedTokens& tokens, const Tensor* sent_weights = nullptr) const;
 
  private:
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -117,7 +118,9 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>
       const std::string name = matrix + suffix;
       trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
       const StridedTensor& given = reply.given.at(name);
-      trial.expect_same(name, given.values(), expected);
+      trial.expect_same(name, given.values(), expected,
+                        reordering_suspects(suffix == "_scales" ? MistakeKind::kScaleLayout
+                                                                : MistakeKind::kPackedLayout));
       trial.expect(given.layout.span_bytes() == std::ssize(expected.bytes()) &&
                        std::ranges::equal(given.memory, expected.bytes()),
                    FailureKind::kWrongLayout,

@@ -9,6 +9,7 @@
 #include "generators/random.hpp"
 #include "references/ops/grouped_router.hpp"
 #include "suites/moe/properties.hpp"
+#include "suites/moe/stage_suspects.hpp"
 
 namespace qc {
 namespace {
@@ -35,6 +36,8 @@ struct Question {
   Index top_k;
   Grid<double> logits;
   Estimates weights;
+  /// What is added to each score for the choice alone. Empty if nothing is.
+  std::vector<double> bias;
 };
 
 Question softmax_question(const Params& params) {
@@ -62,7 +65,8 @@ Question grouped_question(const Params& params) {
   for (double& bias : router.bias) bias = round_to(DType::kF32, random.uniform(0, 0.5));
 
   const Index tokens = params.size("tokens");
-  Question question{Call("moe.route"), router.top_k, {tokens, experts}, {tokens, experts}};
+  Question question{
+      Call("moe.route"), router.top_k, {tokens, experts}, {tokens, experts}, router.bias};
   for (Index token = 0; token < tokens; ++token) {
     GroupedChoice choice{};
     while (choice.margin < kLeastMargin) {
@@ -97,11 +101,14 @@ Grid<double> table_of(Trial& trial, const Reply& reply, const Estimates& expecte
     if (!real && padding == Padding::kCounted) {
       trial.expect(
           expert == -1, FailureKind::kWrongValues,
-          fmt::format("row {} is padding, but topk_ids holds {} there, not -1", token, expert));
+          fmt::format("row {} is padding, but topk_ids holds {} there, not -1", token, expert),
+          Cause{MistakeKind::kRouting, "rows of padding are routed like tokens"});
       continue;
     }
     trial.expect(expert >= 0 && expert < table.cols(), FailureKind::kWrongValues,
-                 fmt::format("topk_ids holds {} in row {}, which is no expert", expert, token));
+                 fmt::format("topk_ids holds {} in row {}, which is no expert", expert, token),
+                 Cause{MistakeKind::kRouting,
+                       "no expert is chosen, as when nothing compares greater in a row of NaNs"});
     if (real) table(token, expert) += reply.outputs.at("topk_weights").at(slot);
   }
   return table;
@@ -109,7 +116,7 @@ Grid<double> table_of(Trial& trial, const Reply& reply, const Estimates& expecte
 
 void check_route(const Params& params, Trial& trial) {
   const bool grouped = params.has("groups") && params.integer("groups") != 0;
-  auto [call, top_k, logits, expected] =
+  auto [call, top_k, logits, expected, bias] =
       grouped ? grouped_question(params) : softmax_question(params);
   const double scaling = params.has("routed_scaling") ? params.real("routed_scaling") : 1;
   const Padding padding =
@@ -127,7 +134,8 @@ void check_route(const Params& params, Trial& trial) {
     if (scaling != 1) weight = weight * Estimate{scaling};
   }
   trial.expect_within(table_of(trial, reply, expected, padding), expected,
-                      {"the routing weights", "token", "expert"});
+                      {"the routing weights", "token", "expert"},
+                      router_suspects(logits, bias, top_k, params.flag("renormalize"), scaling));
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {

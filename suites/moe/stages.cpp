@@ -6,6 +6,8 @@
 #include "generators/product_space.hpp"
 #include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
+#include "suites/moe/stage_suspects.hpp"
+#include "suites/moe/suspects.hpp"
 
 namespace qc {
 namespace {
@@ -34,14 +36,17 @@ void check_gemm(const Params& params, Trial& trial, bool first_gemm) {
   for (const Shard& shard : shards_of(source.experts, moe_case.parallelism)) {
     const auto is_local = [&](Index expert) { return shard.experts.contains(expert); };
     if (std::ranges::none_of(routing.experts.cells(), is_local)) continue;
-    const Estimates expected =
-        first_gemm ? reference.gate_up(source.experts, input.to_grid(), routing, shard)
-                   : reference.down(source.experts, input.to_grid(), routing, shard);
+    const auto product = [&, &chosen = routing](const std::vector<Expert>& experts) {
+      return first_gemm ? reference.gate_up(experts, input.to_grid(), chosen, shard)
+                        : reference.down(experts, input.to_grid(), chosen, shard);
+    };
+    const Estimates expected = product(source.experts);
     Call call(first_gemm ? "moe.gate_up" : "moe.down",
               load_rank(trial, source, moe_case.parallelism, shard));
     call.input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts));
     trial.expect_within(run_stage(trial, call, input, expected), expected,
-                        {"output", "slot", "column"});
+                        {"output", "slot", "column"},
+                        grouped_gemm_suspects(source.experts, routing, product));
   }
 }
 
@@ -60,9 +65,10 @@ void check_activation(const Params& params, Trial& trial) {
         const bool far_gate = i % (gates + units) < gates && random.below(8) == 0;
         return random.normal() * (far_gate ? 40 : 2);
       });
-  const Estimates expected = reference_for(params, trial).activation(input.to_grid(), activation);
-  trial.expect_within(run_stage(trial, call, input, expected), expected,
-                      {"output", "slot", "unit"});
+  const MoeReference reference = reference_for(params, trial);
+  const Estimates expected = reference.activation(input.to_grid(), activation);
+  trial.expect_within(run_stage(trial, call, input, expected), expected, {"output", "slot", "unit"},
+                      activation_suspects(reference, input, activation));
 }
 
 void check_reduce(const Params& params, Trial& trial) {
@@ -73,10 +79,12 @@ void check_reduce(const Params& params, Trial& trial) {
       make_routing(RoutingKind::kRandom, tokens, top_k, top_k, random.fork("routing")).weights;
   const Tensor input =
       random.fork("outputs").normal_tensor(params.dtype(), {tokens * top_k, params.size("hidden")});
-  const Estimates expected = reference_for(params, trial).reduce(input.to_grid(), weights);
+  const MoeReference reference = reference_for(params, trial);
+  const Estimates expected = reference.reduce(input.to_grid(), weights);
   const Call call =
       Call("moe.reduce").input("topk_weights", Tensor::from_grid(DType::kF32, weights));
-  trial.expect_within(run_stage(trial, call, input, expected), expected, kMoeOutput);
+  trial.expect_within(run_stage(trial, call, input, expected), expected, kMoeOutput,
+                      reduction_suspects(reference, input, weights));
 }
 
 using Axes = std::vector<ProductSpace::Axis>;

@@ -33,8 +33,8 @@ void matches_reference(const Params& params, Trial& trial) {
 /// sum.
 void expect_agreement(Trial& trial, const Grid<double>& first, const Estimates& first_bound,
                       const Grid<double>& second, const Estimates& second_bound,
-                      const std::string& second_name) {
-  trial.expect_within(first, first_bound, kMoeOutput);
+                      const std::string& second_name, const Suspects& of_first) {
+  trial.expect_within(first, first_bound, kMoeOutput, of_first);
   Estimates expected = exactly(first);
   for (std::size_t i = 0; Estimate& cell : expected.cells()) {
     cell.add_error(first_bound.cells()[i].bound() + second_bound.cells()[i].bound());
@@ -56,7 +56,7 @@ void follows_token_order(const Params& params, Trial& trial) {
   const Grid<double> first = rows_at(layer.forward(tokens), order);
   const Estimates bound = layer.expected(moved);
   expect_agreement(trial, first, bound, layer.forward(moved), bound,
-                   "the output for reordered tokens");
+                   "the output for reordered tokens", layer.suspects(moved));
 }
 
 void agrees_when_sharded(const Params& params, Trial& trial) {
@@ -65,7 +65,7 @@ void agrees_when_sharded(const Params& params, Trial& trial) {
   const Grid<double> first = whole.forward(tokens);
   const LayerUnderTest sharded(trial, source, moe_case.parallelism);
   expect_agreement(trial, first, whole.expected(tokens), sharded.forward(tokens),
-                   sharded.expected(tokens), "the sum over ranks");
+                   sharded.expected(tokens), "the sum over ranks", whole.suspects(tokens));
 }
 
 void agrees_when_launched_again(const Params& params, Trial& trial) {
@@ -74,7 +74,8 @@ void agrees_when_launched_again(const Params& params, Trial& trial) {
   const Grid<double> first = layer.forward(tokens);
   const Estimates bound = layer.expected(tokens);
   trial.reverse_schedule();
-  expect_agreement(trial, first, bound, layer.forward(tokens), bound, "the second launch's output");
+  expect_agreement(trial, first, bound, layer.forward(tokens), bound, "the second launch's output",
+                   layer.suspects(tokens));
 }
 
 auto cases_with(const MoeFocus& focus) {

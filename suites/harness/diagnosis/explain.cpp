@@ -1,5 +1,6 @@
 #include "suites/harness/diagnosis/explain.hpp"
 
+#include "suites/harness/diagnosis/experiments.hpp"
 #include "suites/harness/runner.hpp"
 
 namespace qc {
@@ -10,8 +11,18 @@ Failure explained(const Property& property, const Params& params, const Failure&
     return failure;
   const std::optional<Failure> again = run_case(property, params, implementation, true).failure;
   Failure result = again && again->kind == failure.kind ? *again : failure;
-  if (!result.diagnosis.cause && at_stage != nullptr)
-    result.diagnosis.cause = at_stage->diagnosis.cause;
+  std::optional<Cause>& cause = result.diagnosis.cause;
+  if (!cause && at_stage != nullptr) cause = at_stage->diagnosis.cause;
+  if (failure.kind != FailureKind::kWrongValues) return result;
+
+  result.diagnosis.searched = true;
+  if (!again) {
+    cause = {MistakeKind::kRace, "the same case passed when it was run again"};
+    return result;
+  }
+  const Experiments experiments(property, params, implementation);
+  if (const std::optional<Cause> race = experiments.race()) cause = race;
+  if (!cause) cause = experiments.other_cause();
   return result;
 }
 

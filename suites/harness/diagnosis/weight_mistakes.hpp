@@ -1,24 +1,13 @@
-// Generic ways to misread a weight matrix, for naming the cause of a failure. They live here so
-// that the references hold no mistakes.
+// Generic ways to misread a weight matrix.
 #pragma once
 
 #include <span>
-#include <string_view>
 
-#include "references/formats/weight_matrix.hpp"
-#include "suites/harness/failure.hpp"
+#include "suites/harness/diagnosis/misread_weights.hpp"
 
 namespace qc {
 
-struct WeightMistake {
-  MistakeKind kind;
-  std::string_view cause;
-  /// Row `row` of `weights` as the mistake reads it. `values` starts as the right row.
-  void (*misread)(const WeightMatrix& weights, Index row, std::span<double> values);
-
-  SharedWeights applied_to(SharedWeights weights) const;
-};
-
+/// The likelier come first.
 std::span<const WeightMistake> weight_mistakes();
 
 }  // namespace qc

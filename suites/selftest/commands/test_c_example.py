@@ -59,7 +59,7 @@ def test_a_checkpoint_that_it_refuses_is_not_a_pass():
 def test_the_cause_is_named(right, wrong, cause):
     report = quantcheck_json(*build(right, wrong), "--suite", "moe.whole_path", status=1)
     (failure,) = failures(report)
-    assert cause in failure["message"].partition("likely cause: ")[2]
+    assert cause in failure["cause"]["words"]
     assert "1 expert, top-1" in failure["case"]
 
 

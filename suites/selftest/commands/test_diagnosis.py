@@ -1,0 +1,121 @@
+"""Where a wrong output is wrong, and why: for a kernel that is not ours, and for the known bugs."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import SOURCE, failures, quantcheck, quantcheck_json
+
+pytest.importorskip("numpy")
+
+LAYER = """
+import itertools
+import numpy as np
+import quantcheck
+
+implementation = quantcheck.Implementation(
+    {"moe.layouts": "compressed-tensors-int4", "dtypes": "float16", "numerics": "float32"},
+    tensors="numpy",
+)
+launches = itertools.count()
+
+def weights(call, name):
+    packed, scales = call[f"{name}.weight_packed"], call[f"{name}.weight_scale"]
+    shifts = np.arange(0, 32, 4)
+    codes = (packed[..., None] >> shifts).reshape(*packed.shape[:2], -1) & 15
+    return (codes - 8) * scales.astype(float).repeat(call["group_size"], axis=2)
+
+def product(w, x):
+    return w @ x
+
+@implementation.operation("moe.experts")
+def experts(call):
+    call.refuse_unless(layout="compressed-tensors-int4", symmetric=True, act_order=False)
+    gate, up, down = (weights(call, name) for name in ("gate_proj", "up_proj", "down_proj"))
+    x = call["hidden_states"].astype(float)
+    y = np.zeros_like(x)
+    for (token, choice), expert in np.ndenumerate(call["topk_ids"]):
+        g = product(gate[expert], x[token])
+        h = g * (1 + np.tanh(g / 2)) / 2 * product(up[expert], x[token])
+        y[token] += call["topk_weights"][token, choice] * product(down[expert], h)
+    return y.astype(np.float16)
+"""
+RESULT = "return y.astype"
+
+
+@pytest.fixture(autouse=True)
+def _this_interpreter(monkeypatch):
+    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+
+
+def run_with(right, wrong):
+    assert right in LAYER
+    Path("layer.py").write_text(LAYER.replace(right, wrong))
+    return ["run", "--impl", "layer.py", "--suite", "moe.whole_path", "--seed", 1]
+
+
+def failure_with(right, wrong):
+    found = failures(quantcheck_json(*run_with(right, wrong), status=1))
+    return next(failure for failure in found if failure["kind"] == "wrong-values")
+
+
+def test_the_layer_is_right_as_it_stands():
+    assert quantcheck_json(*run_with("", ""))["passed"] > 0
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "kind", "words"),
+    [
+        ("(codes - 8)", "((codes ^ 8) - 8)", "packed-layout", "read as signed"),
+        ("(codes - 8)", "codes", "zero-point", "no zero point is subtracted"),
+        (
+            "scales.astype",
+            "scales.reshape(len(scales), -1, scales.shape[1]).transpose(0, 2, 1).astype",
+            "scale-layout-and-strides",
+            "read as column-major",
+        ),
+        ("w @ x", "w[:, :-1] @ x[:-1]", "uninitialised-and-bounds", "last element of K is left"),
+        ("y[token] +=", "y[token] =", "routing", "overwrites"),
+        ("[token, choice] *", "[token, 0] *", "routing", "first router weight"),
+        (
+            "np.tanh(g / 2)",
+            "np.tanh(0.7978845608 * (g + 0.044715 * g**3))",
+            "activation-and-epilogue",
+            "gelu",
+        ),
+        ("down[expert], h", "down[expert] * 2, h", "scale-encoding", "twice"),
+        (
+            "w @ x",
+            "np.cumsum(w * x, axis=1, dtype=np.float16)[:, -1].astype(float)",
+            "overflow-and-nan",
+            "narrower",
+        ),
+        (RESULT, "return (y * (1 + next(launches) % 7)).astype", "race-and-lifetime", ""),
+        (RESULT, "return (y + call['output']).astype", "uninitialised-and-bounds", "not cleared"),
+    ],
+)
+def test_faults_that_no_record_has_are_named(right, wrong, kind, words):
+    cause = failure_with(right, wrong)["cause"]
+    assert cause["kind"] == kind
+    assert words in cause["words"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [
+        ("y[:, 1::2] += 1", "only in the odd channels"),
+        ("y[:, 32:] = 0", "only in the channels after the first 32; every wrong element is zero"),
+    ],
+)
+def test_a_fault_that_no_mistake_reproduces_has_a_place_and_no_cause(fault, where):
+    failure = failure_with(RESULT, f"{fault}\n    {RESULT}")
+    assert failure["where"] == where
+    assert failure.get("cause") is None
+    assert "not known" in quantcheck("replay", failure["file"], status=1).stdout
+
+
+def test_the_causes_of_the_known_bugs_are_mostly_right_and_seldom_wrong():
+    command = [sys.executable, SOURCE / "ci/bench.d/diagnosis.py", "--witnesses"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
