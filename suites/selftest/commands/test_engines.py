@@ -72,9 +72,10 @@ def test_exclusion_fails_only_as_expected(engine):
     assert all(checked["passed"] for checked in report["properties"])
 
 
-def test_vllm_takes_a_checkpoint_through_its_fused_experts():
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_checkpoint_goes_through_the_fused_experts(engine):
     report = quantcheck_json(
-        "run", *installed("vllm"), "--suite", "moe.whole_path", "--expect", expected("vllm")
+        "run", *installed(engine), "--suite", "moe.whole_path", "--expect", expected(engine)
     )
     assert report["passed"] > 0
     assert failures(report) == []

@@ -64,6 +64,12 @@ class Engine:
             found = getattr(found, attribute, None)
         return found
 
+    def replace(self, place: str, value: object) -> None:
+        """Rebinds a module's global, "module:name". It must exist, or this would do nothing."""
+        module, _, name = place.partition(":")
+        self.find(place)
+        setattr(self.find(module), name, value)
+
     def moved(self, name: str) -> Misuse:
         return Misuse(
             f"{self.package} {self.version} has no {name}, which the adapter needs; "

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from quantcheck import Call, Refusal
-from quantcheck._worker import Misuse
 
 # The last part of a module's name in a call, and what an engine may call that module.
 ENGINE_NAMES = {
@@ -22,29 +19,6 @@ ENGINE_NAMES = {
     "fused_qkv_a_proj": ["fused_qkv_a_proj_with_mqa"],
     "qkv": ["qkv_proj"],
 }
-
-
-class _Idle:
-    """A stream or an event that is made and never used."""
-
-    def __init__(self, *arguments: object, **options: object) -> None:
-        pass
-
-
-def pretend_card(architecture: str) -> None:
-    """Has PyTorch describe an AMD card that is not there, for engines that ask as they build."""
-    if not (numbers := re.fullmatch(r"gfx(\d{1,2})(\d)[0-9a-f]", architecture)):
-        raise Misuse(f"arch is '{architecture}', and should be such as gfx942 or gfx1100")
-    card = SimpleNamespace(
-        name=architecture,
-        gcnArchName=architecture,
-        major=int(numbers[1]),
-        minor=int(numbers[2]),
-        multi_processor_count=64,
-        total_memory=64 << 30,
-    )
-    torch.cuda.get_device_properties = lambda device=None: card
-    torch.cuda.Stream = torch.cuda.Event = _Idle
 
 
 @contextmanager
@@ -56,6 +30,9 @@ def errors_as_refusals() -> Iterator[None]:
         # The last two say that the environment or the adapter is wrong, and not the checkpoint.
         raise
     except Exception as error:
+        # Nor is a fault of the card or its driver a refusal. Older PyTorch has no class for it.
+        if type(error).__name__ == "AcceleratorError":
+            raise
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}, in {frame.name}"
         raise Refusal(f"{type(error).__name__}: {error} ({place})") from error
@@ -90,7 +67,7 @@ class LoneRank:
     world_size: int = 1
     rank_in_group: int = 0
     is_first_rank = is_last_rank = True
-    device_communicator = None
+    device_communicator = cpu_group = None
     local_rank = 0
 
     @property
@@ -107,7 +84,7 @@ class LoneRank:
 class BuiltModel:
     """An engine's model, whose modules are found by their names on disk."""
 
-    def __init__(self, model: Any, rename: Callable[[str], str | None]) -> None:
+    def __init__(self, model: Any, rename: Callable[[str], str | None] = str) -> None:
         self._rename = rename
         self._by_ending: dict[str, list[Any]] = {}
         for name, module in model.named_modules(remove_duplicate=False):

@@ -14,10 +14,10 @@ import triton
 from quantcheck import Unavailable, option
 from quantcheck._worker import Misuse
 from quantcheck.adapters._engine import Engine
+from quantcheck.adapters._posing import drop_amd_launch_options
 
 # The card whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
 STAND_IN_ARCHITECTURE = "gfx950"
-AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
 FIRST_NVIDIA_WITH_FP8 = (8, 9)
 # The interpreter of 3.6 raises errors of its own under NumPy 2.4, which would count against AITER.
 OLDEST_INTERPRETER = (3, 9)
@@ -55,7 +55,7 @@ def prepare(aiter: Engine) -> Machine:
         raise Unavailable(f"Triton has no float8_e4m3fn on the {torch.cuda.get_device_name()}")
     fp8_type = _import_triton_ops(aiter)
     triton.runtime.driver.reset_active()
-    _drop_amd_launch_options()
+    drop_amd_launch_options()
     return Machine("cuda", both_types, fp8_type)
 
 
@@ -72,21 +72,6 @@ def _import_triton_ops(aiter: Engine) -> torch.dtype:
         package.dtypes = sys.modules["aiter.utility.dtypes"] = ModuleType("dtypes")
         package.dtypes.fp8 = fp8_type
     return fp8_type
-
-
-def _drop_amd_launch_options() -> None:
-    """They only tune AMD's code generator, and NVIDIA's rejects them."""
-    launch = triton.JITFunction.run
-
-    def run(kernel: Any, *arguments: Any, **options: Any) -> Any:
-        kept = {
-            name: value
-            for name, value in options.items()
-            if name not in AMD_LAUNCH_OPTIONS or name in kernel.arg_names
-        }
-        return launch(kernel, *arguments, **kept)
-
-    triton.JITFunction.run = run
 
 
 def _make_interpreter_like_a_card() -> None:

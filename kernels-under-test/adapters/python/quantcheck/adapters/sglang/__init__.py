@@ -1,4 +1,4 @@
-"""SGLang's exclusion and choice of method. See docs/engines/sglang.md."""
+"""SGLang's loading and fused experts. See docs/engines/sglang.md."""
 
 import importlib
 

@@ -4,21 +4,20 @@ import os
 
 import torch
 
-from quantcheck import Implementation
-from quantcheck.adapters._models import pretend_card
-from quantcheck.adapters.sglang import sglang
-from quantcheck.adapters.sglang._loading import Models
+from quantcheck import Implementation, option
+from quantcheck.adapters._posing import declare_pose
+from quantcheck.adapters.sglang import _posing, sglang
+from quantcheck.adapters.sglang._loading import SglangModels
+from quantcheck.adapters.sglang._moe import SglangExperts
+from quantcheck.adapters.sglang._session import SglangSessions
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
-if device == "cpu":
-    pretend_card("gfx950")
-    # With no card SGLang takes its rotary kernel from vLLM. Attention never runs here.
-    sglang.find("srt.layers.rotary_embedding.base")._is_cpu = True
-    # SGLang's own function gives no capability here, which Quark cannot take before 1.0.
-    quark = sglang.find("srt.layers.quantization.quark.quark")
-    quark.get_device_capability = torch.cuda.get_device_capability
+on_card = torch.cuda.is_available()
+device = "cuda" if on_card else "cpu"
+pretended = option("arch", "" if on_card else "gfx950")
+backend = option("backend", "")
+has_marlin = on_card and torch.version.hip is None
 
 implementation = Implementation(
     {
@@ -30,7 +29,47 @@ implementation = Implementation(
         ],
         # SGLang's Qwen MoE models have experts in every layer, and its vision towers stay float.
         "loading.families": "llama qwen3 mixtral deepseek_v3",
+        "moe.layouts": "compressed-tensors-int4 float",
+        # Triton's interpreter multiplies bfloat16 as if it were an integer.
+        "moe.dtypes": "float16 bfloat16" if on_card else "float16",
+        "moe.tp": [1, 2, 4],
+        "moe.ep": [1, 2, 4],
+        "moe.ep_split": "even",
     },
     device=device,
 )
-implementation.operation("loading.resolve")(Models(sglang, device).resolve)
+if pretended:
+    declare_pose(implementation, pretended)
+    _posing.pretend(sglang, pretended)
+
+sessions = SglangSessions(sglang, device)
+experts = SglangExperts(sglang, sessions, backend)
+models = SglangModels(sglang, sessions, experts)
+experts.offer(implementation)
+implementation.operation("loading.resolve")(models.resolve)
+
+if has_marlin and not pretended and backend in ("", "marlin"):
+    implementation.declare("moe.features", "asymmetric act-order channel")
+    implementation.declare("moe.size_multiple", 128)
+    # Marlin rounds each tile of K, 64 wide at least, and adds them atomically.
+    implementation.declare("moe.k_slice", 64)
+    implementation.declare("loading.k_slice", 64)
+
+# Marlin is SGLang's only kernel for linear modules in compressed-tensors' integers.
+if has_marlin:
+    # Marlin takes multiples of 128, and a generated model is only as wide as its groups need.
+    implementation.declare("loading.group_sizes", 128)
+    implementation.declare("loading.tp", [1, 2])
+    implementation.operation("loading.load")(models.load)
+    implementation.operation("loading.forward")(models.forward)
+
+# Activations are quantized by compiled kernels.
+if on_card and not pretended:
+    implementation.declare("fp8.layouts", "fp8-tensor fp8-block compressed-tensors-fp8 quark-fp8")
+    implementation.declare("fp8.features", "static-scales")
+    implementation.declare("fp8.tp", [1, 2])
+    if sglang.find("srt.layers.quantization.fp8:is_fp8_fnuz")():
+        implementation.declare("fp8.fp8_types", torch.float8_e4m3fnuz)
+        implementation.declare("fp8.fnuz_max", 224)
+    implementation.operation("fp8.moe_load")(experts.load_and_process)
+    implementation.operation("fp8.moe_forward")(experts.forward)

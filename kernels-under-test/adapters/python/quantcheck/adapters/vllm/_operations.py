@@ -1,15 +1,17 @@
 """What the adapter declares and offers."""
 
+import gc
 import importlib.util
 import os
 
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck.adapters.vllm import _no_card, vllm
-from quantcheck.adapters.vllm._loading import Models
-from quantcheck.adapters.vllm._moe import Experts
-from quantcheck.adapters.vllm._session import Sessions
+from quantcheck.adapters._posing import declare_pose
+from quantcheck.adapters.vllm import _posing, vllm
+from quantcheck.adapters.vllm._loading import VllmModels
+from quantcheck.adapters.vllm._moe import VllmExperts
+from quantcheck.adapters.vllm._session import VllmSessions
 
 INTEGER_LAYOUTS = "compressed-tensors-int4 compressed-tensors-int8 gptq-v1 gptq-v2 awq"
 EXCLUDE_SHAPES = [
@@ -24,10 +26,9 @@ EXCLUDE_SHAPES = [
 os.environ.setdefault("VLLM_LOGGING_LEVEL", "CRITICAL")
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-pretended = option("arch", "" if torch.cuda.is_available() else "gfx942")
-if pretended:
-    _no_card.pretend(vllm, pretended)
-device = "cpu" if pretended else "cuda"
+on_card = torch.cuda.is_available()
+device = "cuda" if on_card else "cpu"
+pretended = option("arch", "" if on_card else "gfx942")
 
 loading_layouts = [INTEGER_LAYOUTS, "fp8-tensor fp8-block modelopt-nvfp4"]
 # vLLM emulates MXFP4 with AMD's library, which its CUDA build does not install.
@@ -38,31 +39,35 @@ implementation = Implementation(
     {
         "version": vllm.version,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
-        "dtypes": "float16" if pretended else "float16 bfloat16",
+        "dtypes": "float16 bfloat16" if on_card else "float16",
         "moe.layouts": [INTEGER_LAYOUTS, "float"],
         "moe.tp": [1, 2, 4],
         "moe.ep": [1, 2, 4],
+        "moe.tp_with_ep": "no",
         "loading.layouts": loading_layouts,
         "loading.exclude_shapes": EXCLUDE_SHAPES,
         "loading.families": "llama qwen3 qwen2_moe qwen3_moe mixtral deepseek_v3 qwen3_vl "
         "qwen3_vl_moe",
         "loading.tp": [1, 2],
+        # AWQ's GEMM splits K into blocks of 32, and stores each part in the activations' type.
+        "loading.k_slice": 32,
         "loading.fallback_layouts": "gptq-v1 awq",
     },
     device=device,
 )
 if pretended:
-    implementation.declare("device", f"Triton's interpreter, posing as {pretended}")
-    implementation.declare("architecture", pretended)
+    declare_pose(implementation, pretended)
+    _posing.pretend(vllm, pretended)
 if pretended or torch.version.hip is None:
     implementation.declare("loading.methods", "moe_wna16")
 
-sessions = Sessions(vllm, device)
-experts = Experts(vllm, sessions, option("backend", ""))
-models = Models(vllm, sessions, experts)
-implementation.operation("moe.load")(experts.load)
-implementation.operation("moe.process")(experts.process)
-implementation.operation("moe.forward")(experts.forward)
+sessions = VllmSessions(vllm, device)
+experts = VllmExperts(vllm, sessions, option("backend", ""))
+models = VllmModels(vllm, sessions, experts)
+experts.offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 implementation.operation("loading.load")(models.load)
 implementation.operation("loading.forward")(models.forward)
+
+# The collector would otherwise walk all of vLLM's modules again for each model that is built.
+gc.freeze()

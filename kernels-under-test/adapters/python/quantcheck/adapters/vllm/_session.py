@@ -8,15 +8,17 @@ from typing import Any
 
 import torch
 
+from quantcheck import Refusal
 from quantcheck.adapters._engine import Engine
 from quantcheck.adapters._models import LoneRank
+from quantcheck.adapters._serving import Launch
 
 LONE_GROUPS = ("_PP", "_DP", "_PCP", "_DCP")
 # Enough for any generated case. Some back ends size their buffers by it.
 MOST_TOKENS = 8192
 
 
-class Sessions:
+class VllmSessions:
     def __init__(self, vllm: Engine, device: str) -> None:
         self.device = torch.device(device)
         self._model_config = vllm.find(
@@ -36,22 +38,16 @@ class Sessions:
             if not hasattr(self._groups, group):
                 raise vllm.moved(f"vllm.distributed.parallel_state:{group}")
         # vLLM inspects a model's class in a new process, which would import all of it again.
-        vllm.find("model_executor.models.registry:_run_in_subprocess")
-        vllm.find("model_executor.models.registry")._run_in_subprocess = lambda inspect: inspect()
+        vllm.replace("model_executor.models.registry:_run_in_subprocess", lambda inspect: inspect())
 
-    def configure(
-        self,
-        checkpoint: str,
-        *,
-        ranks: int = 1,
-        expert_parallel: bool = False,
-        method: str = "",
-        backend: str = "",
-    ) -> Any:
+    def configure(self, launch: Launch) -> Any:
         """What `vllm serve` makes of the folder, with --quantization and --moe-backend."""
+        if launch.tp > 1 and launch.ep > 1:
+            raise Refusal("vLLM splits experts by tensor or by expert, never both")
+        ranks = launch.tp * launch.ep
         model = self._model_config(
-            model=checkpoint,
-            quantization=method or None,
+            model=launch.checkpoint,
+            quantization=launch.method or None,
             skip_tokenizer_init=True,
             enforce_eager=True,
         )
@@ -61,10 +57,10 @@ class Sessions:
             scheduler_config=self._scheduler_config(
                 max_num_batched_tokens=MOST_TOKENS, max_model_len=model.max_model_len
             ),
-            kernel_config=self._kernel_config(moe_backend=backend or "auto"),
+            kernel_config=self._kernel_config(moe_backend=launch.backend or "auto"),
             parallel_config=self._parallel_config(
                 tensor_parallel_size=ranks,
-                enable_expert_parallel=expert_parallel,
+                enable_expert_parallel=launch.ep > 1,
                 # On one node, vLLM asks for as many cards as there are ranks.
                 distributed_executor_backend="mp",
                 nnodes=ranks,

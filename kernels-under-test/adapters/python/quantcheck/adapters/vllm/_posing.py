@@ -1,4 +1,4 @@
-"""Lets vLLM run with no GPU: its ROCm platform on a pretended card, and Triton's interpreter.
+"""Lets vLLM's ROCm platform run on an NVIDIA card, or with none in Triton's interpreter.
 
 Only the card and three compiled helpers are stood in for. Every choice stays vLLM's own.
 """
@@ -11,14 +11,23 @@ from typing import Any
 import torch
 
 from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._models import pretend_card
+from quantcheck.adapters._posing import (
+    align_slots,
+    drop_amd_launch_options,
+    pretend_card,
+    silu_and_mul,
+)
 
 
 def pretend(vllm: Engine, architecture: str) -> None:
     """Call this before anything else imports vLLM, which reads its platform as it loads."""
-    os.environ["TRITON_INTERPRET"] = "1"
-    # vLLM keeps Triton without a driver only if the cards look hidden.
-    os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    on_card = torch.cuda.is_available()
+    if on_card:
+        drop_amd_launch_options()
+    else:
+        os.environ["TRITON_INTERPRET"] = "1"
+        # vLLM keeps Triton without a driver only if the cards look hidden.
+        os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Where there is a choice, take the kernel that is not compiled.
     os.environ["VLLM_ROCM_USE_SKINNY_GEMM"] = "0"
     pretend_card(architecture)
@@ -26,8 +35,8 @@ def pretend(vllm: Engine, architecture: str) -> None:
     rocm = vllm.find("platforms.rocm:RocmPlatform")
 
     class Pretended(rocm):  # type: ignore[misc, valid-type]
-        device_type = "cpu"
-        dispatch_key = "CPU"
+        device_type = "cuda" if on_card else "cpu"
+        dispatch_key = device_type.upper()
         # ROCm falls back to this method, but only other platforms let a user name it.
         supported_quantization = (*rocm.supported_quantization, "moe_wna16")
 
@@ -45,14 +54,9 @@ def pretend(vllm: Engine, architecture: str) -> None:
 
     platforms = vllm.find("platforms")
     platforms._current_platform = platforms.current_platform = Pretended()
-    torch.ops._C.silu_and_mul = _silu_and_mul
+    torch.ops._C.silu_and_mul = silu_and_mul
     torch.ops._moe_C.moe_sum = _sum_slots
     torch.ops._moe_C.moe_align_block_size = _align
-
-
-def _silu_and_mul(output: Any, both: Any) -> None:
-    gate, up = both.float().chunk(2, dim=-1)
-    output.copy_(torch.nn.functional.silu(gate) * up)
 
 
 def _sum_slots(slots: Any, output: Any, topk_ids: Any = None, expert_map: Any = None) -> None:
@@ -72,14 +76,5 @@ def _align(
     scatter: Any = None,
 ) -> None:
     assert scatter is None, "the stand-in for moe_align_block_size gives no scatter index"
-    ids = topk_ids.flatten() if expert_map is None else expert_map[topk_ids.flatten()]
-    sorted_slots.fill_(ids.numel())
-    block_experts.fill_(-1)
-    start = 0
-    for expert in range(experts):
-        slots = (ids == expert).nonzero().flatten()
-        end = start + -(-len(slots) // block) * block
-        sorted_slots[start : start + len(slots)] = slots
-        block_experts[start // block : end // block] = expert
-        start = end
-    total.fill_(start)
+    ids = topk_ids if expert_map is None else expert_map[topk_ids]
+    align_slots(ids, range(experts), block, sorted_slots, block_experts, total)

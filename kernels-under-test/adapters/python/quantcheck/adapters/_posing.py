@@ -1,0 +1,89 @@
+"""What lets an engine's code for an AMD card run where there is none."""
+
+from __future__ import annotations
+
+import re
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from quantcheck import Implementation
+from quantcheck._worker import Misuse
+
+ARCHITECTURE = re.compile(r"gfx\d{2,3}[0-9a-f]")
+AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
+
+
+class _Idle:
+    """A stream or an event that is made and never used."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        pass
+
+
+def declare_pose(implementation: Implementation, architecture: str) -> None:
+    if not ARCHITECTURE.fullmatch(architecture):
+        raise Misuse(f"arch is '{architecture}', and should be such as gfx942 or gfx1100")
+    host = torch.cuda.get_device_name() if torch.cuda.is_available() else "Triton's interpreter"
+    implementation.declare("device", f"{host}, posing as {architecture}")
+    implementation.declare("architecture", architecture)
+
+
+def pretend_card(architecture: str) -> None:
+    """Has PyTorch describe an AMD card that is not there, for engines that ask as they build."""
+    if torch.cuda.is_available():
+        # Triton compiles for the real card, so all else about it must stay true.
+        real = torch.cuda.get_device_properties()
+        facts = {name: getattr(real, name) for name in dir(real) if not name.startswith("_")}
+    else:
+        torch.cuda.Stream = torch.cuda.Event = _Idle
+        facts = {
+            "name": architecture,
+            "major": int(architecture[3:-2]),
+            "minor": int(architecture[-2]),
+            "multi_processor_count": 64,
+            "total_memory": 64 << 30,
+        }
+    card = SimpleNamespace(**facts | {"gcnArchName": architecture})
+    torch.cuda.get_device_properties = lambda device=None: card
+
+
+def drop_amd_launch_options() -> None:
+    """They only tune AMD's code generator, and NVIDIA's rejects them."""
+    # Not at the top: Triton reads TRITON_INTERPRET as it loads.
+    import triton
+
+    launch = triton.JITFunction.run
+
+    def run(kernel: Any, *arguments: Any, **options: Any) -> Any:
+        kept = {
+            name: value
+            for name, value in options.items()
+            if name not in AMD_LAUNCH_OPTIONS or name in kernel.arg_names
+        }
+        return launch(kernel, *arguments, **kept)
+
+    triton.JITFunction.run = run
+
+
+def silu_and_mul(output: Any, both: Any) -> None:
+    """Stands in for the compiled kernel of that name."""
+    gate, up = both.float().chunk(2, dim=-1)
+    output.copy_(torch.nn.functional.silu(gate) * up)
+
+
+def align_slots(
+    ids: Any, experts: range, block: int, sorted_slots: Any, block_experts: Any, total: Any
+) -> None:
+    """Stands in for the compiled `moe_align_block_size`: each expert's slots, in whole blocks."""
+    sorted_slots.fill_(ids.numel())
+    block_experts.fill_(-1)
+    start = 0
+    for expert in experts:
+        slots = (ids.flatten() == expert).nonzero().flatten()
+        end = start + -(-len(slots) // block) * block
+        sorted_slots[start : start + len(slots)] = slots
+        block_experts[start // block : end // block] = expert
+        start = end
+    total.fill_(start)
