@@ -22,6 +22,14 @@ Index size_multiple(const QuantizedMoeSupport& support, const Scheme& scheme) {
                   std::max<Index>(scheme.group_size, 1));
 }
 
+Sizes expert_counts(const QuantizedMoeSupport& support) {
+  const auto [least_ep, most_ep] = std::ranges::minmax(support.ep);
+  const Sizes counts{least_ep, least_ep + 2, most_ep + 3};
+  if (!support.even_ep) return counts;
+  return rounded_up(counts, std::accumulate(support.ep.begin(), support.ep.end(), Index{1},
+                                            std::lcm<Index, Index>));
+}
+
 void add_data_axes(QuantizedMoeFocus focus, Tier tier, Axes& axes) {
   const bool quick = tier == Tier::kQuick;
   if (focus == QuantizedMoeFocus::kProbes) {
@@ -43,10 +51,9 @@ void add_scheme(UnionSpace& space, const QuantizedMoeSupport& support, const Sch
   const Index multiple = size_multiple(support, scheme);
   const std::vector<DType>& declared_types = support.common.fp8_types;
   const std::vector<DType> fp8_types = mx ? std::vector{declared_types.front()} : declared_types;
-  const auto [least_ep, most_ep] = std::ranges::minmax(support.ep);
   axes.insert(axes.end(), {{"hidden", rounded_up({32, 160, 288}, multiple)},
                            {"rank_intermediate", rounded_up({32, 96, 192}, multiple)},
-                           {"experts", Sizes{least_ep, least_ep + 2, most_ep + 3}},
+                           {"experts", expert_counts(support)},
                            {"top_k", Sizes{1, 2, 3}},
                            {"tp", support.tp},
                            {"ep", support.ep},

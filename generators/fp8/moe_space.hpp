@@ -12,6 +12,8 @@ struct QuantizedMoeSupport {
   std::vector<std::string> layouts;
   std::vector<Index> tp;
   std::vector<Index> ep;
+  /// Every rank must hold the same number of experts.
+  bool even_ep = false;
 };
 
 /// Why a layer in a declared layout lies outside the declaration, if it does.

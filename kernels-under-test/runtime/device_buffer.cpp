@@ -27,29 +27,53 @@ bool guard_intact(const std::byte* guard) {
          found == kGuard;
 }
 
+/// Gives `action` the offset and size of each part, until it fails.
+template <class Action>
+hipError_t for_each_part(Parts parts, std::size_t bytes, Action action) {
+  hipError_t status = hipSuccess;
+  for (std::size_t part = 0; part < parts.count && status == hipSuccess; ++part)
+    status = action(part * parts.stride, parts.bytes_each(bytes));
+  return status;
+}
+
+hipError_t poison(std::byte* data, std::size_t bytes, Parts parts) {
+  return for_each_part(parts, bytes, [&](std::size_t offset, std::size_t size) {
+    return hipMemset(data + offset, kPoison, size);
+  });
+}
+
+hipError_t copy(void* target, const void* source, std::size_t bytes, Parts parts,
+                hipMemcpyKind kind) {
+  return for_each_part(parts, bytes, [&](std::size_t offset, std::size_t size) {
+    return hipMemcpy(static_cast<std::byte*>(target) + offset,
+                     static_cast<const std::byte*>(source) + offset, size, kind);
+  });
+}
+
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(std::size_t bytes) : size_(bytes) {
+DeviceBuffer::DeviceBuffer(std::size_t bytes, Parts parts) : size_(bytes), parts_(parts) {
   void* block = nullptr;
   check(hipMalloc(&block, bytes + 2 * kGuardBytes), "allocating device memory");
-  data_.reset(static_cast<std::byte*>(block) + kGuardBytes, [bytes](std::byte* data) {
+  data_.reset(static_cast<std::byte*>(block) + kGuardBytes, [bytes, parts](std::byte* data) {
     const bool intact = guard_intact(data - kGuardBytes) && guard_intact(data + bytes);
     // A kernel that is handed freed memory must not find the old contents there.
-    const bool poisoned = hipMemset(data, kPoison, bytes) == hipSuccess;
+    const bool poisoned = poison(data, bytes, parts) == hipSuccess;
     if (hipFree(data - kGuardBytes) != hipSuccess || !intact || !poisoned) guard_fault = true;
   });
-  check(hipMemset(data(), kPoison, bytes), "poisoning device memory");
+  check(poison(data(), bytes, parts), "poisoning device memory");
   for (std::byte* guard : {data() - kGuardBytes, data() + bytes}) {
     check(hipMemcpy(guard, kGuard.data(), kGuardBytes, hipMemcpyHostToDevice), "writing a guard");
   }
 }
 
-DeviceBuffer::DeviceBuffer(const void* host, std::size_t bytes) : DeviceBuffer(bytes) {
-  check(hipMemcpy(data(), host, bytes, hipMemcpyHostToDevice), "copying to the device");
+DeviceBuffer::DeviceBuffer(const void* host, std::size_t bytes, Parts parts)
+    : DeviceBuffer(bytes, parts) {
+  check(copy(data(), host, bytes, parts, hipMemcpyHostToDevice), "copying to the device");
 }
 
 void DeviceBuffer::download(void* host) const {
-  check(hipMemcpy(host, data(), size_, hipMemcpyDeviceToHost), "copying from the device");
+  check(copy(host, data(), size_, parts_, hipMemcpyDeviceToHost), "copying from the device");
 }
 
 bool take_guard_fault() {

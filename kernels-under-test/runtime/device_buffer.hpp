@@ -5,12 +5,23 @@
 
 namespace runtime {
 
+/// The only parts of a buffer that are ever touched: equal ones, from its first byte to its last.
+struct Parts {
+  std::size_t count = 1;
+  /// In bytes, from the start of one to that of the next.
+  std::size_t stride = 0;
+
+  std::size_t bytes_each(std::size_t buffer_bytes) const {
+    return buffer_bytes - (count - 1) * stride;
+  }
+};
+
 /// Device memory that starts as NaNs and lies between guard bands. Copies share it.
 class DeviceBuffer {
  public:
   DeviceBuffer() = default;
-  explicit DeviceBuffer(std::size_t bytes);
-  DeviceBuffer(const void* host, std::size_t bytes);
+  explicit DeviceBuffer(std::size_t bytes, Parts parts = {});
+  DeviceBuffer(const void* host, std::size_t bytes, Parts parts = {});
 
   std::byte* data() const { return data_.get(); }
   std::size_t size() const { return size_; }
@@ -19,6 +30,7 @@ class DeviceBuffer {
  private:
   std::shared_ptr<std::byte> data_;
   std::size_t size_ = 0;
+  Parts parts_;
 };
 
 /// Whether a buffer freed since the last call had been written outside its bounds.

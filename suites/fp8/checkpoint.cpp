@@ -50,6 +50,7 @@ std::optional<std::string> reason_to_skip(const Checkpoint& checkpoint, const Mo
   if (std::ranges::count(support.layouts, scheme.layout) == 0)
     return fmt::format("{} is not in fp8.layouts", scheme.layout);
   if (!layer.uniform()) return "the layer has several schemes";
+  if (layer.experts().front().activation != Activation{}) return "the activation is not plain SiLU";
   if (scheme.activations == Activations::kStatic && !support.common.has("static-scales"))
     return "the feature static-scales is not declared";
   if (!has_usual_activations(checkpoint.quantization_config(), scheme))

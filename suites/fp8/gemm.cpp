@@ -16,6 +16,12 @@
 namespace qc {
 namespace {
 
+Estimates product(const Estimates& input, const WeightMatrix& weights, DType dtype,
+                  const Declaration& declaration) {
+  const Numerics numerics = declaration.numerics("fp8");
+  return gemm(as_scaled_input(input, dtype, numerics), WeightBlock(weights), dtype, numerics);
+}
+
 /// A case's GEMM, with its weights.
 class Consumer {
  public:
@@ -49,7 +55,7 @@ class Consumer {
   }
 
   Estimates expected(const Estimates& input) const {
-    return reference(input, *float_weights(Tensor::from_grid(DType::kF64, weights_.dequantize())));
+    return block_scaled_product(input, weights_, dtype_, trial_.declaration());
   }
 
   void check(const Tensor& codes, const StridedTensor& scales, const Estimates& input) const {
@@ -61,8 +67,7 @@ class Consumer {
 
  private:
   Estimates reference(const Estimates& input, const WeightMatrix& weights) const {
-    const Numerics numerics = trial_.declaration().numerics("fp8");
-    return gemm(as_scaled_input(input, dtype_, numerics), WeightBlock(weights), dtype_, numerics);
+    return product(input, weights, dtype_, trial_.declaration());
   }
 
   Trial& trial_;
@@ -122,10 +127,17 @@ Property pipeline_property(const std::string& id, std::string_view operation,
 
 }  // namespace
 
+Estimates block_scaled_product(const Estimates& input, const BlockScaled& weights, DType dtype,
+                               const Declaration& declaration) {
+  return product(input, *float_weights(Tensor::from_grid(DType::kF64, weights.dequantize())), dtype,
+                 declaration);
+}
+
 std::vector<Property> fp8_gemm_properties() {
   return {
       gemm_property(kPlainGemm, "the block-scaled GEMM, with each form of scales that it takes"),
       gemm_property(kShuffledGemm, "the same, with (16, 16)-shuffled weights"),
+      fp8_grouped_gemm_property(),
       pipeline_property("fp8.into_gemm", kPlainGemm,
                         "each producer's output, untouched, gives the right product"),
       pipeline_property("fp8.into_gemm_shuffled", kShuffledGemm,

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "generators/fp8/gemm_data.hpp"
 #include "generators/fp8/support.hpp"
 #include "references/ops/quantize.hpp"
 #include "suites/harness/property.hpp"
@@ -14,6 +15,7 @@ std::vector<Property> fp8_quant_properties();
 std::vector<Property> fp8_exponent_properties();
 std::vector<Property> fp8_gemm_properties();
 std::vector<Property> fp8_moe_properties();
+Property fp8_grouped_gemm_property();
 Property fp8_native_type_property();
 Property fp8_checkpoint_property();
 void add_fp8_real_size_properties(std::vector<Property>& properties);
@@ -36,6 +38,10 @@ inline constexpr auto kMxRules = std::to_array<MxRule>({
     {"ceil", ScaleRule::kPowerOfTwo},
 });
 ScaleRule declared_mx_rule(const Declaration& declaration);
+
+/// input · weightsᵀ, within the declared numerics.
+Estimates block_scaled_product(const Estimates& input, const BlockScaled& weights, DType dtype,
+                               const Declaration& declaration);
 
 /// An output beside its reference, as a test with a fixed tolerance has them: quantized values are
 /// multiplied by their scales. The catch-rate benchmark judges these, on the suite's own cases.

@@ -1,6 +1,7 @@
 #include "suites/harness/arena.hpp"
 
 #include <cerrno>
+#include <memory>
 #include <system_error>
 
 #include <sys/mman.h>
@@ -38,6 +39,14 @@ Index Arena::file_size() const {
   struct stat status{};
   check(::fstat(descriptor_, &status) == 0);
   return status.st_size;
+}
+
+void discard_pages(std::span<std::byte> memory) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  void* first = memory.data();
+  std::size_t bytes = memory.size();
+  if (std::align(page, page, first, bytes) != nullptr)
+    check(::madvise(first, bytes / page * page, MADV_REMOVE) == 0);
 }
 
 }  // namespace qc

@@ -28,4 +28,7 @@ class Arena {
   std::span<std::byte> mapped_;
 };
 
+/// Gives the whole pages in a part of an arena back to the system. They then read as zeros.
+void discard_pages(std::span<std::byte> memory);
+
 }  // namespace qc

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/arena.hpp"
 #include "suites/harness/failure.hpp"
 
 namespace qc {
@@ -43,6 +44,14 @@ GuardedBuffer::GuardedBuffer(std::string name, StridedLayout layout, std::option
   const Index row_bytes = layout_.shape.empty() ? 0 : layout_.shape.back() * size_of(layout_.dtype);
   guard_bytes_ = aligned(std::clamp(kGuardRows * row_bytes, kLeastGuardBytes, kMostGuardBytes));
   storage_ = {offset, aligned(layout_.span_bytes()) + 2 * guard_bytes_};
+  part_bytes_ = storage_.count;
+  if (layout_.shape.empty() || layout_.shape[0] < 2) return;
+  const Index stride = layout_.strides[0] * size_of(layout_.dtype);
+  const Index row_with_guards = storage_.count - (layout_.shape[0] - 1) * stride;
+  if (stride <= row_with_guards) return;
+  parts_ = layout_.shape[0];
+  part_bytes_ = row_with_guards;
+  part_stride_ = stride;
 }
 
 JsonValue GuardedBuffer::describe() const {
@@ -58,7 +67,12 @@ JsonValue GuardedBuffer::describe() const {
 }
 
 void GuardedBuffer::write(std::span<std::byte> arena) const {
-  fill(arena.subspan(storage_.first, storage_.count), contents_);
+  const auto storage = arena.subspan(storage_.first, storage_.count);
+  // What an earlier call left between the rows must not decide how a stray read turns out.
+  if (parts_ > 1) discard_pages(storage);
+  for (Index part = 0; part < parts_; ++part)
+    fill_with_poison(storage.subspan(part * part_stride_, part_bytes_));
+  if (contents_) layout_.scatter(*contents_, storage.subspan(guard_bytes_));
 }
 
 void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
@@ -67,11 +81,8 @@ void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
   const Tensor elements = layout_.gather(storage.subspan(guard_bytes_));
   const Index width = size_of(layout_.dtype);
 
-  std::vector<std::byte> expected(storage.size());
-  fill(expected, elements);
-  if (std::memcmp(storage.data(), expected.data(), storage.size()) != 0) {
-    const Index byte =
-        std::ranges::mismatch(storage, expected).in1 - storage.begin() - guard_bytes_;
+  if (const std::optional<Index> stray = first_stray_byte(storage, elements)) {
+    const Index byte = *stray - guard_bytes_;
     const Index past_end = byte - layout_.span_bytes();
     const std::string where =
         byte < 0        ? fmt::format("{} elements before its start", ceil_div(-byte, width))
@@ -113,18 +124,33 @@ Tensor GuardedBuffer::read(std::span<const std::byte> arena, const std::string& 
                             count, name_, coordinates_of(first, layout_.shape)));
 }
 
-void GuardedBuffer::fill(std::span<std::byte> storage,
-                         const std::optional<Tensor>& elements) const {
+void GuardedBuffer::fill_with_poison(std::span<std::byte> memory) const {
   // Bytes that are read may hold scales. All ones is a NaN as float16, E4M3 and E8M0 alike, so a
   // stray read shows even if it is multiplied by zero.
   const std::uint64_t poison =
       contents_ && layout_.dtype == DType::kU8 ? 0xFF : poison_of(layout_.dtype);
   std::size_t filled = size_of(layout_.dtype);
-  std::memcpy(storage.data(), &poison, filled);
-  for (; filled < storage.size(); filled *= 2) {
-    std::memcpy(&storage[filled], storage.data(), std::min(filled, storage.size() - filled));
+  std::memcpy(memory.data(), &poison, filled);
+  for (; filled < memory.size(); filled *= 2) {
+    std::memcpy(&memory[filled], memory.data(), std::min(filled, memory.size() - filled));
   }
-  if (elements) layout_.scatter(*elements, storage.subspan(guard_bytes_));
+}
+
+std::optional<Index> GuardedBuffer::first_stray_byte(std::span<const std::byte> storage,
+                                                     const Tensor& elements) const {
+  std::vector<std::byte> expected(parts_ * part_bytes_);
+  fill_with_poison(expected);
+  StridedLayout side_by_side = layout_;
+  if (parts_ > 1) side_by_side.strides[0] = part_bytes_ / size_of(layout_.dtype);
+  side_by_side.scatter(elements, std::span(expected).subspan(guard_bytes_));
+
+  for (Index part = 0; part < parts_; ++part) {
+    const auto found = storage.subspan(part * part_stride_, part_bytes_);
+    const auto wanted = std::span(expected).subspan(part * part_bytes_, part_bytes_);
+    if (std::memcmp(found.data(), wanted.data(), part_bytes_) != 0)
+      return part * part_stride_ + (std::ranges::mismatch(found, wanted).in1 - found.begin());
+  }
+  return std::nullopt;
 }
 
 bool holds_poison(const Tensor& tensor) {

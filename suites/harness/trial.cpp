@@ -28,6 +28,7 @@ std::filesystem::path Trial::new_directory() {
 Reply Trial::invoke(Call call) {
   last_operation_ = call.operation;
   call.set("schedule", schedule_);
+  if (adjust_) adjust_(call);
   return relay_ ? relay_(std::move(call)) : implementation_.invoke(call);
 }
 

@@ -50,6 +50,8 @@ class Trial {
   Reply invoke(Call call);
   /// Later calls ask an emulated device for the opposite order of blocks and waves.
   void reverse_schedule() { schedule_ ^= 1; }
+  /// Later calls are changed by this first, before any relay.
+  void adjust_calls(std::function<void(Call&)> adjust) { adjust_ = std::move(adjust); }
   /// Later calls go to `relay`, which may change them on their way to the implementation.
   void relay_calls(std::function<Reply(Call)> relay) { relay_ = std::move(relay); }
 
@@ -76,6 +78,7 @@ class Trial {
   Implementation& implementation_;
   Index schedule_;
   bool explain_;
+  std::function<void(Call&)> adjust_;
   std::function<Reply(Call)> relay_;
   Criterion criterion_;
   std::string last_operation_;

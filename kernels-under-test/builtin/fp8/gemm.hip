@@ -26,6 +26,14 @@ __device__ float scale_at(const ScaledView& matrix, std::int64_t row, int col) {
   return matrix.scales.load(row, group);
 }
 
+__device__ ScaledView weights_of(const GemmArguments& args, int expert) {
+  std::int64_t offset = expert * args.experts.stride;
+  if (QC_MUTANT("expert-weights-past-4gb-wrap")) offset = static_cast<std::uint32_t>(offset);
+  ScaledView weights = args.weights;
+  weights.codes.data = weights.bytes() + offset;
+  return weights;
+}
+
 /// A step reads one scale of each operand, so it must lie within a group of both.
 __device__ int step_of(const GemmArguments& args) {
   if (QC_MUTANT("k-tile-spans-two-scale-groups")) return kStep;
@@ -46,7 +54,8 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   const bool in_range = col < args.output.cols;
   const int expert = args.experts.ids == nullptr ? 0 : args.experts.ids[row] - args.experts.first;
   const std::int64_t input_row = row / args.experts.outputs_per_input;
-  const std::int64_t weight_row = expert * args.output.cols + col;
+  // Scales lie one expert below the other.
+  const std::int64_t scale_row = expert * args.output.cols + col;
 
   const int width = static_cast<int>(args.input.width);
   const int step = step_of(args);
@@ -55,6 +64,7 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   const bool local = expert >= 0 && expert < args.experts.count;
   if (QC_MUTANT("moe-workspace-not-zeroed") && !local) return;
   const int steps = local ? blocks_for(smaller(split, width - begin), step) : 0;
+  const ScaledView weights = weights_of(args, local ? expert : 0);
   float sum = 0;
   for (int done = 0; done < steps; ++done) {
     const int first = begin + (args.backwards ? steps - 1 - done : done) * step;
@@ -64,9 +74,8 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
     __syncthreads();
     if (in_range) {
       float dot = 0;
-      for (int i = 0; i < count; ++i) dot += inputs[i] * args.weights.code(weight_row, first + i);
-      sum +=
-          dot * scale_at(args.input, input_row, first) * scale_at(args.weights, weight_row, first);
+      for (int i = 0; i < count; ++i) dot += inputs[i] * weights.code(col, first + i);
+      sum += dot * scale_at(args.input, input_row, first) * scale_at(weights, scale_row, first);
     }
     __syncthreads();
   }

@@ -47,9 +47,10 @@ void scale_whole_tensor(const DeviceTensor& input, const QuantizeTarget& target)
 struct ExpertChoice {
   /// One for each row of the output. Null: the weights are one matrix.
   const int* ids = nullptr;
-  /// The weights hold the experts [first, first + count), one below the other.
+  /// The weights hold the experts [first, first + count), this many bytes apart.
   int first = 0;
   int count = 1;
+  std::int64_t stride = 0;
   int outputs_per_input = 1;
 };
 

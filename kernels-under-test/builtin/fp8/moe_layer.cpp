@@ -93,12 +93,14 @@ void MoeLayer::forward(const DeviceTensor& hidden_states, const DeviceTensor& ex
   const auto per_slot = [&](std::int64_t width, bool rounded) {
     return DeviceTensor(rounded ? output.dtype() : QC_FLOAT32, {slots, width});
   };
-  ExpertChoice choice{expert_ids.data<int>(), experts_.first, experts_.count,
-                      static_cast<int>(expert_ids.size(1))};
+  const auto choice = [&](const MoeWeights& weights, std::int64_t slots_per_input) {
+    return ExpertChoice{expert_ids.data<int>(), experts_.first, experts_.count,
+                        weights.codes.strides().front(), static_cast<int>(slots_per_input)};
+  };
 
   const Quantized x = quantized(hidden_states, w13_, w13_input_scale_);
   const DeviceTensor gate_up = per_slot(w13_.codes.size(1), arithmetic_.rounds_intermediates);
-  scaled_gemm(x.view, w13_.view(), choice, arithmetic_, gate_up);
+  scaled_gemm(x.view, w13_.view(), choice(w13_, expert_ids.size(1)), arithmetic_, gate_up);
   const DeviceTensor activated = per_slot(gate_up.size(1) / 2, arithmetic_.rounds_intermediates);
   moe::silu_and_multiply(gate_up, activated);
 
@@ -106,8 +108,7 @@ void MoeLayer::forward(const DeviceTensor& hidden_states, const DeviceTensor& ex
                           ? Quantized{.view = {activated, {.group_size = activated.size(1)}}}
                           : quantized(activated, w2_, w2_input_scale_);
   const DeviceTensor expert_outputs = per_slot(output.size(1), arithmetic_.rounds_every_step);
-  choice.outputs_per_input = 1;
-  scaled_gemm(h.view, w2_.view(), choice, arithmetic_, expert_outputs);
+  scaled_gemm(h.view, w2_.view(), choice(w2_, 1), arithmetic_, expert_outputs);
   moe::weighted_sum(expert_outputs, expert_weights, output);
 }
 

@@ -120,6 +120,15 @@ void gemm_shuffled(Call& call) {
   multiply(call, view, true);
 }
 
+void grouped_gemm(Call& call) {
+  const DeviceTensor weight = call.tensor("weight");
+  const ExpertChoice choice{call.tensor("expert_ids").data<int>(), 0,
+                            static_cast<int>(weight.size(0)), weight.strides().front()};
+  scaled_gemm({call.tensor("input"), scale_view(call.tensor("input_scales"), 1, kGemmBlock)},
+              {weight, scale_view(call.tensor("weight_scales"), kGemmBlock, kGemmBlock)}, choice,
+              variant->arithmetic, call.tensor("output"));
+}
+
 void native_type(Call& call) {
   call.fact("fp8_type", native_type_of(call.text("arch")));
 }
@@ -161,6 +170,7 @@ void register_operations(Registry& registry) {
   registry.offer<plain_quant>("fp8.mx_quant");
   registry.offer<gemm>("fp8.gemm");
   registry.offer<gemm_shuffled>("fp8.gemm_shuffled");
+  registry.offer<grouped_gemm>("fp8.grouped_gemm");
   registry.offer<native_type>("fp8.native_type");
   registry.offer<moe_load>("fp8.moe_load");
   registry.offer<moe_weights>("fp8.moe_weights");
@@ -180,6 +190,8 @@ void register_operations(Registry& registry) {
   registry.declare("fp8.mx_scale_rule", name_of(variant->arithmetic.mx_rounding));
   registry.declare("fp8.tp", "1 2");
   registry.declare("fp8.ep", "1 2");
+  registry.declare("fp8.far_rows",
+                   "input residual weight quantized sum normed hidden_states output");
   registry.declare("fp8.row_strides",
                    "input input2 residual quantized sum normed normed2 sum3 weight_scales "
                    "hidden_states output");

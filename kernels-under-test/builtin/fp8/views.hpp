@@ -94,13 +94,17 @@ struct ScaledView {
     if (codes.dtype != QC_FLOAT8_E4M3FN && codes.dtype != QC_FLOAT8_E4M3FNUZ)
       return codes.load(row, col);
     const std::uint8_t mask = QC_MUTANT("tolerance-exceeds-output-range") ? 0x7F : 0xFF;
-    return fp8_to_float(fp8_type_of(codes.dtype), byte(row, col) & mask);
+    std::int64_t at = offset(row, col);
+    if (QC_MUTANT("fp8-dequant-int32-offset")) at = static_cast<std::int32_t>(at);
+    return fp8_to_float(fp8_type_of(codes.dtype), bytes()[at] & mask);
   }
   __device__ std::uint8_t& byte(std::int64_t row, std::int64_t index) const {
-    return static_cast<std::uint8_t*>(
-        codes.data)[shuffled ? shuffled_byte(row, index, codes.row_stride)
-                             : row * codes.row_stride + index];
+    return bytes()[offset(row, index)];
   }
+  __device__ std::int64_t offset(std::int64_t row, std::int64_t index) const {
+    return shuffled ? shuffled_byte(row, index, codes.row_stride) : row * codes.row_stride + index;
+  }
+  __device__ std::uint8_t* bytes() const { return static_cast<std::uint8_t*>(codes.data); }
 
   MatrixView codes;
   ScaleView scales;

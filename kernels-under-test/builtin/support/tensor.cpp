@@ -8,6 +8,17 @@
 #include "builtin/support/errors.hpp"
 
 namespace builtin {
+namespace {
+
+/// Rows may lie gigabytes apart. Then only they and their guard bands travel.
+runtime::Parts parts_to_mirror(const qc_tensor& host) {
+  const runtime::Parts rows{static_cast<std::size_t>(host.shape[0]),
+                            static_cast<std::size_t>(host.strides[0] * element_bytes(host.dtype))};
+  const bool apart = rows.count > 1 && rows.stride > rows.bytes_each(host.storage_bytes);
+  return apart ? rows : runtime::Parts();
+}
+
+}  // namespace
 
 std::int64_t element_bytes(qc_dtype dtype) {
   return (dtype >> 8) / 8;
@@ -117,7 +128,7 @@ DeviceTensor::DeviceTensor(const qc_tensor& host)
     : dtype_(host.dtype),
       shape_(host.shape, host.shape + host.ndim),
       strides_(host.strides, host.strides + host.ndim),
-      buffer_(host.storage, host.storage_bytes),
+      buffer_(host.storage, host.storage_bytes, parts_to_mirror(host)),
       offset_(static_cast<std::byte*>(host.data) - static_cast<std::byte*>(host.storage)) {}
 
 MatrixView DeviceTensor::matrix() const {

@@ -60,7 +60,7 @@ class DeviceTensor {
   DeviceTensor(qc_dtype dtype, Shape shape, Shape strides);
   /// An empty host tensor gives an empty one, whose data() is null.
   explicit DeviceTensor(const HostTensor& host);
-  /// Mirrors all of the tensor's storage, guard bands included.
+  /// Mirrors the tensor's storage, guard bands included. It has at least one dimension.
   explicit DeviceTensor(const qc_tensor& host);
 
   bool empty() const { return buffer_.data() == nullptr; }

@@ -128,8 +128,9 @@ void add_allocation(const void* start, std::size_t bytes) {
   allocations()[number(start)] = bytes;
 }
 
-void remove_allocation(const void* start) {
-  allocations().erase(number(start));
+std::size_t remove_allocation(const void* start) {
+  const auto removed = allocations().extract(number(start));
+  return removed.empty() ? 0 : removed.mapped();
 }
 
 void note_store(const void* address, std::size_t bytes) {

@@ -25,7 +25,8 @@ bool leave_thread();
 
 /// Only device memory and shared memory can race.
 void add_allocation(const void* start, std::size_t bytes);
-void remove_allocation(const void* start);
+/// Gives its size, or 0 if there is none.
+std::size_t remove_allocation(const void* start);
 
 /// Called before each plain store of a kernel.
 void note_store(const void* address, std::size_t bytes);
