@@ -61,7 +61,9 @@ __device__ void add_sums(const GemmArguments& args, int expert, int output,
     if (QC_MUTANT("split-k-zeroing-races-atomics") && first_slice)
       args.output.store(row, output, 0);
     const float factor = args.slot_weights.data == nullptr ? 1 : args.slot_weights.load(0, slot);
-    args.output.atomic_add(row, output, factor * (sums[place] + bias));
+    std::int64_t at = row * args.output.row_stride + output;
+    if (QC_MUTANT("fused-moe-int32-strides")) at = static_cast<std::int32_t>(at);
+    args.output.atomic_add(0, at, factor * (sums[place] + bias));
   }
 }
 

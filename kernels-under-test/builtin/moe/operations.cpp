@@ -102,6 +102,7 @@ void register_operations(Registry& registry) {
       "strict-loading");
   registry.declare("moe.bits", "2 3 4 8");
   registry.declare("moe.row_strides", "hidden_states input logits output");
+  registry.declare("moe.far_rows", "hidden_states input logits output");
   registry.declare("moe.tp", "1 2 4");
   registry.declare("moe.ep", "1 2 3");
   registry.declare("moe.size_multiple", kSizeMultiple);
