@@ -21,6 +21,7 @@ def test_witnesses_go_red_then_green(record):
 def test_generated_cases_find_it_and_replay(record):
     for test in record["red"]:
         options = ["--suite", test["property"], "--mutant", record["id"], "--seed", 1]
+        options += ["--tier", test.get("tier", "quick")]
         found = failures(quantcheck_json("run", *options, status=1))
         failure = next(failure for failure in found if failure["kind"] == test["kind"])
 
