@@ -63,6 +63,28 @@ def test_the_cause_is_named(right, wrong, cause):
     assert "1 expert, top-1" in failure["case"]
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "kind"),
+    [
+        ("expf(-g)", "expf(g)", "activation-and-epilogue"),
+        ("g / (1 + expf(-g))", "(g > 0 ? g : 0)", "activation-and-epilogue"),
+        ("& 15;", "& 7;", "packed-layout"),
+        ("words[k / 8]", "words[k / 16]", "packed-layout"),
+        ("      y[i] = 0;\n", "", "uninitialised-and-bounds"),
+        ("k = 0; k < inputs", "k = 1; k < inputs", "uninitialised-and-bounds"),
+        ("dot(down, experts[slot]", "dot(down, experts[0]", "routing"),
+        ("[token * hidden + i]);", "[i]);", "scale-layout-and-strides"),
+        ("scales[k / group]", "scales[k % (inputs / group)]", "scale-layout-and-strides"),
+        (*TRUNCATING, "overflow-and-nan"),
+    ],
+)
+def test_a_fault_that_is_not_among_the_mistakes_gets_no_wrong_cause(right, wrong, kind):
+    report = quantcheck_json(*build(right, wrong), "--suite", "moe.whole_path", status=1)
+    (failure,) = failures(report)
+    assert failure["cause_searched"]
+    assert failure.get("cause") is None or failure["cause"]["kind"] == kind
+
+
 def test_rounding_that_was_not_declared_fails_until_it_is():
     run = [*build(*TRUNCATING), "--suite", "moe.whole_path"]
     assert failures(quantcheck_json(*run, status=1))[0]["kind"] == "wrong-values"
