@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
 """Times one int4 MoE layer in the float64 reference, beside PyTorch's float32 one on the same
 threads. The contenders take turns, and each is given its best time. Exits 1 if a target is missed.
+
+On a busy machine, pass --processor-time, with OMP_WAIT_POLICY=passive so that PyTorch does not spin.
 """
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -21,12 +24,18 @@ SIZES = Sizes(experts=128, hidden=2048, intermediate=768)
 LEAST_SPEEDUP = {1: 4, 64: 4, 512: 1.5}
 MOST_COST_OF_BOUND, MOST_GROWTH = 3, 11
 
+PARSER = argparse.ArgumentParser(description=__doc__)
+PARSER.add_argument("--runs", type=int, default=3, help="of which the best is shown")
+PARSER.add_argument("--processor-time", action="store_true", help="summed over the threads")
+OPTIONS = PARSER.parse_args()
+
 
 class Timer(subprocess.Popen[str]):
     """reference_timer.cpp, with a layer loaded."""
 
     def __init__(self, checkpoint: Path) -> None:
-        command = [BUILD / "bench" / "reference-timer", checkpoint]
+        command = [str(BUILD / "bench" / "reference-timer"), str(checkpoint)]
+        command += ["processor-time"] if OPTIONS.processor_time else []
         super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def ask(self, request: str, file: Path | str = "-") -> float:
@@ -35,10 +44,17 @@ class Timer(subprocess.Popen[str]):
         return float(self.stdout.readline())
 
 
+def now() -> float:
+    if not OPTIONS.processor_time:
+        return time.perf_counter()
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def seconds_for(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = now()
     work()
-    return time.perf_counter() - start
+    return now() - start
 
 
 def best_of(runs: int, *contenders: Callable[[], float]) -> list[float]:
@@ -61,18 +77,18 @@ def float64_ceiling(timer: Timer) -> float:
     return max(2 * len(square) ** 3 / product, *(timer.ask("peak") for _ in range(3)))
 
 
-def compare(model: Path, timer: Timer, tokens: int, ceiling: float, runs: int) -> bool:
+def compare(model: Path, timer: Timer, tokens: int, ceiling: float) -> bool:
     file, out = write_tokens(model.parent, tokens), model.parent / "out.safetensors"
     layer, inputs = TorchLayer(model), load_file(file)
     arguments = inputs["hidden_states"], inputs["topk_ids"], inputs["topk_weights"]
-    command = [BUILD / "bin" / "quantcheck", "reference", model, "--layer", "0"]
-    command += ["--input", file, "--out", out]
-    results = []
+    command = [str(BUILD / "bin" / "quantcheck"), "reference", str(model), "--layer", "0"]
+    command += ["--input", str(file), "--out", str(out)]
+    results: list[torch.Tensor] = []
     theirs, ours, process, bounded = best_of(
-        runs * (3 if tokens == 1 else 1),
+        OPTIONS.runs * (3 if tokens == 1 else 1),
         lambda: seconds_for(lambda: results.append(layer.forward(*arguments))),
         lambda: timer.ask("values", file),
-        lambda: seconds_for(lambda: subprocess.check_output(map(str, command))),
+        lambda: seconds_for(lambda: subprocess.check_output(command)),
         lambda: timer.ask("default", file),
     )
     torch.testing.assert_close(results[0], load_file(out)["moe_output"], rtol=1e-4, atol=1e-4)
@@ -112,9 +128,6 @@ def scales_linearly(model: Path, timer: Timer) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="of which the best is shown")
-    runs = parser.parse_args().runs
     threads = len(os.sched_getaffinity(0))
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as scratch:
@@ -124,7 +137,7 @@ def main() -> int:
             ceiling = float64_ceiling(timer)
             print(f"{threads} threads, {ceiling / 1e9:.0f} GFLOP/s in float64 at the most")
             print("tokens   PyTorch       reference   whole process   with the bound  ceiling")
-            held = [compare(model, timer, tokens, ceiling, runs) for tokens in LEAST_SPEEDUP]
+            held = [compare(model, timer, tokens, ceiling) for tokens in LEAST_SPEEDUP]
             held.append(scales_linearly(model, timer))
     return 0 if all(held) else 1
 

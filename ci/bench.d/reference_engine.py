@@ -10,19 +10,20 @@ from reference_layer import EXPERTS, GROUP, routed_experts
 from safetensors import safe_open
 
 implementation = quantcheck.Implementation({"moe.layouts": "compressed-tensors-int4"})
+# Its operations are too small for threads.
+torch.set_num_threads(1)
 
 
 def project(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     """A few rows of weights at a time, the even inputs apart from the odd ones."""
+    even, odd = x[:, 0::2].contiguous(), x[:, 1::2].contiguous()
     parts = []
-    for pairs, steps in zip(packed.view(torch.uint8).split(64), scales.split(64), strict=True):
-        factors = steps.float()[..., None]
-        even, odd = (
-            half.view(len(pairs), -1, GROUP // 2).float().sub_(8).mul_(factors).flatten(1)
-            for half in (pairs & 15, pairs >> 4)
-        )
-        parts.append(x[:, 0::2] @ even.T + x[:, 1::2] @ odd.T)
-    return torch.cat(parts, dim=1)
+    for pairs, steps in zip(packed.view(torch.uint8).split(128), scales.split(128), strict=True):
+        shape, factors = (len(pairs), -1, GROUP // 2), steps.float()[..., None]
+        low = (pairs & 15).view(shape).float().mul_(factors).flatten(1)
+        high = (pairs >> 4).view(shape).float().mul_(factors).flatten(1)
+        parts.append(even @ low.T + odd @ high.T)
+    return torch.cat(parts, dim=1) - 8 * x.view(len(x), -1, GROUP).sum(2) @ scales.float().T
 
 
 def forward(call: quantcheck.Call, tensor: Callable[[int, str], torch.Tensor]) -> torch.Tensor:

@@ -1,7 +1,9 @@
 // Times the reference from within a process, for reference.py. It takes a checkpoint, and answers
 // each line "values FILE" or "PRESET FILE" with seconds, and "peak -" with operations a second.
+// With a second argument, the seconds are processor time.
 
 #include <chrono>
+#include <ctime>
 #include <exception>
 #include <iostream>
 #include <string>
@@ -18,11 +20,18 @@
 namespace qc {
 namespace {
 
+bool counts_processor_time = false;
+
+double now() {
+  if (counts_processor_time) return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 template <class Work>
 double seconds_for(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
+  const double start = now();
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return now() - start;
 }
 
 constexpr Index kSteps = 20'000'000;
@@ -73,7 +82,8 @@ double answer(const MoeLayer& layer, const std::string& request, const std::stri
 }  // namespace qc
 
 int main(int count, char** arguments) try {
-  const qc::Checkpoint checkpoint(count == 2 ? arguments[1] : "");
+  const qc::Checkpoint checkpoint(count > 1 ? arguments[1] : "");
+  qc::counts_processor_time = count > 2;
   const qc::MoeLayer layer(checkpoint, 0);
   // Reading a line flushes the last answer.
   for (std::string request, file; std::cin >> request && std::getline(std::cin >> std::ws, file);)

@@ -70,10 +70,10 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
   add_widest("TP", &Parallelism::tp, support.tp);
   add_widest("EP", &Parallelism::ep, support.ep);
 
+  // Dense sums of thousands of terms have wide bounds, and probes do not.
   for (const MoeData data : {MoeData::kGateProbe, MoeData::kUpProbe, MoeData::kDownProbe}) {
     layer.data = data;
-    if (scope.tier > Tier::kQuick)
-      result.targets.push_back({kMoeDataNames(data) + " data", {layer.params()}});
+    result.targets.push_back({kMoeDataNames(data) + " data", {layer.params()}});
   }
   const Index unit = support.size_unit(layer.scheme);
   result.least = {{"experts", ceil_div(layer.top_k, most.ep) * most.ep},
