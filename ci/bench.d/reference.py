@@ -2,7 +2,8 @@
 """Times one int4 MoE layer in the float64 reference, beside PyTorch's float32 one on the same
 threads. The contenders take turns, and each is given its best time. Exits 1 if a target is missed.
 
-On a busy machine, pass --processor-time, with OMP_WAIT_POLICY=passive so that PyTorch does not spin.
+On a busy machine, pass --processor-time, with OMP_WAIT_POLICY=passive to keep PyTorch from
+spinning.
 """
 
 import argparse
