@@ -78,6 +78,20 @@ void GuardedBuffer::write(std::span<std::byte> arena) const {
 void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
                                     const std::string& operation) const {
   const auto storage = arena.subspan(storage_.first, storage_.count);
+  if (contents_ && layout_.strides == row_major_strides(layout_.shape)) {
+    // An input may be a whole layer's weights, so it is copied only to say what is wrong with it.
+    std::vector<std::byte> poison(guard_bytes_ + kAlignment);
+    fill_with_poison(poison);
+    const auto holds = [&](Index first, std::span<const std::byte> bytes) {
+      return bytes.empty() || std::memcmp(&storage[first], bytes.data(), bytes.size()) == 0;
+    };
+    const Index past = guard_bytes_ + layout_.span_bytes();
+    if (holds(0, std::span(poison).first(guard_bytes_)) &&
+        holds(guard_bytes_, contents_->bytes()) &&
+        holds(past, std::span(poison).first(storage_.count - past))) {
+      return;
+    }
+  }
   const Tensor elements = layout_.gather(storage.subspan(guard_bytes_));
   const Index width = size_of(layout_.dtype);
 
