@@ -107,8 +107,10 @@ class MutateCommand final : public Command {
       if (!ids_.empty() && std::ranges::count(ids_, bug.id) == 0) continue;
       if (is_in_scope(bug, gate)) {
         bugs.push_back(&bug);
-      } else {
+      } else if (ids_.empty()) {
         ++left_out;
+      } else {
+        throw InputError(bug.id + " names no test of the selected suites and tier");
       }
     }
     if (left_out > 0)

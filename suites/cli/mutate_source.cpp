@@ -34,7 +34,7 @@ std::vector<Option> SourceOptions::options() {
 }
 
 bool SourceOptions::any_given() const {
-  return !(files_.empty() && (build_ + plan_file_ + since_ + work_).empty() && !count_);
+  return !files_.empty() || count_ || !(build_ + plan_file_ + since_ + work_).empty();
 }
 
 MutationPlan SourceOptions::plan(const ImplementationOptions& implementation) const {

@@ -10,6 +10,12 @@ add_dependencies(quantcheck-selftest quantcheck)
 include(GoogleTest)
 gtest_discover_tests(quantcheck-selftest DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
+set(usual_checks ${PROJECT_SOURCE_DIR}/ci/bench.d/usual_checks.cpp)
+quantcheck_build_quickly(${usual_checks})
+add_executable(quantcheck-usual-checks ${usual_checks})
+target_link_libraries(quantcheck-usual-checks PRIVATE quantcheck-suites)
+set_target_properties(quantcheck-usual-checks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
+
 # The .hip ones run on the host back end.
 quantcheck_sources(sources plugins)
 foreach(source IN LISTS sources)

@@ -1,15 +1,16 @@
-"""Every record in golden/bugs: its witnesses, and generated cases without them."""
+"""Every record in golden/bugs. `quantcheck mutate` shows that generated cases find each."""
 
 import json
+import re
 
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json
+from support import SOURCE, failures, quantcheck, quantcheck_json, shared
 
 RECORDS = [json.loads(file.read_text()) for file in sorted((SOURCE / "golden/bugs").glob("*.json"))]
-each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["id"])
+IDS = {record["id"] for record in RECORDS}
 
 
-@each_record
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["id"])
 def test_witnesses_go_red_then_green(record):
     (bug,) = quantcheck_json("repro", record["id"])["bugs"]
     for shown, recorded in zip(bug["tests"], record["red"], strict=True):
@@ -17,14 +18,37 @@ def test_witnesses_go_red_then_green(record):
         assert shown["green"] == "passed"
 
 
-@each_record
-def test_generated_cases_find_it_and_replay(record):
-    for test in record["red"]:
-        options = ["--suite", test["property"], "--mutant", record["id"], "--seed", 1]
-        options += ["--tier", test.get("tier", "quick")]
-        found = failures(quantcheck_json("run", *options, status=1))
-        failure = next(failure for failure in found if failure["kind"] == test["kind"])
+@pytest.mark.parametrize(
+    ("bug", "test"),
+    [
+        ("rdna3-moe-zero-points-dropped", "moe.whole_path"),
+        ("quark-fused-name-exclude", "loading.exclusion"),
+        ("fp8-rms-scale-relabelled", "fp8.into_gemm"),
+        ("gfx12-fragments-on-gfx11", "kquant.matmul"),
+    ],
+)
+def test_a_generated_failure_replays(bug, test):
+    options = ["--suite", test, "--mutant", bug, "--seed", 1]
+    failure = failures(quantcheck_json("run", *options, status=1))[0]
+    replayed = quantcheck_json("replay", failure["file"], status=1)
+    assert (replayed["kind"], replayed["message"]) == (failure["kind"], failure["message"])
+    quantcheck("replay", failure["file"], "--impl", "builtin")
 
-        replayed = quantcheck_json("replay", failure["file"], status=1)
-        assert (replayed["kind"], replayed["message"]) == (failure["kind"], failure["message"])
-        quantcheck("replay", failure["file"], "--impl", "builtin")
+
+def test_records_follow_the_schema_and_span_its_kinds():
+    schema = json.loads((SOURCE / "golden/bug.schema.json").read_text())
+    for record in RECORDS:
+        pytest.importorskip("jsonschema").validate(record, schema)
+    assert {record["kind"] for record in RECORDS} == set(schema["properties"]["kind"]["enum"])
+
+
+def test_each_hook_has_a_record_and_each_record_a_hook():
+    files = (SOURCE / "kernels-under-test/builtin").rglob("*.*")
+    text = "".join(file.read_text() for file in files)
+    assert set(re.findall(r'QC_MUTANT\(\s*"([^"]+)"', text)) == IDS
+
+
+def test_each_public_bug_is_recreated_or_left_out_with_a_reason():
+    public = {bug["id"] for bug in json.loads(shared("public-bugs.json").read_text())}
+    left_out = re.findall(r"^\| \[`([^`]+)`\]", (SOURCE / "docs/known-bugs.md").read_text(), re.M)
+    assert public - IDS == set(left_out)

@@ -114,6 +114,7 @@ def test_run_and_repro_take_the_records_too(libraries):
     options = ["--impl", libraries / "right.so", "--bugs", "bugs"]
     quantcheck("run", *options, "--mutant", "swapped", status=1)
     assert quantcheck_json("repro", "--all", *options)["reproduced"] == 1
+    assert "no test" in quantcheck("mutate", "swapped", *options, "--suite", "fp8", status=2).stderr
     assert "--bugs" in quantcheck("mutate", *options[:2], status=2).stderr
 
 
