@@ -71,7 +71,8 @@ constexpr auto kNamed = std::to_array<NamedImplementation>({
     {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
     {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
     {"vllm", "vLLM's own loading and MoE; its ROCm paths have never run on an AMD card", python},
-    {"sglang", "SGLang's own loading; its ROCm paths have never run on an AMD card", python},
+    {"sglang", "SGLang's own loading and MoE; its ROCm paths have never run on an AMD card",
+     python},
     {"aiter", "AITER's FP8 ops, GEMMs and fused MoE; it has never run on an AMD card", python},
 });
 

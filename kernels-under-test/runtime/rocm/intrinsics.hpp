@@ -122,6 +122,21 @@ __device__ inline float rsqrtf(float x) {
   return 1 / sqrtf(x);
 }
 
+// The compiler has no code for these two. Their errors are absolute, of a few units of 1e-7.
+
+__device__ inline float tanhf(float x) {
+  return 1 - 2 / (expf(2 * x) + 1);
+}
+
+/// Abramowitz and Stegun, 7.1.26.
+__device__ inline float erff(float x) {
+  const float t = 1 / (1 + 0.3275911F * fabsf(x));
+  const float series =
+      0.254829592F +
+      t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
+  return copysignf(1 - t * series * expf(-x * x), x);
+}
+
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 #include "runtime/shuffles.hpp"
