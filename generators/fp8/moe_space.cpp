@@ -24,7 +24,7 @@ Index size_multiple(const QuantizedMoeSupport& support, const Scheme& scheme) {
 
 Sizes expert_counts(const QuantizedMoeSupport& support) {
   const auto [least_ep, most_ep] = std::ranges::minmax(support.ep);
-  const Sizes counts{least_ep, least_ep + 2, most_ep + 3};
+  Sizes counts{least_ep, least_ep + 2, most_ep + 3};
   if (!support.even_ep) return counts;
   return rounded_up(counts, std::accumulate(support.ep.begin(), support.ep.end(), Index{1},
                                             std::lcm<Index, Index>));

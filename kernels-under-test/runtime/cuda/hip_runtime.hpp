@@ -10,6 +10,7 @@
 
 #define hipError_t cudaError_t
 #define hipSuccess cudaSuccess
+#define hipMemcpyKind cudaMemcpyKind
 #define hipMemcpyHostToDevice cudaMemcpyHostToDevice
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
 #define hipMemcpyDeviceToDevice cudaMemcpyDeviceToDevice
