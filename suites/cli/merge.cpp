@@ -23,6 +23,7 @@ class MergeCommand final : public Command {
 
   ExitStatus run(const Output& output) override {
     std::vector<std::filesystem::path> files;
+    files.reserve(paths_.size());
     for (const std::filesystem::path path : paths_)
       files.push_back(std::filesystem::is_directory(path) ? path / kReportJsonName : path);
     const RunReport report = merge_shards(files);

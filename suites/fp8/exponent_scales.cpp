@@ -75,7 +75,7 @@ void expect_zero_padding(Trial& trial, const Tensor& whole, Index rows, Index gr
 
 void check_mx(const Params& params, Trial& trial) {
   const Fp8Support support = fp8_support(trial.declaration(), kMxQuant);
-  const std::string form = params.text("scale_form");
+  const std::string& form = params.text("scale_form");
   if (form != "row-major" && form != "shuffled")
     throw InputError(fmt::format("there is no form '{}'; there are: row-major, shuffled", form));
   const Tensor input = make_mx_input(params);

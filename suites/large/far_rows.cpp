@@ -29,7 +29,7 @@ void spread_rows(StridedLayout& layout) {
 }
 
 void check(const Params& params, Trial& trial) {
-  const std::string name = params.text("far_tensor");
+  const std::string& name = params.text("far_tensor");
   const Property& inner = property_named(params.text("property"));
   if (inner.id.starts_with("large.")) throw InputError("such a case cannot hold another");
   // Shared, since the trial keeps the function for longer than this runs.

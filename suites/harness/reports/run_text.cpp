@@ -21,6 +21,7 @@ std::string commonest(std::string_view label, const Counts& counts) {
   std::vector<Item> items(counts.begin(), counts.end());
   std::ranges::stable_sort(items, std::greater(), &Item::second);
   std::vector<std::string> lines;
+  lines.reserve(items.size());
   for (const auto& [text, count] : items) lines.push_back(fmt::format("{}: {}", text, count));
   if (lines.size() > kMostLines + 1) {
     lines.resize(kMostLines);

@@ -103,7 +103,7 @@ TEST(Inquiry, TriesNothingOnceItsTimeIsUp) {
   Inquiry inquiry(actual, expected, kLabels, {});
   inquiry.suspect(kCause, [&] {
     ADD_FAILURE();
-    return expected;
+    return ramp(1, 1);
   });
   EXPECT_FALSE(inquiry.diagnosis().cause);
 }

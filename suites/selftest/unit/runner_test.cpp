@@ -62,7 +62,8 @@ TEST(Suites, EverySeedHitsEveryEdgeClass) {
   for (const Suite& suite : all_suites()) {
     for (const Property& property : suite.properties) {
       if (property.input != Input::kGenerated) continue;
-      const std::unique_ptr<CaseSpace> space = property.space({builtin.declaration()});
+      const Tier lowest = suite.id == "large" ? Tier::kComprehensive : Tier::kQuick;
+      const std::unique_ptr<CaseSpace> space = property.space({builtin.declaration(), lowest});
       const std::vector<std::string> classes = space->edge_classes();
       for (Index seed = 0; seed < 3; ++seed) {
         for (Index index = 0; index < std::ssize(classes); ++index) {
