@@ -55,7 +55,7 @@ def main() -> int:
         gigabytes = (model / "model.safetensors").stat().st_size / 1e9
         for form in forms:
             write_case(case, model, form)
-            command = [BUILD / "bin" / "quantcheck", "replay", case]
+            command = [str(BUILD / "bin" / "quantcheck"), "replay", str(case)]
             with subprocess.Popen(command, env=environment) as process:
                 megabytes = peak_megabytes(process)
             print(f"{form}: {megabytes:.0f} MB beside a file of {gigabytes:.1f} GB", flush=True)
