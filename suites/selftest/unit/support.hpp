@@ -13,11 +13,6 @@ inline std::filesystem::path source_path(const std::string& relative) {
   return std::filesystem::path(QUANTCHECK_SOURCE_DIR) / relative;
 }
 
-/// Other people's data, which lies beside the checkout. Skip the test if it is absent.
-inline std::filesystem::path shared_path(const std::string& relative) {
-  return source_path("../shared/" + relative);
-}
-
 /// The message of the InputError that `action` throws.
 inline std::string input_error_of(const std::function<void()>& action) {
   try {
