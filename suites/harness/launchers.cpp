@@ -24,15 +24,6 @@ std::vector<std::string> library(const ImplementationSpec& spec) {
   return host_plugin(spec.name);
 }
 
-/// Splits at each @, unless all of the name is a file.
-std::vector<std::string> parts_of(const std::string& name) {
-  if (fs::is_regular_file(name)) return {name};
-  std::vector<std::string> parts;
-  std::istringstream stream(name);
-  for (std::string part; std::getline(stream, part, '@');) parts.push_back(part);
-  return parts;
-}
-
 /// Those with hooks come as two libraries.
 std::vector<std::string> bundled(const ImplementationSpec& spec) {
   const fs::path plain = library_directory() / (spec.name + ".so");
@@ -50,7 +41,7 @@ std::vector<std::string> python(const ImplementationSpec& spec) {
   const char* chosen = std::getenv("QUANTCHECK_PYTHON");
   std::string interpreter = chosen == nullptr ? "python3" : chosen;
   std::string checkout;
-  const std::vector<std::string> parts = parts_of(spec.name);
+  const std::vector<std::string> parts = parts_of_name(spec.name);
   for (const fs::path place : std::span(parts).subspan(1)) {
     if (!fs::is_directory(place)) throw InputError(place, "is not a folder");
     if (fs::exists(place / "bin" / "python")) {
@@ -82,8 +73,16 @@ std::span<const NamedImplementation> named_implementations() {
   return kNamed;
 }
 
+std::vector<std::string> parts_of_name(const std::string& name) {
+  if (fs::is_regular_file(name)) return {name};
+  std::vector<std::string> parts;
+  std::istringstream stream(name);
+  for (std::string part; std::getline(stream, part, '@');) parts.push_back(part);
+  return parts;
+}
+
 std::vector<std::string> worker_command(const ImplementationSpec& spec) {
-  const std::string name = spec.name.empty() ? "" : parts_of(spec.name).front();
+  const std::string name = spec.name.empty() ? "" : parts_of_name(spec.name).front();
   const bool is_path = name.find_first_of("./") != std::string::npos;
   if (is_path && !fs::is_regular_file(name)) throw InputError(name, "is not a file");
   const auto launcher = !is_path                ? find_by_id(kNamed, name, "implementation").command

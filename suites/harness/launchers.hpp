@@ -19,6 +19,9 @@ struct NamedImplementation {
 
 std::span<const NamedImplementation> named_implementations();
 
+/// Splits what --impl takes at each @, unless all of it names a file.
+std::vector<std::string> parts_of_name(const std::string& name);
+
 /// Throws InputError if the name is neither known nor a file.
 std::vector<std::string> worker_command(const ImplementationSpec& spec);
 

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 
 #include "references/formats/input_error.hpp"
+#include "suites/harness/launchers.hpp"
 #include "suites/mutation/source/working_tree.hpp"
 
 namespace qc {
@@ -67,8 +68,7 @@ bool TreeCopy::outputs_are_unchanged() const {
 ImplementationSpec TreeCopy::implementation() const {
   ImplementationSpec spec = plan_.implementation;
   std::vector<std::string> parts;
-  std::istringstream stream(spec.name);
-  for (std::string part; std::getline(stream, part, '@');) {
+  for (const std::string& part : parts_of_name(spec.name)) {
     const bool is_path = !parts.empty() || part.find_first_of("./") != std::string::npos;
     const fs::path original = (plan_.root / part).lexically_normal();
     const fs::path inside = original.lexically_relative(plan_.root);
