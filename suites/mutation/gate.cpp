@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "suites/harness/interruption.hpp"
+#include "suites/harness/jobs/case_server.hpp"
 #include "suites/harness/jobs/job_pool.hpp"
 #include "suites/harness/report.hpp"
 
@@ -79,10 +80,8 @@ void in_jobs(Index count, Index jobs, const std::function<JsonValue(Index)>& tas
     while (started < count && pool.has_room()) pool.submit(std::to_string(started++));
     const std::optional<std::string> line = pool.wait();
     if (!line) continue;
-    const JsonView answer = JsonView::parse(*line, "a job's answer");
+    const JsonView answer = read_answer(*line);
     if (answer["red"].present()) throw RedBaseline(answer["red"].text());
-    if (answer["unavailable"].present()) throw Unavailable(answer["unavailable"].text());
-    if (answer["error"].present()) throw InputError(answer["error"].text());
     done(answer["task"].integer(), answer["result"]);
     ++finished;
   }
