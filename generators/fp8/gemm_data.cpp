@@ -1,5 +1,8 @@
 #include "generators/fp8/gemm_data.hpp"
 
+#include <cstdint>
+#include <vector>
+
 #include "generators/matrix_maker.hpp"
 
 namespace qc {
@@ -8,11 +11,24 @@ namespace {
 /// About the root mean square of all codes' values.
 constexpr double kTypicalCode = 64;
 
-double any_code(DType fp8_type, Random& random) {
-  const Minifloat& element = minifloat_of(fp8_type);
-  const Index magnitude = random.below(element.encode(element.max()) + 1);
-  return element.decode(static_cast<std::uint32_t>(magnitude)) * (random.below(2) == 0 ? 1 : -1);
-}
+/// Draws the value of any finite code of a type, each as likely as the next.
+class AnyCode {
+ public:
+  explicit AnyCode(DType fp8_type) {
+    const Minifloat& element = minifloat_of(fp8_type);
+    magnitudes_.resize(element.encode(element.max()) + 1);
+    for (std::uint32_t code = 0; double& magnitude : magnitudes_)
+      magnitude = element.decode(code++);
+  }
+
+  double operator()(Random& random) const {
+    const double magnitude = magnitudes_[random.below(std::ssize(magnitudes_))];
+    return magnitude * static_cast<double>(1 - 2 * random.below(2));
+  }
+
+ private:
+  std::vector<double> magnitudes_;
+};
 
 Tensor make_scales(Index rows, Index width, double typical_value, Random random) {
   return Tensor::generate(DType::kF32, {rows, ceil_div(width, kGemmBlock)}, [&](Index) {
@@ -36,8 +52,8 @@ Grid<double> BlockScaled::dequantize() const {
 BlockScaled make_gemm_weights(DType fp8_type, Index outputs, Index width, Random random) {
   Tensor scales = make_scales(ceil_div(outputs, kGemmBlock), width, typical_weight(width),
                               random.fork("scales"));
-  return {Tensor::generate(fp8_type, {outputs, width},
-                           [&](Index) { return any_code(fp8_type, random); }),
+  const AnyCode any_code(fp8_type);
+  return {Tensor::generate(fp8_type, {outputs, width}, [&](Index) { return any_code(random); }),
           std::move(scales), kGemmBlock};
 }
 
@@ -45,7 +61,8 @@ BlockScaled make_gemm_input(DType fp8_type, Index rows, Index width, bool one_ho
   Tensor scales = make_scales(rows, width, 1, random.fork("scales"));
   Grid<double> codes(rows, width);
   if (!one_hot) {
-    for (double& code : codes.cells()) code = any_code(fp8_type, random);
+    const AnyCode any_code(fp8_type);
+    for (double& code : codes.cells()) code = any_code(random);
   }
   // The first row is large in the last input, which is the one most often dropped.
   for (Index row = 0; row < rows; ++row)

@@ -1,5 +1,6 @@
 #include "generators/fp8/shuffles.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace qc {
@@ -10,15 +11,16 @@ std::vector<std::byte> permuted(const Tensor& tensor, const Shape& sizes,
                                 const std::vector<std::size_t>& order) {
   const Shape strides = row_major_strides(sizes);
   std::vector<std::byte> result(tensor.size());
-  for (Index position = 0; std::byte& element : result) {
-    Index rest = position++;
+  const Index run = order.back() == sizes.size() - 1 ? sizes.back() : 1;
+  for (Index position = 0; position < std::ssize(result); position += run) {
+    Index rest = position;
     Index source = 0;
     for (std::size_t place = order.size(); place-- > 0;) {
       const std::size_t axis = order[place];
       source += rest % sizes[axis] * strides[axis];
       rest /= sizes[axis];
     }
-    element = tensor.data()[source];
+    std::copy_n(tensor.data() + source, run, &result[position]);
   }
   return result;
 }

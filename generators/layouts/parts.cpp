@@ -42,12 +42,16 @@ Tensor packed_words(const Grid<float>& codes, Index bits, Along along) {
   const bool down = along == Along::kRows;
   Grid<std::uint32_t> words(down ? ceil_div(codes.rows() * bits, 32) : codes.rows(),
                             down ? codes.cols() : ceil_div(codes.cols() * bits, 32));
+  const Index to_next_word = down ? words.cols() : 1;
   for (Index row = 0; row < codes.rows(); ++row) {
-    for (Index col = 0; col < codes.cols(); ++col) {
+    for (Index col = 0; const float code : codes.row(row)) {
       const Index first_bit = (down ? row : col) * bits;
-      std::uint64_t rest = static_cast<std::uint64_t>(codes(row, col)) << (first_bit % 32);
-      for (Index word = first_bit / 32; rest != 0; ++word, rest >>= 32)
-        (down ? words(word, col) : words(row, word)) |= static_cast<std::uint32_t>(rest);
+      std::uint32_t* word = down ? &words(first_bit >> 5, col) : &words(row, first_bit >> 5);
+      const std::uint64_t placed = std::uint64_t{static_cast<std::uint32_t>(code)}
+                                   << (first_bit & 31);
+      *word |= static_cast<std::uint32_t>(placed);
+      if (placed >> 32 != 0) word[to_next_word] |= static_cast<std::uint32_t>(placed >> 32);
+      ++col;
     }
   }
   return Tensor::from_bits<std::uint32_t>(DType::kI32, {words.rows(), words.cols()}, words.cells());

@@ -140,7 +140,13 @@ double load_element(DType dtype, const std::byte* source) {
 
 void store_element(DType dtype, double value, std::byte* target) {
   const std::uint64_t bits = bit_pattern(dtype, value);
-  std::memcpy(target, &bits, size_of(dtype));
+  // A copy of a constant size is one instruction, and any other is a call.
+  switch (size_of(dtype)) {
+    case 1: std::memcpy(target, &bits, 1); break;
+    case 2: std::memcpy(target, &bits, 2); break;
+    case 4: std::memcpy(target, &bits, 4); break;
+    default: std::memcpy(target, &bits, sizeof bits);
+  }
 }
 
 double round_to(DType dtype, double value) {

@@ -23,6 +23,11 @@ std::uint32_t largest_finite_code(const Minifloat& format) {
   }
 }
 
+/// Ties go to even. For a value from 0 to 2^52 this is std::llrint, without the call.
+long long nearest_integer(double value) {
+  return static_cast<long long>(value + 0x1p52 - 0x1p52);
+}
+
 }  // namespace
 
 double power_of_two(int exponent) {
@@ -41,14 +46,15 @@ double Minifloat::decode(std::uint32_t code) const {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   if (specials == Specials::kNanIsMinusZero && code == sign_bit(*this)) return kNan;
 
-  const double sign = (code & sign_bit(*this)) != 0 ? -1.0 : 1.0;
+  // No branch depends on the sign, which is as good as random.
+  const double sign = 1 - 2 * static_cast<int>((code & sign_bit(*this)) != 0);
   const std::uint32_t magnitude = code & (sign_bit(*this) - 1);
   const std::uint32_t mantissa = magnitude & ((1U << mantissa_bits) - 1);
   if (magnitude > largest_finite_code(*this)) {
     return mantissa == 0 ? sign * std::numeric_limits<double>::infinity() : kNan;
   }
   const int field = static_cast<int>(magnitude >> mantissa_bits);
-  const std::uint32_t significand = field == 0 ? mantissa : mantissa | (1U << mantissa_bits);
+  const std::uint32_t significand = mantissa | std::uint32_t{field != 0} << mantissa_bits;
   return sign * significand * power_of_two(std::max(field, 1) - bias - mantissa_bits);
 }
 
@@ -59,14 +65,14 @@ std::uint32_t Minifloat::encode(double value) const {
   const double absolute = std::min(std::abs(value), 0x1p200);
   const int exponent = std::max(exponent_of(absolute), min_exponent());
   // The significand's leading one, and any carry out of it, add into the exponent field.
-  const auto significand = std::llrint(absolute * power_of_two(mantissa_bits - exponent));
+  const auto significand = nearest_integer(absolute * power_of_two(mantissa_bits - exponent));
   const auto code =
       (static_cast<long long>(exponent - min_exponent()) << mantissa_bits) + significand;
   const long long limit = largest_finite_code(*this) + (specials == Specials::kIeee ? 1LL : 0LL);
   const auto magnitude = static_cast<std::uint32_t>(std::min(code, limit));
 
   if (magnitude == 0 && specials == Specials::kNanIsMinusZero) return 0;
-  return std::signbit(value) ? magnitude | sign_bit(*this) : magnitude;
+  return magnitude | std::uint32_t{std::signbit(value)} * sign_bit(*this);
 }
 
 }  // namespace qc

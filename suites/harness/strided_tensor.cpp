@@ -1,26 +1,28 @@
 #include "suites/harness/strided_tensor.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace qc {
 namespace {
 
 /// Calls visit(packed offset, strided offset, bytes) for each run of neighbouring elements.
-void for_each_run(const StridedLayout& layout,
-                  const std::function<void(Index, Index, Index)>& visit) {
+template <class Visit>
+void for_each_run(const StridedLayout& layout, const Visit& visit) {
   std::size_t outer = layout.shape.size();
   Index run = 1;
   for (; outer > 0 && layout.strides[outer - 1] == run; --outer) run *= layout.shape[outer - 1];
 
   const Index width = size_of(layout.dtype);
   const Index count = element_count(layout.shape);
-  for (Index position = 0; position < count; position += run) {
-    Index offset = 0;
-    Index rest = position / run;
-    for (std::size_t axis = outer; axis-- > 0; rest /= layout.shape[axis]) {
-      offset += rest % layout.shape[axis] * layout.strides[axis];
-    }
+  Shape coordinates(outer);
+  for (Index position = 0, offset = 0; position < count; position += run) {
     visit(position * width, offset * width, run * width);
+    for (std::size_t axis = outer; axis-- > 0;) {
+      offset += layout.strides[axis];
+      if (++coordinates[axis] < layout.shape[axis]) break;
+      offset -= std::exchange(coordinates[axis], 0) * layout.strides[axis];
+    }
   }
 }
 
