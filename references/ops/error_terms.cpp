@@ -24,7 +24,7 @@ constexpr double kMostOverstatement = 1.02;
 /// Adding an exact zero rounds nothing. One more rounding applies the scale.
 SumError sum_error(Index nonzeros, const Numerics& numerics) {
   const auto roundings = static_cast<double>(nonzeros + 1);
-  const double unit = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+  const double unit = numerics.accumulator().error_at(1);
   // Truncation errors share a sign, so they add linearly.
   const double growth = numerics.truncating_accumulator ? roundings * roundings : roundings;
   return {1.01 * roundings * unit, growth * unit * unit / 3};

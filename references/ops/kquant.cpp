@@ -1,15 +1,14 @@
 #include "references/ops/kquant.hpp"
 
-#include <algorithm>
 #include <cmath>
 
+#include "references/ops/activation.hpp"
+#include "references/ops/expert_batches.hpp"
 #include "references/ops/gemm.hpp"
 
 namespace qc {
 namespace {
 
-/// The relative error allowed to a hardware exp.
-constexpr double kFastExpError = 0x1p-11;
 /// Beside the additions: two products of scales, a conversion, and the final subtraction.
 constexpr double kScalingRoundings = 4;
 
@@ -23,7 +22,7 @@ struct GroupSums {
       magnitudes[col / kBlockGroup] += std::abs(x[col].value) + x[col].worst;
       roundings += x[col].is_exactly_zero() ? 0 : 1;
     }
-    const double unit = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+    const double unit = numerics.accumulator().error_at(1);
     worst = roundings * unit;
     variance = (numerics.truncating_accumulator ? worst * worst : worst * unit) / 3;
   }
@@ -83,17 +82,12 @@ Estimates KquantReference::matmul_id(const Estimates& x, const BlockStack& weigh
   const Index slots_per_row = slot_count / x.rows();
   Estimates result(slot_count, weights.front()->rows());
   for (Index expert = 0; expert < std::ssize(weights); ++expert) {
-    std::vector<Index> slots;
+    ExpertBatch batch{expert};
     for (Index slot = 0; slot < slot_count; ++slot) {
-      if (expert_ids.cells()[slot] == expert) slots.push_back(slot);
+      if (expert_ids.cells()[slot] == expert) batch.slots.push_back(slot);
     }
-    if (slots.empty()) continue;
-    Estimates rows(std::ssize(slots), x.cols());
-    for (Index i = 0; i < rows.rows(); ++i)
-      std::ranges::copy(x.row(slots[i] / slots_per_row), rows.row(i).begin());
-    rows = matmul(rows, *weights[expert], stored);
-    for (Index i = 0; i < rows.rows(); ++i)
-      std::ranges::copy(rows.row(i), result.row(slots[i]).begin());
+    if (batch.slots.empty()) continue;
+    batch.scatter(matmul(batch.gather(x, slots_per_row), *weights[expert], stored), 0, result);
   }
   return result;
 }
@@ -103,8 +97,7 @@ Estimates KquantReference::activation(const Estimates& gate, const Estimates& up
   const Rounding store = numerics_.store(dtype_);
   Estimates result = gate;
   for (std::size_t i = 0; Estimate& cell : result.cells()) {
-    cell = silu(cell, numerics_.fast_exp ? kFastExpError : 0);
-    cell = (numerics_.rounds_every_step ? store(cell) : cell) * up.cells()[i++];
+    cell = activated({}, cell, up.cells()[i++], dtype_, numerics_);
     if (stored) cell = store(cell);
   }
   return result;
@@ -113,9 +106,9 @@ Estimates KquantReference::activation(const Estimates& gate, const Estimates& up
 Estimates KquantReference::experts(const Estimates& x, const BlockExperts& weights,
                                    const Routing& routing) const {
   const bool stored = numerics_.rounds_intermediates;
-  const Estimates activated = activation(matmul_id(x, weights.gate, routing.experts, stored),
-                                         matmul_id(x, weights.up, routing.experts, stored), stored);
-  const Estimates outputs = matmul_id(activated, weights.down, routing.experts, stored);
+  const Estimates inner = activation(matmul_id(x, weights.gate, routing.experts, stored),
+                                     matmul_id(x, weights.up, routing.experts, stored), stored);
+  const Estimates outputs = matmul_id(inner, weights.down, routing.experts, stored);
 
   const Rounding store = numerics_.store(dtype_);
   const Rounding partial = numerics_.partial_sum(dtype_);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "references/formats/gguf/blocks.hpp"
+#include "references/ops/interval.hpp"
 
 namespace qc {
 namespace {
@@ -12,14 +13,6 @@ constexpr double kLargestCode = 127;
 /// Kernels divide by the scale or multiply by its inverse, and then multiply scales together.
 constexpr double kScaleError = 4 * kUnitRoundoff;
 constexpr double kHalfRoundoff = 0x1p-11;
-
-struct Interval {
-  double low;
-  double high;
-
-  double middle() const { return (low + high) / 2; }
-  double radius() const { return (high - low) / 2; }
-};
 
 /// The scale that values are divided by.
 Interval divisor_of(std::span<const Estimate> block) {

@@ -26,7 +26,7 @@ OffsetFormError::OffsetFormError(const Estimates& x, Range rows, Index slice_wid
 
   // Codes are placed in the mantissa of 1024 (float16) or 128 (bfloat16), with the zero point of 8.
   const double largest_operand = (dtype == DType::kBF16 ? 136.0 : 1032.0) + 8;
-  const double error = largest_operand * kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+  const double error = largest_operand * numerics.accumulator().error_at(1);
   std::vector<GroupSums> groups(steps_.rows());
   for (Index row = 0; row < rows.count; ++row) {
     for (Index first = 0; first < x.cols(); first += slice_width) {

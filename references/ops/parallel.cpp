@@ -89,10 +89,6 @@ Index usable_cores() {
   return std::max<Index>(1, std::thread::hardware_concurrency());
 }
 
-Index reference_threads() {
-  return most_threads;
-}
-
 void set_reference_threads(Index count) {
   most_threads = count;
 }

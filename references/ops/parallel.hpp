@@ -12,7 +12,6 @@ namespace qc {
 Index usable_cores();
 
 /// The most threads that work on references at once, callers included. At first, usable_cores().
-Index reference_threads();
 void set_reference_threads(Index count);
 
 /// Independent items, such as experts, whose columns are independent too.

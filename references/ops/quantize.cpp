@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "references/ops/interval.hpp"
+
 namespace qc {
 namespace {
 
@@ -14,16 +16,11 @@ constexpr double kQuotientError = 6 * kUnitRoundoff;
 /// ceil(log2(x)) in float32 cannot tell an x this close to a power of two from that power.
 constexpr double kLogarithmError = 64 * kUnitRoundoff;
 
-struct Interval {
-  double low = 0;
-  double high = 0;
-
-  Estimate as_estimate() const {
-    // An implementation lands on an end, not anywhere between, so the variance is not a third.
-    const double half = (high - low) / 2;
-    return {low + half, half, half * half};
-  }
-};
+Estimate as_estimate(Interval outcomes) {
+  // An implementation lands on an end, not anywhere between, so the variance is not a third.
+  const double radius = outcomes.radius();
+  return {outcomes.low + radius, radius, radius * radius};
+}
 
 double power_of_two_above(double value) {
   const double below = power_of_two(exponent_of(value));
@@ -118,7 +115,7 @@ Estimates Quantizer::scales(const Estimates& values) const {
   Estimates result(amaxes.rows(), amaxes.cols());
   std::ranges::transform(amaxes.cells(), result.cells().begin(), [&](Interval amax) {
     const double any = kFloat32.max();
-    return (amax.high == 0 ? Interval{-any, any} : scale_range(*this, amax)).as_estimate();
+    return as_estimate(amax.high == 0 ? Interval{-any, any} : scale_range(*this, amax));
   });
   return result;
 }
@@ -130,8 +127,7 @@ Estimates Quantizer::codes(const Estimates& values, const Grid<double>& chosen_s
       if (values(row, col).is_exactly_zero()) continue;
       const double scale = chosen_scales(row, group_of(*this, col));
       const auto [low, high] = dividend_range(*this, values(row, col));
-      result(row, col) =
-          Interval{code_of(*this, low / scale), code_of(*this, high / scale)}.as_estimate();
+      result(row, col) = as_estimate({code_of(*this, low / scale), code_of(*this, high / scale)});
     }
   }
   return result;
@@ -146,9 +142,8 @@ Estimates Quantizer::round_trip(const Estimates& values) const {
   for (Index row = 0; row < values.rows(); ++row) {
     for (Index col = 0; col < values.cols(); ++col) {
       if (values(row, col).is_exactly_zero()) continue;
-      result(row, col) = outcomes(*this, dividend_range(*this, values(row, col)),
-                                  ranges(row, group_of(*this, col)))
-                             .as_estimate();
+      result(row, col) = as_estimate(outcomes(*this, dividend_range(*this, values(row, col)),
+                                              ranges(row, group_of(*this, col))));
     }
   }
   return result;
