@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "references/formats/limits.hpp"
 #include "suites/harness/failure.hpp"
 #include "suites/loading/protocol.hpp"
 
@@ -48,6 +49,10 @@ MatrixSize size_of(const Model& model, const Module& module) {
   return size.value_or(MatrixSize{});
 }
 
+bool is_stacked(const Module& module) {
+  return module.place.of_experts && module.name().rfind('.') == module.place.fusion->name.size();
+}
+
 /// An engine is told of each expert's projections, even where the checkpoint stacks them.
 std::vector<StoredLinear> unstacked(const ModelModule& stacked, Index experts) {
   std::vector<StoredLinear> shards;
@@ -74,10 +79,7 @@ ModelModule engine_module(const Model& model, const std::string& name, Shards& s
     const MatrixSize size = size_of(model, *shard);
     module.shards.push_back({shard->name(), size.rows, size.cols});
   }
-  const std::string& first = shards.front()->name();
-  if (module.kind == ModuleKind::kExperts && first.rfind('.') == name.size()) {
-    module.shards = unstacked(module, model.architecture.experts());
-  }
+  if (is_stacked(*shards.front())) module.shards = unstacked(module, model.architecture.experts());
   return module;
 }
 
@@ -101,6 +103,12 @@ void check_engine(const Model& model, const std::filesystem::path& checkpoint,
     throw InputError(
         engine_name,
         "does not offer loading.resolve, so it cannot be asked what it would quantize");
+  }
+  if (const Index experts = model.architecture.experts();
+      experts * std::ranges::count_if(model.modules, is_stacked) > limits::kAssumedModules) {
+    throw InputError(checkpoint,
+                     fmt::format("has {} experts a layer, which is past the limit of {} modules",
+                                 experts, limits::kAssumedModules));
   }
   std::map<std::string, Shards> fused;
   for (const Module& module : model.modules) {

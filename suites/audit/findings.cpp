@@ -7,19 +7,13 @@
 #include <fmt/core.h>
 
 #include "suites/audit/module_names.hpp"
+#include "suites/harness/printable.hpp"
 
 namespace qc::audit {
 namespace {
 
 const char* name_of(Severity severity) {
   return severity == Severity::kError ? "error" : "warning";
-}
-
-/// Names come from strangers, and must not drive a terminal.
-std::string printable(std::string text) {
-  const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7F; };
-  std::ranges::replace_if(text, is_control, '?');
-  return text;
 }
 
 }  // namespace
@@ -62,11 +56,11 @@ std::string Findings::text() const {
   for (const std::vector<const Finding*>& group : groups) {
     const Finding& first = *group.front();
     text += fmt::format("{} [{}]{}{}\n  {}\n", name_of(first.severity), first.check,
-                        first.module.empty() ? "" : " ", printable(first.module),
-                        printable(first.message));
+                        first.module.empty() ? "" : " ", indented(first.module, 2),
+                        indented(first.message, 2));
     if (group.size() > 1) {
       text += fmt::format("  And {} more in {}; --json lists them all.\n", group.size() - 1,
-                          printable(without_numbers(first.module)));
+                          indented(without_numbers(first.module), 2));
     }
   }
   return text;

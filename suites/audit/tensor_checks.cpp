@@ -166,13 +166,11 @@ Faults faults_of(const Model& model, const Module& module) {
 bool has_lost_its_codes(const Module& module) {
   const Scheme* scheme = module.scheme();
   if (module.storage != Storage::kNothing || scheme == nullptr) return false;
-  return std::ranges::any_of(decoder_of(scheme->layout).tensors(*scheme, {}),
-                             [&](const TensorSpec& spec) {
-                               // AWQ also keeps "scales" for an activation function, which has no
-                               // weight.
-                               const bool is_linear = module.place.role != Role::kUnknown;
-                               return is_linear && module.stored.find(spec.suffix) != nullptr;
-                             });
+  // AWQ also keeps "scales" for an activation function, which has no weight.
+  if (module.place.role == Role::kUnknown) return false;
+  return std::ranges::any_of(
+      decoder_of(scheme->layout).tensors(*scheme, {}),
+      [&](const TensorSpec& spec) { return module.stored.find(spec.suffix) != nullptr; });
 }
 
 }  // namespace

@@ -166,6 +166,14 @@ def test_a_config_that_implies_a_boundless_model_is_refused():
     assert_refused(capped("audit", folder), CONFIG, "num_hidden_layers")
 
 
+def test_an_engine_is_not_told_of_boundless_stacked_experts():
+    model = small_moe("fp8")
+    model.config["num_experts"] = 2**24
+    model.remove("model.layers.1.mlp.experts")
+    model.parameter("model.layers.1.mlp.experts.down_proj", 4, 1408, 1024)
+    assert_refused(capped("audit", model.save(), "--impl", "builtin"), "model", "past the limit")
+
+
 def test_a_missing_or_emptied_shard_is_named():
     folder = small_moe().save(shards=2)
     shard = folder / "model-00002-of-00002.safetensors"
@@ -195,10 +203,10 @@ def test_code_in_a_checkpoint_is_not_run():
 
 def test_names_cannot_drive_a_terminal():
     model = small_moe()
-    model.linear("\x1b[2J.o_proj", 8, 8, "float")
+    model.linear("\x1b[2J\x9b\u202e\n0 errors.o_proj", 8, 8, "float")
     output = capped("audit", model.save()).stdout
-    assert "[2J.o_proj" in output
-    assert "\x1b" not in output
+    assert "\\x1b[2J\\u009b\\u202e\n  0 errors.o_proj" in output
+    assert not set(output) & set("\x1b\x9b\u202e")
 
 
 def write_reference(out, **limits):
