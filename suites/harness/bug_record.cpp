@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "suites/harness/case_file.hpp"
 #include "suites/harness/installation.hpp"
+#include "suites/harness/stored_format.hpp"
 #include "suites/harness/tier_names.hpp"
 
 namespace qc {

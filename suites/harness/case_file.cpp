@@ -4,6 +4,7 @@
 
 #include "generators/random.hpp"
 #include "suites/harness/results_json.hpp"
+#include "suites/harness/stored_format.hpp"
 
 namespace qc {
 namespace {
@@ -32,15 +33,6 @@ ImplementationSpec spec_from(const JsonView& object) {
 }
 
 }  // namespace
-
-void require_format(const JsonView& document, const std::string& format, Index newest_version) {
-  if (document["format"].text_or("") != format) document["format"].reject("is not " + format);
-  if (const Index version = document["version"].integer();
-      version < 1 || version > newest_version) {
-    document["version"].reject(
-        fmt::format("is {}, but this release reads only up to {}", version, newest_version));
-  }
-}
 
 std::filesystem::path save_case(const std::filesystem::path& directory, const Finding& finding,
                                 const ImplementationSpec& implementation) {

@@ -14,9 +14,6 @@ struct SavedCase {
   ImplementationSpec implementation;
 };
 
-/// Throws unless `document` is of this format, in a version that this release reads.
-void require_format(const JsonView& document, const std::string& format, Index newest_version);
-
 /// Gives the file's path. Its name comes from its content, so no other case is overwritten.
 std::filesystem::path save_case(const std::filesystem::path& directory, const Finding& finding,
                                 const ImplementationSpec& implementation);

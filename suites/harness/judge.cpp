@@ -4,8 +4,11 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
+
+#include "suites/harness/median.hpp"
 
 namespace qc {
 namespace {
@@ -55,10 +58,7 @@ double Comparison::median_slack() const {
   for (const Estimate& estimate : expected_.cells()) {
     if (estimate.value != 0) slacks.push_back(estimate.bound(sigmas_) / std::abs(estimate.value));
   }
-  if (slacks.empty()) return 0;
-  const auto middle = slacks.begin() + std::ssize(slacks) / 2;
-  std::ranges::nth_element(slacks, middle);
-  return *middle;
+  return median_of(std::move(slacks));
 }
 
 bool Comparison::zeros_would_pass() const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "suites/harness/median.hpp"
+
 namespace qc {
 namespace {
 
@@ -88,11 +90,7 @@ Index PropertyResult::expected_failures() const {
 }
 
 double PropertyResult::median_slack() const {
-  if (slacks.empty()) return 0;
-  std::vector<double> values = slacks;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
+  return median_of(slacks);
 }
 
 std::vector<std::string> PropertyResult::missed_edges() const {

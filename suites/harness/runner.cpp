@@ -48,19 +48,6 @@ void require_device(const Failure& failure, Implementation& implementation) {
   }
 }
 
-/// As run_case, and leaves a worker that the next case can trust.
-CaseResult run_apart(const Property& property, const Params& params, Implementation& implementation,
-                     bool explain = false) {
-  CaseResult result = run_case(property, params, implementation, explain);
-  if (!result.failure) return result;
-  const FailureKind kind = result.failure->kind;
-  if (kind == FailureKind::kCrash || kind == FailureKind::kHang)
-    require_device(*result.failure, implementation);
-  // A write that went astray may have landed beyond the guards.
-  if (kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
-  return result;
-}
-
 std::optional<std::pair<std::string, Failure>> first_failing_stage(
     const Property& property, const Params& params, std::span<const Property> properties,
     Implementation& implementation) {
@@ -71,7 +58,7 @@ std::optional<std::pair<std::string, Failure>> first_failing_stage(
     } catch (const Skip&) {
       continue;
     }
-    if (const std::optional<Failure> found = run_apart(stage, params, implementation, true).failure)
+    if (const std::optional<Failure> found = run_case(stage, params, implementation, true).failure)
       return std::pair(id, *found);
   }
   return std::nullopt;
@@ -83,8 +70,8 @@ std::string text_or_nothing(const Params& params, std::string_view name) {
 
 }  // namespace
 
-CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
-                    bool explain) {
+CaseResult run_case_in_place(const Property& property, const Params& params,
+                             Implementation& implementation, bool explain) {
   try {
     CaseResult result = check_case(property, params, implementation, explain);
     if (result.failure && result.failure->kind == FailureKind::kError &&
@@ -98,13 +85,25 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
   }
 }
 
+CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
+                    bool explain) {
+  CaseResult result = run_case_in_place(property, params, implementation, explain);
+  if (!result.failure) return result;
+  const FailureKind kind = result.failure->kind;
+  if (kind == FailureKind::kCrash || kind == FailureKind::kHang)
+    require_device(*result.failure, implementation);
+  // A write that went astray may have landed beyond the guards.
+  if (kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
+  return result;
+}
+
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
                     std::span<const Property> properties, Implementation& implementation) {
   Finding finding{property.id, params, property.describe(params), failure};
   // A hang costs a whole time-out, and a layer of real size may cost minutes.
   const bool is_slow = failure.kind == FailureKind::kHang || property.input != Input::kGenerated;
   for (const Index runs = 1 + (is_slow ? 1 : kReruns); finding.runs < runs; ++finding.runs) {
-    if (run_apart(property, params, implementation).failure) ++finding.failing_runs;
+    if (run_case(property, params, implementation).failure) ++finding.failing_runs;
   }
   if (failure.kind == FailureKind::kHang) return finding;
 
@@ -132,7 +131,7 @@ PropertyResult PropertyRun::empty_result() const {
 
 CaseOutcome PropertyRun::run(Index index) const {
   const Params params = plan_.at(index);
-  const CaseResult result = run_apart(property_, params, implementation_);
+  const CaseResult result = run_case(property_, params, implementation_);
   CaseOutcome outcome{
       .skipped_because = result.skipped_because,
       .evidence = result.evidence,
@@ -157,7 +156,7 @@ CaseOutcome PropertyRun::run(Index index) const {
 Finding PropertyRun::study(Index index, Failure failure) const {
   const Params simplest =
       plan_.shrink(plan_.at(index), failure, implementation_.spec(), [&](const Params& params) {
-        const std::optional<Failure> found = run_apart(property_, params, implementation_).failure;
+        const std::optional<Failure> found = run_case(property_, params, implementation_).failure;
         return found && excuse_for(params, *found) == nullptr ? found : std::nullopt;
       });
   return investigate(property_, simplest, failure, properties_, implementation_);

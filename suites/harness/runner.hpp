@@ -25,9 +25,12 @@ struct CaseResult {
   Evidence evidence;
 };
 
-/// Throws DeviceLost, as all below do.
+/// Leaves a worker that the next case can trust. Throws DeviceLost, as all below do.
 CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
                     bool explain = false);
+/// Keeps the worker after wrong values, for experiments on what it carries from launch to launch.
+CaseResult run_case_in_place(const Property& property, const Params& params,
+                             Implementation& implementation, bool explain = false);
 
 /// Runs a case that failed again, to see how often it fails, and to find its cause and its stage
 /// among `properties`. It stays a failure even if it never fails again.
@@ -41,6 +44,7 @@ class PropertyRun {
   PropertyRun(const Property& property, std::span<const Property> properties,
               Implementation& implementation, const RunOptions& options);
 
+  const CasePlan& plan() const { return plan_; }
   /// The result before any case has run.
   PropertyResult empty_result() const;
   CaseOutcome run(Index index) const;

@@ -2,29 +2,25 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
+#include <span>
 
 #include <fmt/core.h>
 
 #include "suites/harness/interruption.hpp"
-#include "suites/harness/jobs/case_server.hpp"
+#include "suites/harness/jobs/answer.hpp"
 #include "suites/harness/jobs/job_pool.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
 namespace {
 
-JsonValue answer_to(Index number, const std::function<JsonValue(Index)>& task) {
-  JsonValue answer = JsonValue::object({{"task", number}});
+JsonValue result_or_red(Index number, const std::function<JsonValue(Index)>& task) {
   try {
-    answer.set("result", task(number));
+    return JsonValue::object({{"task", number}, {"result", task(number)}});
   } catch (const RedBaseline& red) {
-    answer.set("red", red.what());
-  } catch (const Unavailable& unavailable) {
-    answer.set("unavailable", unavailable.what());
-  } catch (const std::exception& error) {
-    answer.set("error", error.what());
+    return JsonValue::object({{"red", red.what()}});
   }
-  return answer;
 }
 
 }  // namespace
@@ -44,26 +40,21 @@ JsonValue GreenCases::to_json() const {
 
 GreenCases run_unmutated(const Property& property, Implementation& implementation,
                          const RunOptions& options) {
-  std::optional<CasePlan> plan;
+  std::optional<PropertyRun> cases;
   try {
-    plan.emplace(property, implementation.declaration(), options);
+    cases.emplace(property, std::span<const Property>(), implementation, options);
   } catch (const Skip&) {
     return {};
   }
   GreenCases green;
-  for (Index index = 0; index < plan->size(); ++index) {
-    const Params params = plan->at(index);
+  for (Index index = 0; index < cases->plan().size(); ++index) {
     const auto start = std::chrono::steady_clock::now();
-    const CaseResult result = run_case(property, params, implementation);
+    const CaseOutcome outcome = cases->run(index);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    if (result.failure) {
-      if (options.excuse_for(property, params, *result.failure, implementation.declaration()))
-        continue;
-      throw RedBaseline(fmt::format(
-          "The unmutated run must be green first.\n\n{}",
-          to_text(Finding{property.id, params, property.describe(params), *result.failure})));
-    }
-    if (!result.skipped_because) green.passed.push_back(params);
+    if (outcome.finding)
+      throw RedBaseline("The unmutated run must be green first.\n\n" + to_text(*outcome.finding));
+    if (outcome.excused_by) continue;
+    if (!outcome.skipped_because) green.passed.push_back(cases->plan().at(index));
     green.slowest_seconds = std::max(green.slowest_seconds, taken.count());
   }
   return green;
@@ -73,8 +64,9 @@ void in_jobs(Index count, Index jobs, const std::function<JsonValue(Index)>& tas
              const std::function<void(Index, const JsonView&)>& done) {
   catch_interruptions();
   JobPool pool(jobs, [&] {
-    return
-        [&](const std::string& request) { return answer_to(std::stol(request), task).compact(); };
+    return [&](const std::string& request) {
+      return write_answer([&] { return result_or_red(std::stol(request), task); });
+    };
   });
   for (Index started = 0, finished = 0; finished < count;) {
     while (started < count && pool.has_room()) pool.submit(std::to_string(started++));

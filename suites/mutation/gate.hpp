@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct GateOptions {
   RunOptions run;
   Index jobs = 1;
   std::function<void(const std::string&)> print;
+  /// For one call of a source mutant, in place of a multiple of the slowest unmutated case.
+  std::optional<double> mutant_timeout_seconds;
 };
 
 /// Thrown when a case fails with no mutant, so that a failure with one would show nothing.

@@ -131,7 +131,7 @@ std::optional<Cause> Experiments::wider_type() const {
                  "a value on the way overflows float16: in bfloat16 the same case is right"};
   if (!seen.wrong) return std::nullopt;
   const std::optional<Failure> failure =
-      run_case(property_, widened, implementation_, true).failure;
+      run_case_in_place(property_, widened, implementation_, true).failure;
   return failure ? failure->diagnosis.cause : std::nullopt;
 }
 

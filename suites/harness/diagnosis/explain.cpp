@@ -9,7 +9,8 @@ Failure explained(const Property& property, const Params& params, const Failure&
                   const Failure* at_stage, Implementation& implementation) {
   if (failure.kind != FailureKind::kWrongValues && failure.kind != FailureKind::kWrongLayout)
     return failure;
-  const std::optional<Failure> again = run_case(property, params, implementation, true).failure;
+  const std::optional<Failure> again =
+      run_case_in_place(property, params, implementation, true).failure;
   Failure result = again && again->kind == failure.kind ? *again : failure;
   std::optional<Cause>& cause = result.diagnosis.cause;
   if (!cause && at_stage != nullptr) cause = at_stage->diagnosis.cause;

@@ -85,7 +85,7 @@ Observation observe(const Property& property, const Params& params, Implementati
     property.check(same, trial);
   };
   try {
-    const CaseResult result = run_case(watched, params, implementation);
+    const CaseResult result = run_case_in_place(watched, params, implementation);
     seen.passed = !result.failure && !result.skipped_because && !result.evidence.declined;
   } catch (const InputError&) {
     return {};

@@ -1,8 +1,6 @@
 #include "suites/harness/jobs/case_server.hpp"
 
-#include <exception>
-#include <stdexcept>
-
+#include "suites/harness/jobs/answer.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
@@ -21,21 +19,8 @@ std::string witness_request(Index entry) {
   return JsonValue::object({{"witness", entry}}).compact();
 }
 
-JsonView read_answer(const std::string& line) {
-  JsonView answer = JsonView::parse(line, "a job's answer");
-  if (answer["unavailable"].present()) throw Unavailable(answer["unavailable"].text());
-  if (answer["error"].present()) throw std::runtime_error(answer["error"].text());
-  return answer;
-}
-
 std::string CaseServer::answer(const std::string& request) {
-  try {
-    return respond(JsonView::parse(request, "the runner's request")).compact();
-  } catch (const Unavailable& unavailable) {
-    return JsonValue::object({{"unavailable", unavailable.what()}}).compact();
-  } catch (const std::exception& error) {
-    return JsonValue::object({{"error", error.what()}}).compact();
-  }
+  return write_answer([&] { return respond(JsonView::parse(request, "the runner's request")); });
 }
 
 JsonValue CaseServer::respond(const JsonView& request) {

@@ -32,9 +32,6 @@ std::string request_for(const Task& task);
 /// For a position in RunOptions::expected. Answered by "witness_passed".
 std::string witness_request(Index entry);
 
-/// Throws what the job has caught in place of answering: Unavailable, or else std::runtime_error.
-JsonView read_answer(const std::string& line);
-
 /// Lives in a job, and starts its worker at the first request.
 class CaseServer {
  public:

@@ -1,6 +1,7 @@
 #include "suites/harness/jobs/job.hpp"
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -15,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/process.hpp"
 
 namespace qc {
@@ -23,6 +25,7 @@ namespace {
 /// The request to exit.
 constexpr const char* kDismissal = "";
 constexpr int kMillisecondsToExit = 5000;
+constexpr std::chrono::seconds kTimeToCleanUp{3};
 /// A case that is still running may add files while the folder is being removed.
 constexpr int kAttemptsToRemove = 10;
 
@@ -30,8 +33,21 @@ constexpr int kAttemptsToRemove = 10;
 /// end.
 std::set<int> runner_ends;
 
+/// Waits a while for those of the group that are this process's children. Were they just killed,
+/// make would leave a half-written file, and ninja its compilers, which have groups of their own.
+void ask_group_to_end(pid_t group) {
+  ::kill(-group, SIGTERM);
+  const auto deadline = std::chrono::steady_clock::now() + kTimeToCleanUp;
+  while (::waitpid(-group, nullptr, WNOHANG) >= 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 void clean_up_if_orphaned(const LineSocket& socket, const std::filesystem::path& scratch) {
   socket.await_closing(-1);
+  // This process is in the group too, and now stands in for the runner.
+  catch_interruptions();
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  ask_group_to_end(::getpid());
   std::error_code error;
   for (int attempt = 0; attempt < kAttemptsToRemove; ++attempt)
     std::filesystem::remove_all(scratch, error);
@@ -102,9 +118,11 @@ std::optional<std::string> Job::receive() {
 int Job::reap() {
   const pid_t id = std::exchange(id_, 0);
   if (id == 0) return 0;
-  ::kill(-id, SIGKILL);
+  ::kill(id, SIGKILL);
   int status = 0;
   while (::waitpid(id, &status, 0) < 0 && errno == EINTR) continue;
+  ask_group_to_end(id);
+  ::kill(-id, SIGKILL);
   while (::waitpid(-id, nullptr, 0) > 0 || errno == EINTR) continue;
   return status;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "suites/harness/interruption.hpp"
+#include "suites/harness/jobs/answer.hpp"
 #include "suites/harness/results_json.hpp"
 
 namespace qc {

@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/case_file.hpp"
 #include "suites/harness/reports/report_folder.hpp"
 #include "suites/harness/results_json.hpp"
+#include "suites/harness/stored_format.hpp"
 
 namespace qc {
 namespace {

@@ -50,7 +50,7 @@ Fate judge(const SourceMutant& mutant, const MutationPlan& plan, TreeCopy& copy,
   if (!built.succeeded) return {Fate::Status::kNotCompiled, "", first_error(built.printed)};
   if (copy.outputs_are_unchanged())
     return {Fate::Status::kEquivalent, "", "it compiles to the same code"};
-  return hunter.hunt(*plan.target_of(mutant.file->path), copy.implementation());
+  return hunter.hunt(*plan.target_of(mutant.file->path), copy);
 }
 
 /// A mutant that is listed as equivalent runs like any other, so a wrong claim shows as a kill.
@@ -58,6 +58,19 @@ JudgedMutant with_excuse(const SourceMutant& mutant, Fate fate, const MutationPl
   if (fate.status == Fate::Status::kSurvived && plan.equivalent.contains(mutant.id))
     fate = {Fate::Status::kEquivalent, "", plan.equivalent.at(mutant.id)};
   return {mutant, fate};
+}
+
+/// The copy stays locked while its cases run, or a campaign beside this one could mutate it.
+Hunter run_original(const Campaign& campaign, const std::set<const MutationPlan::Target*>& targets,
+                    const GateOptions& options) {
+  TreeCopy copy(campaign.plan, campaign.files, campaign.work);
+  // In a job, so that the build ends with this process.
+  const auto build = [&](Index) {
+    copy.build_original();
+    return JsonValue();
+  };
+  in_jobs(1, 1, build, [](Index, const JsonView&) {});
+  return {targets, copy.implementation(), options};
 }
 
 void judge_remaining(const Campaign& campaign, const GateOptions& options, Journal& journal) {
@@ -71,12 +84,12 @@ void judge_remaining(const Campaign& campaign, const GateOptions& options, Journ
   }
   if (remaining.empty()) return;
 
-  Hunter hunter(targets, TreeCopy(plan, campaign.files, campaign.work).implementation(), options);
+  Hunter hunter = run_original(campaign, targets, options);
   options.print(fmt::format("With no mutant, {} cases pass.\n\n", hunter.green_cases()));
 
   std::optional<TreeCopy> copy_of_job;
   const auto judge_one = [&](Index task) {
-    if (!copy_of_job) copy_of_job.emplace(plan, campaign.files, campaign.work);
+    if (!copy_of_job) copy_of_job.emplace(plan, campaign.files, campaign.work).build_original();
     return judge(*remaining[task], plan, *copy_of_job, hunter).to_json();
   };
   in_jobs(std::ssize(remaining), options.jobs, judge_one, [&](Index task, const JsonView& result) {

@@ -63,6 +63,7 @@ Hunter::Hunter(const std::set<const MutationPlan::Target*>& targets,
   for (const Run& run : runs_)
     timeout_seconds_ =
         std::max(timeout_seconds_, kSlowdown * run.green.slowest_seconds + kSpareSeconds);
+  timeout_seconds_ = options.mutant_timeout_seconds.value_or(timeout_seconds_);
   for (const MutationPlan::Target* target : targets) {
     for (const MutationPlan::Check& check : target->checks)
       std::ranges::copy(in_turns(runs_of[&check]), std::back_inserter(order_[target]));
@@ -77,7 +78,8 @@ Index Hunter::green_cases() const {
   return count;
 }
 
-Fate Hunter::hunt(const MutationPlan::Target& target, ImplementationSpec mutated) {
+Fate Hunter::hunt(const MutationPlan::Target& target, TreeCopy& copy) {
+  ImplementationSpec mutated = copy.implementation();
   mutated.timeout_seconds = timeout_seconds_;
   std::vector<Case>& cases = order_.at(&target);
   std::map<Settings, Implementation> started;
@@ -92,6 +94,12 @@ Fate Hunter::hunt(const MutationPlan::Target& target, ImplementationSpec mutated
     } catch (const InputError& error) {
       // The unmutated build started, and answered this very case.
       failure.emplace(FailureKind::kCrash, "", error.what());
+    } catch (const Unavailable& refusal) {
+      // The mutant may be in the test for a device, or the device may be gone.
+      started.clear();
+      copy.build_original();
+      const Implementation original(with_options(copy.implementation(), options));
+      failure.emplace(FailureKind::kRefused, "", refusal.what());
     }
     if (!failure || failure->kind == FailureKind::kWeakCase) continue;
     std::rotate(cases.begin(), next, next + 1);

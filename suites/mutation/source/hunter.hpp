@@ -7,6 +7,7 @@
 #include "suites/mutation/gate.hpp"
 #include "suites/mutation/source/fate.hpp"
 #include "suites/mutation/source/plan.hpp"
+#include "suites/mutation/source/tree_copy.hpp"
 
 namespace qc {
 
@@ -19,7 +20,9 @@ class Hunter {
          const GateOptions& options);
 
   Index green_cases() const;
-  Fate hunt(const MutationPlan::Target& target, ImplementationSpec mutated);
+  /// Judges the mutant that is built in `copy`. Throws Unavailable if the original cannot run
+  /// either.
+  Fate hunt(const MutationPlan::Target& target, TreeCopy& copy);
 
  private:
   /// One property under one check's options. Targets share those that they have in common.

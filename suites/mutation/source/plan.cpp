@@ -4,7 +4,7 @@
 
 #include <fnmatch.h>
 
-#include "suites/harness/case_file.hpp"
+#include "suites/harness/stored_format.hpp"
 
 namespace qc {
 namespace {

@@ -34,7 +34,7 @@ bool is_same(const fs::path& original, const fs::path& copy) {
 
 TreeCopy::TreeCopy(const MutationPlan& plan, const std::vector<std::string>& files,
                    const fs::path& work)
-    : plan_(plan) {
+    : plan_(plan), files_(files) {
   for (Index number = 1; root_.empty(); ++number) {
     const fs::path candidate = work / fmt::format("copy-{}", number);
     const std::string lock = candidate.string() + ".lock";
@@ -45,11 +45,14 @@ TreeCopy::TreeCopy(const MutationPlan& plan, const std::vector<std::string>& fil
       throw InputError(lock, fmt::format("cannot be locked: {}", std::strerror(errno)));
     }
   }
-  update(files);
+}
+
+void TreeCopy::build_original() {
+  update();
   if (const auto [succeeded, printed] = run_build(""); !succeeded) {
-    throw InputError(
-        fmt::format("`{}` fails with no mutant, in the copy at {}:\n{}", plan.build, root_.string(),
-                    printed.substr(printed.size() - std::min(printed.size(), kShownBuildBytes))));
+    throw InputError(fmt::format(
+        "`{}` fails with no mutant, in the copy at {}:\n{}", plan_.build, root_.string(),
+        printed.substr(printed.size() - std::min(printed.size(), kShownBuildBytes))));
   }
   original_outputs_ = outputs();
 }
@@ -85,16 +88,16 @@ ImplementationSpec TreeCopy::implementation() const {
   return spec;
 }
 
-void TreeCopy::update(const std::vector<std::string>& files) const {
+void TreeCopy::update() const {
   // The list tells a file that the user has since deleted from one that the build made.
   const fs::path list = root_.string() + ".files";
   std::istringstream copied(fs::exists(list) ? contents_of(list) : "");
   for (std::string name; std::getline(copied, name);) {
-    if (!std::ranges::binary_search(files, name)) fs::remove(root_ / name);
+    if (!std::ranges::binary_search(files_, name)) fs::remove(root_ / name);
   }
-  write_file(list, fmt::format("{}\n", fmt::join(files, "\n")));
+  write_file(list, fmt::format("{}\n", fmt::join(files_, "\n")));
 
-  for (const std::string& name : files) {
+  for (const std::string& name : files_) {
     const fs::path copy = root_ / name;
     if (is_same(plan_.root / name, copy)) continue;
     fs::create_directories(copy.parent_path());

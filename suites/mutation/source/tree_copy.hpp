@@ -16,11 +16,12 @@ namespace qc {
 /// that its build stays incremental, and is locked while this object lives.
 class TreeCopy {
  public:
-  /// Takes the first copy under `work` that nobody holds, brings it up to date with `files`, and
-  /// builds it. Throws InputError if that build fails.
+  /// Takes the first copy under `work` that nobody holds. `plan` and `files` must outlive this.
   TreeCopy(const MutationPlan& plan, const std::vector<std::string>& files,
            const std::filesystem::path& work);
 
+  /// Makes the copy the same as the tree, and builds it. Throws InputError if that build fails.
+  void build_original();
   /// Undoes the mutant before it.
   ShellResult build(const SourceMutant& mutant);
   /// Whether the plan names outputs, and all are as they were without a mutant.
@@ -29,11 +30,12 @@ class TreeCopy {
   ImplementationSpec implementation() const;
 
  private:
-  void update(const std::vector<std::string>& files) const;
+  void update() const;
   ShellResult run_build(const std::string& mutant_id) const;
   std::vector<std::string> outputs() const;
 
   const MutationPlan& plan_;
+  const std::vector<std::string>& files_;
   std::filesystem::path root_;
   Descriptor lock_;
   std::vector<std::string> original_outputs_;

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -9,6 +11,13 @@ SKIPPED = 77
 def _in_scratch_folder(tmp_path, monkeypatch):
     """A failing run saves its cases in the current folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def this_python(monkeypatch):
+    """Python workers get the libraries that the test has."""
+    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_sessionfinish(session, exitstatus):

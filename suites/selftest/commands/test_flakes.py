@@ -2,7 +2,7 @@
 
 import pytest
 from scripted import ENVIRONMENT, scripted
-from support import failures, misbehaving, quantcheck, quantcheck_json
+from support import failures, misbehaving, plugin, quantcheck, quantcheck_json
 
 GONE = "if Path('gone').exists(): raise quantcheck.Unavailable('no card was found')"
 
@@ -50,3 +50,11 @@ def test_a_stray_write_spoils_no_later_case():
     report = quantcheck_json(*options, "--seed", 1, status=1)
     (failure,) = failures(report)
     assert (failure["property"], failure["params"]["tokens"]) == ("moe.activation", 2)
+
+
+def test_nor_does_it_in_a_comparison():
+    sides = ["--red", plugin("misbehaving"), "--green", plugin("misbehaving")]
+    options = ["--set", "fault=spoil-state", "--suite", "moe.activation", "--suite", "moe.reduce"]
+    report = quantcheck_json("repro", *sides, *options, "--seed", 1, status=1)
+    failing = [checked["id"] for checked in report["properties"] if checked["failing_on_both"]]
+    assert failing == ["moe.activation"]

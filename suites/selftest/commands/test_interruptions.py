@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from scripted import ENVIRONMENT, scripted
-from support import COMMAND, failures
+from support import COMMAND, SOURCE, failures
 
 # From its fourth call on, a worker has a child and a temporary folder, and never answers.
 STUCK = """
@@ -31,14 +32,15 @@ def wait_until(condition):
 
 
 def leftovers():
-    """Live processes that work in this test's folder, and temporary files.
+    """Live processes that work in this test's folder or below it, and temporary files.
 
     Shared memory has no name, and so cannot outlive the processes.
     """
     found = list(Path("tmp").iterdir()) + list(Path().rglob("*.partial-*"))
     for process in Path("/proc").glob("[0-9]*"):
         if process.name != str(os.getpid()) and os.path.exists(process / "cwd"):
-            found += [process] if os.path.realpath(process / "cwd") == os.getcwd() else []
+            is_here = Path(os.path.realpath(process / "cwd")).is_relative_to(os.getcwd())
+            found += [process] if is_here else []
     return found
 
 
@@ -147,3 +149,38 @@ def test_an_interrupt_is_no_verdict_in_other_commands(start):
     text, errors = run.communicate(timeout=120)
     assert run.returncode == -signal.SIGINT
     assert "FAILED" not in text and "interrupted by SIGINT" in errors
+
+
+each_signal = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+
+
+def assert_ends_cleanly(run, number):
+    run.send_signal(number)
+    assert run.wait(timeout=120) == -number
+    if number == signal.SIGKILL:
+        wait_until(lambda: not leftovers())
+    assert leftovers() == []
+    assert os.listdir("out") == []
+
+
+@each_signal
+def test_mutate_leaves_nothing(start, number):
+    record = json.loads((SOURCE / "golden/bugs/rdna3-moe-n-first-layout.json").read_text())
+    record["red"][0]["property"] = "moe.activation"
+    Path("bugs").mkdir()
+    Path("bugs", f"{record['id']}.json").write_text(json.dumps(record))
+    options = [*scripted(STUCK, at_start="calls = []")[1:], "--bugs", "bugs", "--report", "out"]
+    assert_ends_cleanly(start(["mutate", *options], 1), number)
+
+
+@pytest.mark.skipif(shutil.which("ninja") is None, reason="there is no ninja")
+@each_signal
+@pytest.mark.parametrize("mutant_is", ["-z", "-n"], ids=["first-build", "mutant-build"])
+def test_a_build_ends_with_mutate_and_may_clean_up(start, number, mutant_is):
+    """Ninja's commands are in process groups of their own, and it deletes what they began."""
+    stuck = f"touch $out {Path('0-0.stuck').resolve()}; sleep 150"
+    Path("build.ninja").write_text(f"rule stuck\n  command = {stuck}\nbuild half.o: stuck\n")
+    build = f'if [ {mutant_is} "$QUANTCHECK_SOURCE_MUTANT" ]; then ninja; fi'
+    options = ["--file", "scripted.py", "--build", build, "--work", "work", "--report", "out"]
+    assert_ends_cleanly(start(["mutate", "--source", *scripted("")[1:], *options], 1), number)
+    assert not list(Path().rglob("half.o"))

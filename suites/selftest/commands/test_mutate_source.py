@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +35,15 @@ static void silu(const float* x, float* y, long width) {
     y[i] = x[i] / (1 + exp(-x[i])) * x[width + i];
 }
 """
+SILU = "from numpy import exp\ndef silu(gate, up):\n    return gate / (1 + exp(-gate)) * up\n"
+PYTHON_GLUE = """
+import numpy as np, quantcheck, kernel
+{at_start}
+implementation = quantcheck.Implementation({{"dtypes": "float32"}}, tensors="numpy")
+@implementation.operation("moe.activation")
+def activation(call):
+    return kernel.silu(*np.split(call["input"].astype(np.float64), 2, axis=1)).astype(np.float32)
+"""
 BUILD = f"cc -shared -fPIC -I{SOURCE}/kernels-under-test/api glue.c -lm -o plugin.so"
 SUITE = ["--suite", "moe.activation"]
 OPTIONS = ["mutate", "--source", "--file", "kernel.h", "--impl", "./plugin.so", *SUITE]
@@ -67,7 +75,7 @@ def snapshot():
     return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in Path().iterdir()}
 
 
-def test_it_finds_the_untested_line_and_leaves_the_tree_alone():
+def test_it_finds_the_untested_line_says_where_and_leaves_the_tree_alone():
     before = snapshot()
     report = mutate("--report", "../out")
     assert snapshot() == before
@@ -76,11 +84,7 @@ def test_it_finds_the_untested_line_and_leaves_the_tree_alone():
         for status in ("killed", "survived")
     }
     assert lines == {"killed": {4, 5}, "survived": {3}}
-    assert_is_stryker_report("../out/stryker.json")
 
-
-def test_a_location_selects_what_is_replaced():
-    mutate("--report", "../out")
     (file,) = json.loads(Path("../out/stryker.json").read_text())["files"].values()
     replaced = set()
     for mutant in file["mutants"]:
@@ -88,6 +92,7 @@ def test_a_location_selects_what_is_replaced():
         line = file["source"].splitlines()[start["line"] - 1]
         replaced.add((line[start["column"] - 1 : end["column"] - 1], mutant["replacement"]))
     assert replaced >= {("99999", "100000"), ("return;", "{}"), ("<", "<=")}
+    assert_is_stryker_report("../out/stryker.json")
 
 
 def test_shards_and_jobs_lose_nothing():
@@ -155,23 +160,45 @@ def test_crashes_hangs_and_compile_errors_are_counted_apart():
     assert report["not_compiled"] > 0
 
 
-def test_python_needs_no_build(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
-    Path("kernel.py").write_text(
-        "from numpy import exp\ndef silu(gate, up):\n    return gate / (1 + exp(-gate)) * up\n"
-    )
-    Path("mine.py").write_text("""
-import numpy as np, quantcheck, kernel
-implementation = quantcheck.Implementation({"dtypes": "float32"}, tensors="numpy")
+@pytest.fixture
+def mutate_python(this_python):
+    def run(kernel, at_start="", status=0):
+        Path("kernel.py").write_text(kernel)
+        Path("mine.py").write_text(PYTHON_GLUE.format(at_start=at_start))
+        options = ["--file", "kernel.py", "--impl", "mine.py", *SUITE]
+        return quantcheck_json("mutate", "--source", *options, status=status)
 
-@implementation.operation("moe.activation")
-def activation(call):
-    return kernel.silu(*np.split(call["input"].astype(np.float64), 2, axis=1)).astype(np.float32)
-""")
-    report = quantcheck_json(
-        "mutate", "--source", "--file", "kernel.py", "--impl", "mine.py", *SUITE
-    )
+    return run
+
+
+def test_python_needs_no_build_and_runs_only_in_a_locked_copy(mutate_python):
+    """Or a campaign beside this one could put its mutant under the unmutated run."""
+    needs_lock = """
+import fcntl, os
+try:
+    fcntl.flock(open(os.path.dirname(__file__) + ".lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    raise RuntimeError("the copy is not locked")
+except BlockingIOError:
+    pass
+"""
+    report = mutate_python(SILU, needs_lock)
     assert report["killed"] == len(report["mutants"]) == 4
+
+
+def test_a_mutant_that_denies_the_device_is_killed(mutate_python):
+    no_card = "if not kernel.HAS_CARD: raise quantcheck.Unavailable('no card')"
+    report = mutate_python(f"HAS_CARD = True\n{SILU}", no_card)
+    assert report["killed"] == len(report["mutants"])
+    assert report["mutants"][0]["reason"].endswith("no card")
+
+
+def test_a_device_that_goes_away_kills_no_mutant(mutate_python):
+    only_once = """
+import os
+if os.path.exists("started"): raise quantcheck.Unavailable("no card")
+open("started", "w")
+"""
+    assert "no card" in mutate_python(SILU, only_once, status=77)["error"]
 
 
 @pytest.mark.parametrize(
