@@ -1,7 +1,7 @@
 # Nothing here has the project's root on its include path, so nothing here can include a reference.
 add_library(quantcheck-api INTERFACE)
 add_library(quantcheck::api ALIAS quantcheck-api)
-target_include_directories(quantcheck-api INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/api)
+target_include_directories(quantcheck-api INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/api>)
 
 add_subdirectory(runtime)
 add_subdirectory(builtin)

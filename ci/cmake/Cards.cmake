@@ -12,14 +12,16 @@ set(QUANTCHECK_BARE_CLANG "" CACHE STRING
 #   QUANTCHECK_<BACKEND>_COMMAND    the compiler and its flags, unless CMake's HIP language is used
 set(QUANTCHECK_CARD_BACKENDS "")
 
+# These also label the ctest entries, with or without the back end.
+set(QUANTCHECK_ROCM_TARGETS gfx1100 gfx1201 gfx942 gfx950)
+foreach(variable CMAKE_HIP_ARCHITECTURES AMDGPU_TARGETS GPU_TARGETS)
+  if(${variable})
+    set(QUANTCHECK_ROCM_TARGETS ${${variable}})
+  endif()
+endforeach()
+
 if(QUANTCHECK_ROCM)
   list(APPEND QUANTCHECK_CARD_BACKENDS rocm)
-  set(QUANTCHECK_ROCM_TARGETS gfx1100 gfx1201 gfx942 gfx950)
-  foreach(variable CMAKE_HIP_ARCHITECTURES AMDGPU_TARGETS GPU_TARGETS)
-    if(${variable})
-      set(QUANTCHECK_ROCM_TARGETS ${${variable}})
-    endif()
-  endforeach()
   set(QUANTCHECK_HIP_FLAGS -ffp-contract=off -fno-strict-aliasing)
 
   if(QUANTCHECK_BARE_CLANG)

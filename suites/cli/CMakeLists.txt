@@ -6,9 +6,3 @@ target_link_libraries(quantcheck PRIVATE quantcheck-suites CLI11::CLI11)
 target_compile_definitions(quantcheck PRIVATE QUANTCHECK_VERSION="${PROJECT_VERSION}")
 set_target_properties(quantcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
 add_dependencies(quantcheck quantcheck-worker plugin-builtin plugin-builtin-hooks)
-
-install(TARGETS quantcheck RUNTIME DESTINATION bin)
-install(DIRECTORY ${QUANTCHECK_LIB_DIR} DESTINATION lib USE_SOURCE_PERMISSIONS PATTERN python EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/golden/bugs ${PROJECT_SOURCE_DIR}/golden/expected
-  DESTINATION share/quantcheck)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernels-under-test/api/quantcheck DESTINATION include)

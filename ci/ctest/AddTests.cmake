@@ -1,0 +1,111 @@
+# quantcheck_add_tests(NAME [IMPL impl] [SUITES name...] [TIERS tier...] [ARGS argument...]
+#                      [GPU] [ARCHITECTURES gfx...] [LABELS label...] [TIMEOUT seconds])
+#
+# Adds a ctest entry for each tier and suite. The manual's page "Add to ROCm CI" describes the
+# arguments. It may be called in a project, or in a CTestTestfile.cmake.
+
+cmake_policy(VERSION 3.25)
+
+# gfx1100 gives ex_gpu_gfx1100, ex_gpu_gfx110X and ex_gpu_gfx11X: a runner may know only its family.
+function(_quantcheck_architecture_labels variable)
+  set(labels "")
+  foreach(architecture IN LISTS ARGN)
+    if(NOT architecture MATCHES "^(gfx[0-9][0-9a-zX-]+)(:.*)?$")
+      message(FATAL_ERROR "quantcheck_add_tests: '${architecture}' is no architecture like gfx942")
+    endif()
+    set(name ${CMAKE_MATCH_1})
+    list(APPEND labels ex_gpu_${name})
+    while(name MATCHES "^(gfx[0-9][0-9]+)[0-9a-fX]$")
+      set(name ${CMAKE_MATCH_1})
+      list(APPEND labels ex_gpu_${name}X)
+    endwhile()
+  endforeach()
+  list(REMOVE_DUPLICATES labels)
+  set(${variable} ${labels} PARENT_SCOPE)
+endfunction()
+
+# What --impl takes: a target's library, a file by its full path, or a name as it is.
+function(_quantcheck_implementation variable name impl)
+  if(impl MATCHES "^[^$/].*\\.(py|so)(@|$)")
+    set(impl "${CMAKE_CURRENT_SOURCE_DIR}/${impl}")
+  elseif(impl STREQUAL "")
+    set(type "")
+    if(TARGET ${name})
+      get_target_property(type ${name} TYPE)
+    endif()
+    if(NOT type MATCHES "^(MODULE|SHARED)_LIBRARY$")
+      message(FATAL_ERROR
+        "quantcheck_add_tests: '${name}' is not a MODULE or SHARED library, so IMPL is needed")
+    endif()
+    set(impl "$<TARGET_FILE:${name}>")
+  endif()
+  set(${variable} "${impl}" PARENT_SCOPE)
+endfunction()
+
+# One entry. It reads the variables of quantcheck_add_tests.
+function(_quantcheck_add_entry entry)
+  cmake_path(SET launcher NORMALIZE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../quantcheck/run-entry")
+  set(command "${launcher}" ${entry} ${tier} --impl "${impl}" ${selection} ${arg_ARGS})
+  get_property(role GLOBAL PROPERTY CMAKE_ROLE)
+  if(role STREQUAL "PROJECT")
+    add_test(NAME ${entry} COMMAND ${command})
+  else()
+    add_test(${entry} ${command})
+  endif()
+
+  set(labels ${tier_labels} ${arg_LABELS} ${ARGN})
+  list(REMOVE_DUPLICATES labels)
+  set_tests_properties(${entry} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77)
+  if(arg_GPU)
+    set_tests_properties(${entry} PROPERTIES RESOURCE_GROUPS gpus:1)
+  endif()
+  if(arg_TIMEOUT)
+    set_tests_properties(${entry} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+  endif()
+endfunction()
+
+function(quantcheck_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg GPU "IMPL;TIMEOUT" "SUITES;TIERS;ARGS;ARCHITECTURES;LABELS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "quantcheck_add_tests: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  _quantcheck_implementation(impl ${name} "${arg_IMPL}")
+  _quantcheck_architecture_labels(architecture_labels ${arg_ARCHITECTURES})
+  if(NOT arg_TIERS)
+    set(arg_TIERS quick)
+  endif()
+  if(NOT arg_SUITES)
+    # ROCm's name for an entry that runs everything.
+    set(arg_SUITES suite)
+  endif()
+
+  set(tiers quick standard comprehensive full)
+  foreach(tier IN LISTS arg_TIERS)
+    list(FIND tiers ${tier} rank)
+    if(rank EQUAL -1)
+      message(FATAL_ERROR "quantcheck_add_tests: '${tier}' is not one of the tiers ${tiers}")
+    endif()
+    # A runner selects one label, and each tier includes those below it.
+    list(SUBLIST tiers ${rank} -1 tier_labels)
+    foreach(suite IN LISTS arg_SUITES)
+      set(selection "")
+      if(NOT suite STREQUAL "suite")
+        set(selection --suite ${suite})
+      endif()
+      # A runner takes only the entries with its card's label, or else only those with none. So an
+      # entry that needs no card is there twice, and each runner sees one of the two.
+      if(NOT arg_GPU OR NOT architecture_labels)
+        _quantcheck_add_entry(${name}_${tier}_${suite})
+      endif()
+      if(architecture_labels)
+        _quantcheck_add_entry(${name}_${tier}_${suite}_ex_gpu ${architecture_labels})
+      endif()
+    endforeach()
+  endforeach()
+
+  # Built in this tree, perhaps with EXCLUDE_FROM_ALL.
+  if(TARGET quantcheck AND NOT TARGET quantcheck-for-tests)
+    add_custom_target(quantcheck-for-tests ALL)
+    add_dependencies(quantcheck-for-tests quantcheck)
+  endif()
+endfunction()
