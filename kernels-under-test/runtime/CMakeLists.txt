@@ -13,9 +13,10 @@ add_library(quantcheck-runtime-host STATIC
 target_link_libraries(quantcheck-runtime-host
   PUBLIC quantcheck-runtime-headers
   PRIVATE Boost::context ${CMAKE_DL_LIBS})
-# The race check (host/instrumentation.hpp), which cannot be combined with a sanitizer.
+# The race and bounds checks (host/instrumentation.hpp), which cannot be combined with a sanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-  target_compile_options(quantcheck-runtime-host INTERFACE -fsanitize=thread)
+  target_compile_options(quantcheck-runtime-host INTERFACE
+    -fsanitize=thread,bounds -fno-sanitize-recover=bounds)
 endif()
 
 foreach(backend IN LISTS QUANTCHECK_CARD_BACKENDS)

@@ -1,7 +1,9 @@
-// The functions that code compiled with -fsanitize=thread calls. See instrumentation.hpp.
+// The functions that code compiled with -fsanitize=thread,bounds calls. See instrumentation.hpp.
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 
 #include "runtime/host/race_check.hpp"
 
@@ -60,6 +62,17 @@ QC_ATOMICS(64, std::uint64_t)
 
 void __tsan_write_range(void* address, std::size_t bytes) {
   note_store(address, bytes);
+}
+
+/// How the compiler's description of a check begins.
+struct SourceLine {
+  const char* file;
+  std::uint32_t line;
+};
+
+[[noreturn]] void __ubsan_handle_out_of_bounds_abort(const SourceLine* place, std::intptr_t index) {
+  std::fprintf(stderr, "%s:%u: index %td is outside its array\n", place->file, place->line, index);
+  std::abort();
 }
 
 void __tsan_init() {}

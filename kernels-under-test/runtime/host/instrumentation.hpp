@@ -1,5 +1,6 @@
 // Kernels are compiled with -fsanitize=thread, for its call before each store, and are linked with
 // instrumentation.cpp in place of ThreadSanitizer, which knows nothing of barriers or waves.
+// -fsanitize=bounds guards their local and shared arrays, which have no guard bands.
 //
 // The race check needs no other call. Told that those do nothing, GCC drops them, and a kernel
 // keeps its speed. Other compilers make the calls, to empty functions.

@@ -41,3 +41,9 @@ def test_a_flaw_fails_repeatably(flaw, how, arch, is_race, seed):
 @pytest.mark.parametrize(("flaw", "arch"), [("wave32", "gfx1100"), ("wave64", "gfx942")])
 def test_an_assumed_wave_size_passes_where_it_is_right(flaw, arch):
     assert run(1, 0, flaw=flaw, sum="within-block", arch=arch)["passed"] > 0
+
+
+def test_an_index_past_a_kernels_own_array_is_named():
+    (found,) = failures(run(1, 1, flaw="past-array", sum="across-blocks"))
+    assert found["kind"] == "crash"
+    assert "index 64 is outside its array" in found["message"]
