@@ -25,9 +25,12 @@ void write_checkpoint(const std::filesystem::path& directory, const JsonValue& c
   write_file(directory / "config.json", config.pretty());
   if (files == 1) {
     write_safetensors(directory / "model.safetensors", tensors);
-    return;
+  } else {
+    write_shards(directory, tensors, files);
   }
+}
 
+void write_shards(const std::filesystem::path& directory, const TensorMap& tensors, Index files) {
   std::map<std::string, TensorMap> shards;
   // Written as text, since JsonValue searches all of an object's keys for each one that is set.
   std::string weight_map;

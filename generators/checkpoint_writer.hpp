@@ -11,5 +11,7 @@ namespace qc {
 /// Shards end wherever they are full, so one module's tensors may lie in two.
 void write_checkpoint(const std::filesystem::path& directory, const JsonValue& config,
                       const TensorMap& tensors, Index files = 1);
+/// The tensors alone, in that many files, with their index.
+void write_shards(const std::filesystem::path& directory, const TensorMap& tensors, Index files);
 
 }  // namespace qc

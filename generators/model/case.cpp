@@ -33,14 +33,15 @@ bool well_formed(const ModelCase& model_case) {
     return size > 0 && size % unit == 0 && size % (kHeadSize * model_case.tp) == 0;
   };
   const auto is_layer = [&](Index layer) { return layer >= 0 && layer < shape.layers; };
+  const ExcludeShape& exclude = exclude_shape(model_case.exclude);
   const auto can_stay_float = [&](Index layer) {
-    return is_layer(layer) && layer >= shape.dense_layers;
+    return is_layer(layer) && (layer >= shape.dense_layers || keeps_whole_layers(exclude));
   };
   const bool experts_fit = splits(shape.expert_width) && shape.top_k > 0 &&
                            shape.top_k <= shape.experts && shape.experts > 1;
   return std::ranges::count(encoder_of(model_case.scheme.layout).schemes, model_case.scheme) != 0 &&
-         exclude_shape(model_case.exclude).fits(model_case.scheme.layout, family) &&
-         shape.hidden % unit == 0 && splits(shape.width) && shape.dense_layers >= 0 &&
+         exclude.fits(model_case.scheme.layout, family) && shape.hidden % unit == 0 &&
+         splits(shape.width) && shape.dense_layers >= 0 &&
          (family.mixes_layers || shape.dense_layers == 0) &&
          (!family.has_experts() || experts_fit) &&
          (!family.has_vision || splits(shape.vision_width)) && is_layer(model_case.layer) &&

@@ -289,6 +289,10 @@ bool is_plain(const ExcludeShape& shape) {
   return shape.decide == none || shape.decide == exact_names || shape.decide == shard_names;
 }
 
+bool keeps_whole_layers(const ExcludeShape& shape) {
+  return shape.decide == parent_modules || shape.decide == globs || shape.decide == patterns;
+}
+
 std::span<const ExcludeShape> exclude_shapes() {
   using enum ExcludeShape::Needs;
   const std::vector<std::string_view> whole_names{kCompressedTensors, "quark", "fp8", "fbgemm_fp8",

@@ -29,6 +29,8 @@ struct ExcludeShape {
 
 /// What every engine reads: an empty list, exact names and shard names.
 bool is_plain(const ExcludeShape& shape);
+/// It keeps every module of the float layers float, so any layer will do as one.
+bool keeps_whole_layers(const ExcludeShape& shape);
 
 /// The plainest first. Saved cases depend on what each decides: add a shape, and change none.
 std::span<const ExcludeShape> exclude_shapes();

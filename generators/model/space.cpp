@@ -8,6 +8,8 @@
 namespace qc {
 namespace {
 
+/// Dense, in a family that mixes layers.
+constexpr Index kFirstLayer = 0;
 constexpr Index kFloatLayer = 1;
 constexpr Index kNeighbour = 2;
 
@@ -33,6 +35,8 @@ class ModelSpace final : public CaseSpace {
       drawn.layer = choose_between(kFloatLayer, kNeighbour);
     } else if (one_time_in(2)) {
       drawn.float_layers.push_back(choose_between(kNeighbour + 1, 9));
+    } else if (keeps_whole_layers(*combination.exclude) && one_time_in(2)) {
+      drawn.float_layers = {kFirstLayer};
     }
     return drawn.fit_sizes().params();
   }
@@ -81,6 +85,9 @@ class ModelSpace final : public CaseSpace {
         for (const Index layer : {kFloatLayer, kNeighbour}) {
           ModelCase sample = case_of(combination, *family);
           sample.layer = layer;
+          if (layer == kNeighbour && !choices_.runs_modules &&
+              keeps_whole_layers(*combination.exclude))
+            sample.float_layers = {kFirstLayer};
           for (std::string& name : classes_of(sample)) classes.insert(std::move(name));
         }
       }
@@ -97,8 +104,10 @@ class ModelSpace final : public CaseSpace {
     const std::string& shape = model_case.exclude;
     if (!choices_.runs_modules) {
       if (family.has_vision) classes.push_back(shape + " with a vision tower");
-      if (family.attention == Attention::kLatent)
-        classes.push_back(shape + " with latent attention and a shared expert");
+      if (family.attention != Attention::kLatent) return;
+      classes.push_back(model_case.is_float_layer(kFirstLayer)
+                            ? "a float dense layer before a shared expert"
+                            : shape + " with latent attention and a shared expert");
     } else if (!choices_.needs_experts && family.has_vision && model_case.scheme.block_rows == 0 &&
                is_plain(exclude_shape(shape)) && !model_case.is_float_layer(model_case.layer)) {
       classes.emplace_back("one scale for a stored qkv");

@@ -147,6 +147,21 @@ void ModelUnderTest::check_experts(const ModelModule& module) const {
                        layer_suspects(experts, tokens, {ranks}, reference));
 }
 
+std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps) {
+  try {
+    steps();
+  } catch (const Failure& failure) {
+    if (failure.operation == "loading.forward") throw;
+    // An assertion on a tensor's shape is how most engines stop here, and it does no harm.
+    const bool stopped =
+        failure.kind == FailureKind::kRefused ||
+        (failure.kind == FailureKind::kError && failure.operation == "loading.load");
+    trial.expect(stopped, failure.kind, failure.what());
+    return failure.what();
+  }
+  return std::nullopt;
+}
+
 std::string describe_model(const Params& params) {
   return to_string(ModelCase::from(params));
 }

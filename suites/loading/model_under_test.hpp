@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ class ModelUnderTest {
   /// `to_run` picks the modules that check_outputs() runs.
   ModelUnderTest(Trial& trial, const GeneratedModel& model, const Picker& to_run = {},
                  const GeneratedModel::Edit& edit = {});
+
+  const std::filesystem::path& directory() const { return directory_; }
 
   /// Asks loading.resolve about every module.
   Reply resolve(Index ep = 1) const;
@@ -40,6 +43,10 @@ class ModelUnderTest {
   std::filesystem::path directory_;
   std::map<std::string, ModuleWeights> weights_;
 };
+
+/// Runs `steps`, and gives the message with which the implementation stopped before inference, if
+/// it did. Any other failure is the case's.
+std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps);
 
 /// For the parameters of a ModelCase.
 std::string describe_model(const Params& params);

@@ -16,23 +16,6 @@
 namespace qc {
 namespace {
 
-/// Runs `steps`, and gives the message with which the implementation stopped before inference, if
-/// it did. Any other failure is the case's.
-std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps) {
-  try {
-    steps();
-  } catch (const Failure& failure) {
-    if (failure.operation == "loading.forward") throw;
-    // An assertion on a tensor's shape is how most engines stop here, and it does no harm.
-    const bool stopped =
-        failure.kind == FailureKind::kRefused ||
-        (failure.kind == FailureKind::kError && failure.operation == "loading.load");
-    trial.expect(stopped, failure.kind, failure.what());
-    return failure.what();
-  }
-  return std::nullopt;
-}
-
 std::unique_ptr<CaseSpace> partial_cases(const Scope& scope) {
   scope.declaration.require(
       {scope.declaration.offers("loading.load") ? "loading.forward" : "loading.resolve"});

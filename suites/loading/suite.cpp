@@ -10,6 +10,7 @@ namespace {
 Suite loading_suite() {
   std::vector<Property> properties = loading_exclusion_properties();
   std::ranges::move(loading_refusal_properties(), std::back_inserter(properties));
+  std::ranges::move(loading_spelling_properties(), std::back_inserter(properties));
   std::ranges::move(loading_dispatch_properties(), std::back_inserter(properties));
   return {"loading", "whole models in every layout and exclude shape: what is loaded, and as what",
           properties};

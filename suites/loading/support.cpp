@@ -52,10 +52,10 @@ LoadingSupport::LoadingSupport(const Declaration& declaration)
   for (const std::string& family : declaration.words("loading.fused_shared_experts", ""))
     model_family(family);
   for (const std::string& fault : refuses_) {
-    if (fault == kMissingTensors || fault == kUnevenRanks) continue;
+    if (fault == kMissingTensors || fault == kUnevenRanks || fault == kOtherFormats) continue;
     throw InputError(
-        fmt::format("there is no '{}' to declare in loading.refuses; there are: {}, {}", fault,
-                    kMissingTensors, kUnevenRanks));
+        fmt::format("there is no '{}' to declare in loading.refuses; there are: {}, {}, {}", fault,
+                    kMissingTensors, kUnevenRanks, kOtherFormats));
   }
   for (const std::string& word : shapes_) {
     const Scoped shape(word);

@@ -14,6 +14,7 @@ namespace qc {
 
 inline constexpr std::string_view kMissingTensors = "missing-tensors";
 inline constexpr std::string_view kUnevenRanks = "uneven-ranks";
+inline constexpr std::string_view kOtherFormats = "other-formats";
 
 /// The checkpoints that an implementation declares it can load.
 class LoadingSupport {

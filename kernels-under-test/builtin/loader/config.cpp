@@ -21,7 +21,6 @@ const std::map<std::string, Dialect> kDialects{
     {"compressed-tensors", kCompressedTensors},
     {"quark", {.patterns = true, .globs = true}},
     {"modelopt", {.globs = true}},
-    {"mxfp4", {.globs = true}},
     {"fp8", {.segments = true}},
     {"fbgemm_fp8", {.segments = true}},
     {"awq", {.substrings = true}},

@@ -23,9 +23,11 @@ Result fp8_per_block(const std::vector<int>& block) {
 
 Result compressed_tensors(const Json& config, const Json& group) {
   const Json weights = get(group, "weights", Json::object());
-  const int bits = get(weights, "num_bits", 0);
-  const int size = get(weights, "group_size", -1);
-  const std::string strategy = get(weights, "strategy", size > 0 ? "group" : "channel");
+  const int bits = get(weights, "num_bits", 8);
+  const int size = get(weights, "group_size", 0);
+  const char* implied = size > 0 ? "group" : size < 0 ? "channel" : "tensor";
+  if (QC_MUTANT("strategy-not-inferred")) implied = "channel";
+  const std::string strategy = get(weights, "strategy", implied);
   if (get(weights, "type", "int") == "float") {
     if (bits != 8) return std::nullopt;
     if (strategy == "tensor") return kFp8PerTensor;
@@ -64,7 +66,8 @@ Result gptq(const Json& config, const Json& overrides) {
 }
 
 Result awq(const Json& config, const Json& /*entry*/) {
-  const std::string version = get(config, "version", "gemm");
+  const std::string version =
+      QC_MUTANT("awq-version-ignored") ? "gemm" : get(config, "version", "gemm");
   if ((version != "gemm" && version != "GEMM") || get(config, "bits", 0) != 4 ||
       !get(config, "zero_point", true)) {
     return std::nullopt;

@@ -1,0 +1,82 @@
+// The same weights under a config, or in files, that our encoders would not have written.
+
+#include "generators/model/spellings.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "generators/listed_space.hpp"
+#include "suites/loading/model_under_test.hpp"
+#include "suites/loading/properties.hpp"
+#include "suites/loading/support.hpp"
+
+namespace qc {
+namespace {
+
+/// Two layers, the second of them all quantized.
+ListedSpace::Entry entry_for(const Spelling& spelling, DType dtype) {
+  ModelCase model{.scheme = spelling.scheme,
+                  .dtype = dtype,
+                  .exclude = "exact-names",
+                  .shape = {&model_family(spelling.family), 2},
+                  .float_layers = {0}};
+  const std::string id(spelling.id);
+  return {model.fit_sizes().params().set("spelling", id), id};
+}
+
+std::unique_ptr<CaseSpace> equivalent_cases(const Scope& scope) {
+  scope.declaration.require({"loading.load", "loading.forward"});
+  const DType dtype = scope.declaration.dtypes("loading").front();
+  std::vector<ListedSpace::Entry> entries;
+  for (const std::string& id : scope.declaration.words("loading.spellings", ""))
+    entries.push_back(entry_for(find_by_id(equivalent_spellings(), id, "spelling"), dtype));
+  if (entries.empty()) throw Skip("loading.spellings is not declared");
+  return std::make_unique<ListedSpace>(std::move(entries));
+}
+
+void means_the_same(const Params& params, Trial& trial) {
+  const GeneratedModel model(ModelCase::from(params));
+  const ModelUnderTest subject(trial, model, [&](const ModelModule& module) {
+    return !module.vision && module.layer == model.model_case().layer;
+  });
+  find_by_id(equivalent_spellings(), params.text("spelling"), "spelling")
+      .apply_to(subject.directory());
+  subject.check_outputs();
+}
+
+std::unique_ptr<CaseSpace> other_format_cases(const Scope& scope) {
+  scope.declaration.require({"loading.resolve"});
+  const LoadingSupport support(scope.declaration);
+  support.require_refusal_of(kOtherFormats);
+  std::vector<ListedSpace::Entry> entries;
+  for (const Spelling& format : other_formats())
+    entries.push_back(entry_for(format, support.dtypes().front()));
+  return std::make_unique<ListedSpace>(std::move(entries));
+}
+
+void refuses_other_format(const Params& params, Trial& trial) {
+  const GeneratedModel model(ModelCase::from(params));
+  const ModelUnderTest subject(trial, model);
+  const std::string& format = params.text("spelling");
+  find_by_id(other_formats(), format, "format").apply_to(subject.directory());
+  trial.expect(stop_in(trial, [&] { subject.resolve(); }).has_value(), FailureKind::kWrongChoice,
+               fmt::format("the config announces {}, and was accepted", format));
+}
+
+std::string describe(const Params& params) {
+  return fmt::format("{}; rewritten as {}", describe_model(params), params.text("spelling"));
+}
+
+}  // namespace
+
+std::vector<Property> loading_spelling_properties() {
+  return {
+      {"loading.spellings", "another way to write the same checkpoint gives the same output", 1,
+       equivalent_cases, means_the_same, describe},
+      {"loading.other_formats", "a config that announces a format near to a layout is refused", 1,
+       other_format_cases, refuses_other_format, describe},
+  };
+}
+
+}  // namespace qc
