@@ -30,6 +30,24 @@ void draw_distinct_logits(std::span<double> logits, Random& random) {
     logit = static_cast<double>(steps[expert++] - zero_step) / 16;
 }
 
+/// Logits in a 16-bit type often tie.
+bool has_ties(const Params& params) {
+  return params.has("ties") && params.flag("ties");
+}
+
+/// Any of several tied experts is a right choice. This moves their weights to the first of them,
+/// which the reference chooses.
+void settle_ties(Grid<double>& weights, const Grid<double>& logits) {
+  for (Index token = 0; token < logits.rows(); ++token) {
+    for (Index first = 0; first < logits.cols(); ++first) {
+      for (Index later = first + 1; later < logits.cols(); ++later) {
+        if (weights(token, first) == 0 && logits(token, first) == logits(token, later))
+          std::swap(weights(token, first), weights(token, later));
+      }
+    }
+  }
+}
+
 /// What a router is asked, less the tensors of each token, and the weights that it should give.
 struct Question {
   Call call;
@@ -45,6 +63,9 @@ Question softmax_question(const Params& params) {
   Grid<double> logits(params.size("tokens"), params.size("experts"));
   for (Index token = 0; token < logits.rows(); ++token)
     draw_distinct_logits(logits.row(token), random);
+  if (has_ties(params)) {
+    for (double& logit : logits.cells()) logit = std::floor(logit);
+  }
   const Index top_k = std::min(params.size("top_k"), logits.cols());
   return {Call("moe.route"), top_k, logits,
           routing_table(logits, top_k, params.flag("renormalize"))};
@@ -133,8 +154,9 @@ void check_route(const Params& params, Trial& trial) {
   for (Estimate& weight : expected.cells()) {
     if (scaling != 1) weight = weight * Estimate{scaling};
   }
-  trial.expect_within(table_of(trial, reply, expected, padding), expected,
-                      {"the routing weights", "token", "expert"},
+  Grid<double> weights = table_of(trial, reply, expected, padding);
+  if (has_ties(params)) settle_ties(weights, logits);
+  trial.expect_within(weights, expected, {"the routing weights", "token", "expert"},
                       router_suspects(logits, bias, top_k, params.flag("renormalize"), scaling));
 }
 
@@ -151,8 +173,8 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const auto possible = [](const Params& params) {
     const Index count = params.integer("groups");
     const Index experts = params.size("experts");
-    return count == 0 ||
-           (experts % count == 0 && experts > count && params.text("padding") == "none");
+    return count == 0 || (experts % count == 0 && experts > count &&
+                          params.text("padding") == "none" && !has_ties(params));
   };
   std::vector<ProductSpace::Axis> axes{
       {"experts", std::vector<Index>{8, 31, 33, 64, 65, 256}},
@@ -163,6 +185,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
       {"routed_scaling", scalings},
       {"padding", paddings},
       {"groups", groups},
+      {"ties", std::vector{false, true}},
   };
   return std::make_unique<ProductSpace>(std::move(axes), possible);
 }

@@ -14,6 +14,7 @@ struct Candidate {
 
   /// Ties go to the lower index.
   __device__ bool precedes(Candidate other) const {
+    if (QC_MUTANT("tied-experts-skipped") && logit > -INFINITY) return logit > other.logit;
     return logit > other.logit || (logit == other.logit && expert < other.expert);
   }
 };
