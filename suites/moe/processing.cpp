@@ -1,5 +1,6 @@
 // The weights after processing, against the form that the implementation says they are in.
 
+#include <algorithm>
 #include <array>
 
 #include "suites/harness/diagnosis/inquiry.hpp"
@@ -118,12 +119,11 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>
       const std::string name = matrix + suffix;
       trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
       const StridedTensor& given = reply.given.at(name);
-      trial.expect_same(name, given.values(), expected,
+      const Tensor values = given.values();
+      trial.expect_same(name, values, expected,
                         reordering_suspects(suffix == "_scales" ? MistakeKind::kScaleLayout
                                                                 : MistakeKind::kPackedLayout));
-      trial.expect(given.layout.span_bytes() == std::ssize(expected.bytes()) &&
-                       std::ranges::equal(given.memory, expected.bytes()),
-                   FailureKind::kWrongLayout,
+      trial.expect(std::ranges::equal(given.memory, values.bytes()), FailureKind::kWrongLayout,
                    name + " is a view with strides " + to_string(given.layout.strides) +
                        ", but a kernel takes it as contiguous");
     }

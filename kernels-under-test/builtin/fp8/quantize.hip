@@ -68,7 +68,10 @@ __device__ std::uint8_t e2m1_code(float value) {
 __device__ float scale_for(const QuantizeTarget& target, float amax) {
   const MxRounding rounding = target.arithmetic.mx_rounding;
   if (target.output.codes.dtype == kE2m1Pairs && rounding != MxRounding::kCeil)
-    return power_of_two_near(amax, rounding == MxRounding::kEven ? 0x200000U : 0) / 4;
+    return power_of_two_near(
+               amax,
+               rounding == MxRounding::kEven && !QC_MUTANT("mx-even-rule-floors") ? 0x200000U : 0) /
+           4;
   const float scale = amax / largest_code(target);
   return has_exponent_scales(target) ? power_of_two_near(scale, 0x7FFFFFU) : scale;
 }
@@ -105,7 +108,9 @@ __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Val
         amax = fmaxf(amax, fabsf(value_at(col)));
       amax = over_wave(amax, Larger());
       scale = scale_for(target, amax);
-      if (lane == 0) output.scales.store(row, group, scale);
+      const bool inverts =
+          QC_MUTANT("fp8-transposed-path-inverts-twice") && output.scales.group_stride != 1;
+      if (lane == 0) output.scales.store(row, group, inverts ? 1 / (1 / scale) : scale);
     }
 
     const auto scaled = [&](int col) { return to_code_range(target, value_at(col), scale, amax); };

@@ -53,6 +53,8 @@ KernelWeights process_weights(LoadedWeights loaded) {
   refuse_unless(whole_steps || QC_MUTANT("moe-size-gate-missing"),
                 "{} outputs and {} inputs a rank are not both multiples of {}", loaded.outputs(),
                 loaded.inputs(), kSizeMultiple);
+  if (QC_MUTANT("transpose-left-as-view") && !loaded.scheme)
+    return {0, DeviceTensor(loaded.codes).transposed_view()};
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
   const Scheme scheme = *loaded.scheme;
   const int bits = scheme.loaded_bits();

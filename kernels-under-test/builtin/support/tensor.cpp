@@ -1,5 +1,6 @@
 #include "builtin/support/tensor.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
@@ -137,6 +138,12 @@ MatrixView DeviceTensor::matrix() const {
          to_string(shape_));
   return {data<void>(), dtype_, element_count({shape_.begin(), shape_.end() - 1}), shape_.back(),
           strides_[strides_.size() - 2]};
+}
+
+DeviceTensor DeviceTensor::transposed_view() const {
+  DeviceTensor view = *this;
+  for (Shape* sizes : {&view.shape_, &view.strides_}) std::reverse(sizes->end() - 2, sizes->end());
+  return view;
 }
 
 HostTensor DeviceTensor::download() const {

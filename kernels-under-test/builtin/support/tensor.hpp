@@ -76,6 +76,8 @@ class DeviceTensor {
   }
   /// Leading dimensions are folded into rows.
   MatrixView matrix() const;
+  /// The same memory, with the last two dimensions swapped.
+  DeviceTensor transposed_view() const;
   /// For a contiguous tensor.
   HostTensor download() const;
 
