@@ -35,6 +35,13 @@ def failures(report):
     return [failure for checked in report["properties"] for failure in checked["failures"]]
 
 
+def witness_case(bug, test):
+    """What a case file would hold for one of a known bug's witnesses, with no bug on."""
+    record = json.loads((SOURCE / "golden/bugs" / f"{bug}.json").read_text())
+    params = next(red["witness"] for red in record["red"] if red["property"] == test)
+    return {"format": "quantcheck-case", "version": 1, "property": test, "params": params}
+
+
 def plugin(name):
     """One of those built from suites/selftest/plugins."""
     return BUILD / "test-plugins" / f"{name}.so"

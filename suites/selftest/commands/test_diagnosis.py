@@ -43,10 +43,7 @@ def experts(call):
 """
 RESULT = "return y.astype"
 
-
-@pytest.fixture(autouse=True)
-def _this_interpreter(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+pytestmark = pytest.mark.usefixtures("this_python")
 
 
 def run_with(right, wrong):

@@ -1,11 +1,10 @@
 """The fp8 suite: on the built-in, with its bugs and variants, and on the manual's example."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json
+from support import SOURCE, failures, quantcheck, quantcheck_json, witness_case
 
 BLIND = "cannot see a stride fault: one row or one column"
 FOUNDING = {
@@ -15,10 +14,7 @@ FOUNDING = {
 EXAMPLE = (SOURCE / "docs/examples/torch_fp8.py").read_text()
 COLUMN_MAJOR = "scales.T.contiguous().T"
 
-
-@pytest.fixture(autouse=True)
-def _worker_has_these_libraries(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+pytestmark = pytest.mark.usefixtures("this_python")
 
 
 def suites(*names):
@@ -87,12 +83,10 @@ def test_the_default_preset_still_sees_a_skipped_quantization():
     ],
 )
 def test_a_case_that_cannot_exist_is_unusable_input(change, complaint):
-    options = ["--suite", "fp8.rms_quant", "--mutant", "fp8-residual-after-norm"]
-    file = Path(failures(quantcheck_json("run", *options, status=1))[0]["file"])
-    saved = json.loads(file.read_text())
-    saved["params"].update(change)
-    file.write_text(json.dumps(saved))
-    assert complaint in quantcheck("replay", file, status=2).stderr
+    case = witness_case("fp8-residual-after-norm", "fp8.rms_quant")
+    case["params"].update(change)
+    Path("case.json").write_text(json.dumps(case))
+    assert complaint in quantcheck("replay", "case.json", status=2).stderr
 
 
 def example_with(old="", new=""):

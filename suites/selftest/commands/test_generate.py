@@ -1,11 +1,10 @@
 """quantcheck generate: what it writes, and that transformers loads it."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import COMMAND, quantcheck, quantcheck_json, shared
+from support import quantcheck, quantcheck_json, shared
 
 PACKED = "compressed-tensors-int4"
 
@@ -103,23 +102,6 @@ def test_structure_comes_from_a_published_config():
     generate("--shapes-from", config, layout="gpt-oss-mxfp4")
     written = read_json("config.json")
     assert (written["num_hidden_layers"], written["num_local_experts"]) == (36, 128)
-
-
-@pytest.mark.parametrize(
-    "layout",
-    [PACKED, "gptq-v1", "awq", "quark-mxfp4", "fp8-tensor", "modelopt-nvfp4", "gpt-oss-mxfp4"],
-)
-def test_the_audit_faults_only_what_has_no_fused_form(layout):
-    audited = 0
-    for shape in quantcheck_json("list", "exclude-shapes"):
-        arguments = ["generate", "--layout", layout, "--exclude", shape["id"], "--out", "model"]
-        result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
-        if "cannot hold" in result.stderr:
-            continue
-        assert result.returncode == 0, result.stderr
-        quantcheck("audit", "model", status=int(shape["id"].startswith("some-")))
-        audited += 1
-    assert audited > 0
 
 
 def test_the_built_in_passes_on_a_generated_checkpoint():

@@ -1,6 +1,5 @@
 """The large suite: on the built-in, and on a kernel of someone else's with each kind of offset."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -32,10 +31,7 @@ def reduce(call):
     {afterwards}
 """
 
-
-@pytest.fixture(autouse=True)
-def _worker_has_these_libraries(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+pytestmark = pytest.mark.usefixtures("this_python")
 
 
 def run_reduce(offset="byte // 2", afterwards="", declared="input output"):

@@ -1,11 +1,10 @@
 """The loading suite: its coverage, the reports' own figures, the guards, and other engines."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json
+from support import failures, quantcheck, quantcheck_json, witness_case
 
 MAPPING = "wna16-fused-mapping-dropped"
 ALLOWLIST = "wna16-platform-not-allowed"
@@ -20,15 +19,17 @@ def each(option, values):
 
 
 def replay_witness(bug, prop, mutants, status):
-    record = json.loads((SOURCE / "golden/bugs" / f"{bug}.json").read_text())
-    params = next(test["witness"] for test in record["red"] if test["property"] == prop)
-    case = {"format": "quantcheck-case", "version": 1, "property": prop, "params": params}
-    Path("case.json").write_text(json.dumps(case))
+    Path("case.json").write_text(json.dumps(witness_case(bug, prop)))
     return quantcheck_json("replay", "case.json", *each("--mutant", mutants), status=status)
 
 
-def test_every_layout_and_shape_is_covered_and_passes():
-    report = quantcheck_json("run", "--suite", "loading", "--seed", 2)
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    saved = tmp_path_factory.mktemp("failures")
+    return quantcheck_json("run", "--suite", "loading", "--seed", 2, "--save", saved)
+
+
+def test_every_layout_and_shape_is_covered_and_passes(report):
     assert report["skipped"] == 0
     edges = {prop["id"]: prop["edges"] for prop in report["properties"]}
     pairs = {
@@ -76,12 +77,11 @@ def test_allowlist_and_mapping_fixes_are_both_needed():
 def test_guards_hold_with_every_bug_on():
     guards = each("--suite", ["loading.plain_lists", "loading.automatic", "loading.partial"])
     bugs = each("--mutant", [MAPPING, ALLOWLIST, FUSED_NAME, PER_EXPERT, FALLBACK, BIAS])
-    report = quantcheck_json("run", *guards, *bugs, "--seed", 1)
-    assert report["skipped"] == 0
+    assert quantcheck_json("run", *guards, *bugs, "--seed", 1)["skipped"] == 0
 
 
-def test_a_partly_excluded_module_is_named():
-    (prop,) = quantcheck_json("run", "--suite", "loading.partial", "--seed", 1)["properties"]
+def test_a_partly_excluded_module_is_named(report):
+    (prop,) = (checked for checked in report["properties"] if checked["id"] == "loading.partial")
     assert prop["notes"] == {"refused, naming the module": prop["passed"]}
 
 
@@ -108,9 +108,8 @@ SEGMENTS = "f'.{entry}.' in f'.{name}.'"
 
 
 @pytest.fixture
-def engine(monkeypatch):
+def engine(this_python):
     pytest.importorskip("numpy")
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
 
     def run(rule, status, **declarations):
         declared = {f"loading.{key}": value for key, value in declarations.items()}

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -118,8 +117,8 @@ def test_run_and_repro_take_the_records_too(libraries):
     assert "--bugs" in quantcheck("mutate", *options[:2], status=2).stderr
 
 
-def test_python_has_hooks(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+@pytest.mark.usefixtures("this_python")
+def test_python_has_hooks():
     Path("mine.py").write_text("""
 import numpy as np, quantcheck
 implementation = quantcheck.Implementation({"dtypes": "float32"}, tensors="numpy")

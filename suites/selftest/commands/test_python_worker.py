@@ -1,6 +1,5 @@
 """Implementations in Python: the manual's example, both kinds of tensor, and what can go wrong."""
 
-import sys
 import textwrap
 import unittest
 
@@ -23,10 +22,7 @@ def activation(call):
     result = (gate / (1 + np.exp(-gate)) * up).astype(call["input"].dtype)
 """
 
-
-@pytest.fixture(autouse=True)
-def _this_interpreter(monkeypatch):
-    monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
+pytestmark = pytest.mark.usefixtures("this_python")
 
 
 @pytest.fixture

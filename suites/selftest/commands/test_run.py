@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import failures, quantcheck, quantcheck_json
+from support import failures, quantcheck, quantcheck_json, witness_case
 
 LAYOUT_BUG = "rdna3-moe-n-first-layout"
 
@@ -11,7 +11,6 @@ LAYOUT_BUG = "rdna3-moe-n-first-layout"
 @pytest.mark.parametrize(
     "option",
     [
-        "moe-variant=split-k",
         "moe-variant=narrow-slices",
         "moe-variant=whole-k",
         "moe-variant=separate-sum",
@@ -20,6 +19,7 @@ LAYOUT_BUG = "rdna3-moe-n-first-layout"
     ],
 )
 def test_correct_variants_raise_no_alarm(option):
+    """The default, split-k on gfx1100, is that of the quick tier."""
     report = quantcheck_json("run", "--suite", "moe", "--set", option, "--seed", 2)
     assert report["passed"] > 150
     assert (report["failed"], report["skipped"]) == (0, 0)
@@ -73,8 +73,7 @@ def test_a_failure_is_shown_even_if_it_cannot_be_saved(tmp_path):
     ],
 )
 def test_a_damaged_case_file_is_named(tmp_path, edit, words):
-    report = quantcheck_json("run", "--suite", "moe.processing", "--mutant", LAYOUT_BUG, status=1)
-    case = json.loads((tmp_path / failures(report)[0]["file"]).read_text())
+    case = witness_case(LAYOUT_BUG, "moe.processing")
     edit(case)
     (tmp_path / "edited.json").write_text(json.dumps(case))
     message = quantcheck("replay", "edited.json", status=2).stderr
