@@ -1,30 +1,35 @@
 #include "suites/mutation/source/shell.hpp"
 
-#include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <tuple>
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
 
 namespace qc {
 
 ShellResult run_shell(const std::string& command, const std::filesystem::path& directory) {
-  const std::string script = fmt::format("exec </dev/null 2>&1; cd {} || exit\n{}",
-                                         shell_quoted(directory.string()), command);
+  // A pipe would break when this process is killed, and end a build before it has cleaned up.
+  const Descriptor log(::memfd_create("quantcheck-shell", MFD_CLOEXEC));
+  const std::string script =
+      fmt::format("exec </dev/null >>/proc/{}/fd/{} 2>&1; cd {} || exit\n{}", ::getpid(),
+                  log.number(), shell_quoted(directory.string()), command);
   // NOLINTNEXTLINE(bugprone-command-processor): running the user's build command is the purpose.
-  std::FILE* pipe = ::popen(script.c_str(), "re");
-  if (pipe == nullptr)
+  std::FILE* shell = log.number() < 0 ? nullptr : ::popen(script.c_str(), "re");
+  if (shell == nullptr)
     throw InputError(fmt::format("the shell cannot be started: {}", std::strerror(errno)));
-  std::string printed;
-  std::array<char, 1 << 14> chunk;
-  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), pipe))
-    printed.append(chunk.data(), count);
-  const int status = ::pclose(pipe);
+  const int status = ::pclose(shell);
   if (WIFSIGNALED(status))
     throw InputError(fmt::format("`{}` died of signal {}", command, WTERMSIG(status)));
+  std::string printed(::lseek(log.number(), 0, SEEK_END), '\0');
+  std::ignore = ::pread(log.number(), printed.data(), printed.size(), 0);
   return {status == 0, printed};
 }
 

@@ -173,14 +173,20 @@ def test_mutate_leaves_nothing(start, number):
     assert_ends_cleanly(start(["mutate", *options], 1), number)
 
 
-@pytest.mark.skipif(shutil.which("ninja") is None, reason="there is no ninja")
 @each_signal
-@pytest.mark.parametrize("mutant_is", ["-z", "-n"], ids=["first-build", "mutant-build"])
-def test_a_build_ends_with_mutate_and_may_clean_up(start, number, mutant_is):
-    """Ninja's commands are in process groups of their own, and it deletes what they began."""
-    stuck = f"touch $out {Path('0-0.stuck').resolve()}; sleep 150"
+@pytest.mark.parametrize(
+    ("tool", "mutant_is"),
+    [("ninja", "-z"), ("ninja", "-n"), ("make", "-n")],
+    ids=["first-build", "ninja", "make"],
+)
+def test_a_build_ends_with_mutate_and_may_clean_up(start, number, tool, mutant_is):
+    """Both tools delete what they began. Ninja's commands are in process groups of their own."""
+    if shutil.which(tool) is None:
+        pytest.skip(f"there is no {tool}")
+    stuck = f"touch half.o {Path('0-0.stuck').resolve()}; sleep 150"
     Path("build.ninja").write_text(f"rule stuck\n  command = {stuck}\nbuild half.o: stuck\n")
-    build = f'if [ {mutant_is} "$QUANTCHECK_SOURCE_MUTANT" ]; then ninja; fi'
+    Path("Makefile").write_text(f"half.o:\n\t{stuck}\n")
+    build = f'if [ {mutant_is} "$QUANTCHECK_SOURCE_MUTANT" ]; then {tool}; fi'
     options = ["--file", "scripted.py", "--build", build, "--work", "work", "--report", "out"]
     assert_ends_cleanly(start(["mutate", "--source", *scripted("")[1:], *options], 1), number)
     assert not list(Path().rglob("half.o"))
