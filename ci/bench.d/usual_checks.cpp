@@ -1,16 +1,25 @@
-// One project's usual kernel test, on its usual kind of input, for catch_rate.py.
+// The checks that other projects make of their kernels.
 //
 //   quantcheck-usual-checks vllm|aiter|ggml IMPL [BUG]
 //
-// Exits 1 if the test fails. Shapes follow the project's tests, scaled down for the emulator.
+// runs one on its usual kind of input, for catch_rate.py, and exits 1 if it fails. Shapes follow
+// the project's tests, scaled down for the emulator.
+//
+//   quantcheck-usual-checks fp8-table VARIANT
+//
+// prints how many of our own fp8 cases fail our check, and how many fail AITER's.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
+#include <utility>
+
+#include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/harness/runner.hpp"
 
 namespace qc {
 namespace {
@@ -124,24 +133,74 @@ constexpr auto kChecks = std::to_array<UsualCheck>({
     {"ggml", ggml_cases, [](const auto& a, const auto& e) { return nmse(a, e) <= 5e-4; }},
 });
 
+std::vector<PlainOutput> plain_outputs(std::string_view property, const Params& params,
+                                       Trial& trial) {
+  if (property == "fp8.moe") return plain_moe_outputs(params, trial);
+  return property == "fp8.gemm" ? plain_gemm_outputs(params, trial)
+                                : plain_quant_outputs(params, trial);
+}
+
 /// Throws Failure.
 void run(const UsualCheck& check, const UsualCase& usual, Implementation& implementation) {
   Trial trial(implementation, 0, false);
   trial.judge_by(check.accepts);
   const std::string_view id = usual.property;
   if (!id.starts_with("fp8.")) return property_named(id).check(usual.params, trial);
-  const auto outputs = id == "fp8.moe"    ? plain_moe_outputs
-                       : id == "fp8.gemm" ? plain_gemm_outputs
-                                          : plain_quant_outputs;
-  for (const auto& [actual, expected] : outputs(usual.params, trial))
+  for (const auto& [actual, expected] : plain_outputs(id, usual.params, trial))
     trial.expect_within(actual, expected, {"an output"});
+}
+
+/// `bug` is empty for the false alarms.
+void print_fp8_row(const std::string& bug, const Property& property, const std::string& variant) {
+  constexpr Index kCases = 42;
+  ImplementationSpec spec{.options = {{"fp8-variant", variant}}};
+  if (!bug.empty()) spec.mutants.push_back(bug);
+  Implementation implementation(spec);
+  const CasePlan plan(property, implementation.declaration(), {.seed = 1});
+  const auto accepted = [](const PlainOutput& output) {
+    return within_a_tenth(output.actual, output.expected);
+  };
+  Index ours = 0;
+  Index theirs = 0;
+  for (Index index = 0; index < kCases; ++index) {
+    const Params params = plan.at(index);
+    ours += run_case(property, params, implementation).failure ? 1 : 0;
+    Trial trial(implementation, params.seed(), false);
+    theirs += std::ranges::all_of(plain_outputs(property.id, params, trial), accepted) ? 0 : 1;
+    implementation.release_all();
+  }
+  fmt::print("| {} | {} | {} | {} |\n", bug.empty() ? "none" : bug, property.id, ours, theirs);
+}
+
+void print_fp8_table(const std::string& variant) {
+  constexpr auto kRows = std::to_array<std::pair<const char*, const char*>>({
+      {"fp8-rms-scale-relabelled", "fp8.rms_quant"},
+      {"fp8-reduce-scale-relabelled", "fp8.reduce_rms_quant"},
+      {"fp8-residual-after-norm", "fp8.rms_quant"},
+      {"fp8-scale-from-neighbour", "fp8.gemm"},
+      {"fp8-fn-read-as-fnuz", "fp8.moe"},
+      {"fp8-clamp-missing", "fp8.moe"},
+      {"mxfp4-scales-unshuffled", "fp8.moe"},
+      {"fp8-second-quantization-skipped", "fp8.moe"},
+      {"", "fp8.rms_quant"},
+      {"", "fp8.moe"},
+  });
+  fmt::print("| Bug | Property | quantcheck | atol = rtol = 0.1 |\n|-|-|-|-|\n");
+  for (const auto& [bug, property] : kRows) print_fp8_row(bug, property_named(property), variant);
 }
 
 }  // namespace
 }  // namespace qc
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw qc::InputError("usage: quantcheck-usual-checks vllm|aiter|ggml IMPL [BUG]");
+  if (argc < 3) {
+    throw qc::InputError(
+        "usage: quantcheck-usual-checks vllm|aiter|ggml IMPL [BUG], or fp8-table VARIANT");
+  }
+  if (std::string_view(argv[1]) == "fp8-table") {
+    qc::print_fp8_table(argv[2]);
+    return 0;
+  }
   const qc::UsualCheck& check = qc::find_by_id(qc::kChecks, argv[1], "check");
   qc::Implementation implementation(
       {.name = argv[2], .mutants = {argv + 3, argv + argc}, .timeout_seconds = 10});

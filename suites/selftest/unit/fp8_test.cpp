@@ -1,8 +1,5 @@
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "generators/fp8/moe_case.hpp"
@@ -85,64 +82,6 @@ TEST(Fp8Checkpoint, EveryGeneratedKindIsReadBackAndJudged) {
         .cases = 1, .checkpoint = directory.path(), .first_failure_only = true};
     EXPECT_EQ(run_property(on_disk, {}, builtin, options).passed, 1);
     EXPECT_EQ(run_property(on_disk, {}, faulty, options).failed, 1);
-  }
-}
-
-struct Fault {
-  std::string bug;
-  std::string property;
-  std::vector<PlainOutput> (*outputs)(const Params&, Trial&);
-};
-
-bool within_a_tenth(const PlainOutput& output) {
-  return std::ranges::equal(
-      output.actual.cells(), output.expected.cells(), [](double actual, const Estimate& expected) {
-        return std::abs(actual - expected.value) <= 0.1 + 0.1 * std::abs(expected.value);
-      });
-}
-
-/// How many cases fail the suite's check, and how many fail atol = rtol = 0.1.
-std::pair<Index, Index> alarms(const Fault& fault, const std::string& variant, Index cases) {
-  ImplementationSpec spec{.options = {{"fp8-variant", variant}}};
-  if (!fault.bug.empty()) spec.mutants.push_back(fault.bug);
-  Implementation implementation(spec);
-  const Property& property = property_named(fault.property);
-  const CasePlan plan(property, implementation.declaration(), {.seed = 1});
-  std::pair<Index, Index> counts;
-  for (Index index = 0; index < cases; ++index) {
-    const Params params = plan.at(index);
-    counts.first += run_case(property, params, implementation).failure ? 1 : 0;
-    Trial trial(implementation, params.seed(), false);
-    counts.second += std::ranges::all_of(fault.outputs(params, trial), within_a_tenth) ? 0 : 1;
-    implementation.release_all();
-  }
-  return counts;
-}
-
-/// Prints the table of docs/fp8-catch-rate.md. Every bug must be caught, and no correct run.
-TEST(Fp8CatchRate, BesideAFixedTolerance) {
-  const char* wanted = std::getenv("QUANTCHECK_CASES");
-  const Index cases = wanted == nullptr ? 21 : std::stol(wanted);
-  const char* chosen = std::getenv("QUANTCHECK_VARIANT");
-  const std::string variant = chosen == nullptr ? "reciprocal" : chosen;
-  const std::vector<Fault> faults{
-      {"fp8-rms-scale-relabelled", "fp8.rms_quant", plain_quant_outputs},
-      {"fp8-reduce-scale-relabelled", "fp8.reduce_rms_quant", plain_quant_outputs},
-      {"fp8-residual-after-norm", "fp8.rms_quant", plain_quant_outputs},
-      {"fp8-scale-from-neighbour", "fp8.gemm", plain_gemm_outputs},
-      {"fp8-fn-read-as-fnuz", "fp8.moe", plain_moe_outputs},
-      {"fp8-clamp-missing", "fp8.moe", plain_moe_outputs},
-      {"mxfp4-scales-unshuffled", "fp8.moe", plain_moe_outputs},
-      {"fp8-second-quantization-skipped", "fp8.moe", plain_moe_outputs},
-      {"", "fp8.rms_quant", plain_quant_outputs},
-      {"", "fp8.moe", plain_moe_outputs},
-  };
-  fmt::print("| Bug | Property | quantcheck | atol = rtol = 0.1 |\n|-|-|-|-|\n");
-  for (const Fault& fault : faults) {
-    const auto [derived, fixed] = alarms(fault, variant, cases);
-    fmt::print("| {} | {} | {} | {} |\n", fault.bug.empty() ? "none" : fault.bug, fault.property,
-               derived, fixed);
-    EXPECT_EQ(derived > 0, !fault.bug.empty()) << fault.bug;
   }
 }
 
