@@ -62,7 +62,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3, python3-numpy")
 set(CPACK_PACKAGE_CONTACT "The quantcheck maintainers" CACHE STRING "The Debian package's maintainer")
-set(CPACK_PACKAGE_DESCRIPTION "\
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "\
 quantcheck writes real checkpoints, runs a loader and its kernels on them, and
 holds every output element against a float64 reference and an error bound.")
 set(CPACK_STRIP_FILES ON)

@@ -1,3 +1,7 @@
 # find_package(quantcheck) gives the target quantcheck::api and the function quantcheck_add_tests.
-include("${CMAKE_CURRENT_LIST_DIR}/quantcheck-targets.cmake")
-include("${CMAKE_CURRENT_LIST_DIR}/AddTests.cmake")
+
+# Debian's /lib is a link to /usr/lib, and there is no /include beside it.
+get_filename_component(_quantcheck_folder "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+include("${_quantcheck_folder}/quantcheck-targets.cmake")
+include("${_quantcheck_folder}/AddTests.cmake")
+unset(_quantcheck_folder)

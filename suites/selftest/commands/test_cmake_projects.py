@@ -44,6 +44,12 @@ def test_the_example_passes_with_a_right_kernel_and_fails_with_a_wrong_one(tree)
     assert "zero points are one too low" in run("sh", "-c", f"{build} && {ctest}", status=8)
 
 
+def test_the_headers_are_found_when_lib_is_a_link(tree):
+    Path("lib").symlink_to(tree / "lib")
+    call = "get_target_property(at quantcheck::api INTERFACE_INCLUDE_DIRECTORIES)\nmessage(${at})"
+    assert f"{tree}/include\n" in configure(Path.cwd(), call)
+
+
 def test_entries_are_named_and_labelled(tree):
     calls = """
         quantcheck_add_tests(all IMPL builtin LABELS mine TIMEOUT 9)
