@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "references/formats/counted.hpp"
 #include "references/formats/input_error.hpp"
 #include "suites/audit/checks.hpp"
 #include "suites/audit/engine_checks.hpp"
@@ -21,10 +22,6 @@ Index rank_count(const std::optional<Index>& given, const char* option) {
     throw InputError(fmt::format("{} is {}, and must be from 1 to {}", option, count, kMostRanks));
   }
   return count;
-}
-
-std::string counted(Index count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
@@ -62,7 +59,7 @@ class AuditCommand final : public Command {
         {"--tp N", &tp_, "Check the split over N tensor-parallel ranks"},
         {"--ep N", &ep_, "Check the split of the experts over N of those ranks"},
     };
-    return joined({own, engine_.options()});
+    return joined({own, only(engine_.options(), {"--impl", "--mutant", "--set", "--timeout"})});
   }
 
   ExitStatus run(const Output& output) override {
@@ -71,10 +68,10 @@ class AuditCommand final : public Command {
     const std::optional<std::filesystem::path> gguf = gguf_file_at(path_);
     const ImplementationSpec engine =
         engine_.applied_to({.name = "", .timeout_seconds = kEngineTimeoutSeconds});
-    if (engine.name.empty() && !(engine.mutants.empty() && engine.options.empty())) {
+    if (!engine_.has_name() && !(engine.mutants.empty() && engine.options.empty())) {
       throw InputError("--mutant and --set need --impl");
     }
-    if (gguf && !engine.name.empty())
+    if (gguf && engine_.has_name())
       throw InputError(*gguf, "states each tensor's type, so --impl has nothing to decide");
     const auto [packed, plain] = gguf ? audit::check_gguf(GgufFile(*gguf), ranks, findings)
                                       : check_folder(path_, ranks, engine, findings);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -43,15 +44,15 @@ std::vector<const Property*> numeric_tests_of(const BugRecord& bug,
 class CalibrateCommand final : public Command {
  public:
   Help help() const override {
-    return {
-        "calibrate",
-        "Find the tightest numerics preset that an implementation passes, and what that would miss",
-        {"calibrate --impl ./my_kernels.so",
-         "calibrate --impl my_moe.py --suite moe --tier standard"}};
+    return {"calibrate",
+            "Find the tightest numerics preset that an implementation passes",
+            {"calibrate --impl ./my_kernels.so",
+             "calibrate --impl my_moe.py --suite moe --tier standard"}};
   }
 
   std::vector<Option> options() override {
-    return joined({implementation_.options(), selection_.options()});
+    return joined(
+        {only(implementation_.options(), {"--impl", "--set", "--timeout"}), selection_.options()});
   }
 
   ExitStatus run(const Output& output) override {

@@ -2,12 +2,20 @@
 
 #include <cstdio>
 
+#include "suites/cli/spelling.hpp"
+#include "suites/harness/launchers.hpp"
+
 namespace qc {
 
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups) {
   std::vector<Option> all;
   for (const std::vector<Option>& group : groups) all.insert(all.end(), group.begin(), group.end());
   return all;
+}
+
+std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names) {
+  std::erase_if(options, [&](const Option& option) { return !names.contains(option.name()); });
+  return options;
 }
 
 void Output::text(const std::string& lines) const {
@@ -20,37 +28,50 @@ void Output::json(const JsonValue& value) const {
   if (as_json_) std::fputs(value.pretty().c_str(), stdout);
 }
 
+void require_implementation(const std::string& name) {
+  const std::string first = parts_of_name(name).front();
+  if (first.find_first_of("./") == std::string::npos)
+    require_name(first, ids_of(named_implementations()), "implementation");
+}
+
 std::vector<Option> ImplementationOptions::options() {
   return {
-      {"--impl IMPL", &name_, "A name from `list impls`, a library or a Python file"},
+      {"--impl IMPL", &name_, "A name from `list impls`, a shared library or a Python file"},
       {"--mutant BUG", &mutants_, "Switch on a bug from `list bugs`"},
       {"--bugs DIR", &bugs_folder_, "Records of the implementation's own bugs, in place of ours"},
       {"--set NAME=VALUE", &settings_,
        "An option of the implementation's own, such as arch=gfx942"},
       {"--numerics PRESET", &numerics_,
        "Judge by a preset from `list numerics`, not the declared one"},
-      {"--timeout SECONDS", &timeout_, "After this long, a call counts as hung. Default: 30"},
+      {"--timeout SECONDS", &timeout_,
+       "When a call counts as hung. Default: 30, or 900 for a real model"},
   };
 }
 
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
-  if (!name_.empty()) base = {.name = name_, .timeout_seconds = base.timeout_seconds};
+  if (has_name()) {
+    require_implementation(name_);
+    base = {.name = name_, .timeout_seconds = base.timeout_seconds};
+  }
   if (!mutants_.empty()) base.mutants = mutants_;
-  for (const std::string& mutant : mutants_) find_by_id(bugs(), mutant, "bug");
+  for (const std::string& mutant : mutants_) require_name(mutant, ids_of(bugs()), "bug");
   for (const std::string& setting : settings_) {
     const std::size_t equals = setting.find('=');
     if (equals == std::string::npos)
       throw InputError("--set takes NAME=VALUE, not '" + setting + "'");
     base.options[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
-  if (!numerics_.empty()) base.numerics = numerics_preset(numerics_).id;
+  if (!numerics_.empty())
+    base.numerics = entry_named(numerics_presets(), numerics_, "numerics preset").id;
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;
 }
 
-std::vector<BugRecord> ImplementationOptions::bugs() const {
-  return has_own_bugs() ? load_bug_records(bugs_folder_) : known_bugs();
+const std::vector<BugRecord>& ImplementationOptions::bugs() const {
+  if (!has_own_bugs()) return known_bugs();
+  if (own_bugs_.empty()) own_bugs_ = load_bug_records(bugs_folder_);
+  return own_bugs_;
 }
 
 }  // namespace qc

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,9 +28,13 @@ struct Option {
   Target target;
   std::string help;
   bool required = false;
+
+  std::string name() const { return usage.substr(0, usage.find(' ')); }
 };
 
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups);
+/// For a command that has no use for the others of a shared group.
+std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names);
 
 /// Standard output: text as it comes, or with --json, one value at the end and nothing else.
 class Output {
@@ -65,6 +71,9 @@ std::unique_ptr<Command> make_command() {
   return std::make_unique<Concrete>();
 }
 
+/// Throws InputError for a value of --impl that is neither a path nor a known name.
+void require_implementation(const std::string& name);
+
 /// The options that say which implementation to run, and how.
 class ImplementationOptions {
  public:
@@ -72,13 +81,17 @@ class ImplementationOptions {
   /// `base` with the options given. Another --impl starts afresh.
   ImplementationSpec applied_to(ImplementationSpec base) const;
   /// The records of --bugs, or else our own.
-  std::vector<BugRecord> bugs() const;
+  const std::vector<BugRecord>& bugs() const;
   bool has_own_bugs() const { return !bugs_folder_.empty(); }
+  bool has_name() const { return !name_.empty(); }
+  std::optional<double> timeout() const { return timeout_; }
 
  private:
   std::string name_;
   std::vector<std::string> mutants_;
   std::string bugs_folder_;
+  /// Read from that folder when first asked for.
+  mutable std::vector<BugRecord> own_bugs_;
   std::vector<std::string> settings_;
   std::string numerics_;
   std::optional<double> timeout_;

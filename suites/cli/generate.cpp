@@ -9,6 +9,7 @@
 #include "generators/model/space.hpp"
 #include "references/formats/input_error.hpp"
 #include "suites/cli/command.hpp"
+#include "suites/cli/spelling.hpp"
 
 namespace qc {
 namespace {
@@ -45,6 +46,7 @@ class GenerateCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
+    require_name(layout_, ids_of(encoders(), gguf_layouts()), "layout");
     if (is_gguf_layout(layout_)) return run_for_gguf(output);
     if (!family_.empty() && !config_.empty())
       throw InputError("generate takes either --family or --shapes-from");
@@ -103,14 +105,14 @@ class GenerateCommand final : public Command {
       const ExcludeShape& usual = exclude_shape("exact-names");
       return usual.fits(layout_) ? usual : exclude_shape("globs");
     }
-    const ExcludeShape& shape = exclude_shape(exclude_);
+    const ExcludeShape& shape = entry_named(exclude_shapes(), exclude_, "exclude shape");
     if (shape.fits(layout_)) return shape;
     throw InputError(fmt::format("a config of {} cannot hold exclude shape {}; it can hold: {}",
                                  layout_, exclude_, shapes_that_fit(layout_)));
   }
 
   const ModelFamily& chosen_family(const ExcludeShape& exclude) const {
-    if (!family_.empty()) return model_family(family_);
+    if (!family_.empty()) return entry_named(model_families(), family_, "model family");
     // With experts if it can be, so that `run --checkpoint` and `reference` have a layer to read.
     const ModelFamily& usual = model_family("qwen3_moe");
     if (exclude.fits(layout_, usual)) return usual;

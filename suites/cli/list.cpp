@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include <fmt/core.h>
 
@@ -8,6 +9,7 @@
 #include "generators/model/exclude_shapes.hpp"
 #include "suites/catalogue.hpp"
 #include "suites/cli/command.hpp"
+#include "suites/cli/spelling.hpp"
 #include "suites/harness/bug_record.hpp"
 #include "suites/harness/launchers.hpp"
 
@@ -83,7 +85,7 @@ class ListCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
-    const Rows rows = find_by_id(kListings, what_, "list").rows();
+    const Rows rows = entry_named(kListings, what_, "list").rows();
     std::size_t width = 0;
     for (const Row& row : rows) width = std::max(width, row.id.size());
     JsonValue items = JsonValue::list();

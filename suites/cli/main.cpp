@@ -1,10 +1,15 @@
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <map>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include <CLI/CLI.hpp>
 
 #include "suites/cli/command.hpp"
+#include "suites/cli/spelling.hpp"
 #include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
@@ -12,14 +17,13 @@ namespace qc {
 namespace {
 
 void add_option(CLI::App& app, const Option& option) {
-  const std::size_t space = option.usage.find(' ');
-  const std::string name = option.usage.substr(0, space);
+  const std::string name = option.name();
   const auto add = [&]<class T>(T* target) {
     if constexpr (std::is_same_v<T, bool>) {
       app.add_flag(name, *target, option.help);
     } else {
       CLI::Option* added = app.add_option(name, *target, option.help)->required(option.required);
-      added->type_name(space == std::string::npos ? "" : option.usage.substr(space + 1));
+      added->type_name(name == option.usage ? "" : option.usage.substr(name.size() + 1));
       // Or a repeatable option would swallow a positional argument after it.
       if (name.starts_with("--")) added->allow_extra_args(false);
     }
@@ -27,14 +31,37 @@ void add_option(CLI::App& app, const Option& option) {
   std::visit(add, option.target);
 }
 
+std::string as_footer(const std::vector<std::string>& examples) {
+  std::string footer = "Examples:";
+  for (const std::string& example : examples) footer += "\n  quantcheck " + example;
+  return footer;
+}
+
 void add_command(CLI::App& app, Command& command, bool& as_json) {
   const Command::Help help = command.help();
   CLI::App* subcommand = app.add_subcommand(help.name, help.summary);
   for (const Option& option : command.options()) add_option(*subcommand, option);
   subcommand->add_flag("--json", as_json, "Print one JSON value, and nothing else");
-  std::string footer = "Examples:";
-  for (const std::string& example : help.examples) footer += "\n  quantcheck " + example;
-  subcommand->footer(footer);
+  subcommand->footer(as_footer(help.examples));
+}
+
+/// After a failed parse, throws InputError if the cause was a mistyped command or option.
+void require_known_words(const CLI::App& app) {
+  std::vector<std::string> known;
+  const std::vector<std::string> unused = app.remaining(true);
+  if (app.get_subcommands().empty()) {
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+    if (!unused.empty()) require_name(unused.front(), known, "command");
+    return;
+  }
+  const CLI::App& command = *app.get_subcommands().front();
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  for (const std::string& word : unused) {
+    if (word.starts_with("--") && word != "--")
+      require_name(word.substr(0, word.find('=')), known, "option");
+  }
 }
 
 ExitStatus stop(ExitStatus status, const char* cause, bool as_json) {
@@ -48,6 +75,7 @@ ExitStatus dispatch(int argc, char** argv, bool& as_json) {
                "quantcheck");
   app.set_version_flag("--version", "quantcheck " QUANTCHECK_VERSION);
   app.require_subcommand(0, 1);
+  app.footer(as_footer({"run --impl ./my_kernels.so", "audit ./model --tp 8", "run --help"}));
   std::map<std::string, std::unique_ptr<Command>> commands;
   for (const auto make : RegisteredCommand::all()) commands[make()->help().name] = make();
   for (const auto& [name, command] : commands) add_command(app, *command, as_json);
@@ -57,6 +85,9 @@ ExitStatus dispatch(int argc, char** argv, bool& as_json) {
   } catch (const CLI::Success& request) {
     app.exit(request);
     return ExitStatus::kHeld;
+  } catch (const CLI::ParseError&) {
+    require_known_words(app);
+    throw;
   }
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);

@@ -2,18 +2,29 @@
 
 #include <filesystem>
 
+#include "references/formats/json.hpp"
 #include "suites/cli/conclusion.hpp"
 #include "suites/harness/reports/run_text.hpp"
 
 namespace qc {
 namespace {
 
+std::filesystem::path report_of_run(const std::filesystem::path& path) {
+  std::filesystem::path file = std::filesystem::is_directory(path) ? path / kReportJsonName : path;
+  if (JsonView::read(file)["mutation"].present()) {
+    throw InputError(file,
+                     "is a report of `mutate`, and only those of `run` are merged. Each shard of "
+                     "`mutate` gives a verdict of its own: gate on them all");
+  }
+  return file;
+}
+
 class MergeCommand final : public Command {
  public:
   Help help() const override {
     return {"merge",
             "Join the reports of a run's shards into one verdict",
-            {"merge shard-1 shard-2 shard-3", "merge shards/* --report merged"}};
+            {"merge shard-1 shard-2", "merge shard-* --report merged"}};
   }
 
   std::vector<Option> options() override {
@@ -24,8 +35,7 @@ class MergeCommand final : public Command {
   ExitStatus run(const Output& output) override {
     std::vector<std::filesystem::path> files;
     files.reserve(paths_.size());
-    for (const std::filesystem::path path : paths_)
-      files.push_back(std::filesystem::is_directory(path) ? path / kReportJsonName : path);
+    for (const std::string& path : paths_) files.push_back(report_of_run(path));
     const RunReport report = merge_shards(files);
     conclusion_.prepare();
 

@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <set>
+#include <filesystem>
+#include <iterator>
 
 #include <fmt/core.h>
 
@@ -7,6 +8,7 @@
 #include "suites/catalogue.hpp"
 #include "suites/cli/mutate_source.hpp"
 #include "suites/cli/selection.hpp"
+#include "suites/cli/spelling.hpp"
 #include "suites/harness/report.hpp"
 #include "suites/harness/reports/report_folder.hpp"
 #include "suites/harness/run_shard.hpp"
@@ -21,13 +23,6 @@ namespace {
 constexpr Index kDefaultSeed = 1;
 constexpr const char* kStrykerName = "stryker.json";
 
-std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names) {
-  std::erase_if(options, [&](const Option& option) {
-    return !names.contains(option.usage.substr(0, option.usage.find(' ')));
-  });
-  return options;
-}
-
 class MutateCommand final : public Command {
  public:
   Help help() const override {
@@ -35,7 +30,7 @@ class MutateCommand final : public Command {
             "Show that the tests catch every known bug, or mechanical changes to the source",
             {"mutate", "mutate --impl ./my_kernels.so --bugs ./bugs",
              "mutate --source --since origin/main",
-             "mutate --source --file src --build 'make plugin.so' --impl ./plugin.so --count 100"}};
+             "mutate --source --file src --build ./build.sh --impl ./plugin.so --count 100"}};
   }
 
   std::vector<Option> options() override {
@@ -70,7 +65,11 @@ class MutateCommand final : public Command {
       folder.emplace(report_);
       std::filesystem::remove(std::filesystem::path(report_) / kStrykerName);
     }
-    JsonValue report = JsonValue::object({{"tier", selection_.tier()}, {"seed", gate.run.seed}});
+    JsonValue report = JsonValue::object({{"format", kReportFormat},
+                                          {"version", kReportVersion},
+                                          {"release", QUANTCHECK_VERSION},
+                                          {"tier", selection_.tier()},
+                                          {"seed", gate.run.seed}});
     ExitStatus status = ExitStatus::kFailed;
     try {
       status = source_ ? run_source(gate, report) : run_catalogue(gate, report);
@@ -99,7 +98,7 @@ class MutateCommand final : public Command {
 
   std::vector<const BugRecord*> chosen_bugs(const std::vector<BugRecord>& catalogue,
                                             const GateOptions& gate) const {
-    for (const std::string& id : ids_) find_by_id(catalogue, id, "bug");
+    for (const std::string& id : ids_) require_name(id, ids_of(catalogue), "bug");
     std::vector<const BugRecord*> bugs;
     Index left_out = 0;
     for (const BugRecord& bug : catalogue) {
@@ -127,7 +126,7 @@ class MutateCommand final : public Command {
     }
     const std::string described = describe(Implementation(spec));
     gate.print(fmt::format("{}; {} tier, seed {}\n", described, selection_.tier(), gate.run.seed));
-    const std::vector<BugRecord> catalogue = implementation_.bugs();
+    const std::vector<BugRecord>& catalogue = implementation_.bugs();
     const std::vector<const BugRecord*> bugs = chosen_bugs(catalogue, gate);
     if (bugs.empty()) throw Unavailable("no bug is left to run");
     if (!ids_.empty()) gate.properties = tests_named_by(bugs, gate.properties);

@@ -14,8 +14,7 @@ class ReplayCommand final : public Command {
   Help help() const override {
     return {"replay",
             "Run a saved case again, on the implementation that failed it or on another",
-            {"replay quantcheck-failures/moe.whole_path-1f0c22aa.json",
-             "replay case.json --impl ./fixed.so"}};
+            {"replay case.json", "replay case.json --impl ./fixed.so"}};
   }
 
   std::vector<Option> options() override {

@@ -1,8 +1,12 @@
+#include <vector>
+
 #include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
 #include "suites/cli/repro_change.hpp"
+#include "suites/cli/spelling.hpp"
 #include "suites/harness/bug_record.hpp"
+#include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
@@ -30,7 +34,7 @@ class ReproCommand final : public Command {
   std::vector<Option> options() override {
     const std::vector<Option> own{
         {"BUG", &ids_, "Bugs from `list bugs`"},
-        {"--all", &all_, "Every known bug"},
+        {"--all", &all_, "Every known bug, or with --suite, those of that suite"},
         {"--red IMPL", &red_, "The implementation before a change. --mutant applies to it alone"},
         {"--green IMPL", &green_, "The implementation after it"},
     };
@@ -42,8 +46,12 @@ class ReproCommand final : public Command {
     if (forms != 1 || red_.empty() != green_.empty()) {
       throw InputError("repro takes bugs, or --all, or both --red and --green");
     }
+    catch_interruptions();
     if (red_.empty()) return reproduce_known_bugs(output);
 
+    if (implementation_.has_name()) throw InputError("--red and --green take the place of --impl");
+    require_implementation(red_);
+    require_implementation(green_);
     ImplementationSpec red = implementation_.applied_to(selection_.defaults());
     ImplementationSpec green = red;
     red.name = red_;
@@ -53,11 +61,29 @@ class ReproCommand final : public Command {
   }
 
  private:
-  ExitStatus reproduce_known_bugs(const Output& output) const {
-    const std::vector<BugRecord> catalogue = implementation_.bugs();
+  /// Each has only its tests of the selected suites.
+  std::vector<BugRecord> chosen_bugs() const {
+    const std::vector<BugRecord>& catalogue = implementation_.bugs();
     std::vector<BugRecord> bugs = all_ ? catalogue : std::vector<BugRecord>();
-    for (const std::string& id : ids_) bugs.push_back(find_by_id(catalogue, id, "bug"));
+    for (const std::string& id : ids_) bugs.push_back(entry_named(catalogue, id, "bug"));
+    for (BugRecord& bug : bugs) {
+      std::erase_if(bug.red, [&](const auto& test) { return !selection_.includes(test.property); });
+      if (bug.red.empty() && !all_)
+        throw InputError(bug.id + " names no test of the selected suites");
+    }
+    std::erase_if(bugs, [](const BugRecord& bug) { return bug.red.empty(); });
+    if (bugs.empty()) throw Unavailable("no bug names a test of the selected suites");
+    return bugs;
+  }
 
+  ExitStatus reproduce_known_bugs(const Output& output) const {
+    if (selection_.draws_cases()) {
+      throw InputError(
+          "a bug is shown on its stored witnesses. For --tier, --cases, --checkpoint, "
+          "--shapes-from or --expect, use: repro --red builtin --green builtin --mutant BUG");
+    }
+    selection_.properties();  // Refuses a mistyped --suite.
+    const std::vector<BugRecord> bugs = chosen_bugs();
     Implementation green(implementation_.applied_to({}));
     output.text(describe(green) + "\n\n");
     JsonValue results = JsonValue::list();

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "suites/catalogue.hpp"
-#include "suites/harness/interruption.hpp"
 #include "suites/harness/red_green.hpp"
 #include "suites/harness/report.hpp"
 
@@ -54,14 +53,21 @@ JsonValue counts_of(const RedGreenResult& result) {
   return object;
 }
 
-std::pair<ExitStatus, std::string> verdict_on(const RedGreenResult& total) {
-  if (total.cases == 0) return {ExitStatus::kNothingRan, "No case ran on both."};
+struct Ruling {
+  ExitStatus status;
+  const char* verdict;
+  const char* sentence;
+};
+
+Ruling ruling_on(const RedGreenResult& total) {
+  using enum ExitStatus;
+  if (total.cases == 0) return {kNothingRan, "nothing-checked", "No case ran on both."};
   if (total.regressed.count > 0)
-    return {ExitStatus::kFailed, "Green fails cases that red passes: a regression."};
-  if (total.failing_on_both.count > 0) return {ExitStatus::kFailed, "Green still fails."};
+    return {kFailed, "regressed", "Green fails cases that red passes: a regression."};
+  if (total.failing_on_both.count > 0) return {kFailed, "still-failing", "Green still fails."};
   if (total.fixed.count == 0)
-    return {ExitStatus::kFailed, "Red does not fail, so nothing was reproduced."};
-  return {ExitStatus::kHeld, "Red fails, and green passes."};
+    return {kFailed, "not-reproduced", "Red does not fail, so nothing was reproduced."};
+  return {kHeld, "fixed", "Red fails, and green passes."};
 }
 
 }  // namespace
@@ -71,7 +77,6 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
                             const Output& output) {
   const RunOptions options = selection.run_options();
   const std::vector<const Property*> properties = selection.properties();
-  catch_interruptions();
   Implementation red(red_spec);
   Implementation green(green_spec);
   output.text(fmt::format("- Red: {}\n- Green: {}\n- Cases: {} tier, seed {}\n\n", describe(red),
@@ -98,8 +103,8 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
     details.push(counts_of(result).set("id", result.id).set("witnesses", shown));
   }
 
-  const auto [status, verdict] = verdict_on(total);
-  output.text(fmt::format("\n**{}**\n{}", verdict, witnesses));
+  const auto [status, verdict, sentence] = ruling_on(total);
+  output.text(fmt::format("\n**{}**\n{}", sentence, witnesses));
   output.json(counts_of(total)
                   .set("red", describe(red))
                   .set("green", describe(green))

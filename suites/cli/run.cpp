@@ -34,9 +34,8 @@ class RunCommand final : public Command {
     return {"run",
             "Check an implementation on generated cases, or on a checkpoint",
             {"run --suite moe", "run --impl ./my_kernels.so --tier standard",
-             "run --jobs 8 --for 10m --report out", "run --seed 1 --shard 2/3 --report shard-2",
-             "run --checkpoint ./Qwen3-30B-A3B-w4a16",
-             "run --suite moe --mutant rdna3-moe-n-first-layout"}};
+             "run --jobs 8 --for 10m --report out", "run --seed 7 --shard 2/2 --report shard-2",
+             "run --checkpoint ./model", "run --suite moe --mutant rdna3-moe-n-first-layout"}};
   }
 
   std::vector<Option> options() override {

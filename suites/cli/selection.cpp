@@ -1,12 +1,15 @@
 #include "suites/cli/selection.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <random>
+#include <string_view>
 
 #include <fmt/core.h>
 
 #include "references/formats/gguf/file.hpp"
 #include "suites/catalogue.hpp"
+#include "suites/cli/spelling.hpp"
 #include "suites/harness/case_file.hpp"
 #include "suites/harness/tier_names.hpp"
 
@@ -15,6 +18,23 @@ namespace {
 
 /// A real layer takes far longer to load and to emulate than a generated one.
 constexpr double kRealSizeTimeoutSeconds = 900;
+/// It has no case below this tier, so there it runs, and is skipped, only if it is named.
+constexpr std::string_view kUpperTierSuite = "large";
+constexpr Tier kUpperTier = Tier::kComprehensive;
+
+void require_suite_or_property(const std::string& name) {
+  std::vector<std::string> properties;
+  for (const Suite& suite : all_suites())
+    std::ranges::copy(ids_of(suite.properties), std::back_inserter(properties));
+  const auto lacks_its_suite = [&](const std::string& id) { return id.ends_with("." + name); };
+  const std::vector<std::string> suites = ids_of(all_suites());
+  if (std::ranges::count(suites, name) != 0) return;
+  if (name.find('.') != std::string::npos || std::ranges::any_of(properties, lacks_its_suite)) {
+    require_name(name, properties, "property");
+  } else {
+    require_name(name, suites, "suite");
+  }
+}
 
 const char* complaint_about(Input given, Input needed) {
   if (given == Input::kModelConfig) return "nothing selected takes its sizes from --shapes-from";
@@ -39,22 +59,39 @@ std::vector<Option> Selection::options() {
 }
 
 std::vector<const Property*> Selection::properties() const {
-  for (const std::string& name : names_) {
-    if (name != suite_of(name).id) property_named(name);
-  }
-  const auto named = [&](const std::string& id) { return std::ranges::count(names_, id) != 0; };
+  for (const std::string& name : names_) require_suite_or_property(name);
   const Input given = input();
   std::vector<const Property*> selected;
   Input needed = given;
   for (const Suite& suite : all_suites()) {
+    if (names_.empty() && suite.id == kUpperTierSuite && parsed_tier() < kUpperTier) continue;
     for (const Property& property : suite.properties) {
-      if (!names_.empty() && !named(suite.id) && !named(property.id)) continue;
+      if (!includes(property.id)) continue;
       if (property.input == given) selected.push_back(&property);
       needed = property.input;
     }
   }
   if (selected.empty()) throw InputError(complaint_about(given, needed));
   return selected;
+}
+
+bool Selection::draws_cases() const {
+  return parsed_tier() != Tier::kQuick || cases_ || input() != Input::kGenerated ||
+         !expected_files_.empty();
+}
+
+bool Selection::includes(const std::string& property) const {
+  return names_.empty() || std::ranges::any_of(names_, [&](const std::string& name) {
+           return name == property || name == suite_of(property).id;
+         });
+}
+
+Tier Selection::parsed_tier() const {
+  std::vector<std::string> names;
+  for (const Tier tier : {Tier::kQuick, Tier::kStandard, Tier::kComprehensive, Tier::kFull})
+    names.push_back(kTierNames(tier));
+  require_name(tier_, names, "tier");
+  return kTierNames.parse(tier_);
 }
 
 Input Selection::input() const {
@@ -67,8 +104,8 @@ Input Selection::input() const {
 
 RunOptions Selection::run_options() const {
   if (cases_.value_or(1) < 1) throw InputError("--cases must be at least 1");
-  RunOptions options{kTierNames.parse(tier_), seed_.value_or(std::random_device()()), cases_,
-                     checkpoint_, shapes_from_};
+  RunOptions options{parsed_tier(), seed_.value_or(std::random_device()()), cases_, checkpoint_,
+                     shapes_from_};
   for (const std::string& file : expected_files_) {
     std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
   }

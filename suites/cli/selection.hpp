@@ -22,12 +22,17 @@ class Selection {
   ImplementationSpec defaults() const;
   const std::string& tier() const { return tier_; }
   bool has_seed() const { return seed_.has_value(); }
+  /// Whether an option was given that says how cases are drawn or excused.
+  bool draws_cases() const;
+  /// Whether --suite names the property or its suite, or was not given.
+  bool includes(const std::string& property) const;
 
   /// Sets the finding's file. One that cannot be saved is still a failure, so this only warns.
   void save(Finding& finding, const ImplementationSpec& spec) const;
 
  private:
   Input input() const;
+  Tier parsed_tier() const;
 
   std::vector<std::string> names_;
   std::string tier_ = "quick";

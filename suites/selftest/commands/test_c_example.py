@@ -141,9 +141,9 @@ def test_red_then_green_gives_a_table_and_a_witness():
 
 def test_only_red_then_green_is_a_reproduction():
     right, wrong = compiled("right"), compiled("wrong", *FIRST_SCALE)
-    assert "regression" in quantcheck_json(*compare(right, wrong), status=1)["verdict"]
-    assert "still fails" in quantcheck_json(*compare(wrong, wrong), status=1)["verdict"]
-    assert "Red does not fail" in quantcheck_json(*compare(right, right), status=1)["verdict"]
+    assert quantcheck_json(*compare(right, wrong), status=1)["verdict"] == "regressed"
+    assert quantcheck_json(*compare(wrong, wrong), status=1)["verdict"] == "still-failing"
+    assert quantcheck_json(*compare(right, right), status=1)["verdict"] == "not-reproduced"
     quantcheck(*compare("./missing.so", right), status=2)
 
 
