@@ -14,15 +14,7 @@ namespace {
 
 /// An engine builds the whole model to answer.
 constexpr double kEngineTimeoutSeconds = 900;
-
-Index rank_count(const std::optional<Index>& given, const char* option) {
-  constexpr Index kMostRanks = 1 << 16;
-  const Index count = given.value_or(1);
-  if (count < 1 || count > kMostRanks) {
-    throw InputError(fmt::format("{} is {}, and must be from 1 to {}", option, count, kMostRanks));
-  }
-  return count;
-}
+constexpr Index kMostRanks = 1 << 16;
 
 audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
                                  const ImplementationSpec& engine, audit::Findings& findings) {
@@ -49,7 +41,7 @@ class AuditCommand final : public Command {
     return {"audit",
             "Report where a checkpoint's config, index and tensor headers disagree",
             {"audit ./model", "audit ./model --tp 8 --ep 2", "audit ./model --impl vllm@./venv",
-             "audit config.json --tp 4 --json"}};
+             "audit DeepSeek-V3/config.json --json"}};
   }
 
   std::vector<Option> options() override {
@@ -63,7 +55,8 @@ class AuditCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
-    const audit::Ranks ranks{rank_count(tp_, "--tp"), rank_count(ep_, "--ep")};
+    const audit::Ranks ranks{checked_count(tp_, "--tp", kMostRanks).value_or(1),
+                             checked_count(ep_, "--ep", kMostRanks).value_or(1)};
     audit::Findings findings;
     const std::optional<std::filesystem::path> gguf = gguf_file_at(path_);
     const ImplementationSpec engine =

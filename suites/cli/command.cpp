@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include <fmt/core.h>
+
 #include "suites/cli/spelling.hpp"
 #include "suites/harness/launchers.hpp"
 
@@ -16,6 +18,13 @@ std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups) {
 std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names) {
   std::erase_if(options, [&](const Option& option) { return !names.contains(option.name()); });
   return options;
+}
+
+std::optional<Index> checked_count(std::optional<Index> given, const char* option,
+                                   std::optional<Index> most) {
+  if (!given || (*given >= 1 && *given <= most.value_or(*given))) return given;
+  throw InputError(fmt::format("{} is {}, and must be {}", option, *given,
+                               most ? fmt::format("from 1 to {}", *most) : "at least 1"));
 }
 
 void Output::text(const std::string& lines) const {

@@ -36,6 +36,12 @@ std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups);
 /// For a command that has no use for the others of a shared group.
 std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names);
 
+/// The value of an option that counts something, if it was given. Throws InputError out of range.
+std::optional<Index> checked_count(std::optional<Index> given, const char* option,
+                                   std::optional<Index> most = std::nullopt);
+/// For --jobs.
+inline constexpr Index kMostJobs = 512;
+
 /// Standard output: text as it comes, or with --json, one value at the end and nothing else.
 class Output {
  public:

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/report.hpp"
+#include "suites/harness/printable.hpp"
 #include "suites/harness/reports/run_text.hpp"
 
 namespace qc {

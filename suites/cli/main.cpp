@@ -11,7 +11,7 @@
 #include "suites/cli/command.hpp"
 #include "suites/cli/spelling.hpp"
 #include "suites/harness/interruption.hpp"
-#include "suites/harness/report.hpp"
+#include "suites/harness/printable.hpp"
 
 namespace qc {
 namespace {

@@ -52,12 +52,12 @@ class MutateCommand final : public Command {
   ExitStatus run(const Output& output) override {
     if (!source_ && source_options_.any_given())
       throw InputError("--plan, --file, --build, --since, --count and --work need --source");
-    if (jobs_.value_or(1) < 1) throw InputError("--jobs must be at least 1");
     const bool ours =
         implementation_.applied_to({}).name == "builtin" && !source_options_.has_plan();
     GateOptions gate{selection_.properties(), selection_.run_options(),
-                     jobs_.value_or(ours ? usable_cores() : 1),
-                     [&](const std::string& lines) { output.text(lines); }};
+                     checked_count(jobs_, "--jobs", kMostJobs).value_or(ours ? usable_cores() : 1),
+                     [&](const std::string& lines) { output.text(lines); },
+                     implementation_.timeout()};
     gate.run.seed = seed_.value_or(kDefaultSeed);
 
     std::optional<ReportFolder> folder;

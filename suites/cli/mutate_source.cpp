@@ -53,11 +53,11 @@ MutationPlan SourceOptions::plan(const ImplementationOptions& implementation) co
 
 Campaign SourceOptions::campaign(const MutationPlan& plan, const std::vector<std::string>& ids,
                                  Index seed) const {
-  if (count_.value_or(1) < 1) throw InputError("--count must be at least 1");
   const fs::path work = fs::weakly_canonical(
       fs::absolute(work_.empty() ? default_work_directory(plan.root) : fs::path(work_)));
   Campaign campaign{plan, files_of_tree(plan.root, work), {}, work};
-  campaign.mutants = draw_mutants(plan, campaign.files, {ids, since_, count_, seed});
+  campaign.mutants =
+      draw_mutants(plan, campaign.files, {ids, since_, checked_count(count_, "--count"), seed});
   for (const SourceMutant& mutant : campaign.mutants) {
     if (plan.build.empty() && mutant.file->language != Language::kPython)
       throw InputError(mutant.file->path, "must be compiled, so it needs --build");

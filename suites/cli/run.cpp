@@ -3,8 +3,6 @@
 #include <map>
 #include <string_view>
 
-#include <fmt/core.h>
-
 #include "suites/catalogue.hpp"
 #include "suites/cli/conclusion.hpp"
 #include "suites/cli/progress_line.hpp"
@@ -15,8 +13,6 @@
 
 namespace qc {
 namespace {
-
-constexpr Index kMostJobs = 512;
 
 Seconds duration_of(const std::string& text) {
   const std::map<std::string_view, double> seconds_in{{"s", 1}, {"m", 60}, {"h", 3600}};
@@ -76,9 +72,7 @@ class RunCommand final : public Command {
 
  private:
   Pace pace() const {
-    Pace pace{jobs_.value_or(1), RunShard::parse(shard_)};
-    if (pace.jobs < 1 || pace.jobs > kMostJobs)
-      throw InputError(fmt::format("--jobs must be from 1 to {}", kMostJobs));
+    Pace pace{checked_count(jobs_, "--jobs", kMostJobs).value_or(1), RunShard::parse(shard_)};
     if (pace.shard.count > 1 && !selection_.has_seed())
       throw InputError("--shard needs --seed, or each shard would draw other cases");
     if (!duration_.empty()) pace.duration = duration_of(duration_);

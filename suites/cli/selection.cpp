@@ -103,9 +103,8 @@ Input Selection::input() const {
 }
 
 RunOptions Selection::run_options() const {
-  if (cases_.value_or(1) < 1) throw InputError("--cases must be at least 1");
-  RunOptions options{parsed_tier(), seed_.value_or(std::random_device()()), cases_, checkpoint_,
-                     shapes_from_};
+  RunOptions options{parsed_tier(), seed_.value_or(std::random_device()()),
+                     checked_count(cases_, "--cases"), checkpoint_, shapes_from_};
   for (const std::string& file : expected_files_) {
     std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
   }

@@ -1,7 +1,10 @@
 """What the command says to a mistyped name, and to options that cannot apply."""
 
+from pathlib import Path
+
 import pytest
 from interrupting import interrupted
+from reader_files import write_project
 from support import COMMAND, quantcheck, quantcheck_json
 
 BUG = "gptq-v2-read-as-v1"
@@ -70,6 +73,17 @@ def test_large_is_selected_only_in_the_tiers_that_have_it(tier, selected):
     options = ["--tier", tier, "--cases", 1, "--seed", 1, "--shard", "1/1000"]
     report = quantcheck_json("run", *options, status=(0, 77))
     assert ("large.moe" in [checked["id"] for checked in report["properties"]]) == selected
+
+
+def test_a_timeout_applies_to_source_mutants():
+    """Left to itself, `mutate` waits at least 5 seconds, and says so in its reason."""
+    write_project()
+    kernel = Path("src/kernels/silu.h")
+    kernel.write_text(kernel.read_text().replace("  for (", "  while (0) {}\n  for ("))
+    options = ["--file", kernel, "--build", "./build.sh", "--impl", "./plugin.so", "--work", "work"]
+    report = quantcheck_json("mutate", "--source", *options, "--timeout", 2.5)
+    (hung,) = [mutant for mutant in report["mutants"] if mutant["status"] == "timed-out"]
+    assert "2.5" in hung["reason"]
 
 
 def test_an_interrupted_repro_leaves_nothing_behind(tmp_path):
