@@ -21,16 +21,21 @@ template <class Body>
 }
 #endif
 
+template <class Body>
+[[gnu::flatten]] void compiled_for_baseline(const Body& body) {
+  body();
+}
+
 /// Runs `body`, which is compiled once for each instruction set, with all that can be inlined.
 template <class Body>
-[[gnu::flatten]] void vectorized(const Body& body) {
+void vectorized(const Body& body) {
 #ifdef __x86_64__
   if (instruction_set() == InstructionSet::kAvx2) {
     compiled_for_avx2(body);
     return;
   }
 #endif
-  body();
+  compiled_for_baseline(body);
 }
 
 }  // namespace qc
