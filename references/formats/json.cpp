@@ -194,8 +194,8 @@ void JsonView::expect(bool as_wanted, std::string_view wanted) const {
   if (as_wanted) return;
   if (!present()) reject("is missing");
   // In the order of JsonNode's alternatives.
-  constexpr std::array kTypes{"null",   "boolean", "number", "number",
-                              "number", "string",  "array",  "object"};
+  constexpr std::array kTypes{"null",  "boolean", "integer", "integer",
+                              "float", "string",  "array",   "object"};
   reject(fmt::format("must be {}, but its type is {}", wanted, kTypes.at(value_->value.index())));
 }
 

@@ -19,19 +19,20 @@ std::size_t end_of_string(std::string_view text, std::size_t open) {
   return std::min(at, text.size());
 }
 
+void require_within(Index amount, Index limit, const char* what,
+                    const std::filesystem::path& file) {
+  if (amount > limit)
+    throw InputError(file, fmt::format("is past the limit of {} {}", limit, what));
+}
+
 /// Checks the limits before anything is allocated. Gives an upper bound on the number of values.
 Index survey(std::string_view text, const std::filesystem::path& file) {
-  const auto require = [&](Index amount, Index limit, const char* what) {
-    if (amount > limit) {
-      throw InputError(file, fmt::format("is past the limit of {} {}", limit, what));
-    }
-  };
   Index values = 1;
   Index depth = 0;
   std::size_t last_quote = 0;
   const auto end_stretch = [&](std::size_t at) {
-    require(static_cast<Index>(at - std::exchange(last_quote, at)), limits::kJsonStretchBytes,
-            "bytes in one JSON string, or between two");
+    require_within(static_cast<Index>(at - std::exchange(last_quote, at)),
+                   limits::kJsonStretchBytes, "bytes in one JSON string, or between two", file);
   };
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
@@ -40,7 +41,7 @@ Index survey(std::string_view text, const std::filesystem::path& file) {
       at = end_of_string(text, at);
       end_stretch(at);
     } else if (letter == '[' || letter == '{') {
-      require(++depth, limits::kJsonNesting, "levels of JSON nesting");
+      require_within(++depth, limits::kJsonNesting, "levels of JSON nesting", file);
       ++values;
     } else if (letter == ']' || letter == '}') {
       --depth;
@@ -48,7 +49,7 @@ Index survey(std::string_view text, const std::filesystem::path& file) {
       ++values;
     }
   }
-  require(values, limits::kJsonValues, "JSON values");
+  require_within(values, limits::kJsonValues, "JSON values", file);
   end_stretch(text.size());
   return values;
 }
@@ -124,6 +125,8 @@ class JsonDocument::Builder {
 
   bool end_object() {
     const auto first = pending_.begin() + open_.back().first_child;
+    require_within(pending_.end() - first, limits::kJsonMembers, "members in one JSON object",
+                   document_.file_);
     if (!std::ranges::is_sorted(first, pending_.end(), {}, &JsonNode::name)) {
       std::ranges::sort(first, pending_.end(), {},
                         [](const JsonNode* node) { return std::pair(node->name, node); });

@@ -6,20 +6,30 @@
 
 namespace qc::limits {
 
-inline constexpr Index kJsonBytes = 250'000'000;
+inline constexpr Index kJsonBytes = 100'000'000;
+/// A model may have five configs, which are held at once.
+inline constexpr Index kConfigBytes = 30'000'000;
 inline constexpr Index kJsonNesting = 64;
-inline constexpr Index kJsonValues = 5'000'000;
+inline constexpr Index kJsonValues = 2'500'000;
+/// Of one object. They are sorted, which takes longer than to read them.
+inline constexpr Index kJsonMembers = 1'000'000;
 /// Of one string, or of the text between two strings.
 inline constexpr Index kJsonStretchBytes = 4'000'000;
 
-/// The safetensors library's own limit.
-inline constexpr Index kHeaderBytes = 100'000'000;
+/// Of a safetensors file.
+inline constexpr Index kHeaderBytes = 40'000'000;
 inline constexpr Index kRank = 8;
+/// In one tensor, with a size of 0 counted as 1. Low enough that no size in bits overflows.
+inline constexpr Index kTensorValues = Index{1} << 48;
 inline constexpr Index kTensorNameBytes = 1'024;
-inline constexpr Index kTensors = 2'000'000;
+inline constexpr Index kTensors = kJsonMembers;
 inline constexpr Index kShards = 100'000;
 /// That an audit assumes for a config without weights.
 inline constexpr Index kAssumedModules = 500'000;
+
+inline constexpr Index kGgufHeaderBytes = 100'000'000;
+/// For keys, and again for tensors.
+inline constexpr Index kGgufEntries = 100'000;
 
 inline constexpr Index kSchemes = 256;
 inline constexpr Index kPatterns = 250'000;

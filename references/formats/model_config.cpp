@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string>
 #include <vector>
 
@@ -11,6 +10,8 @@
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
 #include "references/formats/json_value.hpp"
+#include "references/formats/limits.hpp"
+#include "references/formats/lower_case.hpp"
 
 namespace qc {
 namespace {
@@ -54,11 +55,12 @@ bool is_part_of_a_checkpoint(const fs::path& file) {
   return file.extension() != ".json" && is_listed(fs::absolute(file).parent_path() / "config.json");
 }
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+JsonView read_config(const fs::path& file) {
+  if (const Index size = InputFile(file).size(); size > limits::kConfigBytes) {
+    throw InputError(file, fmt::format("has {} bytes, past the limit of {} for a config", size,
+                                       limits::kConfigBytes));
   }
-  return text;
+  return JsonView::read(file);
 }
 
 /// Tools that save a file of their own seldom name themselves in it.
@@ -134,10 +136,10 @@ ModelConfig::ModelConfig(const fs::path& path) {
   std::vector<JsonView> sidecars;
   for (const char* name : kSidecars) {
     if (stands_alone_ || !is_listed(directory_ / name)) continue;
-    sidecars.push_back(JsonView::read(directory_ / name));
+    sidecars.push_back(read_config(directory_ / name));
   }
   const fs::path file = stands_alone_ ? path : directory_ / "config.json";
-  root_ = sidecars.empty() || is_listed(file) ? JsonView::read(file) : JsonView::parse("{}", file);
+  root_ = sidecars.empty() || is_listed(file) ? read_config(file) : JsonView::parse("{}", file);
   // A sidecar under another name.
   if (stands_alone_ && !method_of(flattened(root_)).empty()) sidecars.push_back(root_);
 

@@ -29,19 +29,18 @@ Index bits_per_element(const JsonView& type, std::optional<DType> dtype) {
   type.reject(fmt::format("is {:.40}, which is not a safetensors type", type.text()));
 }
 
-Shape shape_of(const JsonView& listed, Index element_bits) {
+Shape shape_of(const JsonView& listed) {
   if (!listed.present()) listed.reject("is missing");
   if (listed.size() > limits::kRank) {
     listed.reject(fmt::format("has rank {}, past the limit of {}", listed.size(), limits::kRank));
   }
   Shape shape = listed.integers();
-  Index bits = element_bits;
+  Index values = 1;
   for (const Index extent : shape) {
     if (extent < 0) listed.reject("has a negative size");
     // A zero must not hide an overflow among the other sizes, which are multiplied elsewhere.
-    if (__builtin_mul_overflow(bits, std::max<Index>(extent, 1), &bits)) {
-      listed.reject("overflows 64 bits");
-    }
+    if (extent > limits::kTensorValues / values) listed.reject("claims more than 2^48 values");
+    values *= std::max<Index>(extent, 1);
   }
   return shape;
 }
@@ -51,7 +50,7 @@ TensorHeader describe(const JsonView& entry, Range data) {
   const JsonView type = entry["dtype"];
   TensorHeader tensor{dtype_in_safetensors(type.text())};
   const Index element_bits = bits_per_element(type, tensor.dtype);
-  tensor.shape = shape_of(entry["shape"], element_bits);
+  tensor.shape = shape_of(entry["shape"]);
 
   const JsonView offsets = entry["data_offsets"];
   const std::vector<Index> bounds = offsets.size() == 2 ? offsets.integers() : std::vector<Index>();

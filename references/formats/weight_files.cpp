@@ -72,7 +72,6 @@ const fs::path* WeightFiles::file_of(std::string_view tensor) const {
 void WeightFiles::read_index() {
   const JsonView weight_map = JsonView::read(index_)["weight_map"];
   if (weight_map.size() == 0) weight_map.reject("is missing or empty");
-  require_few_enough_tensors(weight_map.size(), index_);
   placements_.reserve(weight_map.size());
 
   std::map<std::string, Index> numbers;

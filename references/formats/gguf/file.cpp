@@ -11,6 +11,7 @@
 
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
+#include "references/formats/limits.hpp"
 
 namespace qc {
 namespace {
@@ -21,8 +22,6 @@ constexpr std::string_view kMagic = "GGUF";
 constexpr Index kDefaultAlignment = 32;
 constexpr std::size_t kLongestTensorName = 63;
 constexpr std::uint32_t kHighestRank = 4;
-/// Far above any real tensor, and low enough that no size in bytes overflows.
-constexpr std::uint64_t kMostValues = std::uint64_t{1} << 48;
 /// A key with an empty name and one byte of value; a tensor with no name and no dimension.
 constexpr Index kLeastKeyBytes = 13;
 constexpr Index kLeastRecordBytes = 24;
@@ -49,6 +48,8 @@ class Cursor {
   const std::byte* take(Index bytes) {
     if (bytes > remaining()) reject("runs past the end of the file, which is cut short or damaged");
     position_ += bytes;
+    if (position_ > limits::kGgufHeaderBytes)
+      reject(fmt::format("runs past the limit of {} bytes for a header", limits::kGgufHeaderBytes));
     return file_.data.get() + position_ - bytes;
   }
   template <class T>
@@ -95,6 +96,14 @@ void read_version(Cursor& cursor) {
     cursor.reject(fmt::format("has version {}, and only 2 and 3 can be read", version));
 }
 
+Index read_entry_count(Cursor& cursor, std::string_view things, Index least_bytes) {
+  const Index count = cursor.count(things, least_bytes);
+  if (count > limits::kGgufEntries)
+    cursor.reject(
+        fmt::format("claims {} {}, past the limit of {}", count, things, limits::kGgufEntries));
+  return count;
+}
+
 std::uint32_t read_value_type(Cursor& cursor) {
   const auto type = cursor.number<std::uint32_t>();
   if (type >= kValueTypes.size()) cursor.reject(fmt::format("has the unknown value type {}", type));
@@ -137,7 +146,7 @@ GgufTensor read_record(Cursor& cursor) {
   std::uint64_t values = 1;
   for (std::uint32_t dimension = 0; dimension < rank; ++dimension) {
     const auto size = cursor.number<std::uint64_t>();
-    if (size > kMostValues / values) cursor.reject("claims more than 2^48 values");
+    if (size > limits::kTensorValues / values) cursor.reject("claims more than 2^48 values");
     values *= std::max<std::uint64_t>(size, 1);
     tensor.shape.insert(tensor.shape.begin(), static_cast<Index>(size));
   }
@@ -176,8 +185,8 @@ GgufFile::GgufFile(const fs::path& path) : path_(path) {
   Cursor cursor(file, path);
   cursor.take(kMagic.size());
   read_version(cursor);
-  const Index tensor_count = cursor.count("tensors", kLeastRecordBytes);
-  const Index key_count = cursor.count("keys", kLeastKeyBytes);
+  const Index tensor_count = read_entry_count(cursor, "tensors", kLeastRecordBytes);
+  const Index key_count = read_entry_count(cursor, "keys", kLeastKeyBytes);
 
   for (Index index = 0; index < key_count; ++index) {
     cursor.enter(fmt::format("key number {}", index));

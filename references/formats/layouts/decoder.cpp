@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "references/formats/lookup.hpp"
+#include "references/formats/lower_case.hpp"
 
 namespace qc {
 namespace {
@@ -104,7 +105,7 @@ const Decoder& decoder_of(std::string_view layout) {
 }
 
 std::string quant_method_of(const JsonView& config) {
-  std::string named = config["quant_method"].text_or("");
+  std::string named = lower_case(config["quant_method"].text_or(""));
   if (named.starts_with("modelopt")) return "modelopt";
   if (!named.empty()) return named;
   if (config["quant_algo"].present()) return "modelopt";

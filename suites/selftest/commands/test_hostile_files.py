@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from audit_models import audit, small_moe, write_header
-from support import COMMAND, shared
+from support import COMMAND, quantcheck
 
 WEIGHTS, CONFIG, INDEX = "model.safetensors", "config.json", "model.safetensors.index.json"
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5000000000\n"
@@ -92,7 +92,7 @@ DAMAGE = {
     "pipe": (WEIGHTS, replace_with(os.mkfifo), "not a regular file"),
     "link-to-nothing": (WEIGHTS, replace_with(lambda p: p.symlink_to("gone")), "link to gone"),
     "length-overflows": (WEIGHTS, claim(2**64 - 1, 64), "header claims"),
-    "huge-header": (WEIGHTS, claim(2**32, 2**33), "limit of 100000000"),
+    "huge-header": (WEIGHTS, claim(2**32, 2**33), "limit of 40000000"),
     "header-not-json": (WEIGHTS, header(b'{"a": \xff'), "not valid JSON"),
     "header-not-an-object": (WEIGHTS, header([1]), "must be an object"),
     "deep-header": (WEIGHTS, header(lambda: b"[" * 10**6), "levels of JSON nesting"),
@@ -101,8 +101,9 @@ DAMAGE = {
     "no-shape": (WEIGHTS, header({"a": entry(shape=None)}), "a.shape is missing"),
     "rank": (WEIGHTS, header({"a": entry(shape=[2] + [1] * 8)}), "rank 9"),
     "negative-size": (WEIGHTS, header({"a": entry(shape=[-2, -1])}), "negative"),
-    "overflow": (WEIGHTS, header({"a": entry(shape=[2**32, 2**32])}), "overflows"),
-    "hidden-overflow": (WEIGHTS, header({"a": entry(shape=[0, 2**62, 4])}), "overflows"),
+    "overflow": (WEIGHTS, header({"a": entry(shape=[2**32, 2**32])}), "more than 2^48"),
+    "hidden-overflow": (WEIGHTS, header({"a": entry(shape=[0, 2**62, 4])}), "more than 2^48"),
+    "vast-and-empty": (WEIGHTS, header({"a": entry("U8", [0, 2**59], [0, 0])}), "more than 2^48"),
     "size-past-64-bits": (WEIGHTS, header({"a": entry(shape=[2**63])}), "too large"),
     "reversed-offsets": (WEIGHTS, header({"a": entry(offsets=[8, 0])}), "a.data_offsets"),
     "negative-offset": (WEIGHTS, header({"a": entry(offsets=[-8, 0])}), "a.data_offsets"),
@@ -111,18 +112,19 @@ DAMAGE = {
     "overlap": (WEIGHTS, header({"a": entry(), "b": entry(offsets=[4, 12])}), "overlap"),
     "cut-config": (CONFIG, cut_to(-9), "not valid JSON"),
     "lfs-config": (CONFIG, text(LFS_POINTER), "Git LFS pointer"),
-    "huge-config": (CONFIG, cut_to(2**33), "limit of 250000000"),
+    "huge-config": (CONFIG, cut_to(2**33), "limit of 30000000"),
     "deep-config": (CONFIG, text('{"a":' * 65 + "1" + "}" * 65), "levels of JSON nesting"),
-    "wide-config": (CONFIG, text(lambda: "[" + '"",' * 5_000_000 + "1]"), "JSON values"),
+    "wide-config": (CONFIG, text(lambda: "[" + '"",' * 2_500_000 + "1]"), "JSON values"),
     "endless-string": (CONFIG, text(lambda: '{"a": "' + "x" * 10**7), "one JSON string"),
     "list-for-a-config": (CONFIG, text("[]"), "must be an object"),
     "lfs-index": (INDEX, text(LFS_POINTER), "Git LFS pointer"),
+    "huge-index": (INDEX, claim(0, 2**33), "limit of 100000000"),
     "no-weight-map": (INDEX, text("{}"), "weight_map is missing"),
     "parent-folder": (INDEX, index_naming("../other.safetensors"), "outside"),
     "hidden-parent": (INDEX, index_naming("a/../../other.safetensors"), "outside"),
     "absolute-path": (INDEX, index_naming("/other.safetensors"), "outside"),
     "nul-in-a-path": (INDEX, index_naming("..\0"), "not a file name"),
-    "many-tensors": (INDEX, text(lambda: index_of(2_000_001, lambda _: "a")), "limit of 2000000"),
+    "many-tensors": (INDEX, text(lambda: index_of(1_000_001, lambda _: "a")), "limit of 1000000"),
     "many-shards": (INDEX, text(lambda: index_of(100_001, str)), "limit of 100000"),
 }
 
@@ -135,6 +137,43 @@ def test_a_damaged_file_is_refused(name):
     assert_refused(capped("audit", folder), file, cause)
     reference = capped("reference", folder, "--layer", 1, "--input", "in", "--out", "out")
     assert_refused(reference, file, cause)
+
+
+def gguf(tensors, keys, rest=b"", size=2 * 10**8):
+    """The start of a file, and then zeros, which take no room on disk."""
+
+    def damage(path):
+        path.write_bytes(b"GGUF" + struct.pack("<IQQ", 3, tensors, keys) + rest)
+        os.truncate(path, size)
+
+    return damage
+
+
+def gguf_tensor(*shape, offset=0):
+    return gguf(1, 0, struct.pack(f"<QcI{len(shape)}QIQ", 1, b"a", len(shape), *shape, 0, offset))
+
+
+GGUF_DAMAGE = {
+    "lfs": (text(LFS_POINTER), "Git LFS pointer"),
+    "cut": (gguf(0, 0, size=20), "cut short"),
+    "many-tensors": (gguf(100_001, 0), "tensors, past the limit of 100000"),
+    "many-keys": (gguf(0, 100_001), "keys, past the limit of 100000"),
+    "long-text": (gguf(0, 1, struct.pack("<QcIQ", 1, b"a", 8, 10**8)), "limit of 100000000"),
+    "long-list": (
+        gguf(0, 1, struct.pack("<QcIIQ", 1, b"a", 9, 8, 2 * 10**7)),
+        "limit of 100000000",
+    ),
+    "rank": (gguf_tensor(1, 1, 1, 1, 1), "has 5 dimensions"),
+    "overflow": (gguf_tensor(2**32, 2**32), "more than 2^48 values"),
+    "far-offset": (gguf_tensor(1, offset=2**64 - 32), "is at offset"),
+}
+
+
+@pytest.mark.parametrize("name", GGUF_DAMAGE)
+def test_a_damaged_gguf_file_is_refused(name):
+    damage, cause = GGUF_DAMAGE[name]
+    damage(Path("model.gguf"))
+    assert_refused(capped("audit", "model.gguf"), "model.gguf", cause)
 
 
 @pytest.mark.parametrize(
@@ -209,18 +248,32 @@ def test_names_cannot_drive_a_terminal():
     assert not set(output) & set("\x1b\x9b\u202e")
 
 
-def write_reference(out, **limits):
-    source = shared("checkpoints/ct-w4a16-g32-sym")
-    inputs = f"{source}.answers.safetensors"
-    return capped("reference", source, "--layer", 0, "--input", inputs, "--out", out, **limits)
+@pytest.fixture
+def write_reference(tmp_path_factory):
+    model = tmp_path_factory.mktemp("model")
+    quantcheck("generate", "--layout", "awq", "--out", model)
+    hidden = json.loads((model / CONFIG).read_text())["hidden_size"]
+    write_header(
+        model / "in", {"hidden_states": entry("F32", [hidden], [0, 4 * hidden])}, 4 * hidden
+    )
+    arguments = ["reference", model, "--layer", 1, "--input", model / "in", "--out"]
+    return lambda out, **limits: capped(*arguments, out, **limits)
 
 
-def test_an_output_that_does_not_fit_leaves_the_old_file():
+def test_an_output_that_does_not_fit_leaves_the_old_file(write_reference):
     Path("out").write_text("old")
     assert_refused(write_reference("out", file_bytes=200), "out", "cannot be written")
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"out": "old"}
 
 
-def test_a_full_disk_is_reported():
+def test_a_full_disk_is_reported(write_reference):
     Path("out").symlink_to("/dev/full")
     assert_refused(write_reference("out"), "out", "No space left on device")
+
+
+@pytest.mark.parametrize("layout", ["awq", "gguf-q4_k"])
+def test_a_model_that_does_not_fit_leaves_no_part_of_its_weights(layout):
+    result = capped("generate", "--layout", layout, "--out", "out", file_bytes=100_000)
+    assert result.returncode == 2
+    assert "cannot be written" in result.stderr
+    assert not list(Path("out").glob("model*"))

@@ -38,6 +38,12 @@ def with_nulls(folder, config):
     plainly(folder, {**config, "text_config": None, "layer_types": None})
 
 
+def with_the_method_in_capitals(folder, config):
+    settings = config["quantization_config"]
+    settings["quant_method"] = settings["quant_method"].upper()
+    plainly(folder, config)
+
+
 def in_a_cache(folder, config):
     blobs, snapshot = folder / "blobs", folder / "snapshots" / "abc"
     files = list(folder.iterdir())
@@ -62,6 +68,7 @@ WAYS = {
     "text-config": under_text_config,
     "unknown-keys": with_unknown_keys,
     "nulls": with_nulls,
+    "capitals": with_the_method_in_capitals,
     "cache": in_a_cache,
     "stale-sidecar": with_a_stale_sidecar,
 }
