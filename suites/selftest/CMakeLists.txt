@@ -1,4 +1,5 @@
-# unit/ is GoogleTest, commands/ is pytest on the built command, and plugins/ are judged by it.
+# unit/ is GoogleTest, commands/ is pytest on the built command, plugins/ are judged by it, and fuzz/
+# is libFuzzer.
 
 quantcheck_sources(sources unit)
 quantcheck_build_quickly(${sources})
@@ -37,3 +38,13 @@ foreach(script IN LISTS scripts)
     ENVIRONMENT "QUANTCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1"
     SKIP_RETURN_CODE 77 TIMEOUT 1500)
 endforeach()
+
+# These start first, so that no core waits for the last of them. ci/coverage can do without them.
+set(slow fp8 run kquant diagnosis real_sizes reports jobs misbehaving shards)
+list(TRANSFORM slow PREPEND commands.)
+set_tests_properties(${slow} PROPERTIES LABELS slow COST 1)
+
+add_subdirectory(fuzz)
+if(QUANTCHECK_SANITIZE)
+  include(${PROJECT_SOURCE_DIR}/ci/cmake/Sanitize.cmake)
+endif()

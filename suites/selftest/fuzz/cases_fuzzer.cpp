@@ -1,0 +1,45 @@
+// An input is a file in one of quantcheck's own formats: a case, a bug record, a list of expected
+// failures, or a report. A case is read and described, but not run: it may ask for any size.
+
+#include <string>
+
+#include "references/formats/files.hpp"
+#include "suites/catalogue.hpp"
+#include "suites/harness/bug_record.hpp"
+#include "suites/harness/case_file.hpp"
+#include "suites/harness/expected_failures.hpp"
+#include "suites/harness/reports/junit.hpp"
+#include "suites/harness/reports/merge.hpp"
+#include "suites/harness/reports/run_text.hpp"
+#include "suites/selftest/fuzz/support.hpp"
+
+namespace qc::fuzz {
+namespace {
+
+void merge_report(const std::filesystem::path& file) {
+  const RunReport report = merge_shards({file});
+  heading_of(report);
+  for (const PropertyResult& result : report.properties) to_text(result);
+  summary_of(report);
+  to_junit(JsonView::parse(to_json(report).compact(), file));
+}
+
+}  // namespace
+
+void try_input(std::string_view input, const std::filesystem::path& folder) {
+  const std::filesystem::path file = folder / "input.json";
+  write_file(file, input);
+  const std::string format = JsonView::read(file)["format"].text();
+  if (format == "quantcheck-case") {
+    const SavedCase saved = load_case(file);
+    property_named(saved.property).describe(saved.params);
+  } else if (format == "quantcheck-bug") {
+    load_bug_record(file);
+  } else if (format == "quantcheck-expected-failures") {
+    load_expected_failures(file);
+  } else {
+    merge_report(file);
+  }
+}
+
+}  // namespace qc::fuzz

@@ -1,0 +1,20 @@
+// The parts of an input: config.json, then any of the files that tools save beside it.
+
+#include "references/formats/files.hpp"
+#include "suites/audit/architecture.hpp"
+#include "suites/selftest/fuzz/support.hpp"
+
+namespace qc::fuzz {
+
+void try_input(std::string_view input, const std::filesystem::path& folder) {
+  for (const char* name : {"config.json", "quantize_config.json", "hf_quant_config.json"}) {
+    if (const std::string_view text = take_part(input); !text.empty())
+      write_file(folder / name, text);
+  }
+  const ModelConfig config(folder);
+  // More modules take no other paths, and under the sanitizers the limit would take minutes.
+  constexpr std::size_t kMostModules = 200;
+  if (audit::Architecture(config).usual_modules().size() <= kMostModules) audit_model(config);
+}
+
+}  // namespace qc::fuzz
