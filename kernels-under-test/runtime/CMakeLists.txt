@@ -13,10 +13,10 @@ add_library(quantcheck-runtime-host STATIC
 target_link_libraries(quantcheck-runtime-host
   PUBLIC quantcheck-runtime-headers
   PRIVATE Boost::context ${CMAKE_DL_LIBS})
-# The race and bounds checks (host/instrumentation.hpp), which cannot be combined with a sanitizer.
+# The emulator's checks (host/instrumentation.hpp), which cannot be combined with a sanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   target_compile_options(quantcheck-runtime-host INTERFACE
-    -fsanitize=thread,bounds -fno-sanitize-recover=bounds)
+    -fsanitize=thread,bounds,shift-exponent -fno-sanitize-recover=bounds,shift-exponent)
 endif()
 
 foreach(backend IN LISTS QUANTCHECK_CARD_BACKENDS)

@@ -39,7 +39,7 @@ __global__ void zero_kernel(MatrixView matrix) {
 }
 
 __device__ void stage_inputs(const GemmArguments& args, int first, int count,
-                             float (*staged)[kTileM]) {
+                             float (&staged)[kTileK][kTileM]) {
   for (int place = 0; place < kTileM; ++place) {
     const int slot = args.slot_at(place);
     const int row = slot / args.slots_per_input;

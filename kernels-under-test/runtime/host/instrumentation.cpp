@@ -1,4 +1,4 @@
-// The functions that code compiled with -fsanitize=thread,bounds calls. See instrumentation.hpp.
+// The functions that instrumented kernels call. See instrumentation.hpp.
 
 #include <cstddef>
 #include <cstdint>
@@ -72,6 +72,13 @@ struct SourceLine {
 
 [[noreturn]] void __ubsan_handle_out_of_bounds_abort(const SourceLine* place, std::intptr_t index) {
   std::fprintf(stderr, "%s:%u: index %td is outside its array\n", place->file, place->line, index);
+  std::abort();
+}
+
+[[noreturn]] void __ubsan_handle_shift_out_of_bounds_abort(const SourceLine* place, std::intptr_t,
+                                                           std::intptr_t count) {
+  std::fprintf(stderr, "%s:%u: a shift by %d is undefined\n", place->file, place->line,
+               static_cast<int>(count));
   std::abort();
 }
 

@@ -43,7 +43,11 @@ def test_an_assumed_wave_size_passes_where_it_is_right(flaw, arch):
     assert run(1, 0, flaw=flaw, sum="within-block", arch=arch)["passed"] > 0
 
 
-def test_an_index_past_a_kernels_own_array_is_named():
-    (found,) = failures(run(1, 1, flaw="past-array", sum="across-blocks"))
+@pytest.mark.parametrize(
+    ("flaw", "words"),
+    [("past-array", "index 64 is outside its array"), ("wide-shift", "is undefined")],
+)
+def test_undefined_behaviour_is_named_with_its_line(flaw, words):
+    (found,) = failures(run(1, 1, flaw=flaw, sum="across-blocks"))
     assert found["kind"] == "crash"
-    assert "index 64 is outside its array" in found["message"]
+    assert words in found["message"] and "concurrency_flaws.hip:" in found["message"]

@@ -12,9 +12,9 @@
 
 namespace {
 
-enum class Flaw { kNone, kNoBarrier, kPlainAtomic, kWave32, kWave64, kPastArray };
-constexpr std::array<std::string_view, 6> kFlawNames{"none",   "no-barrier", "plain-atomic",
-                                                     "wave32", "wave64",     "past-array"};
+enum class Flaw { kNone, kNoBarrier, kPlainAtomic, kWave32, kWave64, kPastArray, kWideShift };
+constexpr std::array<std::string_view, 7> kFlawNames{
+    "none", "no-barrier", "plain-atomic", "wave32", "wave64", "past-array", "wide-shift"};
 constexpr int kThreads = 64;
 
 struct Arguments {
@@ -50,6 +50,7 @@ __global__ void sum_across_blocks(Arguments args) {
   const int col = first + threadIdx.x;
   if (col < args.hidden) staged[threadIdx.x] = args.term(blockIdx.z, blockIdx.y, col);
   if (args.flaw == Flaw::kPastArray) staged[threadIdx.x + 1] = 0;
+  if (args.flaw == Flaw::kWideShift) staged[threadIdx.x] *= 1U >> kThreads / 2 * gridDim.y;
   args.barrier();
   if (first + other < args.hidden)
     args.add(&args.output[blockIdx.z * args.hidden + first + other], staged[other]);
