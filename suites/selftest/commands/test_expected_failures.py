@@ -15,13 +15,17 @@ ENTRY = {
 }
 
 
-def run(fault, status, **changes):
+def write_list(**changes):
     document = {
         "format": "quantcheck-expected-failures",
         "version": 1,
         "entries": [ENTRY | changes],
     }
     Path("known.json").write_text(json.dumps(document))
+
+
+def run(fault, status, **changes):
+    write_list(**changes)
     implementation = ["--impl", plugin("misbehaving"), "--set", f"fault={fault}"]
     return quantcheck_json(
         "run", *implementation, "--expect", "known.json", "--seed", 1, status=status
@@ -44,6 +48,13 @@ def test_expected_failures_are_counted_apart():
 )
 def test_an_entry_for_something_else_excuses_nothing(changes):
     assert run("overrun", 1, **changes)["expected_failures"] == 0
+
+
+@pytest.mark.parametrize(("architecture", "status"), [("gfx11*", 0), ("gfx9*", 1)])
+def test_an_entry_follows_the_builtins_architecture(architecture, status):
+    write_list(property="moe.reduce", params={}, architecture=architecture)
+    bug = ["--mutant", "stale-output-hides-partial-write", "--suite", "moe.reduce", "--seed", 1]
+    quantcheck("run", *bug, "--expect", "known.json", status=status)
 
 
 def test_a_new_failure_does_not_shrink_into_a_known_one():
