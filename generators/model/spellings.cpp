@@ -91,6 +91,12 @@ void repeat_block_scales(const fs::path& directory) {
   write_safetensors(directory / kWeights, tensors);
 }
 
+void remove_group_maps(const fs::path& directory) {
+  TensorMap tensors = read_safetensors(directory / kWeights);
+  std::erase_if(tensors, [](const auto& tensor) { return tensor.first.ends_with(".g_idx"); });
+  write_safetensors(directory / kWeights, tensors);
+}
+
 void leave_stray_file(const fs::path& directory) {
   write_file(directory / "consolidated.safetensors", "a download that was cut short");
 }
@@ -153,9 +159,12 @@ std::span<const Spelling> equivalent_spellings() {
        R"({"checkpoint_format": null, "format": "gptq_v2"})"},
       {"gptq-defaults", plainest("gptq-v1"),
        R"({"checkpoint_format": null, "sym": null, "desc_act": null})"},
+      {"gptq-without-map", plainest("gptq-v1"), R"({"desc_act": null})", remove_group_maps},
       {"gptq-ordered-channels", {"gptq-v1", 4}, R"({"desc_act": true})"},
       {"awq-capitals", plainest("awq"), R"({"version": "GEMM"})"},
       {"awq-defaults", plainest("awq"), R"({"version": null, "zero_point": null})"},
+      // The hidden size, which is all that the modules under test read, is then 128.
+      {"awq-one-group", {"awq", 4, 128, 1, false}, R"({"group_size": -1})"},
       {"blocks-of-one-row", plainest("fp8-block"), R"({"weight_block_size": [1, 128]})",
        repeat_block_scales},
       {"quark-by-class", plainest("quark-fp8"), "{}",

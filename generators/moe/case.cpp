@@ -7,13 +7,10 @@
 
 #include "generators/layouts/encoder.hpp"
 #include "generators/scheme_params.hpp"
+#include "references/formats/counted.hpp"
 
 namespace qc {
 namespace {
-
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 /// What an extra needs of the rest of its case.
 bool extra_fits(const MoeCase& c) {

@@ -196,6 +196,7 @@ constexpr auto kDispatchTable = std::to_array<DispatchRow>({
     {"gptq-v1", "rocm", kWholeGroups, "", "gptq emulation", "act-order"},
     {"quark-fp8", "cuda", kWholeGroups, "", "quark marlin", "8-bit-channel"},
     {"quark-fp8", "rocm", kWholeGroups, "", "quark emulation", "8-bit-channel"},
+    {"quark-fp8", "xpu", kWholeGroups, "", kRefused, "8-bit-channel"},
     {"quark-mxfp4", "cuda", kWholeGroups, "", "quark emulation", "group-32"},
 });
 

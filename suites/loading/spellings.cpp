@@ -38,7 +38,8 @@ std::unique_ptr<CaseSpace> equivalent_cases(const Scope& scope) {
 void means_the_same(const Params& params, Trial& trial) {
   const GeneratedModel model(ModelCase::from(params));
   const ModelUnderTest subject(trial, model, [&](const ModelModule& module) {
-    return !module.vision && module.layer == model.model_case().layer;
+    return !module.vision && module.kind == ModuleKind::kColumn &&
+           module.layer == model.model_case().layer;
   });
   find_by_id(equivalent_spellings(), params.text("spelling"), "spelling")
       .apply_to(subject.directory());

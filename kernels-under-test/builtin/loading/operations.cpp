@@ -118,13 +118,14 @@ void register_operations(Registry& registry) {
   registry.declare("loading.dispatch", "wna16");
   registry.declare("loading.fused_shared_experts", "deepseek_v3");
   registry.declare("loading.refuses", "missing-tensors uneven-ranks other-formats");
-  registry.declare(
-      "loading.spellings",
-      "implied-groups implied-channels implied-tensor format-of-a-group actorder-true "
-      "actorder-dynamic unfilled-group-map pattern-over-class name-over-pattern "
-      "gptq-format-key gptq-defaults gptq-ordered-channels awq-capitals awq-defaults "
-      "blocks-of-one-row quark-by-class quark-by-glob modelopt-weight-only inside-text-config "
-      "shards-without-index stray-file stray-file-beside-index");
+  registry.declare("loading.spellings",
+                   "implied-groups implied-channels implied-tensor format-of-a-group actorder-true "
+                   "actorder-dynamic unfilled-group-map pattern-over-class name-over-pattern "
+                   "gptq-format-key gptq-defaults gptq-without-map gptq-ordered-channels "
+                   "awq-capitals awq-defaults "
+                   "awq-one-group blocks-of-one-row quark-by-class quark-by-glob "
+                   "modelopt-weight-only inside-text-config "
+                   "shards-without-index stray-file stray-file-beside-index");
   registry.declare("loading.row_strides", "input output");
 }
 
