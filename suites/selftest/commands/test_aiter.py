@@ -1,6 +1,5 @@
 """The aiter adapter. QUANTCHECK_AITER names a checkout; with no card, Triton's interpreter runs."""
 
-import json
 import os
 import shutil
 import sys
@@ -83,10 +82,3 @@ def test_scales_that_are_relabelled_and_not_transposed_are_caught(edited):
     (failure,) = failures(quantcheck_json(*run, status=1))
     assert failure["kind"] == "wrong-layout"
     assert (failure["params"]["rows"], failure["params"]["groups"]) == (2, 2)
-
-
-def test_each_expected_failure_links_to_its_report():
-    page = "docs/engines/aiter.md"
-    lines = (SOURCE / page).read_text().lower().splitlines()
-    reports = {f"{page}#{line[4:].replace(' ', '-')}" for line in lines if line.startswith("### ")}
-    assert {entry["link"] for entry in json.loads(EXPECTED.read_text())["entries"]} <= reports

@@ -1,4 +1,4 @@
-"""The vLLM and SGLang adapters.
+"""What the engines' adapters share, and those of vLLM and SGLang.
 
 QUANTCHECK_VLLM and QUANTCHECK_SGLANG give an `--impl`, such as vllm@./venv, for the version that
 docs/engines names as the newest tried. Without them, the tests that need an engine skip.
@@ -11,7 +11,8 @@ import sys
 import pytest
 from support import SOURCE, failures, quantcheck, quantcheck_json
 
-ENGINES = ["vllm", "sglang"]
+WHOLE_ENGINES = ["vllm", "sglang"]
+ENGINES = [*WHOLE_ENGINES, "aiter"]
 THIS_PYTHON = {"QUANTCHECK_PYTHON": sys.executable}
 
 
@@ -51,7 +52,7 @@ def test_a_moved_interface_is_named(look_up, missing, tmp_path):
     (tmp_path / "toy-1.2.dist-info").mkdir()
     (tmp_path / "toy-1.2.dist-info" / "METADATA").write_text("Name: toy\nVersion: 1.2\n")
     (tmp_path / "adapter.py").write_text(
-        f'from quantcheck.adapters._engine import Engine\nEngine("toy").find({look_up})\n'
+        f'from quantcheck._adapters._engine import Engine\nEngine("toy").find({look_up})\n'
     )
     result = quantcheck("run", "--impl", "adapter.py", status=2, env=THIS_PYTHON)
     assert f"toy 1.2 has no {missing}," in result.stderr
@@ -65,14 +66,14 @@ def test_each_expected_failure_has_a_report(engine):
         assert heading in ["-".join(line.lower().split()[1:]) for line in headings]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", WHOLE_ENGINES)
 def test_exclusion_fails_only_as_expected(engine):
     suites = ["--suite", "loading.plain_lists", "--suite", "loading.exclusion"]
     report = quantcheck_json("run", *installed(engine), *suites, "--expect", expected(engine))
     assert all(checked["passed"] for checked in report["properties"])
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", WHOLE_ENGINES)
 def test_a_checkpoint_goes_through_the_fused_experts(engine):
     report = quantcheck_json(
         "run", *installed(engine), "--suite", "moe.whole_path", "--expect", expected(engine)

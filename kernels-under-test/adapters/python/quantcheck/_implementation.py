@@ -24,6 +24,10 @@ class Unavailable(Exception):
     """Raise this while the file loads, if this machine cannot run it. quantcheck exits 77."""
 
 
+class Misuse(Exception):
+    """A mistake in using this package, which needs no traceback."""
+
+
 def option(name: str, default: str) -> str:
     """The value of `--set NAME=VALUE`. Ask while the file loads."""
     options_asked_for.add(name)

@@ -103,10 +103,9 @@ class NumPy:
     def view(self, arena: mmap.mmap, tensor: Description) -> tuple[Any, Callable[[], None]]:
         name = tensor["dtype"]
         # NumPy itself has no bfloat16 and no FP8.
-        module = "ml_dtypes" if name.startswith(("bfloat", "float8")) else "numpy"
-        dtype = self._numpy.dtype(
-            name if module == "numpy" else getattr(importlib.import_module(module), name)
-        )
+        if name.startswith(("bfloat", "float8")):
+            name = getattr(importlib.import_module("ml_dtypes"), name)
+        dtype = self._numpy.dtype(name)
         strides = [stride * dtype.itemsize for stride in tensor["strides"]]
         array = self._numpy.ndarray(tensor["shape"], dtype, arena, tensor["offset"], strides)
         return array, lambda: None

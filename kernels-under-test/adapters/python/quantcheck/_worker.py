@@ -26,13 +26,9 @@ PR_SET_PDEATHSIG = 1
 Message = dict[str, Any]
 
 
-class Misuse(Exception):
-    """A mistake in using this package, which needs no traceback."""
-
-
 def _error(error: BaseException) -> Message:
     """With the traceback, less the frames that only lead into the user's code."""
-    if isinstance(error, Misuse):
+    if isinstance(error, api.Misuse):
         return {"status": "error", "message": str(error)}
     frames = error.__traceback__
     while frames and frames.tb_next and _is_plumbing(frames.tb_frame.f_code.co_filename):
@@ -42,7 +38,7 @@ def _error(error: BaseException) -> Message:
 
 
 def _is_plumbing(file: str) -> bool:
-    return file == __file__ or file.startswith("<frozen ")
+    return file in (__file__, importlib.__file__) or file.startswith("<frozen ")
 
 
 def _load(target: str) -> api.Implementation:
@@ -54,13 +50,12 @@ def _load(target: str) -> api.Implementation:
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     else:
-        importlib.import_module(f"quantcheck.adapters.{target}")
+        importlib.import_module(f"quantcheck._adapters.{target}")
     if len(api.created) != 1:
-        raise Misuse(f"it makes {len(api.created)} quantcheck.Implementation objects, not one")
-    for name in api.options.keys() - api.options_asked_for:
-        raise Misuse(
-            f"it has no option '{name}'; it has: {', '.join(sorted(api.options_asked_for))}"
-        )
+        raise api.Misuse(f"it makes {len(api.created)} quantcheck.Implementation objects, not one")
+    if unknown := api.options.keys() - api.options_asked_for:
+        known = ", ".join(sorted(api.options_asked_for))
+        raise api.Misuse(f"it has no option '{min(unknown)}'; it has: {known}")
     return api.created[0]
 
 
@@ -125,7 +120,7 @@ class Worker:
         """Never converts or broadcasts: that would hide a wrong type or shape."""
         wanted, got = (f"{self._library.type_name(t)} {list(t.shape)}" for t in (output, result))
         if wanted != got:
-            raise Misuse(f"returned {name} as {got}, and it should be {wanted}")
+            raise api.Misuse(f"returned {name} as {got}, and it should be {wanted}")
         if result is not output:
             output[...] = result
 

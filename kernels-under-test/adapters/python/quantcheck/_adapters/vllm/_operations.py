@@ -7,11 +7,11 @@ import os
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck.adapters._posing import declare_pose
-from quantcheck.adapters.vllm import _posing, vllm
-from quantcheck.adapters.vllm._loading import VllmModels
-from quantcheck.adapters.vllm._moe import VllmExperts
-from quantcheck.adapters.vllm._session import VllmSessions
+from quantcheck._adapters._posing import declare_pose
+from quantcheck._adapters.vllm import _posing, vllm
+from quantcheck._adapters.vllm._loading import VllmModels
+from quantcheck._adapters.vllm._moe import VllmExperts
+from quantcheck._adapters.vllm._session import VllmSessions
 
 INTEGER_LAYOUTS = "compressed-tensors-int4 compressed-tensors-int8 gptq-v1 gptq-v2 awq"
 EXCLUDE_SHAPES = [

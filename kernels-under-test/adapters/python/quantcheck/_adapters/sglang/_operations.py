@@ -5,11 +5,11 @@ import os
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck.adapters._posing import declare_pose
-from quantcheck.adapters.sglang import _posing, sglang
-from quantcheck.adapters.sglang._loading import SglangModels
-from quantcheck.adapters.sglang._moe import SglangExperts
-from quantcheck.adapters.sglang._session import SglangSessions
+from quantcheck._adapters._posing import declare_pose
+from quantcheck._adapters.sglang import _posing, sglang
+from quantcheck._adapters.sglang._loading import SglangModels
+from quantcheck._adapters.sglang._moe import SglangExperts
+from quantcheck._adapters.sglang._session import SglangSessions
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
@@ -51,7 +51,7 @@ implementation.operation("loading.resolve")(models.resolve)
 if has_marlin and not pretended and backend in ("", "marlin"):
     implementation.declare("moe.features", "asymmetric act-order channel")
     implementation.declare("moe.size_multiple", 128)
-    # Marlin rounds each tile of K, 64 wide at least, and adds them atomically.
+    # Each block of a small launch gets one tile of K, 64 wide at least, and adds it atomically.
     implementation.declare("moe.k_slice", 64)
     implementation.declare("loading.k_slice", 64)
 

@@ -1,9 +1,9 @@
-"""SGLang's loading and fused experts. See docs/engines/sglang.md."""
+"""vLLM's loading and fused experts. See docs/engines/vllm.md."""
 
 import importlib
 
-from quantcheck.adapters._engine import Engine
+from quantcheck._adapters._engine import Engine
 
 # First, so that the wrong environment is reported as that, and not as a missing PyTorch.
-sglang = Engine("sglang")
+vllm = Engine("vllm")
 importlib.import_module(f"{__name__}._operations")

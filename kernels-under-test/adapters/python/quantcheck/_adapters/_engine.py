@@ -16,7 +16,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from quantcheck._worker import Misuse
+from quantcheck._implementation import Misuse
 
 
 class Engine:

@@ -12,9 +12,9 @@ import torch
 import triton
 
 from quantcheck import Unavailable, option
-from quantcheck._worker import Misuse
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._posing import drop_amd_launch_options
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._posing import drop_amd_launch_options
+from quantcheck._implementation import Misuse
 
 # The card whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
 STAND_IN_ARCHITECTURE = "gfx950"

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from quantcheck import Implementation
-from quantcheck._worker import Misuse
+from quantcheck._implementation import Misuse
 
 ARCHITECTURE = re.compile(r"gfx\d{2,3}[0-9a-f]")
 AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._posing import (
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._posing import (
     align_slots,
     drop_amd_launch_options,
     pretend_card,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from quantcheck import Call, Implementation
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters.aiter._machine import Machine
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters.aiter._machine import Machine
 
 MODULE = "ops.triton.gemm.basic.gemm_a8w8_blockscale"
 SHUFFLED_ROWS = 16

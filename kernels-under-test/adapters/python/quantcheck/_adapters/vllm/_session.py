@@ -9,9 +9,8 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._models import LoneRank
-from quantcheck.adapters._serving import Launch
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._sessions import Launch, LoneRank
 
 LONE_GROUPS = ("_PP", "_DP", "_PCP", "_DCP")
 # Enough for any generated case. Some back ends size their buffers by it.

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._serving import Experts, StoredExperts, expert_sizes
-from quantcheck.adapters.sglang._session import Config, SglangSessions
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._experts import Experts, expert_sizes
+from quantcheck._adapters._stored_experts import StoredExperts
+from quantcheck._adapters.sglang._session import Config, SglangSessions
 
 EXPERT_COUNT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 

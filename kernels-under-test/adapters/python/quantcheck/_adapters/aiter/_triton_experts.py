@@ -8,7 +8,7 @@ import torch
 import triton
 
 from quantcheck import Call
-from quantcheck.adapters._engine import Engine
+from quantcheck._adapters._engine import Engine
 
 MODES = ("use_fp8_w8a8", "use_int8_w8a16", "use_int4_w4a16")
 

@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from quantcheck import Call, Implementation, option
-from quantcheck.adapters._engine import Engine
+from quantcheck._adapters._engine import Engine
 
 MODULE = "ops.triton.quant.fused_fp8_quant"
 STRIDED = "is_x_scale_strided"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,31 +9,28 @@ from typing import Any
 import torch
 
 from quantcheck import Call, Implementation, Refusal
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters.aiter._machine import Machine
-from quantcheck.adapters.aiter._triton_experts import Batch, Kernels, Operand
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._stored_experts import StoredExperts
+from quantcheck._adapters.aiter._machine import Machine
+from quantcheck._adapters.aiter._triton_experts import Batch, Kernels, Operand
 
 BLOCK = 128
 MINUS_ZERO = 0x80
-MIXTRAL_NAMES = {"w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}
 
 
 def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> None:
-    if importlib.util.find_spec("safetensors") is None:
-        return
     forward = _native(aiter) if machine.native else _triton(aiter)
     implementation.operation("fp8.moe_forward")(forward)
 
     @implementation.operation("fp8.moe_load")
     def load(call: Call) -> None:
         call.refuse_unless(tp_size=1, ep_size=1)
-        tensors = _read_experts(Path(call["checkpoint"]), call["layer"])
-        call.keep(
-            [
-                _stacked(tensors, projections, machine)
-                for projections in (("gate_proj", "up_proj"), ("down_proj",))
-            ]
-        )
+        stored = StoredExperts(Path(call["checkpoint"]), call["layer"])
+        tensors = dict(stored.tensors())
+        gate, down, up = stored.projections()
+        if (first_scales := f"experts.0.{down}.weight_scale_inv") not in tensors:
+            raise Refusal(f"layer {stored.layer} has no {first_scales}")
+        call.keep([_stacked(tensors, names, machine) for names in ((gate, up), (down,))])
 
 
 def _native(aiter: Engine) -> Callable[[Call], Any]:
@@ -71,27 +66,15 @@ def _triton(aiter: Engine) -> Callable[[Call], Any]:
     return forward
 
 
-def _read_experts(checkpoint: Path, layer: int) -> list[dict[str, torch.Tensor]]:
-    """Each expert's tensors, by the rest of their names. AITER has no loader of its own."""
-    from safetensors import safe_open
+def _stacked(tensors: dict[str, Any], projections: tuple[str, ...], machine: Machine) -> Operand:
+    """AITER has no loader of its own."""
+    experts = sum(name.endswith(f".{projections[0]}.weight") for name in tensors)
 
-    experts: dict[int, dict[str, torch.Tensor]] = {}
-    for path in checkpoint.glob("*.safetensors"):
-        with safe_open(path, "pt") as file:
-            for name in file.offset_keys():
-                if found := re.search(rf"\blayers\.{layer}\.\w+\.experts\.(\d+)\.(\w+)(.+)", name):
-                    rest = MIXTRAL_NAMES.get(found[2], found[2]) + found[3]
-                    experts.setdefault(int(found[1]), {})[rest] = file.get_tensor(name)
-    if "down_proj.weight_scale_inv" not in experts.get(0, {}):
-        raise Refusal(f"layer {layer} has no experts.0.down_proj.weight_scale_inv")
-    return [experts[index] for index in range(len(experts))]
-
-
-def _stacked(
-    experts: list[dict[str, torch.Tensor]], projections: tuple[str, ...], machine: Machine
-) -> Operand:
     def stack(tensor: str) -> torch.Tensor:
-        joined = [torch.cat([each[f"{name}.{tensor}"] for name in projections]) for each in experts]
+        joined = [
+            torch.cat([tensors[f"experts.{expert}.{name}.{tensor}"] for name in projections])
+            for expert in range(experts)
+        ]
         return torch.stack(joined).to(machine.device)
 
     codes, scales = stack("weight").view(torch.uint8), stack("weight_scale_inv").float()

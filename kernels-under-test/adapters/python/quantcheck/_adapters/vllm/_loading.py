@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._models import BuiltModel
-from quantcheck.adapters._serving import Experts, Launch, Models
-from quantcheck.adapters.vllm._session import VllmSessions
+from quantcheck._adapters._built_model import BuiltModel
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._experts import Experts
+from quantcheck._adapters._models import Models
+from quantcheck._adapters._sessions import Launch
+from quantcheck._adapters.vllm._session import VllmSessions
 
 LOADER = "model_executor.model_loader"
 
@@ -27,7 +29,7 @@ class VllmModels(Models):
 
     def _configure(self, launch: Launch) -> Any:
         config = super()._configure(launch)
-        # Imports the model's classes, so that fresh_fused_mappings sees them.
+        # Imports the model's classes, so that _fresh_fused_mappings sees them.
         self._model_class(config.model_config)
         return config
 

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._serving import Experts, StoredExperts, expert_sizes
-from quantcheck.adapters.vllm._session import VllmSessions
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._experts import Experts, expert_sizes
+from quantcheck._adapters._stored_experts import StoredExperts
+from quantcheck._adapters.vllm._session import VllmSessions
 
 LAYERS = "model_executor.layers.fused_moe"
 

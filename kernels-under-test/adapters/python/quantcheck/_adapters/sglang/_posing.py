@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._posing import align_slots, pretend_card, silu_and_mul
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._posing import align_slots, pretend_card, silu_and_mul
 
 QUANTIZATION = "srt.layers.quantization"
 RUNNER = "srt.layers.moe.moe_runner.triton_utils"

@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._models import LoneRank
-from quantcheck.adapters._serving import Launch
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._sessions import Launch, LoneRank
 
 GROUPS = ("tp", "attn_tp", "moe_tp", "moe_ep", "pp", "attn_cp", "moe_dp")
 

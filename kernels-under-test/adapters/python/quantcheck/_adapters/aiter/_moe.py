@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from quantcheck import Call, Implementation
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters.aiter._machine import Machine
-from quantcheck.adapters.aiter._triton_experts import Batch, Kernels, Operand
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters.aiter._machine import Machine
+from quantcheck._adapters.aiter._triton_experts import Batch, Kernels, Operand
 
 GATE_UP = ("gate_proj", "up_proj")
 DOWN = ("down_proj",)

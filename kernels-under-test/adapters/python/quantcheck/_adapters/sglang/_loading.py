@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from quantcheck.adapters._engine import Engine
-from quantcheck.adapters._models import BuiltModel
-from quantcheck.adapters._serving import Experts, Models
-from quantcheck.adapters.sglang._session import Config, SglangSessions
+from quantcheck._adapters._built_model import BuiltModel
+from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._experts import Experts
+from quantcheck._adapters._models import Models
+from quantcheck._adapters.sglang._session import Config, SglangSessions
 
 LOADER = "srt.model_loader"
 
@@ -20,7 +21,7 @@ class SglangModels(Models):
 
     def __init__(self, sglang: Engine, sessions: SglangSessions, experts: Experts) -> None:
         super().__init__(sessions, experts)
-        # Imports every model's class, so that fresh_fused_mappings sees them.
+        # Imports every model's class, so that _fresh_fused_mappings sees them.
         sglang.find("srt.models.registry")
         self._initialize = sglang.find(f"{LOADER}.loader:_initialize_model", takes=["quant_config"])
         # Before 1.0, _initialize_model decided by itself whether shared experts are fused.

@@ -1,0 +1,1 @@
+"""The engines that `--impl NAME` knows, one module or package each."""

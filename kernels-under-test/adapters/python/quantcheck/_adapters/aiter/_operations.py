@@ -1,0 +1,22 @@
+"""What the adapter declares and offers."""
+
+import importlib.util
+
+from quantcheck import Implementation
+from quantcheck._adapters.aiter import _gemm, _machine, _moe, _quant, aiter
+
+machine = _machine.prepare(aiter)
+
+implementation = Implementation(
+    {"version": aiter.version, "dtypes": machine.dtypes, "fp8.fp8_types": machine.fp8_type},
+    device=machine.device,
+)
+_quant.offer(implementation, aiter)
+_gemm.offer(implementation, aiter, machine)
+_moe.offer(implementation, aiter, machine)
+
+# AITER itself does not need it.
+if importlib.util.find_spec("safetensors"):
+    from quantcheck._adapters.aiter import _fp8_moe
+
+    _fp8_moe.offer(implementation, aiter, machine)

@@ -1,1 +1,0 @@
-"""The engines that `--impl NAME` knows, one module or package each. None of this is public."""
