@@ -11,6 +11,8 @@ from quantcheck._adapters.sglang._loading import SglangModels
 from quantcheck._adapters.sglang._moe import SglangExperts
 from quantcheck._adapters.sglang._session import SglangSessions
 
+MOE_LAYOUTS = "compressed-tensors-int4 float"
+
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 on_card = torch.cuda.is_available()
@@ -29,7 +31,7 @@ implementation = Implementation(
         ],
         # SGLang's Qwen MoE models have experts in every layer, and its vision towers stay float.
         "loading.families": "llama qwen3 mixtral deepseek_v3",
-        "moe.layouts": "compressed-tensors-int4 float",
+        "moe.layouts": MOE_LAYOUTS,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
         "moe.dtypes": "float16 bfloat16" if on_card else "float16",
         "moe.tp": [1, 2, 4],
@@ -54,6 +56,9 @@ if has_marlin and not pretended and backend in ("", "marlin"):
     # Each block of a small launch gets one tile of K, 64 wide at least, and adds it atomically.
     implementation.declare("moe.k_slice", 64)
     implementation.declare("loading.k_slice", 64)
+    # AWQ's method insists on choosing its own back end.
+    if not backend:
+        implementation.declare("moe.layouts", [MOE_LAYOUTS, "awq"])
 
 # Marlin is SGLang's only kernel for linear modules in compressed-tensors' integers.
 if has_marlin:

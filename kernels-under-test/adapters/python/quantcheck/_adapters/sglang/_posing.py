@@ -21,6 +21,7 @@ def pretend(sglang: Engine, architecture: str) -> None:
         _run_in_interpreter(sglang, architecture)
     sglang.replace(f"{QUANTIZATION}.compressed_tensors.compressed_tensors:_is_hip", True)
     sglang.replace(f"{QUANTIZATION}.awq.awq:_is_cuda", False)
+    sglang.replace(f"{QUANTIZATION}.gptq.gptq:check_marlin_supported", lambda **scheme: False)
 
 
 def _build_without_card(sglang: Engine, architecture: str) -> None:
