@@ -68,6 +68,7 @@ def test_entries_are_named_and_labelled(tree):
     assert found["all_quick_suite"]["TIMEOUT"] == 9
 
 
+@pytest.mark.usefixtures("this_python")
 @pytest.mark.parametrize(("visible", "card"), [("", "1"), ("4,6", "6"), ("4", "-1")])
 def test_an_entry_sees_only_the_card_that_ctest_gave_it(tree, visible, card):
     Path("mine.py").write_text(SHOWS_ITS_CARD)
@@ -116,3 +117,4 @@ def test_a_parent_project_and_quantcheck_keep_apart():
     assert {"-O2", "-ffp-contract=off"} <= ours and not {"-ffast-math", "-DPARENTS"} & ours
     assert list(entries("out")) == ["my_moe_quick_moe", "my_moe_standard_moe"]
     run("cmake", "--install", "out", "--prefix", "dist")
+    assert not Path("dist").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from installed import TESTS, commands_of_manual, entries, install_and_move, reports, run
-from support import BUILD, SOURCE, plugin, quantcheck_json
+from support import BUILD, SOURCE, misbehaving, plugin, quantcheck_json
 
 TIERS = ["quick", "standard", "comprehensive", "full"]
 NO_LABEL = ["-LE", "ex_gpu"]
@@ -75,7 +75,16 @@ def test_the_tree_is_whole(tree):
         assert files(tree / installed, pattern) == files(origin, pattern) != set()
     run(tree / "bin/quantcheck", "repro", "rdna3-moe-n-first-layout")
     if (tree / "lib/quantcheck/ggml.so").exists():
-        run(tree / "bin/quantcheck", "run", "--impl", "ggml", "--suite", "kquant.probes")
+        run(
+            tree / "bin/quantcheck",
+            "run",
+            "--impl",
+            "ggml",
+            "--suite",
+            "kquant.probes",
+            "--seed",
+            1,
+        )
 
 
 def test_nothing_points_back(tree):
@@ -102,8 +111,8 @@ def test_the_projects_own_tests_do_not_include_the_tiers():
 def test_the_quick_entries_are_the_quick_tier(tests):
     """A property that needs a checkpoint would exit 2, and one left out would go unchecked."""
     # This plug-in offers little, so the run is short.
-    run_all = quantcheck_json("run", "--impl", plugin("misbehaving"), "--set", "fault=none")
-    ids = {checked["id"] for checked in run_all["properties"]} - {"large.moe", "large.fp8"}
+    run_all = quantcheck_json(*misbehaving("none", "--seed", 1))
+    ids = {checked["id"] for checked in run_all["properties"]}
     names = entries(tests, "-L", "^quick$", "-R", "^builtin_", *NO_LABEL)
     assert set(names) == {f"builtin_quick_{id}" for id in ids}
 
@@ -218,4 +227,4 @@ def test_the_debian_package_names_its_libraries_and_runs():
     assert "hip" not in depends
     run("dpkg-deb", "--extract", package, "root")
     assert [file.name for file in Path("root/usr/bin").iterdir()] == ["quantcheck"]
-    run("root/usr/bin/quantcheck", "run", "--suite", "moe.reduce")
+    run("root/usr/bin/quantcheck", "run", "--suite", "moe.reduce", "--seed", 1)
