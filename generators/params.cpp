@@ -26,6 +26,9 @@ Params::Value Params::value_from_json(const JsonView& value) {
 }
 
 Params Params::from_json(const JsonView& object) {
+  // Setting one searches them all, and no case has a tenth as many.
+  constexpr Index kMostParameters = 1000;
+  if (object.size() > kMostParameters) object.reject("has too many parameters");
   Params params;
   for (const auto& [name, member] : object.members()) params.set(name, value_from_json(member));
   return params;
