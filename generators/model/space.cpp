@@ -103,11 +103,13 @@ class ModelSpace final : public CaseSpace {
     const ModelFamily& family = *model_case.shape.family;
     const std::string& shape = model_case.exclude;
     if (!choices_.runs_modules) {
-      if (family.has_vision) classes.push_back(shape + " with a vision tower");
+      // Each method has its own reader of the list.
+      const std::string list = quant_method_of(model_case.scheme.layout) + "/" + shape;
+      if (family.has_vision) classes.push_back(list + " with a vision tower");
       if (family.attention != Attention::kLatent) return;
       classes.push_back(model_case.is_float_layer(kFirstLayer)
                             ? "a float dense layer before a shared expert"
-                            : shape + " with latent attention and a shared expert");
+                            : list + " with latent attention and a shared expert");
     } else if (!choices_.needs_experts && family.has_vision && model_case.scheme.block_rows == 0 &&
                is_plain(exclude_shape(shape)) && !model_case.is_float_layer(model_case.layer)) {
       classes.emplace_back("one scale for a stored qkv");
