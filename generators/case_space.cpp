@@ -12,8 +12,9 @@
 namespace qc {
 namespace {
 
-/// A class that this many draws miss is reported as never hit.
-constexpr int kDrawsToHitAClass = 5000;
+/// A class that this many draws miss is reported as never hit. The rarest come about once in a
+/// thousand, so no seed misses them by chance.
+constexpr int kDrawsToHitAClass = 30000;
 
 }  // namespace
 
