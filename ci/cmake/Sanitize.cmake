@@ -16,12 +16,14 @@ set(other_options -Xclang -fno-validate-pch)
 
 # Optimizing a file doubles its time to compile, which only the inner loops earn back.
 set(optimized -O1 -Wno-pass-failed ${other_options})
+# With its checks, even a vector's operator[] is too long for Clang to inline unasked.
+set(inlined ${optimized} -mllvm -inline-threshold=600)
 set(arithmetic "dtype|minifloat|tensor|weight_matrix|code_rows|blocks")
 quantcheck_add_options(quantcheck-references "/(ops/.*|json|json_document|${arithmetic})\\.cpp$" ${optimized})
 quantcheck_add_options(quantcheck-generators
   "/(random|matrix_maker|quantized_matrix|blocks|shuffles|gemm_data|layouts/(parts|fp8|gptq))\\.cpp$"
-  ${optimized})
-quantcheck_add_options(quantcheck-harness "/(guarded_buffer|judge|strided_tensor)\\.cpp$" ${optimized})
+  ${inlined})
+quantcheck_add_options(quantcheck-harness "/(guarded_buffer|judge|strided_tensor)\\.cpp$" ${inlined})
 quantcheck_add_options(quantcheck-runtime-host "/scheduler\\.cpp$" ${optimized})
 quantcheck_add_options(builtin-common-hooks "/(layouts|moe_weights|tensor)\\.cpp$" ${optimized})
 quantcheck_add_options(plugin-builtin-hooks "\\.hip$" ${optimized})
