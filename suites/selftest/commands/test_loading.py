@@ -36,7 +36,7 @@ def test_every_layout_and_shape_is_covered_and_passes(report):
         tuple(edge.split("/"))
         for prop in ("loading.plain_lists", "loading.exclusion", "loading.partial")
         for edge in edges[prop]
-        if "/" in edge
+        if "/" in edge and " with " not in edge
     }
     layouts = {row["id"] for row in quantcheck_json("list", "layouts")} - {"float"}
     layouts = {layout for layout in layouts if not layout.startswith("gguf")}
