@@ -1,6 +1,8 @@
 # For the preset `coverage`. Only what ci/coverage reports is instrumented, so ccache has the rest.
 include(${CMAKE_CURRENT_LIST_DIR}/Instrumented.cmake)
-foreach(target quantcheck-references quantcheck-generators builtin-common-hooks plugin-builtin-hooks)
+quantcheck_precompile(plugin-builtin)
+foreach(target quantcheck-references quantcheck-generators
+        builtin-common-hooks plugin-builtin plugin-builtin-hooks)
   target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path)
   target_link_options(${target} PUBLIC --coverage)
 

@@ -17,10 +17,10 @@ function(quantcheck_sources_of variable target)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# The built-in plug-in is compiled once, with its hooks, and linked under both of its names.
+# The built-in's host code is compiled once, with its hooks, for both plug-ins. LINK_ONLY leaves the
+# race check out of the one that runs most cases: it would take gcov's counters for stores to watch.
 set_target_properties(plugin-builtin PROPERTIES
-  SOURCES $<TARGET_OBJECTS:plugin-builtin-hooks>
-  LINK_LIBRARIES "builtin-common-hooks;quantcheck-runtime-host")
+  LINK_LIBRARIES "builtin-common-hooks;$<LINK_ONLY:quantcheck-runtime-host>")
 set_target_properties(builtin-common PROPERTIES EXCLUDE_FROM_ALL ON)
 
 quantcheck_precompile(quantcheck-references references/formats/tensor.hpp)

@@ -1,5 +1,7 @@
 # For the preset `sanitize`, whose one build serves ci/sanitize and ci/fuzz.
 include(${CMAKE_CURRENT_LIST_DIR}/Instrumented.cmake)
+# Neither plug-in has the race check here, so they share their kernels too.
+set_target_properties(plugin-builtin PROPERTIES SOURCES $<TARGET_OBJECTS:plugin-builtin-hooks>)
 foreach(target quantcheck-harness quantcheck-suites quantcheck)
   quantcheck_precompile(${target} suites/harness/property.hpp)
 endforeach()
