@@ -30,6 +30,31 @@ SumError sum_error(Index nonzeros, const Numerics& numerics) {
   return {1.01 * roundings * unit, growth * unit * unit / 3};
 }
 
+/// What rounding a weight adds to the variance, for an input of 1.
+///
+/// Equal weights round alike, so a row with few values does not average out to the variance of a
+/// uniform error. A weight therefore counts with its own error where that is greater.
+class WeightVariance {
+ public:
+  explicit WeightVariance(const Rounding& rounding)
+      : error_at_(rounding), truncates_(rounding.truncates ? 1 : 0) {}
+
+  double operator()(double weight) const {
+    const double most = error_at_(weight);
+    const double step = most * (2 - truncates_);
+    // A double of this size is a whole number of steps, so the sum rounds the weight.
+    const double coarse = step * 0x1p52;
+    const double excess = std::abs(weight) - ((std::abs(weight) + coarse) - coarse);
+    const double own = excess + (excess < 0 ? truncates_ * step : 0);
+    return std::max(own * own, most * most * (1.0 / 3));
+  }
+
+ private:
+  RoundingError<double> error_at_;
+  /// 0 or 1, since a branch would keep the loop from being vectorized.
+  double truncates_;
+};
+
 /// Writes rule(cell) for each cell, and returns the end of what it wrote.
 template <class Real, class Cell, class Rule>
 Real* write_terms(const Cell* cells, Index count, Real* terms, const Rule& rule) {
@@ -98,8 +123,7 @@ auto TermProduct<kTerm>::factors_in() const -> Factors<Real> {
                                           : a.variance + sum.variance * a.value * a.value;
       };
       const auto of_rounding = [](const Estimate& a) {
-        return kTerm == ErrorTerm::kWorst ? std::abs(a.value) + a.worst
-                                          : a.value * a.value * (1.0 / 3);
+        return kTerm == ErrorTerm::kWorst ? std::abs(a.value) + a.worst : a.value * a.value;
       };
       const Estimate* cells = inputs_.at(row, cols).data();
       Real* terms = factors.back().row(row);
@@ -117,16 +141,19 @@ void TermProduct<kTerm>::multiply(const Factors<Real>& factors, const Panel& pan
     return kTerm == ErrorTerm::kWorst ? std::abs(value) : value * value;
   };
   const auto of_weight = [=](double weight) { return size_of_term(static_cast<Real>(weight)); };
-  const RoundingError<Real> error_at(inputs_.weight_rounding.value_or(Rounding(DType::kF32)));
+  const Rounding rounding = inputs_.weight_rounding.value_or(Rounding(DType::kF32));
+  const RoundingError<Real> error_at(rounding);
+  const WeightVariance variance_of(rounding);
   const AlignedRows<Real> tile(kTileRows, 2 * kStretchCols);
   sums_.clear();
   for (std::size_t i = 0; const auto& [cols, slice] : inputs_.stretches) {
     const std::optional<SumError>& shared = inputs_.shared_errors[slice];
     const SumError sum = shared.value_or(SumError{});
-    const auto share =
-        static_cast<Real>(kTerm == ErrorTerm::kWorst ? sum.relative : 3 * sum.variance);
+    const auto share = static_cast<Real>(kTerm == ErrorTerm::kWorst ? sum.relative : sum.variance);
     const auto of_rounding = [=](double weight) {
-      return size_of_term(error_at(static_cast<Real>(weight))) + share * of_weight(weight);
+      const Real error = kTerm == ErrorTerm::kWorst ? error_at(static_cast<Real>(weight))
+                                                    : static_cast<Real>(variance_of(weight));
+      return error + share * of_weight(weight);
     };
     for (Index first = 0; first < panel.outputs().count; first += kTileRows) {
       for (Index row = 0; row < kTileRows; ++row) {

@@ -41,9 +41,10 @@ Grid<double> values_of(const Estimates& estimates) {
   return values;
 }
 
-Rounding::Rounding(DType dtype, bool truncates)
-    : precision(minifloat_of(dtype).mantissa_bits + (truncates ? 0 : 1)),
-      min_exponent(minifloat_of(dtype).min_exponent()) {}
+Rounding::Rounding(DType dtype, bool towards_zero)
+    : precision(minifloat_of(dtype).mantissa_bits + (towards_zero ? 0 : 1)),
+      min_exponent(minifloat_of(dtype).min_exponent()),
+      truncates(towards_zero) {}
 
 double Rounding::error_at(double magnitude) const {
   return RoundingError<double>(*this)(magnitude);

@@ -36,7 +36,7 @@ Grid<double> values_of(const Estimates& estimates);
 
 /// What writing a value in a float type does to it.
 struct Rounding {
-  explicit Rounding(DType dtype, bool truncates = false);
+  explicit Rounding(DType dtype, bool towards_zero = false);
 
   /// The greatest error for a value of this magnitude.
   double error_at(double magnitude) const;
@@ -44,6 +44,7 @@ struct Rounding {
 
   int precision;
   int min_exponent;
+  bool truncates;
 };
 
 /// The exact sum of independent estimates.

@@ -5,20 +5,16 @@
 #include <gtest/gtest.h>
 
 #include "generators/matrix_maker.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/ops/gemm_runs.hpp"
 #include "references/ops/router.hpp"
 #include "suites/harness/judge.hpp"
+#include "suites/selftest/unit/support.hpp"
 
 namespace qc {
 namespace {
 
 constexpr Index kInputs = 1024;
 constexpr Index kGroup = 32;
-
-double truncated(DType dtype, double value) {
-  const double step = Rounding(dtype, true).error_at(value);
-  return step == 0 ? 0 : std::trunc(value / step) * step;
-}
 
 /// One way to compute a dot product, and the tightest preset that permits it.
 struct Kernel {
@@ -122,6 +118,25 @@ TEST(Bounds, EachKernelPassesItsPresetAndAllLooserOnes) {
       EXPECT_TRUE(passes(kernel, preset->id, DType::kBF16))
           << kernel.preset << " under " << preset->id;
     }
+  }
+}
+
+TEST(Bounds, HoldWhereEqualWeightsAllRoundByMuch) {
+  Random random(8);
+  Scheme scheme = encoder_of("compressed-tensors-int4").schemes.front();
+  scheme.symmetric = false;
+  QuantizedMatrix w = MatrixMaker(scheme, DType::kBF16, random).extreme(256, 128);
+  const Grid<double> x = random.normal_tensor(DType::kBF16, {256, w.cols()}).to_grid();
+  // Each weight is 0 or 15 scales. Here, 15 × 200 is a tie, and 15 × 209 is just short of a step.
+  for (const auto& [scale, truncates] : {std::pair(200, false), std::pair(209, true)}) {
+    std::ranges::fill(w.scales.cells(), scale);
+    Grid<double> stored = w.dequantize();
+    for (double& cell : stored.cells())
+      cell = truncates ? truncated(DType::kBF16, cell) : round_to(DType::kBF16, cell);
+    const SharedWeights rounded = float_weights(Tensor::from_grid(DType::kBF16, stored));
+    const Numerics numerics{.rounds_weights = true, .truncating_stores = truncates};
+    const Estimates expected = gemm(exactly(x), WeightBlock(w), DType::kBF16, numerics, false);
+    EXPECT_TRUE(Comparison(gemm_values(x, WeightBlock(*rounded)), expected).passed()) << scale;
   }
 }
 

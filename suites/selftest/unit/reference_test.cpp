@@ -15,6 +15,7 @@
 #include "references/ops/moe_forward.hpp"
 #include "references/ops/panel.hpp"
 #include "references/ops/parallel.hpp"
+#include "suites/selftest/unit/support.hpp"
 
 namespace qc {
 namespace {
@@ -43,9 +44,13 @@ Estimate plain_dot(std::span<const Estimate> x, std::span<const double> w, DType
   for (std::size_t k = 0; k < x.size(); ++k) {
     const auto [a, worst, variance] = x[k];
     const double r = numerics.rounds_weights ? numerics.store(dtype).error_at(w[k]) : 0;
+    const double stored =
+        numerics.truncating_stores ? truncated(dtype, w[k]) : round_to(dtype, w[k]);
+    const double own = numerics.rounds_weights ? stored - w[k] : 0;
     y.value += a * w[k];
     y.worst += std::abs(w[k]) * worst + (std::abs(a) + worst) * (1.01 * n * u * std::abs(w[k]) + r);
-    y.variance += w[k] * w[k] * (variance + growth * a * a) + a * a * r * r / 3;
+    y.variance +=
+        w[k] * w[k] * (variance + growth * a * a) + a * a * std::max(r * r / 3, own * own);
   }
   y.variance += growth * y.value * y.value;
   return y;

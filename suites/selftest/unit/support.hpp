@@ -1,16 +1,23 @@
 // What the unit tests share.
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <string>
 
 #include "references/formats/input_error.hpp"
+#include "references/ops/estimate.hpp"
 
 namespace qc {
 
 inline std::filesystem::path source_path(const std::string& relative) {
   return std::filesystem::path(QUANTCHECK_SOURCE_DIR) / relative;
+}
+
+inline double truncated(DType dtype, double value) {
+  const double step = Rounding(dtype, true).error_at(value);
+  return step == 0 ? 0 : std::trunc(value / step) * step;
 }
 
 /// The message of the InputError that `action` throws.
