@@ -20,6 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int kWriting = O_WRONLY | O_CLOEXEC;
+
 InputError system_failure(const fs::path& path, const std::string& action) {
   return {path, "cannot be " + action + ": " + std::strerror(errno)};
 }
@@ -109,16 +111,26 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
   std::error_code ignored;
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
     // A device or a pipe is written to, never replaced.
-    const Descriptor stream(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    const Descriptor stream(::open(path.c_str(), kWriting));
     if (!write_all(stream, parts)) throw system_failure(path, "written");
     return;
   }
   const HeldSignals held;
   const fs::path partial = path.string() + ".partial-" + std::to_string(::getpid());
-  const Descriptor file(::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  // A file with no name goes with the process, even one that is killed. Not every file system has
+  // those, and giving one a name needs /proc.
+  Descriptor file(::open(fs::absolute(path).parent_path().c_str(), O_TMPFILE | kWriting, 0666));
+  const std::string nameless = "/proc/self/fd/" + std::to_string(file.number());
+  const bool named = ::access(nameless.c_str(), F_OK) != 0;
+  ::unlink(partial.c_str());
+  if (named) file = Descriptor(::open(partial.c_str(), O_CREAT | O_EXCL | kWriting, 0666));
   // NFS reports a full disk only on a flush, and closing a copy of the descriptor is one.
-  const bool written = write_all(file, parts) && ::close(::dup(file.number())) == 0;
-  if (written && ::rename(partial.c_str(), path.c_str()) == 0) return;
+  if (write_all(file, parts) && ::close(::dup(file.number())) == 0 &&
+      (named ||
+       ::linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) == 0) &&
+      ::rename(partial.c_str(), path.c_str()) == 0) {
+    return;
+  }
 
   const int cause = errno;
   ::unlink(partial.c_str());
