@@ -34,6 +34,13 @@ function(quantcheck_build_quickly)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
+# Of the copies of an inline function, the linker keeps the first. If that is from a file built
+# quickly, optimized code calls it too, and reads JSON at half the speed.
+function(quantcheck_link_optimized_code_first target)
+  target_link_options(${target} PRIVATE
+    "LINKER:--whole-archive,$<TARGET_FILE:quantcheck-references>,--no-whole-archive")
+endfunction()
+
 # quantcheck_sources(VARIABLE FOLDER...) lists every source under the folders, so that a new layout,
 # kernel, suite or test is a new file and nothing more.
 function(quantcheck_sources variable)

@@ -14,9 +14,11 @@ namespace {
 
 /// The place of the quote that closes the string which opens at `open`, or the end of the text.
 std::size_t end_of_string(std::string_view text, std::size_t open) {
-  std::size_t at = open + 1;
-  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at, text.size());
+  for (std::size_t at = open; (at = text.find('"', at + 1)) != std::string_view::npos;) {
+    const std::size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) return at;
+  }
+  return text.size();
 }
 
 void require_within(Index amount, Index limit, const char* what,
@@ -127,10 +129,8 @@ class JsonDocument::Builder {
     const auto first = pending_.begin() + open_.back().first_child;
     require_within(pending_.end() - first, limits::kJsonMembers, "members in one JSON object",
                    document_.file_);
-    if (!std::ranges::is_sorted(first, pending_.end(), {}, &JsonNode::name)) {
-      std::ranges::sort(first, pending_.end(), {},
-                        [](const JsonNode* node) { return std::pair(node->name, node); });
-    }
+    if (!std::ranges::is_sorted(first, pending_.end(), {}, &JsonNode::name))
+      std::ranges::stable_sort(first, pending_.end(), {}, &JsonNode::name);
     // Of a repeated key the last counts, as it does for the Python that loads these files.
     const auto same_name = [](const JsonNode* a, const JsonNode* b) { return a->name == b->name; };
     const auto kept = std::unique(pending_.rbegin(), std::make_reverse_iterator(first), same_name);

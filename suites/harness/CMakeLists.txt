@@ -8,6 +8,7 @@ include(reports/page/Embed.cmake)
 quantcheck_sources(sources worker)
 add_executable(quantcheck-worker ${sources})
 target_link_libraries(quantcheck-worker PRIVATE quantcheck-harness quantcheck::api ${CMAKE_DL_LIBS})
+quantcheck_link_optimized_code_first(quantcheck-worker)
 set_target_properties(quantcheck-worker PROPERTIES
   OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_LIB_DIR})
 
