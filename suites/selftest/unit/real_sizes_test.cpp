@@ -1,0 +1,69 @@
+#include "generators/real_sizes.hpp"
+
+#include <map>
+
+#include <gtest/gtest.h>
+
+#include "generators/product_space.hpp"
+#include "generators/resized_space.hpp"
+#include "references/formats/files.hpp"
+#include "references/formats/tensor.hpp"
+
+namespace qc {
+namespace {
+
+using Linears = std::map<std::string, Shape>;
+
+Linears linears_in(std::string_view config) {
+  const TemporaryDirectory folder;
+  write_file(folder.path() / "config.json", config);
+  Linears linears;
+  for (const auto& [name, outputs, inputs] : RealSizes(folder.path()).linears)
+    linears[name] = {outputs, inputs};
+  return linears;
+}
+
+TEST(RealSizes, AreThoseOfLlama3WithEachSizeOnce) {
+  const Linears expected{{"q_proj", {4096, 4096}},
+                         {"k_proj", {1024, 4096}},
+                         {"up_proj", {14336, 4096}},
+                         {"down_proj", {4096, 14336}}};
+  EXPECT_EQ(linears_in(R"({"hidden_size": 4096, "intermediate_size": 14336,
+                           "num_attention_heads": 32, "num_key_value_heads": 8})"),
+            expected);
+}
+
+TEST(RealSizes, AreThoseOfDeepSeekV3) {
+  const Linears expected{{"q_a_proj", {1536, 7168}},        {"q_b_proj", {24576, 1536}},
+                         {"kv_a_proj", {576, 7168}},        {"kv_b_proj", {32768, 512}},
+                         {"o_proj", {7168, 16384}},         {"expert up_proj", {2048, 7168}},
+                         {"expert down_proj", {7168, 2048}}};
+  EXPECT_EQ(linears_in(R"({"hidden_size": 7168, "num_attention_heads": 128, "q_lora_rank": 1536,
+                           "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64,
+                           "v_head_dim": 128, "n_routed_experts": 256, "num_experts_per_tok": 8,
+                           "moe_intermediate_size": 2048})"),
+            expected);
+}
+
+TEST(ResizedSpace, KeepsToWhatFitsAndShrinksAllSizesFirst) {
+  using Sizes = std::vector<Index>;
+  const ProductSpace small({{"rows", Sizes{1, 2}}, {"cols", Sizes{1, 2}}, {"bits", Sizes{4, 8}}});
+  const auto sized = [](Index rows, Index cols) { return Params{{"rows", rows}, {"cols", cols}}; };
+  const Resizing resizing{{{"wide", {sized(8, 900)}}, {"tall", {sized(900, 8)}}}, sized(2, 2)};
+  const ResizedSpace space(small, resizing,
+                           [](const Params& params) { return params.integer("bits") == 8; });
+  for (Index index = 0; index < 16; ++index) {
+    const Params drawn = generate_case(space, 1, index);
+    EXPECT_EQ(to_string(drawn),
+              index % 2 == 0 ? "rows 8, cols 900, bits 8" : "rows 900, cols 8, bits 8");
+  }
+  std::vector<std::string> steps;
+  for (const Params& step : space.simpler(generate_case(space, 1, 0)))
+    steps.push_back(to_string(step));
+  const std::vector<std::string> expected{"rows 2, cols 2, bits 8", "rows 8, cols 2, bits 8",
+                                          "rows 2, cols 900, bits 8"};
+  EXPECT_EQ(steps, expected);
+}
+
+}  // namespace
+}  // namespace qc
