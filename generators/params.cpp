@@ -26,11 +26,18 @@ Params::Value Params::value_from_json(const JsonView& value) {
 }
 
 Params Params::from_json(const JsonView& object) {
+  Params params = from_json_as_written(object);
+  std::ranges::sort(params.entries_, {}, &Entry::first);
+  return params;
+}
+
+Params Params::from_json_as_written(const JsonView& object) {
   // Setting one searches them all, and no case has a tenth as many.
   constexpr Index kMostParameters = 1000;
   if (object.size() > kMostParameters) object.reject("has too many parameters");
   Params params;
-  for (const auto& [name, member] : object.members()) params.set(name, value_from_json(member));
+  for (const auto& [name, member] : object.members_as_written())
+    params.set(name, value_from_json(member));
   return params;
 }
 
@@ -51,6 +58,17 @@ Params& Params::set(std::string_view name, Value value) {
     found->second = std::move(value);
   }
   return *this;
+}
+
+Params& Params::set_all(const Params& changes) {
+  for (const auto& [name, value] : changes.entries_) set(name, value);
+  return *this;
+}
+
+bool Params::includes(const Params& part) const {
+  return std::ranges::all_of(part.entries_, [&](const Entry& entry) {
+    return entry.first == "seed" || std::ranges::count(entries_, entry) != 0;
+  });
 }
 
 bool Params::has(std::string_view name) const {

@@ -22,11 +22,16 @@ class Params {
   Params() = default;
   Params(std::initializer_list<Entry> entries) : entries_(entries) {}
   static Value value_from_json(const JsonView& value);
+  /// In the order of their names, so that the order of a file's keys changes nothing.
   static Params from_json(const JsonView& object);
+  static Params from_json_as_written(const JsonView& object);
   JsonValue to_json() const;
 
   Params& set(std::string_view name, Value value);
+  Params& set_all(const Params& changes);
   bool has(std::string_view name) const;
+  /// Whether it has each of those values. The seed does not count.
+  bool includes(const Params& part) const;
   const std::vector<Entry>& entries() const { return entries_; }
 
   /// These throw InputError, since parameters may come from a file.

@@ -1,5 +1,7 @@
 #include "generators/product_space.hpp"
 
+#include <algorithm>
+
 namespace qc {
 namespace {
 
@@ -49,6 +51,12 @@ std::vector<std::string> ProductSpace::classify(const Params& params) const {
     if (axis.values.size() > 1) classes.push_back(class_name(axis, params.value(axis.name)));
   }
   return classes;
+}
+
+std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple) {
+  for (Index& size : sizes) size = ceil_div(size, multiple) * multiple;
+  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
+  return sizes;
 }
 
 }  // namespace qc

@@ -38,4 +38,7 @@ class ProductSpace final : public CaseSpace {
   Filter valid_;
 };
 
+/// For an axis: ascending sizes, each raised to a multiple, without repeats.
+std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple);
+
 }  // namespace qc

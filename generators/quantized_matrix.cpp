@@ -8,7 +8,7 @@ QuantizedMatrix::QuantizedMatrix(Scheme quantization, Index row_count, Index col
       levels(row_count, col_count),
       group_map(col_count) {
   const Index width = scheme.group_size == 0 ? cols() : scheme.group_size;
-  scales = {block_of(rows() - 1) + 1, ceil_div(cols(), width)};
+  scales = {scheme.blocks_in(rows()), scheme.groups_in(cols())};
   zeros = {scales.rows(), scales.cols()};
   for (Index col = 0; col < cols(); ++col) group_map[col] = col / width;
 }

@@ -69,7 +69,7 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   };
   if (const Index width = size_or(text["intermediate_size"], 0); width != 0) add_block("", width);
 
-  const JsonView count = text.first_of({"num_experts", "num_local_experts", "n_routed_experts"});
+  const JsonView count = expert_count_in(text);
   if (count.integer_or(0) != 0) {
     experts = count.integer_in(1, kMostExperts);
     top_k = text["num_experts_per_tok"].integer_in(1, experts);
@@ -90,7 +90,7 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
     };
     if (std::ranges::none_of(linears, same)) linears.push_back(linear);
   }
-  dtype = dtype_named(text.or_else(config.root()).first_of({"dtype", "torch_dtype"}).text_or(""));
+  dtype = dtype_named(config.dtype_name().text_or(""));
   scheme = first_scheme_in(config.quantization());
 }
 

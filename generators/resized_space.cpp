@@ -8,17 +8,6 @@ namespace {
 
 constexpr Index kBaseCases = 64;
 
-bool includes(const Params& params, const Params& part) {
-  return std::ranges::all_of(part.entries(), [&](const Params::Entry& entry) {
-    return entry.first == "seed" || std::ranges::count(params.entries(), entry) != 0;
-  });
-}
-
-Params changed(Params params, const Params& changes) {
-  for (const auto& [name, value] : changes.entries()) params.set(name, value);
-  return params;
-}
-
 void keep_if_any(std::vector<Params>& cases, const ResizedSpace::Filter& wanted) {
   if (std::ranges::any_of(cases, wanted)) std::erase_if(cases, std::not_fn(wanted));
 }
@@ -29,11 +18,11 @@ ResizedSpace::ResizedSpace(const CaseSpace& base, const Resizing& resizing, Filt
     : resizing_(resizing), fits_(std::move(fits)) {
   std::vector<Params> small(kBaseCases);
   for (Index index = 0; Params& params : small) params = generate_case(base, 0, index++);
-  keep_if_any(small, [&](const Params& params) { return includes(params, resizing.preferred); });
+  keep_if_any(small, [&](const Params& params) { return params.includes(resizing.preferred); });
   for (const Resizing::Target& target : resizing.targets) {
     std::vector<Params>& cases = cases_.emplace_back();
     for (const Params& changes : target.changes) {
-      for (const Params& params : small) cases.push_back(changed(params, changes));
+      for (const Params& params : small) cases.push_back(Params(params).set_all(changes));
     }
     keep_if_any(cases, fits_);
   }
@@ -70,7 +59,7 @@ std::vector<std::string> ResizedSpace::edge_classes() const {
 std::vector<std::string> ResizedSpace::classify(const Params& params) const {
   std::vector<std::string> names;
   for (const auto& [name, changes] : resizing_.targets) {
-    if (std::ranges::any_of(changes, std::bind_front(includes, std::cref(params))))
+    if (std::ranges::any_of(changes, [&](const Params& part) { return params.includes(part); }))
       names.push_back(name);
   }
   return names;

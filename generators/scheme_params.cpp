@@ -21,8 +21,7 @@ Params with_scheme(const Scheme& scheme, const Params& rest) {
       {"group_size", scheme.group_size}, {"block_rows", scheme.block_rows},
       {"symmetric", scheme.symmetric},   {"act_order", scheme.act_order},
   };
-  for (const auto& [name, value] : rest.entries()) params.set(name, value);
-  return params;
+  return params.set_all(rest);
 }
 
 }  // namespace qc

@@ -9,14 +9,12 @@ namespace qc {
 UnionSpace grouped_gemm_cases(const Fp8Support& support) {
   using Sizes = std::vector<Index>;
   UnionSpace space;
-  space.add_part({},
-                 {{"rows", Sizes{1, 6}},
-                  {"experts", Sizes{1, 5}},
-                  {"groups", Sizes{1, 2}},
-                  {"blocks", Sizes{1, 2}},
-                  {"fp8_type", support.fp8_types},
-                  {"dtype", support.dtypes}},
-                 [](const Params&) { return true; });
+  space.add_part({}, {{"rows", Sizes{1, 6}},
+                      {"experts", Sizes{1, 5}},
+                      {"groups", Sizes{1, 2}},
+                      {"blocks", Sizes{1, 2}},
+                      {"fp8_type", support.fp8_types},
+                      {"dtype", support.dtypes}});
   space.add_edge("several rows, experts, groups and blocks", [](const Params& params) {
     return std::min({params.size("rows"), params.size("experts"), params.size("groups"),
                      params.size("blocks")}) > 1;

@@ -5,7 +5,7 @@
 
 #include "generators/fp8/gemm_data.hpp"
 #include "generators/fp8/support.hpp"
-#include "generators/fp8/union_space.hpp"
+#include "generators/union_space.hpp"
 
 namespace qc {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "generators/fp8/support.hpp"
-#include "generators/fp8/union_space.hpp"
 #include "generators/moe/case.hpp"
+#include "generators/union_space.hpp"
 
 namespace qc {
 

@@ -47,14 +47,12 @@ UnionSpace mx_quant_cases(const Fp8Support& support, Tier tier) {
   const Words forms = support.options<std::string>("shuffled-scales", {"row-major"}, {"shuffled"});
   UnionSpace space;
   space.add_part(
-      {},
-      {{"rows", quick ? Sizes{1, 3, 33} : Sizes{1, 3, 33, 256, 257}},
-       {"groups", rounded_up(quick ? Sizes{1, 3, 8, 13} : Sizes{1, 3, 8, 13, 224}, multiple)},
-       {"data", Words{"uniform", "zero-groups", "ties", "scale-steps"}},
-       {"scale_form", forms},
-       {"dtype", support.dtypes},
-       {"strides", support.strides()}},
-      [](const Params&) { return true; });
+      {}, {{"rows", quick ? Sizes{1, 3, 33} : Sizes{1, 3, 33, 256, 257}},
+           {"groups", rounded_up(quick ? Sizes{1, 3, 8, 13} : Sizes{1, 3, 8, 13, 224}, multiple)},
+           {"data", Words{"uniform", "zero-groups", "ties", "scale-steps"}},
+           {"scale_form", forms},
+           {"dtype", support.dtypes},
+           {"strides", support.strides()}});
   // A tile of the shuffle is 32 rows by 8 groups.
   const auto large = [](const Params& params) {
     return params.size("rows") > 32 && params.size("groups") > 8;

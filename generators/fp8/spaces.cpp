@@ -202,8 +202,7 @@ UnionSpace packed_cases(const std::vector<Fp8Support>& producers) {
     for (ProductSpace::Axis& axis : axes) {
       if (axis.name == "heads" || axis.name == "splits") axis.values.resize(2);
     }
-    space.add_part({{"operation", producer.operation}}, std::move(axes),
-                   [](const Params&) { return true; });
+    space.add_part({{"operation", producer.operation}}, std::move(axes));
     space.add_edge(producer.operation + " in several padded columns of words",
                    [](const Params& params) {
                      return params.size("rows") == 5 && params.size("groups") == 10;
@@ -215,16 +214,14 @@ UnionSpace packed_cases(const std::vector<Fp8Support>& producers) {
 UnionSpace gemm_cases(const Fp8Support& gemm, Tier tier) {
   const Sizes last_groups = tails(with_gemm_limits(gemm), gemm.has("short-groups"));
   UnionSpace space;
-  space.add_part({{"gemm", gemm.operation}},
-                 {{"rows", by_tier(tier, {1, 2, 5, 33}, {16, 130})},
-                  {"groups", by_tier(tier, {1, 2, 3, 4}, {12})},
-                  {"tail", last_groups},
-                  {"outputs", gemm_outputs(gemm)},
-                  {"scale_form", gemm.scale_forms},
-                  {"fp8_type", gemm.fp8_types},
-                  {"dtype", gemm.dtypes},
-                  {"one_hot", std::vector{false, true}}},
-                 [](const Params&) { return true; });
+  space.add_part({{"gemm", gemm.operation}}, {{"rows", by_tier(tier, {1, 2, 5, 33}, {16, 130})},
+                                              {"groups", by_tier(tier, {1, 2, 3, 4}, {12})},
+                                              {"tail", last_groups},
+                                              {"outputs", gemm_outputs(gemm)},
+                                              {"scale_form", gemm.scale_forms},
+                                              {"fp8_type", gemm.fp8_types},
+                                              {"dtype", gemm.dtypes},
+                                              {"one_hot", std::vector{false, true}}});
   add_form_edges(space, gemm, "");
   if (last_groups.size() > 1) {
     space.add_edge("a short group after a full one", [](const Params& params) {

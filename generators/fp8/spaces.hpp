@@ -2,7 +2,7 @@
 #pragma once
 
 #include "generators/fp8/support.hpp"
-#include "generators/fp8/union_space.hpp"
+#include "generators/union_space.hpp"
 
 namespace qc {
 

@@ -37,7 +37,7 @@ RealStructure::RealStructure(const std::filesystem::path& path) {
   const JsonView& root = config.root();
   const JsonView text = config.text();
   layers = text["num_hidden_layers"].integer_in(1, kMostLayers);
-  const JsonView count = text.first_of({"num_experts", "num_local_experts", "n_routed_experts"});
+  const JsonView count = expert_count_in(text);
   if (count.integer_or(0) != 0) {
     experts = count.integer_in(2, kMostExperts);
     top_k = text["num_experts_per_tok"].integer_in(1, experts);

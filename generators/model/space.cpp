@@ -80,16 +80,19 @@ class ModelSpace final : public CaseSpace {
  private:
   std::vector<std::string> all_classes() const {
     std::set<std::string> classes;
+    const auto add = [&](const ModelCase& sample) {
+      for (std::string& name : classes_of(sample)) classes.insert(std::move(name));
+    };
     for (const ModelCombination& combination : choices_.combinations) {
       for (const ModelFamily* family : families_for(combination)) {
+        ModelCase sample = case_of(combination, *family);
         for (const Index layer : {kFloatLayer, kNeighbour}) {
-          ModelCase sample = case_of(combination, *family);
           sample.layer = layer;
-          if (layer == kNeighbour && !choices_.runs_modules &&
-              keeps_whole_layers(*combination.exclude))
-            sample.float_layers = {kFirstLayer};
-          for (std::string& name : classes_of(sample)) classes.insert(std::move(name));
+          add(sample);
         }
+        if (choices_.runs_modules || !keeps_whole_layers(*combination.exclude)) continue;
+        sample.float_layers = {kFirstLayer};
+        add(sample);
       }
     }
     for (const Index tp : choices_.tp) {

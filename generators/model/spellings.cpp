@@ -26,6 +26,12 @@ void edit_config(const fs::path& directory, const std::function<void(Json&)>& ed
   write_file(directory / "config.json", config.dump(2));
 }
 
+void edit_tensors(const fs::path& directory, const std::function<void(TensorMap&)>& edit) {
+  TensorMap tensors = read_safetensors(directory / kWeights);
+  edit(tensors);
+  write_safetensors(directory / kWeights, tensors);
+}
+
 void nest_in_text_config(const fs::path& directory) {
   edit_config(directory, [](Json& config) {
     config["text_config"][kQuantization] = config.at(kQuantization);
@@ -69,32 +75,32 @@ void override_global(const fs::path& directory, const char* table, const char* e
 
 /// As compressed-tensors makes them, before any calibration.
 void add_unfilled_group_maps(const fs::path& directory) {
-  TensorMap tensors = read_safetensors(directory / kWeights);
-  for (const auto& [name, shape] : TensorMap(tensors)) {
-    if (!name.ends_with(".weight_shape")) continue;
-    tensors[name.substr(0, name.rfind('.')) + ".weight_g_idx"] =
-        Tensor::generate(DType::kI32, {static_cast<Index>(shape.at(1))}, [](Index) { return -1; });
-  }
-  write_safetensors(directory / kWeights, tensors);
+  edit_tensors(directory, [](TensorMap& tensors) {
+    for (const auto& [name, shape] : TensorMap(tensors)) {
+      if (!name.ends_with(".weight_shape")) continue;
+      tensors[name.substr(0, name.rfind('.')) + ".weight_g_idx"] = Tensor::generate(
+          DType::kI32, {static_cast<Index>(shape.at(1))}, [](Index) { return -1; });
+    }
+  });
 }
 
 /// Gives each row of a block its own copy of the block's scale.
 void repeat_block_scales(const fs::path& directory) {
-  TensorMap tensors = read_safetensors(directory / kWeights);
-  for (auto& [name, scales] : tensors) {
-    if (!name.ends_with(".weight_scale_inv")) continue;
-    const Grid<double> blocks = scales.to_grid();
-    const Index cols = blocks.cols();
-    scales = Tensor::generate(scales.dtype(), {blocks.rows() * kBlockRows, cols},
-                              [&](Index i) { return blocks(i / cols / kBlockRows, i % cols); });
-  }
-  write_safetensors(directory / kWeights, tensors);
+  edit_tensors(directory, [](TensorMap& tensors) {
+    for (auto& [name, scales] : tensors) {
+      if (!name.ends_with(".weight_scale_inv")) continue;
+      const Grid<double> blocks = scales.to_grid();
+      const Index cols = blocks.cols();
+      scales = Tensor::generate(scales.dtype(), {blocks.rows() * kBlockRows, cols},
+                                [&](Index i) { return blocks(i / cols / kBlockRows, i % cols); });
+    }
+  });
 }
 
 void remove_group_maps(const fs::path& directory) {
-  TensorMap tensors = read_safetensors(directory / kWeights);
-  std::erase_if(tensors, [](const auto& tensor) { return tensor.first.ends_with(".g_idx"); });
-  write_safetensors(directory / kWeights, tensors);
+  edit_tensors(directory, [](TensorMap& tensors) {
+    std::erase_if(tensors, [](const auto& tensor) { return tensor.first.ends_with(".g_idx"); });
+  });
 }
 
 void leave_stray_file(const fs::path& directory) {

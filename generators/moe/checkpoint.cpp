@@ -8,10 +8,16 @@
 #include "generators/checkpoint_writer.hpp"
 #include "generators/layouts/compressed_tensors.hpp"
 #include "generators/matrix_maker.hpp"
+#include "generators/model/family.hpp"
 #include "references/formats/layouts/stored_module.hpp"
 
 namespace qc {
 namespace {
+
+const ModelFamily& family_of(const MoeCase& moe_case) {
+  if (moe_case.is_gpt_oss()) return model_family("gpt_oss");
+  return model_family(moe_case.extra == MoeExtra::kMixtralNames ? "mixtral" : "qwen3_moe");
+}
 
 /// Encodes a matrix once, however many experts share it.
 class Encodings {
@@ -88,14 +94,12 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
                            const std::vector<ExpertFacts>& experts,
                            std::vector<std::string>& float_modules) {
   Encodings encodings(moe_case);
-  const bool mixtral = moe_case.extra == MoeExtra::kMixtralNames;
+  const auto [gate, up, down] = family_of(moe_case).projections;
   TensorMap tensors;
   for (Index number = 0; const ExpertFacts& expert : experts) {
     for (const auto& [projection, matrix] :
-         {std::pair(mixtral ? "w1" : "gate_proj",
-                    expert.activation.gated() ? expert.gate : nullptr),
-          std::pair(mixtral ? "w3" : "up_proj", expert.up),
-          std::pair(mixtral ? "w2" : "down_proj", expert.down)}) {
+         {std::pair(gate, expert.activation.gated() ? expert.gate : nullptr),
+          std::pair(up, expert.up), std::pair(down, expert.down)}) {
       if (matrix == nullptr) continue;
       const std::string module = fmt::format("{}{}.{}", prefix, number, projection);
       if (!moe_case.scheme.quantized()) float_modules.push_back(module);
@@ -107,38 +111,17 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
   return tensors;
 }
 
-/// How an architecture names things.
-struct Names {
-  const char* model_class;
-  const char* model_type;
-  const char* block;
-  const char* router;
-  const char* intermediate_key;
-  const char* experts_key;
-};
-
-Names names_in(const MoeCase& moe_case) {
-  if (moe_case.is_gpt_oss())
-    return {"GptOssForCausalLM", "gpt_oss",          "mlp", "router",
-            "intermediate_size", "num_local_experts"};
-  if (moe_case.extra == MoeExtra::kMixtralNames)
-    return {"MixtralForCausalLM", "mixtral",          "block_sparse_moe", "gate",
-            "intermediate_size",  "num_local_experts"};
-  return {"Qwen3MoeForCausalLM",   "qwen3_moe",  "mlp", "gate",
-          "moe_intermediate_size", "num_experts"};
-}
-
 JsonValue model_config(const MoeCase& moe_case) {
-  const Names names = names_in(moe_case);
+  const ModelFamily& family = family_of(moe_case);
   const Activation activation = activation_of(moe_case.extra);
   JsonValue config = JsonValue::object({
-      {"architectures", JsonValue::list({names.model_class})},
-      {"model_type", names.model_type},
+      {"architectures", JsonValue::list({family.architecture})},
+      {"model_type", family.id},
       {"dtype", name_of(moe_case.dtype)},
       {"hidden_act", kActivationNames(activation.kind)},
       {"hidden_size", moe_case.hidden},
-      {names.intermediate_key, moe_case.intermediate},
-      {names.experts_key, moe_case.experts},
+      {family.mixes_layers ? "moe_intermediate_size" : "intermediate_size", moe_case.intermediate},
+      {family.experts_key, moe_case.experts},
       {"num_experts_per_tok", moe_case.top_k},
       {"num_hidden_layers", moe_case.layer + 1},
   });
@@ -158,9 +141,9 @@ JsonValue quantization_config(const MoeCase& moe_case,
 }  // namespace
 
 MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts) {
-  const Names names = names_in(moe_case);
-  const std::string block = fmt::format("model.layers.{}.{}", moe_case.layer, names.block);
-  const std::string router = block + "." + names.router;
+  const ModelFamily& family = family_of(moe_case);
+  const std::string block = fmt::format("model.layers.{}.{}", moe_case.layer, family.moe_block);
+  const std::string router = fmt::format("{}.{}", block, family.router);
   std::vector<std::string> float_modules{"lm_head", router};
   TensorMap tensors = moe_case.stacked
                           ? stacked_experts(block + ".experts.", moe_case, experts)

@@ -24,6 +24,7 @@ class Checkpoint {
   const JsonView& config() const { return config_.root(); }
   /// The language model's part of the config: `text_config` if there is one.
   JsonView text_config() const { return config_.text(); }
+  JsonView dtype_name() const { return config_.dtype_name(); }
   /// From config.json or a file beside it. Absent for a float model.
   JsonView quantization_config() const { return config_.quantization(); }
 

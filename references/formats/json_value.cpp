@@ -33,6 +33,12 @@ JsonValue JsonValue::list(std::initializer_list<JsonValue> items) {
   return result;
 }
 
+JsonValue JsonValue::at(std::string_view key) const {
+  JsonValue member;
+  *member.value_ = value_->at(std::string(key));
+  return member;
+}
+
 JsonValue& JsonValue::set(std::string_view key, JsonValue value) {
   (*value_)[std::string(key)] = std::move(*value.value_);
   return *this;

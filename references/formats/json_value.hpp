@@ -46,6 +46,8 @@ class JsonValue {
     return result;
   }
 
+  /// A copy of a member that is there.
+  JsonValue at(std::string_view key) const;
   JsonValue& set(std::string_view key, JsonValue value);
   JsonValue& push(JsonValue item);
 

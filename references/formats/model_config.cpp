@@ -155,4 +155,13 @@ JsonView ModelConfig::text() const {
   return nested.present() ? nested : outer;
 }
 
+JsonView ModelConfig::dtype_name() const {
+  const JsonView inner = text().first_of({"dtype", "torch_dtype"});
+  return inner.present() ? inner : root_.first_of({"dtype", "torch_dtype"});
+}
+
+JsonView expert_count_in(const JsonView& text) {
+  return text.first_of({"num_experts", "num_local_experts", "n_routed_experts"});
+}
+
 }  // namespace qc

@@ -22,6 +22,8 @@ class ModelConfig {
   const JsonView& root() const { return root_; }
   /// The language model's part: `text_config` or its like, if there is one.
   JsonView text() const;
+  /// The name of the model's float type. Absent if the config has none.
+  JsonView dtype_name() const;
   /// Absent for a float model. It always has a `quant_method` if that can be told. A key that
   /// config.json lacks is looked up in the file beside it, and one that differs there is refused.
   const JsonView& quantization() const { return quantization_; }
@@ -32,5 +34,8 @@ class ModelConfig {
   JsonView root_;
   JsonView quantization_;
 };
+
+/// The number of routed experts in a ModelConfig::text(), under whichever key it has.
+JsonView expert_count_in(const JsonView& text);
 
 }  // namespace qc

@@ -78,8 +78,7 @@ MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer)
   const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
   projections_ = mixtral ? kMixtralProjections : kProjections;
 
-  const Index count = config.first_of({"num_experts", "num_local_experts", "n_routed_experts"})
-                          .integer_in(1, kMostExperts);
+  const Index count = expert_count_in(config).integer_in(1, kMostExperts);
   stacked_ = !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
   if (!activation_.gated() &&
       (stacked_ || !checkpoint.names_starting_with(module_name(0, 0) + ".").empty())) {
@@ -99,8 +98,7 @@ std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
 }
 
 DType MoeLayer::dtype() const {
-  JsonView named = checkpoint_.text_config().first_of({"dtype", "torch_dtype"});
-  if (!named.present()) named = checkpoint_.config().first_of({"dtype", "torch_dtype"});
+  const JsonView named = checkpoint_.dtype_name();
   const std::string name = named.text_or("bfloat16");
   try {
     return activation_type(name);

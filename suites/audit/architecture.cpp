@@ -50,9 +50,12 @@ const Family* family_of(std::string_view model_type) {
 }
 
 /// Some architectures give a list, with a size for each layer, and that states no one size.
-Index size_in(const JsonView& config, std::initializer_list<std::string_view> keys) {
-  const JsonView size = config.first_of(keys);
+Index size_or_zero(const JsonView& size) {
   return size.is_integer() && size.integer() > 0 ? size.integer_in(1, kLargestSize) : 0;
+}
+
+Index size_in(const JsonView& config, std::initializer_list<std::string_view> keys) {
+  return size_or_zero(config.first_of(keys));
 }
 
 bool is_set(const JsonView& flag) {
@@ -68,7 +71,7 @@ Architecture::Architecture(const ModelConfig& config)
       hidden_(size_in(text_, {"hidden_size"})),
       heads_(size_in(text_, {"num_attention_heads"})),
       key_value_heads_(size_in(text_, {"num_key_value_heads", "num_attention_heads"})),
-      experts_(size_in(text_, {"n_routed_experts", "num_local_experts", "num_experts"})),
+      experts_(size_or_zero(expert_count_in(text_))),
       draft_layers_{size_in(text_, {"num_hidden_layers"}),
                     size_in(text_, {"num_nextn_predict_layers", "num_mtp_modules"})},
       ties_head_(is_set(text_.or_else(config.root())["tie_word_embeddings"])),

@@ -66,19 +66,10 @@ QuantizedLayer::QuantizedLayer(Trial& trial, LayerSource source, const MoeCase& 
 }
 
 Grid<double> QuantizedLayer::forward(const RoutedTokens& tokens) const {
-  const Tensor& x = tokens.hidden_states;
-  Call call("fp8.moe_forward");
-  call.input("hidden_states", x)
-      .input("topk_ids", Tensor::from_grid(DType::kI32, tokens.routing.experts))
-      .input("topk_weights", Tensor::from_grid(DType::kF32, tokens.routing.weights))
-      .output("output", x.dtype(), x.shape());
-  Grid<double> sum(x.shape()[0], x.shape()[1]);
-  for (const Handle rank : ranks_) {
-    call.handle = rank;
-    const Grid<double> part = trial_.invoke(call).outputs.at("output").to_grid();
-    std::ranges::transform(sum.cells(), part.cells(), sum.cells().begin(), std::plus());
-  }
-  return sum;
+  std::vector<Call> calls;
+  calls.reserve(ranks_.size());
+  for (const Handle rank : ranks_) calls.emplace_back("fp8.moe_forward", rank);
+  return sum_over_ranks(trial_, calls, batch_of(tokens));
 }
 
 Estimates QuantizedLayer::expected(const RoutedTokens& tokens) const {

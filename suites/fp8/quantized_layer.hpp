@@ -24,7 +24,6 @@ class QuantizedLayer {
   const std::vector<Handle>& ranks() const { return ranks_; }
   const ActivationQuantizers& quantizers() const { return quantizers_; }
 
-  /// Runs the ranks one after another, and sums their outputs exactly.
   Grid<double> forward(const RoutedTokens& tokens) const;
   Estimates expected(const RoutedTokens& tokens) const;
   /// Holds forward() against expected().

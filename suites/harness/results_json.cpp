@@ -127,8 +127,7 @@ Finding finding_from(const JsonView& object) {
                   .file = object["file"].text_or(""),
                   .runs = count_from(object["runs"]),
                   .failing_runs = count_from(object["failing_runs"])};
-  for (const auto& [name, value] : object["params"].members_as_written())
-    finding.params.set(name, Params::value_from_json(value));
+  finding.params = Params::from_json_as_written(object["params"]);
   if (const JsonView stage = object["stage"]; stage.present())
     finding.stage.emplace(stage["property"].text(), failure_from(stage));
   return finding;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "generators/kquant/architectures.hpp"
-#include "generators/kquant/space.hpp"
+#include "generators/union_space.hpp"
 #include "suites/kquant/properties.hpp"
 #include "suites/kquant/wmma_policy.hpp"
 
@@ -41,7 +41,7 @@ std::unique_ptr<CaseSpace> admission_cases(const Scope& scope) {
 
   // Every stem bare, and every kind of suffix on each stem that some gate admits.
   const Words stems = stems_around(declared);
-  std::vector<CombinationSpace::Combination> combinations;
+  std::vector<UnionSpace::Edge> combinations;
   for (const std::string& stem : stems) {
     const bool admitted = ArchitectureName(stem, SuffixKind::kNone, Random(0)).is_in(declared);
     for (const std::string& suffix : admitted ? suffixes : Words{suffixes.front()}) {
@@ -51,8 +51,8 @@ std::unique_ptr<CaseSpace> admission_cases(const Scope& scope) {
                               }});
     }
   }
-  return std::make_unique<CombinationSpace>(ProductSpace({{"stem", stems}, {"suffix", suffixes}}),
-                                            std::move(combinations));
+  return std::make_unique<UnionSpace>(ProductSpace({{"stem", stems}, {"suffix", suffixes}}),
+                                      std::move(combinations));
 }
 
 void gates_follow_declaration(const Params& params, Trial& trial) {
@@ -81,7 +81,7 @@ std::unique_ptr<CaseSpace> dispatch_cases(const Scope& scope) {
     return sizes;
   };
   // For each kernel, the least product that takes it, and one step below in each direction.
-  std::vector<CombinationSpace::Combination> thresholds;
+  std::vector<UnionSpace::Edge> thresholds;
   for (const std::string& type : policy.types()) {
     for (const auto& [tokens, outputs] :
          {std::pair(support.tile_m, support.tile_n), std::pair(support.tile_m - 1, support.tile_n),
@@ -94,12 +94,12 @@ std::unique_ptr<CaseSpace> dispatch_cases(const Scope& scope) {
            }});
     }
   }
-  return std::make_unique<CombinationSpace>(ProductSpace({{"type", support.types},
-                                                          {"dtype", support.dtypes},
-                                                          {"tokens", beside(support.tile_m)},
-                                                          {"outputs", beside(support.tile_n)},
-                                                          {"inputs", Sizes{256}}}),
-                                            std::move(thresholds));
+  return std::make_unique<UnionSpace>(ProductSpace({{"type", support.types},
+                                                    {"dtype", support.dtypes},
+                                                    {"tokens", beside(support.tile_m)},
+                                                    {"outputs", beside(support.tile_n)},
+                                                    {"inputs", Sizes{256}}}),
+                                      std::move(thresholds));
 }
 
 /// Only the counters are judged, so that a report tells a wrong choice from a missing launch.
@@ -163,7 +163,7 @@ std::unique_ptr<CaseSpace> architecture_cases(const Scope& scope) {
   std::vector<ProductSpace::Axis> axes = prefill_axes(scope.declaration);
   const Words architectures = emulated_architectures(scope.declaration);
   axes.emplace(axes.begin(), "arch", architectures);
-  std::vector<CombinationSpace::Combination> kernels;
+  std::vector<UnionSpace::Edge> kernels;
   const WmmaPolicy policy(scope.declaration);
   for (const std::string& architecture : architectures) {
     for (const std::string& type : policy.types()) {
@@ -173,7 +173,7 @@ std::unique_ptr<CaseSpace> architecture_cases(const Scope& scope) {
                          }});
     }
   }
-  return std::make_unique<CombinationSpace>(ProductSpace(std::move(axes)), std::move(kernels));
+  return std::make_unique<UnionSpace>(ProductSpace(std::move(axes)), std::move(kernels));
 }
 
 void holds_on_architecture(const Params& params, Trial& trial) {

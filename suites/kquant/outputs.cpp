@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "generators/kquant/corpus.hpp"
-#include "generators/kquant/space.hpp"
 #include "generators/moe/data.hpp"
+#include "generators/union_space.hpp"
 #include "suites/kquant/properties.hpp"
 #include "suites/kquant/support.hpp"
 
@@ -52,14 +52,14 @@ std::string tiling_of(const Params& params, const KquantSupport& support) {
 }
 
 /// Each type, of weights and of outputs, may have a kernel of its own for each kind of tail.
-std::vector<CombinationSpace::Combination> tilings(const KquantSupport& support) {
+std::vector<UnionSpace::Edge> tilings(const KquantSupport& support) {
   Words kinds{"in whole tiles"};
   if (support.tile_m > 1) kinds.emplace_back("with a token tail");
   if (support.tile_n > 1) kinds.emplace_back("with an output tail");
   if (kinds.size() == 3) kinds.emplace_back("with both tails");
   if (kinds.size() > 1) kinds.emplace_back("below a tile");
 
-  std::vector<CombinationSpace::Combination> combinations;
+  std::vector<UnionSpace::Edge> combinations;
   const auto add = [&](const char* name, const std::string& value) {
     for (const std::string& kind : kinds) {
       combinations.push_back({fmt::format("{} {}", value, kind), [=](const Params& params) {
@@ -96,7 +96,7 @@ std::unique_ptr<CaseSpace> matmul_cases(const Scope& scope) {
     outputs.push_back(16 * n + 1);
     inputs.push_back(4352);
   }
-  return std::make_unique<CombinationSpace>(
+  return std::make_unique<UnionSpace>(
       ProductSpace({{"type", support.types},
                     {"dtype", support.dtypes},
                     {"tokens", distinct(tokens)},
@@ -140,7 +140,7 @@ std::unique_ptr<CaseSpace> routed_cases(const KquantSupport& support,
   axes.emplace_back("tokens", Sizes{1, 5, 2 * support.tile_m + 5});
   axes.emplace_back("experts", Sizes{1, 2, 5});
   axes.emplace_back("top_k", Sizes{1, 2, 3});
-  std::vector<CombinationSpace::Combination> full_tiles;
+  std::vector<UnionSpace::Edge> full_tiles;
   full_tiles.reserve(support.types.size());
   for (const std::string& type : support.types) {
     full_tiles.push_back({type + " with a tile of slots for an expert", [=](const Params& params) {
@@ -149,7 +149,7 @@ std::unique_ptr<CaseSpace> routed_cases(const KquantSupport& support,
                                        support.tile_m * params.size("experts");
                           }});
   }
-  return std::make_unique<CombinationSpace>(
+  return std::make_unique<UnionSpace>(
       ProductSpace(std::move(axes),
                    [=](const Params& params) {
                      return params.size("top_k") <= params.size("experts") && valid(params);

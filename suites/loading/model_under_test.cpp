@@ -8,6 +8,7 @@
 #include "references/ops/moe_forward.hpp"
 #include "suites/loading/protocol.hpp"
 #include "suites/loading/suspects.hpp"
+#include "suites/moe/layer_under_test.hpp"
 #include "suites/moe/suspects.hpp"
 
 namespace qc {
@@ -125,18 +126,12 @@ void ModelUnderTest::check_linear(const ModelModule& module) const {
 
 void ModelUnderTest::check_experts(const ModelModule& module) const {
   const RoutedTokens tokens = model_.tokens_for(module);
-  const auto& [input, routing] = tokens;
   const Index ranks = model_.model_case().tp;
-  Grid<double> sum(input.shape()[0], input.shape()[1]);
-  for (Index rank = 0; rank < ranks; ++rank) {
-    Call call("loading.forward", load(module, rank));
-    call.input("input", input)
-        .input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts))
-        .input("topk_weights", Tensor::from_grid(DType::kF32, routing.weights))
-        .output("output", input.dtype(), input.shape());
-    const Tensor output = trial_.invoke(call).outputs.at("output");
-    for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
-  }
+  std::vector<Call> calls;
+  calls.reserve(ranks);
+  for (Index rank = 0; rank < ranks; ++rank)
+    calls.emplace_back("loading.forward", load(module, rank));
+  const Grid<double> sum = sum_over_ranks(trial_, calls, batch_of(tokens), "input");
   const auto reference = [&](const std::vector<Expert>& experts, const RoutedTokens& routed) {
     return moe_forward(experts, routed.hidden_states.to_grid(), routed.routing, {ranks},
                        routed.hidden_states.dtype(), trial_.declaration().numerics("loading"));

@@ -57,19 +57,6 @@ const ModelFamily* family_with_experts(const ModelChoices& choices) {
   return nullptr;
 }
 
-/// Two layers, the second of them all quantized. Every token goes to every expert.
-ModelCase small_model(const Scheme& scheme, const ModelFamily& family, DType dtype, Index tp) {
-  ModelCase model{.scheme = scheme,
-                  .dtype = dtype,
-                  .exclude = "exact-names",
-                  .shape = {&family, 2},
-                  .float_layers = {0},
-                  .tp = tp};
-  model.fit_sizes().shape.dense_layers = 0;
-  model.shape.experts = model.shape.top_k;
-  return model;
-}
-
 std::unique_ptr<CaseSpace> incomplete_cases(const Scope& scope) {
   scope.declaration.require({"loading.load", "loading.forward"});
   const LoadingSupport support = LoadingSupport(scope.declaration).for_outputs();
@@ -85,7 +72,7 @@ std::unique_ptr<CaseSpace> incomplete_cases(const Scope& scope) {
     const Scheme& scheme = *std::ranges::max_element(
         combination.schemes, {},
         [](const Scheme& one) { return std::pair(one.act_order, !one.symmetric); });
-    ModelCase model = small_model(scheme, *family, dtype, 1);
+    ModelCase model = small_model(scheme, *family, dtype);
     // Two groups in a row, or a map would say nothing.
     if (scheme.act_order)
       model.shape.hidden = model.shape.width = model.shape.expert_width =

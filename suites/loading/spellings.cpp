@@ -14,15 +14,10 @@
 namespace qc {
 namespace {
 
-/// Two layers, the second of them all quantized.
 ListedSpace::Entry entry_for(const Spelling& spelling, DType dtype) {
-  ModelCase model{.scheme = spelling.scheme,
-                  .dtype = dtype,
-                  .exclude = "exact-names",
-                  .shape = {&model_family(spelling.family), 2},
-                  .float_layers = {0}};
+  const ModelCase model = small_model(spelling.scheme, model_family(spelling.family), dtype);
   const std::string id(spelling.id);
-  return {model.fit_sizes().params().set("spelling", id), id};
+  return {model.params().set("spelling", id), id};
 }
 
 std::unique_ptr<CaseSpace> equivalent_cases(const Scope& scope) {

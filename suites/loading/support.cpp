@@ -111,6 +111,18 @@ ModelChoices LoadingSupport::choices(const std::function<bool(const ExcludeShape
   return result;
 }
 
+ModelCase small_model(const Scheme& scheme, const ModelFamily& family, DType dtype, Index tp) {
+  ModelCase model{.scheme = scheme,
+                  .dtype = dtype,
+                  .exclude = "exact-names",
+                  .shape = {&family, 2},
+                  .float_layers = {0},
+                  .tp = tp};
+  model.fit_sizes().shape.dense_layers = 0;
+  model.shape.experts = model.shape.top_k;
+  return model;
+}
+
 std::unique_ptr<CaseSpace> cases_or_skip(ModelChoices choices) {
   std::unique_ptr<CaseSpace> space = model_cases(std::move(choices));
   if (!space) throw Skip("no declared layout, exclude shape and family make such a model");

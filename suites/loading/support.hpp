@@ -46,6 +46,9 @@ class LoadingSupport {
   std::vector<LoadRequest> named_methods_;
 };
 
+/// Two layers, the second of them all quantized. Every token goes to every expert.
+ModelCase small_model(const Scheme& scheme, const ModelFamily& family, DType dtype, Index tp = 1);
+
 /// Throws Skip if there are none.
 std::unique_ptr<CaseSpace> cases_or_skip(ModelChoices choices);
 

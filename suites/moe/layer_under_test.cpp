@@ -79,6 +79,22 @@ Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelis
   return handle;
 }
 
+Grid<double> sum_over_ranks(Trial& trial, const std::vector<Call>& ranks, const Batch& batch,
+                            const std::string& input_name) {
+  const Tensor& x = batch.hidden_states;
+  Grid<double> sum(x.shape()[0], x.shape()[1]);
+  for (Call call : ranks) {
+    call.input(input_name, x)
+        .input("topk_ids", batch.topk_ids)
+        .input("topk_weights", batch.topk_weights)
+        .output("output", x.dtype(), x.shape());
+    if (batch.weights_on_input) call.set("weights_on_input", true);
+    const Tensor output = trial.invoke(call).outputs.at("output");
+    for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
+  }
+  return sum;
+}
+
 LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism)
     : trial_(trial), source_(source), parallelism_(parallelism) {
   require_whole_path(trial.declaration());
@@ -91,21 +107,6 @@ LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallel
   for (const Shard& shard : shards_of(source.experts, parallelism)) {
     calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
   }
-}
-
-Grid<double> LayerUnderTest::forward(const Batch& batch) const {
-  const Tensor& x = batch.hidden_states;
-  Grid<double> sum(x.shape()[0], x.shape()[1]);
-  for (Call call : calls_) {
-    call.input("hidden_states", x)
-        .input("topk_ids", batch.topk_ids)
-        .input("topk_weights", batch.topk_weights)
-        .output("output", x.dtype(), x.shape());
-    if (batch.weights_on_input) call.set("weights_on_input", true);
-    const Tensor output = trial_.invoke(call).outputs.at("output");
-    for (Index position = 0; double& cell : sum.cells()) cell += output.at(position++);
-  }
-  return sum;
 }
 
 Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {

@@ -29,13 +29,16 @@ void set_activation(Call& call, const Activation& activation);
 Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
                  const Shard& shard);
 
+/// Adds the batch to each rank's call, runs them one after another, and sums their outputs exactly.
+Grid<double> sum_over_ranks(Trial& trial, const std::vector<Call>& ranks, const Batch& batch,
+                            const std::string& input_name = "hidden_states");
+
 /// A layer in the implementation: on every rank by moe.load, or handed whole to moe.experts.
 class LayerUnderTest {
  public:
   LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism);
 
-  /// Runs the ranks one after another, and sums their outputs exactly.
-  Grid<double> forward(const Batch& batch) const;
+  Grid<double> forward(const Batch& batch) const { return sum_over_ranks(trial_, calls_, batch); }
   Grid<double> forward(const RoutedTokens& tokens) const { return forward(batch_of(tokens)); }
   /// What forward() should give.
   Estimates expected(const RoutedTokens& tokens) const;

@@ -92,12 +92,7 @@ using Sizes = std::vector<Index>;
 
 /// On and beside the widths of a wave and of a block, in the declared multiple.
 Sizes widths(const Declaration& declaration) {
-  const Index unit = moe_support(declaration).size_multiple;
-  Sizes sizes;
-  for (const Index size : {32, 64, 65, 255, 257, 1025})
-    sizes.push_back(ceil_div(size, unit) * unit);
-  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
-  return sizes;
+  return rounded_up({32, 64, 65, 255, 257, 1025}, moe_support(declaration).size_multiple);
 }
 
 Axes activation_axes(const Declaration& declaration) {
@@ -108,6 +103,14 @@ Axes activation_axes(const Declaration& declaration) {
     if (support.takes(extra)) extras.push_back(kMoeExtraNames(extra));
   }
   return {{"intermediate", widths(declaration)}, {"extra", extras}};
+}
+
+std::string describe_without_extra_none(const Params& params) {
+  Params shown;
+  for (const auto& [name, value] : params.entries()) {
+    if (to_string(value) != kMoeExtraNames(MoeExtra::kNone)) shown.set(name, value);
+  }
+  return to_string(shown);
 }
 
 Property gemm_property(const std::string& operation, const std::string& summary, bool first_gemm) {
@@ -136,7 +139,7 @@ Property weightless_property(const std::string& operation, const std::string& su
     axes.emplace_back("dtype", scope.declaration.dtypes("moe"));
     return std::make_unique<ProductSpace>(std::move(axes));
   };
-  return {operation, summary, 12, cases, check};
+  return {operation, summary, 12, cases, check, describe_without_extra_none};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "generators/fp8/union_space.hpp"
+#include "generators/union_space.hpp"
 
 #include <algorithm>
 
@@ -45,19 +45,10 @@ std::vector<std::string> UnionSpace::classify(const Params& params) const {
 }
 
 const UnionSpace::Part& UnionSpace::part_of(const Params& params) const {
-  const auto agrees = [&](const Params::Entry& entry) {
-    return params.value(entry.first) == entry.second;
-  };
   for (const Part& part : parts_) {
-    if (std::ranges::all_of(part.fixed.entries(), agrees)) return part;
+    if (params.includes(part.fixed)) return part;
   }
   throw InputError("no such case is generated: " + to_string(params));
-}
-
-std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple) {
-  for (Index& size : sizes) size = ceil_div(size, multiple) * multiple;
-  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
-  return sizes;
 }
 
 }  // namespace qc

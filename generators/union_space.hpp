@@ -11,9 +11,20 @@ namespace qc {
 /// within its part.
 class UnionSpace final : public CaseSpace {
  public:
+  struct Edge {
+    std::string name;
+    ProductSpace::Filter holds;
+  };
+
+  UnionSpace() = default;
+  /// With a single part.
+  UnionSpace(ProductSpace space, std::vector<Edge> edges)
+      : parts_{{{}, std::move(space), std::move(edges)}} {}
+
   /// `fixed` tells the part's cases from those of the others. `valid` sees it too.
-  void add_part(const Params& fixed, std::vector<ProductSpace::Axis> axes,
-                ProductSpace::Filter valid);
+  void add_part(
+      const Params& fixed, std::vector<ProductSpace::Axis> axes,
+      ProductSpace::Filter valid = [](const Params&) { return true; });
   /// A class of the part added last, which some of its cases must be in. A run meets these first.
   void add_edge(const std::string& name, ProductSpace::Filter holds);
   bool empty() const { return parts_.empty(); }
@@ -24,10 +35,6 @@ class UnionSpace final : public CaseSpace {
   std::vector<std::string> classify(const Params& params) const override;
 
  private:
-  struct Edge {
-    std::string name;
-    ProductSpace::Filter holds;
-  };
   struct Part {
     Params fixed;
     ProductSpace space;
@@ -37,8 +44,5 @@ class UnionSpace final : public CaseSpace {
 
   std::vector<Part> parts_;
 };
-
-/// For an axis: ascending sizes, each raised to a multiple, without repeats.
-std::vector<Index> rounded_up(std::vector<Index> sizes, Index multiple);
 
 }  // namespace qc
