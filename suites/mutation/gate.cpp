@@ -28,7 +28,7 @@ JsonValue result_or_red(Index number, const std::function<JsonValue(Index)>& tas
 GreenCases GreenCases::from_json(const JsonView& object) {
   GreenCases green{{}, object["slowest_seconds"].real()};
   for (const JsonView& params : object["passed"].items())
-    green.passed.push_back(Params::from_json(params));
+    green.passed.push_back(Params::from_json_as_written(params));
   return green;
 }
 
