@@ -14,6 +14,9 @@ namespace {
 
 /// Two codes are at least a sixteenth apart, and two scales a few roundings.
 constexpr double kTieWidth = 1e-4;
+/// More than a step of bfloat16, and well short of the next tie. Zero would leave a one-hot token
+/// with nothing to show.
+constexpr double kOffATie = 63.0 / 64;
 /// About the largest activation of dense tokens, and of one-hot ones.
 constexpr double kDenseActivation = 2;
 constexpr double kProbeActivation = 16;
@@ -161,7 +164,8 @@ Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer) {
   const Estimates outcomes = quantizer.round_trip(exactly(hidden_states.to_grid()));
   return Tensor::generate(hidden_states.dtype(), hidden_states.shape(), [&](Index position) {
     const double value = hidden_states.at(position);
-    return outcomes.cells()[position].worst > kTieWidth * std::abs(value) ? 0 : value;
+    return outcomes.cells()[position].worst > kTieWidth * std::abs(value) ? kOffATie * value
+                                                                          : value;
   });
 }
 

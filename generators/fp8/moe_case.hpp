@@ -51,7 +51,7 @@ struct QuantizedMoeData {
 ActivationQuantizers activation_quantizers(const Scheme& scheme, DType fp8_type,
                                            const std::optional<StaticScales>& static_scales);
 
-/// Sets to zero the inputs whose code depends on how an implementation divides. Each would widen
+/// Moves the inputs whose code depends on how an implementation divides. Each would widen
 /// the bound of every output.
 Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer);
 

@@ -67,6 +67,17 @@ TEST(Shuffles, AreAiters) {
   EXPECT_EQ(checksum(unshuffled_scales(ramp(padded_scales_shape(300, 9)), 300, 9)), 725276459);
 }
 
+TEST(QuantizedMoeData, AOneHotTokenOnATieKeepsItsValueAndGetsOneCode) {
+  const Quantizer quantizer{kE4m3fn, ScaleRule::kStatic};
+  // Halfway between the codes 320 and 352.
+  const Tensor on_a_tie =
+      Tensor::generate(DType::kBF16, {1, 2}, [](Index i) { return i == 0 ? 336 : 0; });
+  const Estimates outcome =
+      quantizer.round_trip(exactly(without_ties(on_a_tie, quantizer).to_grid()));
+  EXPECT_EQ(ends_of(outcome(0, 0)), std::pair(320.0, 320.0));
+  EXPECT_TRUE(outcome(0, 1).is_exactly_zero());
+}
+
 TEST(Fp8Checkpoint, EveryGeneratedKindIsReadBackAndJudged) {
   Implementation builtin({});
   Implementation faulty({.mutants = {"fp8-second-quantization-skipped"}});
