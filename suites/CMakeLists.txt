@@ -7,6 +7,7 @@ add_library(quantcheck-suites OBJECT ${sources})
 target_link_libraries(quantcheck-suites PUBLIC quantcheck-harness)
 list(FILTER sources INCLUDE REGEX "^mutation/")
 quantcheck_build_quickly(${sources})
+quantcheck_precompile(quantcheck-suites suites/harness/property.hpp)
 
 add_subdirectory(cli)
 if(QUANTCHECK_SELFTEST)

@@ -1,17 +1,16 @@
-# For the preset `coverage`. Only what ci/coverage reports is instrumented, so ccache has the rest.
-include(${CMAKE_CURRENT_LIST_DIR}/Instrumented.cmake)
-quantcheck_precompile(plugin-builtin)
+# gcov's counters, in what ci/coverage reports.
+
+# The race check would take the counters for stores to watch. So the kernels are counted in a
+# plug-in of their own, which LINK_ONLY leaves without that check.
+quantcheck_sources_of(kernels plugin-builtin-hooks)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+quantcheck_add_plugin(builtin-counted ${PROJECT_BINARY_DIR}/test-plugins ${kernels})
+target_link_libraries(plugin-builtin-counted
+  PRIVATE builtin-common-hooks $<LINK_ONLY:quantcheck-runtime-host>)
+quantcheck_precompile(plugin-builtin-counted)
+
 foreach(target quantcheck-references quantcheck-generators
-        builtin-common-hooks plugin-builtin plugin-builtin-hooks)
+        builtin-common builtin-common-hooks plugin-builtin-counted)
   target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path)
   target_link_options(${target} PUBLIC --coverage)
-
-  # GCC cannot give the precompiled header to a file with options of its own.
-  quantcheck_sources_of(sources ${target})
-  foreach(source IN LISTS sources)
-    get_source_file_property(options ${source} TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
-    if(options)
-      set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-    endif()
-  endforeach()
 endforeach()

@@ -1,9 +1,13 @@
 # For the preset `sanitize`, whose one build serves ci/sanitize and ci/fuzz.
-include(${CMAKE_CURRENT_LIST_DIR}/Instrumented.cmake)
-# Neither plug-in has the race check here, so they share their kernels too.
-set_target_properties(plugin-builtin PROPERTIES SOURCES $<TARGET_OBJECTS:plugin-builtin-hooks>)
-foreach(target quantcheck-harness quantcheck-suites quantcheck)
-  quantcheck_precompile(${target} suites/harness/property.hpp)
+
+# Neither plug-in has the race check here, so the built-in is compiled once, with its hooks.
+set_target_properties(plugin-builtin PROPERTIES
+  SOURCES $<TARGET_OBJECTS:plugin-builtin-hooks>
+  PRECOMPILE_HEADERS ""
+  LINK_LIBRARIES "builtin-common-hooks;quantcheck-runtime-host")
+set_target_properties(builtin-common PROPERTIES EXCLUDE_FROM_ALL ON)
+foreach(target quantcheck-references quantcheck-harness quantcheck-suites builtin-common-hooks)
+  quantcheck_precompile_for_every_file(${target})
 endforeach()
 
 # quantcheck_add_options(TARGET REGEX OPTION...) gives the options to the target's sources that match.

@@ -10,11 +10,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
 
-find_program(QUANTCHECK_CCACHE ccache)
-if(QUANTCHECK_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${QUANTCHECK_CCACHE})
-endif()
-
 # The command finds these beside itself (suites/harness/installation.cpp).
 set(QUANTCHECK_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(QUANTCHECK_LIB_DIR ${PROJECT_BINARY_DIR}/lib/quantcheck)
@@ -34,6 +29,20 @@ function(quantcheck_build_quickly)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()
 
+# quantcheck_build_quickly_but(TARGET [SOURCE]...) does so for all of a target but those sources.
+function(quantcheck_build_quickly_but target)
+  target_compile_options(${target} PRIVATE -O0)
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+  string(REGEX MATCHALL "-O[0-9a-z]*" levels "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}")
+  list(POP_BACK levels level)
+  if(CMAKE_CONFIGURATION_TYPES)
+    set(level $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  endif()
+  if(ARGN AND level)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS ${level})
+  endif()
+endfunction()
+
 # Of the copies of an inline function, the linker keeps the first. If that is from a file built
 # quickly, optimized code calls it too, and reads JSON at half the speed.
 function(quantcheck_link_optimized_code_first target)
@@ -50,4 +59,33 @@ function(quantcheck_sources variable)
   endforeach()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
   set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# quantcheck_sources_of(VARIABLE TARGET) lists the target's sources by their full paths.
+function(quantcheck_sources_of variable target)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(sources ${target} SOURCES)
+  list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/]")
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# quantcheck_precompile(TARGET [HEADER]...) precompiles the usual headers, and those given. They
+# take a third of the time to compile a file. Call it after giving files options of their own:
+# those cannot use it.
+function(quantcheck_precompile target)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/ci/cmake/usual_headers.hpp ${ARGN})
+  quantcheck_sources_of(sources ${target})
+  foreach(source IN LISTS sources)
+    get_source_file_property(options ${source} COMPILE_OPTIONS)
+    if(options)
+      set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    endif()
+  endforeach()
+endfunction()
+
+# For a preset in which the files' own options do not differ from the target's, or do not matter.
+function(quantcheck_precompile_for_every_file target)
+  quantcheck_sources_of(sources ${target})
+  set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS OFF)
 endfunction()

@@ -1,4 +1,4 @@
-// Precompiled for clang-tidy and for the instrumented builds. No source includes it.
+// Precompiled for the build, and for clang-tidy. No source includes it.
 #pragma once
 
 #include <algorithm>
@@ -23,4 +23,4 @@
 #include <variant>
 #include <vector>
 
-#include <fmt/format.h>
+#include <fmt/core.h>

@@ -11,19 +11,21 @@ list(REMOVE_ITEM sources ${kernels})
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 quantcheck_build_quickly(loader/config.cpp loader/scheme.cpp moe/loader.cpp)
 
-# Built without hooks and with. ccache sees that most files are the same either way.
+# Built without hooks and with.
 foreach(hooks "" -hooks)
   set(common builtin-common${hooks})
   add_library(${common} OBJECT ${sources})
   target_link_libraries(${common}
     PUBLIC quantcheck::api quantcheck-runtime-headers fmt::fmt
     PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+  quantcheck_precompile(${common})
   if(hooks)
     target_compile_definitions(${common} PUBLIC QUANTCHECK_HOOKS)
   endif()
 
   quantcheck_add_plugin(builtin${hooks} ${QUANTCHECK_LIB_DIR} ${kernels})
   target_link_libraries(plugin-builtin${hooks} PRIVATE ${common} quantcheck-runtime-host)
+  quantcheck_precompile(plugin-builtin${hooks})
 
   if(hooks AND NOT QUANTCHECK_CARD_HOOKS)
     continue()

@@ -1,7 +1,7 @@
 quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-quantcheck_build_quickly(${sources})
-
 add_executable(quantcheck ${sources})
+quantcheck_build_quickly_but(quantcheck)
+quantcheck_precompile(quantcheck suites/harness/property.hpp)
 target_link_libraries(quantcheck PRIVATE quantcheck-suites CLI11::CLI11)
 quantcheck_link_optimized_code_first(quantcheck)
 target_compile_definitions(quantcheck PRIVATE QUANTCHECK_VERSION="${PROJECT_VERSION}")

@@ -1,8 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp diagnosis/*.cpp jobs/*.cpp reports/*.cpp)
 add_library(quantcheck-harness STATIC ${sources})
 target_link_libraries(quantcheck-harness PUBLIC quantcheck-generators)
-list(FILTER sources EXCLUDE REGEX "/(diagnosis/.*|guarded_buffer|judge|stride.*|trial)\\.cpp$")
-quantcheck_build_quickly(${sources})
+list(FILTER sources INCLUDE REGEX "/(diagnosis/.*|guarded_buffer|judge|stride.*|trial)\\.cpp$")
+quantcheck_build_quickly_but(quantcheck-harness ${sources})
+quantcheck_precompile(quantcheck-harness suites/harness/property.hpp)
 include(reports/page/Embed.cmake)
 
 quantcheck_sources(sources worker)

@@ -2,8 +2,10 @@
 # is libFuzzer.
 
 quantcheck_sources(sources unit)
-quantcheck_build_quickly(${sources})
 add_executable(quantcheck-selftest ${sources})
+quantcheck_build_quickly_but(quantcheck-selftest)
+quantcheck_precompile(quantcheck-selftest)
+target_precompile_headers(quantcheck-selftest PRIVATE <gtest/gtest.h>)
 target_link_libraries(quantcheck-selftest PRIVATE quantcheck-suites GTest::gmock GTest::gtest_main)
 target_compile_definitions(quantcheck-selftest PRIVATE QUANTCHECK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(quantcheck-selftest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
@@ -39,10 +41,10 @@ foreach(script IN LISTS scripts)
     SKIP_RETURN_CODE 77 TIMEOUT 1500)
 endforeach()
 
-# These start first, so that no core waits for the last of them. ci/coverage can do without them.
+# These start first, so that no core waits for the last of them.
 set(slow fp8 run kquant diagnosis real_sizes reports jobs misbehaving shards)
 list(TRANSFORM slow PREPEND commands.)
-set_tests_properties(${slow} PROPERTIES LABELS slow COST 1)
+set_tests_properties(${slow} PROPERTIES COST 1)
 
 add_subdirectory(fuzz)
 if(QUANTCHECK_SANITIZE)

@@ -13,6 +13,8 @@ from support import COMMAND, quantcheck
 
 WEIGHTS, CONFIG, INDEX = "model.safetensors", "config.json", "model.safetensors.index.json"
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5000000000\n"
+# In a build with gcov's counters, a limit on the size of files would cut its files short too.
+WITHOUT_GCOV_FILES = {"GCOV_PREFIX": os.devnull, "GCOV_ERROR_FILE": os.devnull}
 
 
 def capped(*arguments, file_bytes=resource.RLIM_INFINITY):
@@ -27,6 +29,7 @@ def capped(*arguments, file_bytes=resource.RLIM_INFINITY):
     return subprocess.run(
         command,
         preexec_fn=set_limits,
+        env=os.environ | ({} if file_bytes == resource.RLIM_INFINITY else WITHOUT_GCOV_FILES),
         capture_output=True,
         text=True,
         errors="replace",
