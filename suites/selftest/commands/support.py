@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import resource
 import subprocess
 from pathlib import Path
 
@@ -23,6 +25,29 @@ def quantcheck(*arguments, status=0, env=None):
     )
     allowed = status if isinstance(status, tuple) else (status,)
     assert result.returncode in allowed, result.stdout + result.stderr
+    return result
+
+
+def capped(*arguments, file_bytes=resource.RLIM_INFINITY):
+    """With 1 GB of address space and 5 seconds of processor time, which load does not stretch."""
+
+    def set_limits():
+        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+
+    # A limit on size would cut gcov's files short too. So it may write none, and complains of that.
+    no_gcov_files = {} if file_bytes == resource.RLIM_INFINITY else {"GCOV_PREFIX": os.devnull}
+    result = subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        preexec_fn=set_limits,
+        env=os.environ | no_gcov_files,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    result.stderr = re.sub(r"(?m)^profiling:.*\n", "", result.stderr)
     return result
 
 

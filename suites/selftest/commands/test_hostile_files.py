@@ -2,39 +2,15 @@
 
 import json
 import os
-import resource
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
 from audit_models import audit, small_moe, write_header
-from support import COMMAND, quantcheck
+from support import capped, quantcheck
 
 WEIGHTS, CONFIG, INDEX = "model.safetensors", "config.json", "model.safetensors.index.json"
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 5000000000\n"
-# In a build with gcov's counters, a limit on the size of files would cut its files short too.
-WITHOUT_GCOV_FILES = {"GCOV_PREFIX": os.devnull, "GCOV_ERROR_FILE": os.devnull}
-
-
-def capped(*arguments, file_bytes=resource.RLIM_INFINITY):
-    """With 1 GB of address space and 5 seconds of processor time, which load does not stretch."""
-
-    def set_limits():
-        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
-        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
-
-    command = [COMMAND, *map(str, arguments)]
-    return subprocess.run(
-        command,
-        preexec_fn=set_limits,
-        env=os.environ | ({} if file_bytes == resource.RLIM_INFINITY else WITHOUT_GCOV_FILES),
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
 
 
 def assert_refused(result, file, cause):

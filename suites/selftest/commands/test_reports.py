@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -13,7 +12,7 @@ from xml.etree import ElementTree
 import gguf_files
 import pytest
 from scripted import ENVIRONMENT, scripted
-from support import COMMAND, failures, misbehaving, quantcheck, quantcheck_json
+from support import capped, failures, misbehaving, quantcheck, quantcheck_json
 
 MARKUP = '</script><!--<script><img src=x onerror="document.body.remove()">]]>&amp;\'{{report}}'
 CONTROLS = "\x1b[2J\x07\r\x9b\u202e\uffff"
@@ -105,13 +104,7 @@ def test_a_report_that_does_not_fit_is_an_error_and_no_half_file():
     folder = "shard"
     quantcheck(*misbehaving("none", "--suite", "moe.reduce", "--report", folder))
     limit = Path(folder, "report.html").stat().st_size // 2
-    result = subprocess.run(
-        [COMMAND, "merge", folder, "--report", "out"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    result = capped("merge", folder, "--report", "out", file_bytes=limit)
     assert result.returncode == 2 and "report.html: cannot be written" in result.stderr
     assert sorted(os.listdir("out")) == ["junit.xml", "report.json"]
 
