@@ -4,6 +4,8 @@
 #include <cfenv>
 #include <cmath>
 #include <functional>
+#include <limits>
+#include <numbers>
 
 #include "references/ops/instruction_set.hpp"
 
@@ -34,33 +36,43 @@ SumError sum_error(Index nonzeros, const Numerics& numerics) {
 ///
 /// Equal weights round alike, so a row with few values does not average out to the variance of a
 /// uniform error. A weight therefore counts with its own error where that is greater.
+template <class Real>
 class WeightVariance {
  public:
   explicit WeightVariance(const Rounding& rounding)
-      : error_at_(rounding), truncates_(rounding.truncates ? 1 : 0) {}
+      : error_at_(rounding), truncates_(rounding.truncates ? 1 : 0) {
+    constexpr int kDigits = std::numeric_limits<Real>::digits;
+    if (rounding.precision + 1 < std::numeric_limits<float>::digits)
+      to_coarse_ = static_cast<Real>(power_of_two(rounding.truncates ? kDigits - 1 : kDigits));
+  }
 
-  double operator()(double weight) const {
-    const double most = error_at_(weight);
-    const double step = most * (2 - truncates_);
-    // A double of this size is a whole number of steps, so the sum rounds the weight.
-    const double coarse = step * 0x1p52;
-    const double excess = std::abs(weight) - ((std::abs(weight) + coarse) - coarse);
-    const double own = excess + (excess < 0 ? truncates_ * step : 0);
-    return std::max(own * own, most * most * (1.0 / 3));
+  Real operator()(Real weight) const {
+    const Real size = std::abs(weight);
+    const Real most = error_at_(size);
+    // A number of this size is a whole number of steps, so the sum rounds the weight.
+    const Real coarse = most * to_coarse_;
+    const Real excess = size - ((size + coarse) - coarse);
+    const Real own = std::abs(excess + (excess < 0 ? truncates_ : 0) * most);
+    const Real deviation = std::max(own, most * std::numbers::inv_sqrt3_v<Real>);
+    return deviation * deviation;
   }
 
  private:
-  RoundingError<double> error_at_;
+  RoundingError<Real> error_at_;
   /// 0 or 1, since a branch would keep the loop from being vectorized.
-  double truncates_;
+  Real truncates_;
+  /// 0 for float32, which is what a weight is rounded from.
+  Real to_coarse_ = 0;
 };
 
 /// Writes rule(cell) for each cell, and returns the end of what it wrote.
 template <class Real, class Cell, class Rule>
 Real* write_terms(const Cell* cells, Index count, Real* terms, const Rule& rule) {
   vectorized([=] {
+    // A copy stays in registers. GCC does not vectorize a loop that loads under a condition.
+    const Rule local = rule;
 #pragma omp simd
-    for (Index i = 0; i < count; ++i) terms[i] = static_cast<Real>(rule(cells[i]));
+    for (Index i = 0; i < count; ++i) terms[i] = static_cast<Real>(local(cells[i]));
   });
   return terms + count;
 }
@@ -143,7 +155,7 @@ void TermProduct<kTerm>::multiply(const Factors<Real>& factors, const Panel& pan
   const auto of_weight = [=](double weight) { return size_of_term(static_cast<Real>(weight)); };
   const Rounding rounding = inputs_.weight_rounding.value_or(Rounding(DType::kF32));
   const RoundingError<Real> error_at(rounding);
-  const WeightVariance variance_of(rounding);
+  const WeightVariance<Real> variance_of(rounding);
   const AlignedRows<Real> tile(kTileRows, 2 * kStretchCols);
   sums_.clear();
   for (std::size_t i = 0; const auto& [cols, slice] : inputs_.stretches) {
@@ -151,9 +163,9 @@ void TermProduct<kTerm>::multiply(const Factors<Real>& factors, const Panel& pan
     const SumError sum = shared.value_or(SumError{});
     const auto share = static_cast<Real>(kTerm == ErrorTerm::kWorst ? sum.relative : sum.variance);
     const auto of_rounding = [=](double weight) {
-      const Real error = kTerm == ErrorTerm::kWorst ? error_at(static_cast<Real>(weight))
-                                                    : static_cast<Real>(variance_of(weight));
-      return error + share * of_weight(weight);
+      const auto value = static_cast<Real>(weight);
+      return (kTerm == ErrorTerm::kWorst ? error_at(value) : variance_of(value)) +
+             share * size_of_term(value);
     };
     for (Index first = 0; first < panel.outputs().count; first += kTileRows) {
       for (Index row = 0; row < kTileRows; ++row) {

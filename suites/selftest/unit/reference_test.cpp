@@ -44,9 +44,10 @@ Estimate plain_dot(std::span<const Estimate> x, std::span<const double> w, DType
   for (std::size_t k = 0; k < x.size(); ++k) {
     const auto [a, worst, variance] = x[k];
     const double r = numerics.rounds_weights ? numerics.store(dtype).error_at(w[k]) : 0;
+    const double single = round_to(DType::kF32, w[k]);
     const double stored =
-        numerics.truncating_stores ? truncated(dtype, w[k]) : round_to(dtype, w[k]);
-    const double own = numerics.rounds_weights ? stored - w[k] : 0;
+        numerics.truncating_stores ? truncated(dtype, single) : round_to(dtype, single);
+    const double own = numerics.rounds_weights ? stored - single : 0;
     y.value += a * w[k];
     y.worst += std::abs(w[k]) * worst + (std::abs(a) + worst) * (1.01 * n * u * std::abs(w[k]) + r);
     y.variance +=
