@@ -87,5 +87,6 @@ endfunction()
 # For a preset in which the files' own options do not differ from the target's, or do not matter.
 function(quantcheck_precompile_for_every_file target)
   quantcheck_sources_of(sources ${target})
-  set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS OFF)
+  # Unset, since CMake skips the header for any value, even OFF.
+  set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS)
 endfunction()
