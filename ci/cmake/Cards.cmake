@@ -72,6 +72,26 @@ if(QUANTCHECK_CUDA)
   target_link_libraries(quantcheck-cuda-library INTERFACE CUDA::cudart_static)
 endif()
 
+# Clang reads a file once for the host and once for each architecture, and the standard headers take
+# most of that time. quantcheck_precompile_for_amd(VARIABLE FOLDER COMMAND) precompiles them for each
+# of those passes, and lists the results. Given the folder, a pass finds its own.
+function(quantcheck_precompile_for_amd variable folder command)
+  file(MAKE_DIRECTORY ${folder})
+  set(results "")
+  foreach(pass host ${QUANTCHECK_ROCM_TARGETS})
+    set(only --offload-device-only --no-offload-arch=all --offload-arch=${pass})
+    if(pass STREQUAL "host")
+      set(only --offload-host-only)
+    endif()
+    add_custom_command(OUTPUT ${folder}/${pass} DEPFILE ${folder}-${pass}.d
+      COMMAND "${command}" ${only} -S -Xclang -emit-pch -fpch-instantiate-templates
+        -MD -MF ${folder}-${pass}.d ${PROJECT_SOURCE_DIR}/ci/cmake/usual_headers.hpp -o ${folder}/${pass}
+      COMMENT "Precompiling headers for ${pass}" COMMAND_EXPAND_LISTS VERBATIM)
+    list(APPEND results ${folder}/${pass})
+  endforeach()
+  set(${variable} ${results} PARENT_SCOPE)
+endfunction()
+
 # quantcheck_add_card_plugin(NAME BACKEND DIRECTORY KERNEL...) is quantcheck_add_plugin for a card.
 function(quantcheck_add_card_plugin name backend directory)
   string(TOUPPER ${backend} BACKEND)
@@ -84,17 +104,25 @@ function(quantcheck_add_card_plugin name backend directory)
   # A system folder named with -I would come before the C++ library's own headers.
   set(includes "$<FILTER:$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>")
   set(definitions "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
+  set(command ${QUANTCHECK_${BACKEND}_COMMAND} -std=c++20 -O2
+    "-I$<JOIN:${includes},;-I>" "-D$<JOIN:${definitions},;-D>")
+  set(objects ${PROJECT_BINARY_DIR}/card-objects/${name})
+  set(precompiled "")
+  list(LENGTH ARGN kernel_count)
+  if(backend STREQUAL "rocm" AND QUANTCHECK_BARE_CLANG AND kernel_count GREATER 1)
+    quantcheck_precompile_for_amd(precompiled ${objects}/headers "${command}")
+    list(APPEND command -Xclang -include-pch -Xclang ${objects}/headers)
+  endif()
+
   foreach(kernel IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH kernel OUTPUT_VARIABLE source)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE shown)
-    set(stem ${PROJECT_BINARY_DIR}/card-objects/${name}/${shown})
+    set(stem ${objects}/${shown})
     if(QUANTCHECK_${BACKEND}_COMMAND)
       cmake_path(GET stem PARENT_PATH folder)
       file(MAKE_DIRECTORY ${folder})
-      add_custom_command(OUTPUT ${stem}.o DEPENDS ${source} DEPFILE ${stem}.d
-        COMMAND ${QUANTCHECK_${BACKEND}_COMMAND} -std=c++20 -O2
-          "-I$<JOIN:${includes},;-I>" "-D$<JOIN:${definitions},;-D>"
-          -MD -MF ${stem}.d -c ${source} -o ${stem}.o
+      add_custom_command(OUTPUT ${stem}.o DEPENDS ${source} ${precompiled} DEPFILE ${stem}.d
+        COMMAND "${command}" -MD -MF ${stem}.d -c ${source} -o ${stem}.o
         COMMENT "Building ${shown} for ${name}" COMMAND_EXPAND_LISTS VERBATIM)
       target_sources(${target} PRIVATE ${stem}.o)
     else()
