@@ -27,11 +27,11 @@ set(inlined ${optimized} -mllvm -inline-threshold=600)
 set(arithmetic "dtype|minifloat|tensor|weight_matrix|code_rows|blocks")
 quantcheck_add_options(quantcheck-references "/(ops/.*|json|json_document|${arithmetic})\\.cpp$" ${optimized})
 quantcheck_add_options(quantcheck-generators
-  "/(random|matrix_maker|quantized_matrix|blocks|shuffles|gemm_data|layouts/(parts|fp8|gptq))\\.cpp$"
+  "/(params|random|matrix_maker|quantized_matrix|blocks|shuffles|gemm_data|layouts/(parts|fp8|gptq))\\.cpp$"
   ${inlined})
 quantcheck_add_options(quantcheck-harness "/(guarded_buffer|judge|strided_tensor)\\.cpp$" ${inlined})
 quantcheck_add_options(quantcheck-runtime-host "/scheduler\\.cpp$" ${optimized})
-quantcheck_add_options(builtin-common-hooks "/(layouts|moe_weights|tensor)\\.cpp$" ${optimized})
+quantcheck_add_options(builtin-common-hooks "/(checkpoint|layouts|moe_weights|tensor)\\.cpp$" ${optimized})
 quantcheck_add_options(plugin-builtin-hooks "\\.hip$" ${optimized})
 
 # libFuzzer is guided by the code that reads files. Its counters would only slow the rest.

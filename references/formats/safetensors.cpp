@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
@@ -146,19 +146,20 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
     return std::pair(-size_of(entry->second.dtype()), std::string_view(entry->first));
   });
 
-  JsonValue header = JsonValue::object({{"__metadata__", JsonValue::object({{"format", "pt"}})}});
+  // As text, since the time to add a member to a JsonValue grows with their number.
+  std::string text = R"({"__metadata__":{"format":"pt"})";
   std::vector<std::span<const std::byte>> parts(2);
   Index offset = 0;
   for (const auto* entry : order) {
     const Tensor& tensor = entry->second;
     const Index end = offset + std::ssize(tensor.bytes());
-    header.set(entry->first, JsonValue::object({{"dtype", safetensors_name_of(tensor.dtype())},
-                                                {"shape", JsonValue::list_of(tensor.shape())},
-                                                {"data_offsets", JsonValue::list({offset, end})}}));
+    text += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                        JsonValue(entry->first).compact(), safetensors_name_of(tensor.dtype()),
+                        fmt::join(tensor.shape(), ","), offset, end);
     parts.push_back(tensor.bytes());
     offset = end;
   }
-  std::string text = header.compact();
+  text += '}';
   text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
   const HeaderLength length = text.size();
   parts[0] = std::as_bytes(std::span(&length, 1));
