@@ -105,12 +105,8 @@ const Decoder& decoder_of(std::string_view layout) {
 }
 
 std::string quant_method_of(const JsonView& config) {
-  std::string named = lower_case(config["quant_method"].text_or(""));
-  if (named.starts_with("modelopt")) return "modelopt";
-  if (!named.empty()) return named;
-  if (config["quant_algo"].present()) return "modelopt";
-  if (config["w_bit"].present()) return "awq";
-  return config["bits"].present() ? "gptq" : "";
+  const std::string named = lower_case(config["quant_method"].text_or(""));
+  return named.starts_with("modelopt") ? "modelopt" : named;
 }
 
 std::vector<JsonView> scheme_entries(const JsonView& config) {

@@ -59,7 +59,7 @@ std::span<const Decoder> decoders();
 /// Throws InputError for an unknown layout.
 const Decoder& decoder_of(std::string_view layout);
 
-/// The `quant_method`, also of the sidecar files that leave it out. Empty if there is none.
+/// The `quant_method` as the decoders spell it, or empty. ModelConfig fills in one that is implied.
 std::string quant_method_of(const JsonView& config);
 
 /// The places of a `quantization_config` that each name a scheme: the members of `config_groups`

@@ -129,6 +129,19 @@ def test_settings_in_a_file_of_their_own(method, file, spell, left_in_config):
     assert audit(folder, status=1) == expected
 
 
+def test_bits_and_a_group_size_alone_are_not_taken_for_gptq():
+    """MLX saves them so, with tensors of its own."""
+    model = small_moe("gptq")
+    model.config["quantization_config"] = {"bits": 4, "group_size": 64}
+    for name, (outputs, inputs) in model.sizes.items():
+        model.remove(name)
+        model.parameter(f"{name}.weight", outputs, inputs // 8, dtype="U32")
+        model.parameter(f"{name}.scales", outputs, inputs // 64)
+        model.parameter(f"{name}.biases", outputs, inputs // 64)
+    (finding,) = audit(model)
+    assert "names no quant_method" in finding["message"]
+
+
 def test_a_config_under_its_own_name_is_read_without_its_neighbours():
     folder = faulty("gptq").save()
     shutil.copy(folder / "config.json", folder / "other-model.json")
