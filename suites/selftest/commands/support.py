@@ -12,12 +12,22 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("QUANTCHECK_BUILD", SOURCE / "build"))
 COMMAND = BUILD / "bin" / "quantcheck"
+SEED = os.environ.get("QUANTCHECK_SEED", "1")
 
 
-def quantcheck(*arguments, status=0, env=None):
+def command_line(arguments, seed=SEED):
+    """With the seed where the command would pick a fresh one, so that one tree gives one answer."""
+    words = list(map(str, arguments))
+    draws_cases = words[:1] in (["run"], ["calibrate"]) or "--red" in words
+    if draws_cases and seed != "fresh" and "--seed" not in words:
+        words[1:1] = ["--seed", seed]
+    return [COMMAND, *words]
+
+
+def quantcheck(*arguments, status=0, env=None, seed=SEED):
     """Runs the command, checks its exit status (one, or any of a tuple), and gives the process."""
     result = subprocess.run(
-        [COMMAND, *map(str, arguments)],
+        command_line(arguments, seed),
         capture_output=True,
         text=True,
         check=False,
@@ -39,7 +49,7 @@ def capped(*arguments, file_bytes=resource.RLIM_INFINITY):
     # A limit on size would cut gcov's files short too. So it may write none, and complains of that.
     no_gcov_files = {} if file_bytes == resource.RLIM_INFINITY else {"GCOV_PREFIX": os.devnull}
     result = subprocess.run(
-        [COMMAND, *map(str, arguments)],
+        command_line(arguments),
         preexec_fn=set_limits,
         env=os.environ | no_gcov_files,
         capture_output=True,

@@ -37,9 +37,9 @@ def test_a_run_that_misses_a_declared_edge_fails():
 
 def test_a_seed_repeats_a_run():
     options = ["run", "--suite", "moe.reduce"]
-    first = quantcheck_json(*options)
+    first = quantcheck_json(*options, seed="fresh")
     assert quantcheck_json(*options, "--seed", first["seed"]) == first
-    assert quantcheck_json(*options)["seed"] != first["seed"]
+    assert quantcheck_json(*options, seed="fresh")["seed"] != first["seed"]
 
 
 def test_a_whole_path_failure_is_placed_at_its_stage():

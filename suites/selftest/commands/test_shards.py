@@ -113,4 +113,4 @@ def test_a_bad_shard_is_refused(shard):
 
 
 def test_shards_need_one_seed():
-    assert "needs --seed" in quantcheck("run", "--shard", "1/2", status=2).stderr
+    assert "needs --seed" in quantcheck("run", "--shard", "1/2", status=2, seed="fresh").stderr
