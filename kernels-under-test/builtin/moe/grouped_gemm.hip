@@ -93,9 +93,10 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
             args.round_weights ? rounded(args.input.dtype, weights[i]) : weights[i];
         for (int place = 0; place < kTileM; ++place) {
           sums[place] += staged[k + i][place] * weight;
-          if (QC_MUTANT("int4-group-accumulated-in-fp16") &&
-              std::is_same_v<Reader, PackedReader<4>>)
-            sums[place] = rounded(QC_FLOAT16, sums[place]);
+        }
+        if (QC_MUTANT("int4-group-accumulated-in-fp16") &&
+            std::is_same_v<Reader, PackedReader<4>>) {
+          for (float& sum : sums) sum = rounded(QC_FLOAT16, sum);
         }
       }
     }
