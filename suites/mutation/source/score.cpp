@@ -38,8 +38,9 @@ std::string table(const std::vector<JudgedMutant>& mutants) {
 }
 
 std::string share(Index part, Index whole) {
+  if (whole == 0) return "0 of 0";
   // Rounded down, so that 100% means all.
-  const Index tenths = whole == 0 ? 0 : 1000 * part / whole;
+  const Index tenths = 1000 * part / whole;
   return fmt::format("{} of {} ({}.{}%)", part, whole, tenths / 10, tenths % 10);
 }
 

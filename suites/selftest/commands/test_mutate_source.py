@@ -127,9 +127,7 @@ def test_it_resumes_after_an_interruption(tmp_path):
     assert log.read_text().split().count(finished) == 2
 
 
-def test_a_plan_sets_equivalent_mutants_aside():
-    Path("kernel.h").write_text(KERNEL + "enum { kUnused = 7 };\n")
-    survivors = [mutant for mutant in mutate()["mutants"] if mutant["status"] == "survived"]
+def write_plan(equivalent=()):
     plan = {
         "format": "quantcheck-mutation-plan",
         "version": 1,
@@ -137,16 +135,30 @@ def test_a_plan_sets_equivalent_mutants_aside():
         "impl": "./plugin.so",
         "outputs": ["plugin.so"],
         "targets": [{"files": ["*.h"], "checks": [{"suites": ["moe.activation"]}]}],
-        "equivalent": [
-            {"id": mutant["id"], "reason": "no row is that wide"}
-            for mutant in survivors
-            if mutant["line"] == 3
-        ],
+        "equivalent": list(equivalent),
     }
     Path("plan.json").write_text(json.dumps(plan))
-    report = quantcheck_json("mutate", "--source", "--plan", "plan.json")
+    return "plan.json"
+
+
+def test_a_plan_sets_equivalent_mutants_aside():
+    Path("kernel.h").write_text(KERNEL + "enum { kUnused = 7 };\n")
+    survivors = [mutant for mutant in mutate()["mutants"] if mutant["status"] == "survived"]
+    plan = write_plan(
+        {"id": mutant["id"], "reason": "no row is that wide"}
+        for mutant in survivors
+        if mutant["line"] == 3
+    )
+    report = quantcheck_json("mutate", "--source", "--plan", plan)
     assert (report["survived"], report["equivalent"]) == (0, len(survivors))
     assert report["mutants"][-1]["reason"] == "it compiles to the same code"
+
+
+def test_no_percentage_is_given_of_no_mutants():
+    Path("kernel.h").write_text(KERNEL + "enum { kUnused = 7 };\n")
+    equivalent = mutate()["mutants"][-1]["id"]
+    printed = quantcheck("mutate", "--source", "--plan", write_plan(), equivalent).stdout
+    assert "Caught 0 of 0; with the equivalent ones included, 0 of 1 (0.0%)" in printed
 
 
 def test_crashes_hangs_and_compile_errors_are_counted_apart():
