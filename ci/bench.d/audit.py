@@ -29,6 +29,7 @@ MXFP4 = {"dtype": "fp4", "qscheme": "per_group", "group_size": 32, "scale_format
 def linears(scale: int) -> Iterator[tuple[str, int, int, bool]]:
     """Name, outputs, inputs, and whether it is excluded."""
     yield "lm_head", 151552, HIDDEN, True
+    yield "model.language_model.embed_tokens", 151552, HIDDEN, True
     for block in range(24 * scale):
         yield f"model.visual.blocks.{block}.attn.qkv", 3072, 1024, True
     for number in range(LAYERS * scale):
@@ -78,6 +79,9 @@ def write_stand_in(folder: Path, scale: int) -> None:
         config = {
             "model_type": "glm4v_moe",
             "num_attention_heads": 32,
+            "num_hidden_layers": LAYERS * scale,
+            "n_routed_experts": EXPERTS,
+            "mlp_only_layers": [n for n in range(LAYERS * scale) if n % LAYERS < DENSE_LAYERS],
             "quantization_config": {"quant_method": "quark", **settings},
         }
         (folder / spelling).write_text(json.dumps(config))

@@ -36,8 +36,8 @@ def overlapping_header(count: int = 310_000) -> bytes:
 
 
 def cut_config(count: int = 990_000) -> bytes:
-    members = ",".join(f'"\u4e2d\u4e2d\u4e2d{n:07}":1' for n in shuffled(count))
-    return ('{"a":{' + members + '},"b":').encode("utf-16")
+    members = ",".join(f'"\u4e2d\u4e2d\u4e2d\u4e2d\u4e2d\u4e2d{n:07}":1' for n in shuffled(count))
+    return ('{"a":{' + members + '},"b":').encode()
 
 
 def escaping_index(count: int = 999_000) -> bytes:

@@ -20,7 +20,7 @@ struct JsonNode;
 class JsonView {
  public:
   JsonView() = default;
-  /// Also takes a byte-order mark, UTF-16, and Python's Infinity and NaN, which are absent.
+  /// Also takes a UTF-8 byte-order mark, and Python's Infinity and NaN, which are absent.
   static JsonView read(const std::filesystem::path& file);
   static JsonView parse(std::string_view text, const std::filesystem::path& file);
 

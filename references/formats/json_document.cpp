@@ -1,12 +1,13 @@
 #include "references/formats/json_document.hpp"
 
 #include <algorithm>
+#include <locale>
 #include <utility>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "references/formats/input_error.hpp"
+#include "references/formats/files.hpp"
 #include "references/formats/limits.hpp"
 
 namespace qc {
@@ -56,24 +57,39 @@ Index survey(std::string_view text, const std::filesystem::path& file) {
   return values;
 }
 
-/// JSON needs only ASCII outside its strings, and inside them has an escape for each UTF-16 unit.
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size() && std::ssize(text) <= limits::kJsonBytes;
-       at += 2) {
-    const auto low = static_cast<unsigned char>(bytes[little_endian ? at : at + 1]);
-    const auto high = static_cast<unsigned char>(bytes[little_endian ? at + 1 : at]);
-    if (high == 0 && low < 0x80) {
-      text += static_cast<char>(low);
-    } else {
-      constexpr std::string_view kHex = "0123456789abcdef";
-      text += {'\\', 'u', kHex[high / 16], kHex[high % 16], kHex[low / 16], kHex[low % 16]};
-    }
-  }
-  return text;
+/// JSON starts with ASCII, which in UTF-16 and UTF-32 lies beside a zero byte, after any mark.
+bool is_wide(std::string_view text) {
+  const auto zeros = std::ranges::count(text.substr(0, 4), '\0');
+  return zeros > 0 && zeros < 4;
 }
 
-std::string without_non_finite(std::string_view text) {
+/// The number of bytes before the first that is not UTF-8.
+std::size_t utf8_length(std::string_view text) {
+  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
+  std::mbstate_t state{};
+  return std::use_facet<Utf8>(std::locale::classic())
+      .length(state, bytes, bytes + text.size(), text.size());
+}
+
+}  // namespace
+
+void require_plain_utf8(const std::filesystem::path& file) {
+  const InputFile input(file);
+  // JsonView::read refuses it for its size.
+  if (input.size() > limits::kJsonBytes) return;
+  const MappedFile mapped = input.map();
+  const std::string_view text = mapped.text();
+  const auto refuse = [&](const std::string& fault) {
+    throw EncodingError(file, fault + ", which engines cannot read; save it as plain UTF-8");
+  };
+  if (is_wide(text)) refuse("is in UTF-16 or UTF-32");
+  if (text.starts_with("\xEF\xBB\xBF")) refuse("starts with a byte-order mark");
+  if (const std::size_t valid = utf8_length(text); valid < text.size())
+    refuse(fmt::format("has a byte that is not UTF-8 at offset {}", valid));
+}
+
+std::string respelled_as_json(std::string_view text) {
   std::string result;
   std::size_t copied = 0;
   for (std::size_t at = 0; at < text.size() && std::ssize(result) <= limits::kJsonBytes; ++at) {
@@ -90,16 +106,6 @@ std::string without_non_finite(std::string_view text) {
     }
   }
   return copied == 0 ? result : std::move(result.append(text, copied));
-}
-
-}  // namespace
-
-std::string respelled_as_json(std::string_view bytes) {
-  const bool little_endian = bytes.starts_with("\xFF\xFE");
-  if (!little_endian && !bytes.starts_with("\xFE\xFF")) return without_non_finite(bytes);
-  std::string text = from_utf16(bytes, little_endian);
-  std::string finite = without_non_finite(text);
-  return finite.empty() ? std::move(text) : std::move(finite);
 }
 
 /// Receives nlohmann's parsing events. The document's tables are reserved, so nothing in them
@@ -190,6 +196,7 @@ class JsonDocument::Builder {
 
 JsonDocument::JsonDocument(std::string_view text, std::filesystem::path file)
     : file_(std::move(file)) {
+  if (is_wide(text)) throw InputError(file_, "is in UTF-16 or UTF-32; save it as UTF-8");
   const Index values = survey(text, file_);
   nodes_.reserve(values);
   children_.reserve(values);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "references/formats/grid.hpp"
+#include "references/formats/input_error.hpp"
 
 namespace qc {
 
@@ -51,8 +52,21 @@ class JsonDocument {
   std::vector<const JsonNode*> children_;
 };
 
-/// A file's bytes as strict JSON, if they are not already: editors on Windows save UTF-16, and
-/// Python writes Infinity and NaN, which become null. Empty if nothing needs to change.
-std::string respelled_as_json(std::string_view bytes);
+/// A file's text as strict JSON, if it is not already: Python writes Infinity and NaN, which become
+/// null. Empty if nothing needs to change.
+std::string respelled_as_json(std::string_view text);
+
+/// A checkpoint's JSON file in an encoding that engines cannot read.
+struct EncodingError : InputError {
+  EncodingError(const std::filesystem::path& path, const std::string& why)
+      : InputError(path, why), file(path), cause(why) {}
+
+  std::filesystem::path file;
+  std::string cause;
+};
+
+/// Engines open a checkpoint's JSON as UTF-8 and hand it to Python's json, which also refuses a
+/// byte-order mark. Throws EncodingError if that would fail.
+void require_plain_utf8(const std::filesystem::path& file);
 
 }  // namespace qc

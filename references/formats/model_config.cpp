@@ -9,6 +9,7 @@
 
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
+#include "references/formats/json_document.hpp"
 #include "references/formats/json_value.hpp"
 #include "references/formats/limits.hpp"
 #include "references/formats/lower_case.hpp"
@@ -60,6 +61,7 @@ JsonView read_config(const fs::path& file) {
     throw InputError(file, fmt::format("has {} bytes, past the limit of {} for a config", size,
                                        limits::kConfigBytes));
   }
+  require_plain_utf8(file);
   return JsonView::read(file);
 }
 
@@ -132,6 +134,7 @@ ModelConfig::ModelConfig(const fs::path& path) {
   if (error && !is_listed(path)) throw InputError(path, "cannot be read: " + error.message());
   directory_ = is_folder ? snapshot_in(path) : fs::absolute(path).parent_path();
   stands_alone_ = !is_folder && !is_part_of_a_checkpoint(path);
+  named_as_json_ = stands_alone_ || (!is_folder && path.extension() == ".json");
 
   std::vector<JsonView> sidecars;
   for (const char* name : kSidecars) {
@@ -140,6 +143,8 @@ ModelConfig::ModelConfig(const fs::path& path) {
   }
   const fs::path file = stands_alone_ ? path : directory_ / "config.json";
   root_ = sidecars.empty() || is_listed(file) ? read_config(file) : JsonView::parse("{}", file);
+  // A list under a name of its own is no damaged config: it states nothing of a model.
+  if (stands_alone_ && !root_.is_object()) root_ = JsonView::parse("{}", file);
   // A sidecar under another name.
   if (stands_alone_ && !method_of(flattened(root_)).empty()) sidecars.push_back(root_);
 

@@ -17,6 +17,8 @@ class ModelConfig {
   const std::filesystem::path& directory() const { return directory_; }
   /// The config has a name of its own, so the files beside it may be another model's.
   bool stands_alone() const { return stands_alone_; }
+  /// The path was that of a config or an index, not of a folder or of weights.
+  bool named_as_json() const { return named_as_json_; }
 
   /// An empty object if there are only quantization settings.
   const JsonView& root() const { return root_; }
@@ -31,6 +33,7 @@ class ModelConfig {
  private:
   std::filesystem::path directory_;
   bool stands_alone_ = false;
+  bool named_as_json_ = false;
   JsonView root_;
   JsonView quantization_;
 };

@@ -62,6 +62,15 @@ std::string regex_of_glob(std::string_view glob) {
   return regex + "$";
 }
 
+bool is_regex(std::string_view text) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  const Owned<pcre2_code> code(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                                             0, &error, &offset, nullptr),
+                               pcre2_code_free);
+  return code != nullptr;
+}
+
 class NamePatterns::Table {
  public:
   Table() {

@@ -24,6 +24,9 @@ enum class Syntax {
 /// A Syntax::kRegex that matches what the Syntax::kGlob does.
 std::string regex_of_glob(std::string_view glob);
 
+/// Whether NamePatterns would take the text as a Syntax::kRegex.
+bool is_regex(std::string_view text);
+
 /// A list of patterns that finds those which match a name, in a time that depends little on how
 /// many there are. Its work is bounded, since both come from strangers.
 class NamePatterns {

@@ -7,6 +7,7 @@
 
 #include "references/formats/input_error.hpp"
 #include "references/formats/json.hpp"
+#include "references/formats/json_document.hpp"
 #include "references/formats/limits.hpp"
 #include "references/formats/safetensors.hpp"
 
@@ -70,6 +71,7 @@ const fs::path* WeightFiles::file_of(std::string_view tensor) const {
 }
 
 void WeightFiles::read_index() {
+  require_plain_utf8(index_);
   const JsonView weight_map = JsonView::read(index_)["weight_map"];
   if (weight_map.size() == 0) weight_map.reject("is missing or empty");
   placements_.reserve(weight_map.size());

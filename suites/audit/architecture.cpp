@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include <fmt/core.h>
 
@@ -62,6 +63,32 @@ bool is_set(const JsonView& flag) {
   return flag.is_boolean() && flag.boolean();
 }
 
+Index major_of(const std::string& version) {
+  Index major = 0;
+  std::from_chars(version.data(), version.data() + version.size(), major);
+  return major;
+}
+
+/// LongCat counts each layer twice in num_hidden_layers, and Nemotron-H may only list its layers.
+Index layer_count_in(const JsonView& text) {
+  const Index stated = size_in(text, {"num_layers", "num_hidden_layers", "n_layer", "n_layers"});
+  // Dory saves each pair of its layers as one.
+  if (text["model_type"].text_or("") == "dory") return stated / 2;
+  return stated > 0 ? stated : text["layers_block_type"].size();
+}
+
+/// Where the config is silent on tying, each architecture has a default of its own.
+bool states_own_head(const ModelConfig& config) {
+  const JsonView inner = config.text()["tie_word_embeddings"];
+  const JsonView outer = config.root()["tie_word_embeddings"];
+  if (!(inner.present() || outer.present()) || is_set(inner) || is_set(outer)) return false;
+  const JsonView classes = config.root()["architectures"];
+  return !classes.is_list() || std::ranges::all_of(classes.items(), [](const JsonView& name) {
+    return name.is_text() && (name.text().ends_with("ForCausalLM") ||
+                              name.text().ends_with("ForConditionalGeneration"));
+  });
+}
+
 }  // namespace
 
 Architecture::Architecture(const ModelConfig& config)
@@ -71,16 +98,26 @@ Architecture::Architecture(const ModelConfig& config)
       hidden_(size_in(text_, {"hidden_size"})),
       heads_(size_in(text_, {"num_attention_heads"})),
       key_value_heads_(size_in(text_, {"num_key_value_heads", "num_attention_heads"})),
-      experts_(size_or_zero(expert_count_in(text_))),
-      draft_layers_{size_in(text_, {"num_hidden_layers"}),
+      experts_(std::max(size_or_zero(expert_count_in(text_)), size_in(text_, {"moe_num_experts"}))),
+      draft_layers_{layer_count_in(text_),
                     size_in(text_, {"num_nextn_predict_layers", "num_mtp_modules"})},
       ties_head_(is_set(text_.or_else(config.root())["tie_word_embeddings"])),
+      has_own_head_(states_own_head(config)),
       multimodal_(!text_.key().empty() || config.root()["vision_config"].present()),
-      saved_by_transformers_5_(config.root()["transformers_version"].text_or("4") >= "5") {
+      saved_by_transformers_5_(major_of(config.root()["transformers_version"].text_or("4")) >= 5) {
   if (family_ == nullptr) return;
   dense_layers_ = text_["mlp_only_layers"].integers();
   std::ranges::sort(dense_layers_);
   layer_types_ = text_["layer_types"].texts();
+  feed_forward_types_ = text_["mlp_layer_types"].texts();
+  // Llama 4 lists the layers that are not dense.
+  if (const JsonView listed = text_["moe_layers"]; listed.is_list()) {
+    feed_forward_types_.assign(std::min(layers(), limits::kAssumedModules), "dense");
+    for (const Index layer : listed.integers()) {
+      if (layer >= 0 && layer < std::ssize(feed_forward_types_))
+        feed_forward_types_[layer] = "sparse";
+    }
+  }
 }
 
 std::optional<bool> Architecture::router_is_linear() const {
@@ -90,7 +127,34 @@ std::optional<bool> Architecture::router_is_linear() const {
   return family_->router_is_linear;
 }
 
+bool Architecture::takes_keys_for_values() const {
+  return is_set(text_["attention_k_eq_v"]);
+}
+
+bool Architecture::uses_silu() const {
+  const JsonView name = text_["hidden_act"];
+  return name.is_text() && name.text() == "silu";
+}
+
+bool Architecture::attends_in(Index layer) const {
+  if (layer < std::ssize(layer_types_)) return layer_types_[layer] != "linear_attention";
+  return (layer + 1) % std::max<Index>(1, size_in(text_, {"full_attention_interval"})) == 0;
+}
+
+std::string_view Architecture::shared_expert() const {
+  const JsonView size = text_.first_of({"n_shared_experts", "shared_expert_intermediate_size"});
+  const bool always = id_.starts_with("llama4");
+  return always || size_or_zero(size) > 0 ? family_->shared_expert : "";
+}
+
+std::string_view Architecture::feed_forward_block() const {
+  return family_->block;
+}
+
 bool Architecture::has_experts_in(Index layer) const {
+  if (layer < std::ssize(feed_forward_types_))
+    return experts_ > 0 && feed_forward_types_[layer] != "dense";
+  if (layer % std::max<Index>(1, size_in(text_, {"moe_layer_freq"})) != 0) return false;
   const Index step =
       std::max<Index>(1, size_in(text_, {"decoder_sparse_step", "interleave_moe_layer_step"}));
   return experts_ > 0 && layer >= size_in(text_, {"first_k_dense_replace"}) &&
@@ -99,10 +163,7 @@ bool Architecture::has_experts_in(Index layer) const {
 
 void Architecture::add_layer(const std::string& prefix, Index layer,
                              std::vector<std::string>& modules) const {
-  const Index interval = std::max<Index>(1, size_in(text_, {"full_attention_interval"}));
-  const bool attends = layer < std::ssize(layer_types_) ? layer_types_[layer] != "linear_attention"
-                                                        : (layer + 1) % interval == 0;
-  if (attends && !text_["kv_lora_rank"].present()) {
+  if (attends_in(layer) && !has_latent_attention()) {
     for (const char* name : {"q_proj", "k_proj", "v_proj", "o_proj"}) {
       modules.push_back(fmt::format("{}.self_attn.{}", prefix, name));
     }
@@ -160,7 +221,7 @@ std::optional<MatrixSize> Architecture::usual_size(const std::string& module,
   Index width = 0;
   if (module.find(".self_attn.") == std::string::npos) {
     width = feed_forward_width(module, place);
-  } else if (!text_["kv_lora_rank"].present()) {
+  } else if (!has_latent_attention()) {
     const Index stated = size_in(text_, {"head_dim"});
     width = (stated > 0 ? stated : hidden_ / heads_) *
             (place.split == Split::kKeyValueHeads ? key_value_heads_ : heads_);

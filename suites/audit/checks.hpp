@@ -14,6 +14,8 @@ void check_entries(const Model& model, Findings& findings);
 void check_fusions(const Model& model, Findings& findings);
 /// Missing or misshapen codes, scales and zero points.
 void check_tensors(const Model& model, Findings& findings);
+/// Layers, experts, routers and projections that the model must have, and lacks.
+void check_completeness(const Model& model, Findings& findings);
 /// Sizes that the ranks cannot share.
 void check_splits(const Model& model, Findings& findings);
 

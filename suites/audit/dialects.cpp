@@ -16,8 +16,10 @@ namespace {
 
 constexpr std::string_view kRegexMark = "re:";
 
-// An exclusion beats a name, which beats a pattern, which beats a class.
-constexpr Index kExclusionRank = -1;
+// An exclusion beats a name, which beats a pattern, which beats a class. An exclusion that some
+// readers cannot use is cited only where no other applies.
+constexpr Index kExclusionRank = -2;
+constexpr Index kUnportableExclusionRank = -1;
 constexpr Index kNameRank = 0;
 constexpr Index kPatternRank = 1;
 constexpr Index kClassRank = limits::kPatterns + 1;
@@ -98,8 +100,16 @@ void Selection::add_exclusion(const JsonView& item, Index entry) {
   } else if (method_ == "compressed-tensors" ||
              (method_ == "quark" && (text.starts_with(kRegexMark) || !has_wildcard))) {
     add_name_or_regex(item, entry);
+  } else if (is_fp8() && text.find_first_of(R"(*?[(|^$\+{)") != std::string::npos &&
+             is_regex(text)) {
+    entries_[entry].is_regex = true;
+    entries_[entry].rank = kUnportableExclusionRank;
+    // transformers matches from the start of a name to the end of any of its segments.
+    const std::string whole = text.find('|') == std::string::npos ? text : "(?:" + text + ")";
+    names_.add(Syntax::kRegex, whole + R"((?:(?<=\.)|(?=\.|$)))", item, entry);
   } else if (has_wildcard) {
     entries_[entry].is_glob = true;
+    if (is_fp8()) entries_[entry].rank = kUnportableExclusionRank;
     names_.add(Syntax::kGlob, text, item, entry);
     // transformers leaves out everything below a module that it leaves out.
     if (method_ != "quark" && method_ != "modelopt") {
@@ -126,7 +136,28 @@ void Selection::read_exclusions(std::initializer_list<std::string_view> keys) {
   }
 }
 
+void Selection::read_fp8(const JsonView& expert_dtype, Findings& findings) {
+  if (config_["weight_scale_semantics"].present()) {
+    findings.not_checked(
+        "GPTQModel's weight_scale_semantics says whether scales multiply or divide. Whether an "
+        "engine reads it is not checked.");
+  }
+  const std::string type = expert_dtype.text_or("fp8");
+  if (type == "fp8") return;
+  experts_rule_ = &rules_.emplace_back(Rule{.fp4_experts = type == "fp4"});
+  if (experts_rule_->fp4_experts) return;
+  findings.not_checked("The expert_dtype " + JsonValue(type).compact() +
+                       " is not known, so the experts' types and shapes are not checked.");
+}
+
 void Selection::read_compressed_tensors(Findings& findings) {
+  if (config_["transform_config"].size() > 0) {
+    findings.not_checked("The rotations of transform_config, and their tensors, are not checked.");
+  }
+  if (config_["sparsity_config"]["format"].text_or("dense") != "dense") {
+    understood_ = false;
+    findings.not_checked("The format of sparsity_config is not known, nor are its tensors.");
+  }
   reach_ = Reach::kEveryLinear;
   quantizes_head_ = true;
   read_exclusions({"ignore"});
@@ -140,6 +171,10 @@ void Selection::read_compressed_tensors(Findings& findings) {
       continue;
     }
     reject_contradictions(group["weights"]);
+    if (group["output_activations"].present()) {
+      findings.not_checked("The output_activations of " + JsonValue(name).compact() +
+                           ", and any scales for them, are not checked.");
+    }
     const Rule* rule = add_rule(group, name, findings);
     if (!rule->quantizes()) continue;
     if (!targets.present()) targets.reject("is missing");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -24,6 +25,22 @@ void Findings::error(std::string_view check, std::string module, std::string mes
 
 void Findings::warn(std::string_view check, std::string module, std::string message) {
   add({Severity::kWarning, check, std::move(module), std::move(message)});
+}
+
+void Findings::note_limit(std::string message) {
+  not_checked(std::move(message));
+  all_.back().allows_pass = true;
+}
+
+std::vector<std::string> Findings::unchecked() const {
+  std::set<std::string> messages;
+  for (const Finding& finding : all_) {
+    if (finding.check != "not-checked" || finding.allows_pass) continue;
+    messages.insert(finding.module.empty()
+                        ? finding.message
+                        : without_numbers(finding.module) + ": " + finding.message);
+  }
+  return {messages.begin(), messages.end()};
 }
 
 Index Findings::count(Severity severity) const {

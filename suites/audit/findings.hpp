@@ -27,6 +27,8 @@ struct Finding {
   /// It names no file or place in one, so that it does not depend on how a config was saved.
   std::string message;
   std::optional<Fix> fix;
+  /// For `not-checked`: it is a limit that the user chose, or that a pass does not rest on.
+  bool allows_pass = false;
 };
 
 class Findings {
@@ -34,9 +36,13 @@ class Findings {
   void add(Finding finding) { all_.push_back(std::move(finding)); }
   void error(std::string_view check, std::string module, std::string message);
   void warn(std::string_view check, std::string module, std::string message);
-  /// Says what the audit could not do, so that nothing passes in silence.
+  /// Says what the audit could not do. The checkpoint then does not pass.
   void not_checked(std::string message) { warn("not-checked", "", std::move(message)); }
+  /// Says how far a pass reaches, as for a config that was given alone.
+  void note_limit(std::string message);
 
+  /// The different messages of the `not-checked` findings that stand in the way of a pass.
+  std::vector<std::string> unchecked() const;
   Index count(Severity severity) const;
   /// Errors first. Of modules that differ only in their numbers, one is shown and the rest counted.
   std::string text() const;

@@ -11,8 +11,8 @@ struct ModuleCounts {
   Index floats = 0;
 };
 
-/// Compares a GGUF file's tensors with its metadata, with each other and with the ranks.
-/// docs/gguf.md lists the findings.
+/// Compares a GGUF model's tensors with its metadata, with each other and with the ranks. If the
+/// file is one part of a split model, it reads the others too. docs/gguf.md lists the findings.
 ModuleCounts check_gguf(const GgufFile& file, Ranks ranks, Findings& findings);
 
 }  // namespace qc::audit

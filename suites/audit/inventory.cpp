@@ -82,7 +82,7 @@ void read_headers(const WeightFiles& weights, Collector& collector, Findings& fi
     }
   }
   if (without_data.size() == weights.files().size()) {
-    findings.not_checked(
+    findings.note_limit(
         "The safetensors files are truncated after their headers. That is enough "
         "for an audit, but they cannot be loaded.");
   } else if (!without_data.empty()) {
@@ -108,11 +108,35 @@ const StoredTensor* StoredTensors::find(std::string_view suffix) const {
   return nullptr;
 }
 
+void report_encoding(const EncodingError& error, Findings& findings) {
+  findings.error("encoding", "",
+                 fmt::format("{} {}.", error.file.filename().string(), error.cause));
+}
+
+void check_encodings(const fs::path& directory, Findings& findings) {
+  for (const char* name :
+       {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "vocab.json",
+        "special_tokens_map.json", "added_tokens.json", "chat_template.json", "params.json",
+        "preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"}) {
+    try {
+      require_plain_utf8(directory / name);
+    } catch (const EncodingError& error) {
+      report_encoding(error, findings);
+    } catch (const InputError&) {
+      // An audit does not need these files, so they may be absent or not downloaded.
+      continue;
+    }
+  }
+}
+
 Inventory take_inventory(const ModelConfig& config, Findings& findings) {
+  // To name a folder asks about its weights. To name a config or an index does not.
+  const auto lacks_weights =
+      config.named_as_json() ? &Findings::note_limit : &Findings::not_checked;
   const WeightFiles weights =
       config.stands_alone() ? WeightFiles() : WeightFiles(config.directory());
   if (weights.files().empty()) {
-    findings.not_checked(
+    (findings.*lacks_weights)(
         "There are no safetensors files, so the config is not compared with any "
         "tensor: types, scales, zero points and most entries are not checked.");
     return {};
@@ -126,7 +150,7 @@ Inventory take_inventory(const ModelConfig& config, Findings& findings) {
     read_headers(weights, collector, findings);
     return {Evidence::kHeaders, std::move(collector).finish()};
   }
-  findings.not_checked(
+  (findings.*lacks_weights)(
       "None of the files in the index is here, so the names of tensors are "
       "checked, but not their types and shapes.");
   for (const WeightFiles::Placement& placed : weights.placements()) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "references/formats/json_document.hpp"
 #include "references/formats/model_config.hpp"
 #include "references/formats/safetensors.hpp"
 #include "suites/audit/findings.hpp"
@@ -35,6 +36,10 @@ struct Inventory {
   /// In the order of their names.
   std::vector<StoredTensors> modules;
 };
+
+/// Reports the JSON files beside the config that engines read, and could not for their encoding.
+void check_encodings(const std::filesystem::path& directory, Findings& findings);
+void report_encoding(const EncodingError& error, Findings& findings);
 
 /// Reads the index and the headers, and no tensor's data. Reports where the two disagree. Throws
 /// InputError for a damaged or missing file.

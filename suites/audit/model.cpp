@@ -89,16 +89,34 @@ const StoredTensor* Module::weights() const {
   return stored.find("weight");
 }
 
+bool Module::has_lost_its_codes() const {
+  if (storage != Storage::kNothing || scheme() == nullptr) return false;
+  // AWQ also keeps "scales" for an activation function, which has no weight.
+  if (place.role == Role::kUnknown || place.role == Role::kOther) return false;
+  return std::ranges::any_of(
+      decoder_of(scheme()->layout).tensors(*scheme(), {}),
+      [&](const TensorSpec& spec) { return stored.find(spec.suffix) != nullptr; });
+}
+
 Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
-    : architecture(config), selection(config.quantization(), findings), ranks(asked) {
+    : architecture(config), selection(config, findings), ranks(asked) {
   Inventory inventory = take_inventory(config, findings);
   evidence = inventory.evidence;
   if (evidence == Evidence::kConfig) {
     for (std::string& name : architecture.usual_modules())
       inventory.modules.push_back({std::move(name)});
   }
-  if (!architecture.is_known()) {
-    findings.not_checked(fmt::format(
+  const bool describes_model = !architecture.id().empty() || architecture.layers() > 0;
+  if (!config.quantization().present() && !describes_model) {
+    findings.not_checked(
+        "The JSON is no model's config: it has no model_type, no number of layers and no "
+        "quantization settings. Nothing is checked against it.");
+  } else if (!config.quantization().present() && inventory.modules.empty()) {
+    findings.not_checked(
+        "The config has no quantization settings, and its modules are not known, so there is "
+        "nothing to check.");
+  } else if (!architecture.is_known()) {
+    findings.note_limit(fmt::format(
         "The architecture {} is not known, so {}.",
         architecture.id().empty() ? "is not stated, and" : JsonValue(architecture.id()).compact(),
         evidence == Evidence::kConfig

@@ -37,6 +37,8 @@ struct Module {
   const Scheme* scheme() const;
   /// The tensor that holds its weights, packed or not.
   const StoredTensor* weights() const;
+  /// Scales or zero points are there, and what they belong to is not.
+  bool has_lost_its_codes() const;
 };
 
 /// Everything that the checks look at.

@@ -8,7 +8,7 @@
 namespace qc::audit {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
+using WordList = std::initializer_list<std::string_view>;
 
 struct KnownLinear {
   std::string_view name;
@@ -38,6 +38,7 @@ constexpr auto kKnownLinears = std::to_array<KnownLinear>({
     {"in_proj_qkv", Role::kLinear, Split::kOutputs, "in_proj_qkvz"},
     {"in_proj_z", Role::kLinear, Split::kOutputs, "in_proj_qkvz"},
     {"in_proj_qkvz", Role::kLinear, Split::kOutputs},
+    {"in_proj_ba", Role::kLinear, Split::kOutputs},
     {"in_proj_b", Role::kLinear, Split::kOutputs, "in_proj_ba"},
     {"in_proj_a", Role::kLinear, Split::kOutputs, "in_proj_ba"},
     {"out_proj", Role::kLinear, Split::kInputs},
@@ -57,11 +58,11 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-bool contains_any(std::string_view text, Words parts) {
+bool contains_any(std::string_view text, WordList parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
 }
 
-bool is_one_of(std::string_view word, Words words) {
+bool is_one_of(std::string_view word, WordList words) {
   return std::ranges::count(words, word) != 0;
 }
 
@@ -157,6 +158,8 @@ Place place_of(std::string_view module, Range draft_layers) {
     place.role = role_by_words(module);
     if (place.role == Role::kRouter || place.role == Role::kHead) place.split = Split::kNothing;
   }
+  // Each rank has the whole of sparse attention's indexer.
+  if (last_segment(parent) == "indexer") place.split = Split::kNothing;
   if (place.region == Region::kTower && (last == "qkv" || last == "qkv_proj")) place.parts = 3;
   if (place.region == Region::kTower && place.split == Split::kKeyValueHeads) {
     place.split = Split::kOutputs;

@@ -26,9 +26,9 @@ std::string Entry::cited() const {
   return fmt::format("the {} entry {}", key, JsonValue(text).compact());
 }
 
-Selection::Selection(const JsonView& config, Findings& findings)
-    : config_(config), method_(config.present() ? quant_method_of(config) : "") {
-  if (!config.present()) return;
+Selection::Selection(const ModelConfig& model, Findings& findings)
+    : config_(model.quantization()), method_(config_.present() ? quant_method_of(config_) : "") {
+  if (!config_.present()) return;
   if (method_.empty() || std::ranges::count(decoders(), method_, &Decoder::quant_method) == 0) {
     understood_ = false;
     findings.not_checked(fmt::format(
@@ -46,7 +46,8 @@ Selection::Selection(const JsonView& config, Findings& findings)
   } else {
     if (method_ == "mxfp4") reach_ = Reach::kExperts;
     read_exclusions({"modules_to_not_convert", "ignored_layers"});
-    default_rule_ = add_rule(config, "", findings);
+    default_rule_ = add_rule(config_, "", findings);
+    if (method_ == "fp8") read_fp8(config_.or_else(model.text())["expert_dtype"], findings);
   }
 }
 
@@ -82,7 +83,8 @@ Decision Selection::decide(const std::string& module, const Place& place,
     if (entry.rule == nullptr) return {&entry};
     add(entry.rule);
   }
-  if (best == std::numeric_limits<Index>::max() && class_name == "Linear") add(default_rule_);
+  if (best == std::numeric_limits<Index>::max() && class_name == "Linear")
+    add(place.of_experts && experts_rule_ != nullptr ? experts_rule_ : default_rule_);
   const bool spared_head = place.role == Role::kHead && method_ == "gptq" && !quantizes_head_;
   return required && !spared_head ? decision : Decision();
 }

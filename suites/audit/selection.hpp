@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "references/formats/model_config.hpp"
 #include "references/formats/name_patterns.hpp"
 #include "references/formats/scheme.hpp"
 #include "suites/audit/findings.hpp"
@@ -27,6 +28,8 @@ enum class Reach {
 struct Rule {
   /// Absent if no decoder knows it.
   std::optional<Scheme> scheme;
+  /// FP8's `expert_dtype: fp4`. It has no decoder, and check_tensors() knows its shapes.
+  bool fp4_experts = false;
 
   bool quantizes() const { return !scheme || scheme->quantized(); }
 };
@@ -41,6 +44,8 @@ struct Entry {
   /// Of the entries that match a module, those with the lowest rank decide.
   Index rank = 0;
   bool is_glob = false;
+  /// An FP8 exclusion that only transformers reads, as a regex.
+  bool is_regex = false;
   /// The number of names that it has matched.
   Index uses = 0;
 
@@ -62,12 +67,14 @@ struct Decision {
 class Selection {
  public:
   /// Says in `findings` what it does not know. Throws InputError for a malformed config.
-  Selection(const JsonView& config, Findings& findings);
+  Selection(const ModelConfig& model, Findings& findings);
 
   /// Empty for a float model.
   const std::string& method() const { return method_; }
   /// False if it may quantize modules in ways that the audit cannot follow.
   bool is_understood() const { return understood_; }
+  /// Its list of exclusions is that of transformers' FP8 quantizers.
+  bool is_fp8() const { return method_ == "fp8" || method_ == "fbgemm_fp8"; }
   Reach reach() const { return reach_; }
   bool quantizes_head() const { return quantizes_head_; }
   /// The list to which an exclusion is added.
@@ -93,6 +100,7 @@ class Selection {
   void read_gptq(Findings& findings);
   void read_quark(Findings& findings);
   void read_modelopt(Findings& findings);
+  void read_fp8(const JsonView& expert_dtype, Findings& findings);
 
   JsonView config_;
   std::string method_;
@@ -104,6 +112,8 @@ class Selection {
   std::deque<Entry> entries_;
   /// For a module that no entry decides.
   const Rule* default_rule_ = nullptr;
+  /// In its place for routed experts, if they have a type of their own.
+  const Rule* experts_rule_ = nullptr;
   /// GPTQ's list of what is quantized, which is a condition and decides nothing by itself.
   Range required_entries_;
   NamePatterns names_;

@@ -25,10 +25,11 @@ std::optional<MatrixSize> size_of_module(const Model& model, const Module& modul
   return size;
 }
 
-void check_matrix(const Model& model, const Module& module, const Scheme& scheme,
+/// False if its size is not known.
+bool check_matrix(const Model& model, const Module& module, const Scheme& scheme,
                   Findings& findings) {
   const std::optional<MatrixSize> size = size_of_module(model, module, scheme);
-  if (!size) return;
+  if (!size) return false;
   const bool by_inputs = module.place.split == Split::kInputs;
   const char* side = by_inputs ? "inputs" : "outputs";
   const std::string whole = to_string(Shape{size->rows, size->cols});
@@ -47,17 +48,18 @@ void check_matrix(const Model& model, const Module& module, const Scheme& scheme
                        model.describe_share(module),
                        by_inputs ? size->cols : size->rows / module.place.parts, side, whole,
                        model.pieces_of(module)));
-    return;
+    return true;
   }
   const MatrixSize alignment = decoder_of(scheme.layout).alignment(scheme);
   const Index held = by_inputs ? share->cols : share->rows;
   const Index unit = by_inputs ? alignment.cols : alignment.rows;
-  if (held % unit == 0) return;
+  if (held % unit == 0) return true;
   const bool by_scales = unit == (by_inputs ? scheme.group_size : scheme.block_rows);
   report(fmt::format("{} a rank holds {} of {}, and {} {} are no multiple of the {} that {} in {}.",
                      model.describe_share(module), to_string(Shape{share->rows, share->cols}),
                      whole, held, side, unit,
                      by_scales ? "share a group's scale" : "are packed together", scheme.layout));
+  return true;
 }
 
 void check_heads(const Model& model, Findings& findings) {
@@ -117,34 +119,50 @@ void check_experts(const Model& model, Findings& findings) {
   }
 }
 
+void check_matrices(const Model& model, Findings& findings) {
+  const Scheme plain;
+  const bool assumed = model.evidence == Evidence::kConfig;
+  bool checked_any = false;
+  std::set<std::string> unchecked;
+  // Engines can copy a tower or leave out a draft layer, so a pass does not rest on those.
+  std::set<std::string> avoidable;
+  for (const Module& module : model.modules) {
+    if (!module.place.may_be_linear() || (!assumed && module.storage == Storage::kNothing))
+      continue;
+    const bool quantized =
+        assumed ? module.decision.quantizes() : module.storage == Storage::kPacked;
+    const bool is_text = module.place.region == Region::kText;
+    bool checked = !quantized || module.place.split != Split::kUnknown;
+    if (model.pieces_of(module) > 1 && (quantized || is_text)) {
+      const bool reached = model.selection.reach() != Reach::kExperts || module.place.of_experts;
+      const Scheme* scheme = quantized && reached ? module.scheme() : &plain;
+      // Whatever its format, a module's assumed size must at least divide.
+      const bool sized = (scheme != nullptr || assumed) &&
+                         check_matrix(model, module, scheme != nullptr ? *scheme : plain, findings);
+      checked = sized && scheme != nullptr;
+      checked_any = checked_any || (checked && is_text);
+    }
+    if (!checked) (is_text ? unchecked : avoidable).insert(without_numbers(module.name()));
+  }
+  const auto listing = [](const std::set<std::string>& names) {
+    return "How --tp splits these modules is not known: " + some_of({names.begin(), names.end()}) +
+           ".";
+  };
+  if (!avoidable.empty()) findings.note_limit(listing(avoidable));
+  if (!unchecked.empty()) {
+    findings.not_checked(listing(unchecked));
+  } else if (!checked_any) {
+    findings.not_checked("No module is known whose size --tp could be checked against.");
+  }
+}
+
 }  // namespace
 
 void check_splits(const Model& model, Findings& findings) {
   if (model.ranks.ep > 1) check_experts(model, findings);
   if (model.ranks.tp == 1) return;
   check_heads(model, findings);
-
-  const Scheme plain;
-  std::set<std::string> unplaced;
-  for (const Module& module : model.modules) {
-    const bool assumed = model.evidence == Evidence::kConfig;
-    const bool quantized =
-        assumed ? module.decision.quantizes() : module.storage == Storage::kPacked;
-    if (quantized && module.place.split == Split::kUnknown && module.place.may_be_linear()) {
-      unplaced.insert(without_numbers(module.name()));
-    }
-    if (model.pieces_of(module) == 1 || !module.place.may_be_linear()) continue;
-    if (quantized && module.scheme() != nullptr) {
-      const bool reached = model.selection.reach() != Reach::kExperts || module.place.of_experts;
-      check_matrix(model, module, reached ? *module.scheme() : plain, findings);
-    } else if ((assumed || !quantized) && module.place.region == Region::kText) {
-      check_matrix(model, module, plain, findings);
-    }
-  }
-  if (!unplaced.empty()) {
-    findings.not_checked("How --tp splits these modules is not known: " +
-                         some_of({unplaced.begin(), unplaced.end()}) + ".");
-  }
+  check_matrices(model, findings);
 }
 
 }  // namespace qc::audit

@@ -146,10 +146,42 @@ class Reading {
   std::optional<MatrixSize> size_;
 };
 
+/// Two E2M1 values to a byte, and a scale for each 32 of a row.
+Faults faults_of_fp4_expert(const Module& module) {
+  constexpr Index kBytesPerScale = 16;
+  const auto fault = [&](std::string_view check, std::string message) {
+    const Severity severity = check == "not-checked" ? Severity::kWarning : Severity::kError;
+    return Faults{{severity, check, module.name(), std::move(message)}};
+  };
+  const StoredTensor* codes = module.stored.find("weight");
+  const StoredTensor* scales = module.stored.find("weight_scale_inv");
+  if (scales == nullptr) scales = renamed(module, "weight_scale_inv");
+  if (codes == nullptr || module.stored.find("weight_scale") != nullptr)
+    return fault("not-checked", "It is in a variant of expert_dtype fp4 that is not known.");
+  if (scales == nullptr)
+    return fault("missing-tensor", "It has no weight_scale_inv, but expert_dtype fp4 needs one.");
+  if (!codes->header || !scales->header) return {};
+  const std::optional<DType> dtype = codes->header->dtype;
+  if (!dtype) return fault("not-checked", "Its " + describe(*codes) + ".");
+
+  Shape shape = codes->header->shape;
+  if ((dtype != DType::kI8 && dtype != DType::kU8) || shape.size() < 2) {
+    return fault("misshapen-tensor",
+                 "Its " + describe(*codes) + ", but expert_dtype fp4 needs a matrix of int8.");
+  }
+  shape.back() = ceil_div(shape.back(), kBytesPerScale);
+  const TensorSpec spec{"", {DType::kF8E8M0, DType::kU8, DType::kF32}, {shape}};
+  if (scales->header->dtype && spec.admits(*scales->header->dtype, scales->header->shape))
+    return {};
+  return fault("misshapen-tensor", fmt::format("Its {}, but expert_dtype fp4 needs {}.",
+                                               describe(*scales), describe(spec)));
+}
+
 /// Those of the reading that fits best.
 Faults faults_of(const Model& model, const Module& module) {
   std::optional<Faults> fewest;
   for (const Rule* rule : module.decision.rules) {
+    if (rule->fp4_experts) return faults_of_fp4_expert(module);
     if (!rule->scheme) return {};
     for (const bool transposed : {false, true}) {
       const Reading reading(model, module, *rule->scheme, transposed);
@@ -162,24 +194,34 @@ Faults faults_of(const Model& model, const Module& module) {
   return fewest.value_or(Faults());
 }
 
-/// Scales or zero points are there, and what they belong to is not.
-bool has_lost_its_codes(const Module& module) {
-  const Scheme* scheme = module.scheme();
-  if (module.storage != Storage::kNothing || scheme == nullptr) return false;
-  // AWQ also keeps "scales" for an activation function, which has no weight.
-  if (module.place.role == Role::kUnknown) return false;
-  return std::ranges::any_of(
-      decoder_of(scheme->layout).tensors(*scheme, {}),
-      [&](const TensorSpec& spec) { return module.stored.find(spec.suffix) != nullptr; });
+/// A tensor that looks like packed weights, and that no other check speaks of. Null if none does.
+const StoredTensor* unexplained_codes(const Module& module) {
+  const bool is_judged = module.storage == Storage::kPacked &&
+                         (module.place.may_be_linear() || module.decision.excluded_by != nullptr);
+  if (is_judged || module.storage == Storage::kFloat) return nullptr;
+  const auto found = std::ranges::find_if(module.stored.tensors, [](const StoredTensor& tensor) {
+    // Older models save their causal mask, in bytes, as "bias".
+    if (!tensor.header || tensor.header->shape.size() < 2 || tensor.ending == ".bias") return false;
+    const std::optional<DType> dtype = tensor.header->dtype;
+    if (!dtype) return tensor.ending == ".weight";
+    return is_float(*dtype) ? size_of(*dtype) == 1 : dtype != DType::kI64 && dtype != DType::kBool;
+  });
+  return found == module.stored.tensors.end() ? nullptr : &*found;
 }
 
 }  // namespace
 
 void check_tensors(const Model& model, Findings& findings) {
   for (const Module& module : model.modules) {
-    if (module.place.role == Role::kOther) continue;
-    if (module.storage != Storage::kPacked && !has_lost_its_codes(module)) continue;
-    for (Finding& fault : faults_of(model, module)) findings.add(std::move(fault));
+    if (module.has_lost_its_codes() ||
+        (module.storage == Storage::kPacked && module.place.role != Role::kOther &&
+         module.decision.quantizes())) {
+      for (Finding& fault : faults_of(model, module)) findings.add(std::move(fault));
+    } else if (const StoredTensor* codes = unexplained_codes(module);
+               codes != nullptr && model.selection.is_understood()) {
+      findings.warn("not-checked", module.name(),
+                    fmt::format("Its {}, which nothing in the config explains.", describe(*codes)));
+    }
   }
 }
 

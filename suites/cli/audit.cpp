@@ -17,11 +17,12 @@ constexpr double kEngineTimeoutSeconds = 900;
 constexpr Index kMostRanks = 1 << 16;
 
 audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
-                                 const ImplementationSpec& engine, audit::Findings& findings) {
+                                 const ImplementationSpec& engine, audit::Findings& findings) try {
   const ModelConfig config(path);
+  if (!config.stands_alone()) audit::check_encodings(config.directory(), findings);
   const audit::Model model(config, ranks, findings);
-  for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
-                           audit::check_splits, audit::check_entries}) {
+  for (const auto check : {audit::check_completeness, audit::check_exclusions, audit::check_fusions,
+                           audit::check_tensors, audit::check_splits, audit::check_entries}) {
     check(model, findings);
   }
   if (!engine.name.empty()) {
@@ -33,6 +34,10 @@ audit::ModuleCounts check_folder(const std::string& path, audit::Ranks ranks,
     return std::ranges::count(model.modules, storage, &audit::Module::storage);
   };
   return {stored_as(audit::Storage::kPacked), stored_as(audit::Storage::kFloat)};
+} catch (const EncodingError& error) {
+  audit::report_encoding(error, findings);
+  findings.not_checked("Without that file, no module is checked.");
+  return {};
 }
 
 class AuditCommand final : public Command {
@@ -73,11 +78,16 @@ class AuditCommand final : public Command {
     output.text(fmt::format("{}{}{} quantized and {} float modules: {}, {}\n", findings.text(),
                             errors + warnings > 0 ? "\n" : "", packed, plain,
                             counted(errors, "error"), counted(warnings, "warning")));
+    const std::vector<std::string> unchecked = findings.unchecked();
+    const bool undecided = errors == 0 && !unchecked.empty();
+    if (undecided) output.text("Not a pass: see the findings marked not-checked.\n");
     JsonValue report = JsonValue::object({{"errors", errors},
                                           {"warnings", warnings},
                                           {"quantized_modules", packed},
-                                          {"float_modules", plain}});
+                                          {"float_modules", plain},
+                                          {"not_checked", JsonValue::list_of(unchecked)}});
     output.json(report.set("findings", findings.json()));
+    if (undecided) return ExitStatus::kNothingRan;
     return errors > 0 ? ExitStatus::kFailed : ExitStatus::kHeld;
   }
 

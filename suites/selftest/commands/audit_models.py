@@ -182,6 +182,12 @@ def audit(target, *options, status=0):
     return quantcheck_json("audit", path, *options, status=status)["findings"]
 
 
+def unchecked(target, *options):
+    """What an audit that must neither pass nor fail says that it did not check, as one text."""
+    path = target.save() if isinstance(target, Model) else target
+    return "\n".join(quantcheck_json("audit", path, *options, status=77)["not_checked"])
+
+
 def errors(target, *options, check=None):
     """module -> message, of an audit that must fail."""
     return {

@@ -2,9 +2,10 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
-from audit_models import INT4, METHODS, audit, errors, small_moe, write_sparse
+from audit_models import INT4, METHODS, audit, errors, small_moe, unchecked, write_sparse
 from support import quantcheck
 
 O_PROJ = "model.layers.1.self_attn.o_proj"
@@ -140,10 +141,11 @@ def test_a_linear_target_covers_a_router_that_is_linear(model_type, status):
     assert named == (set() if model_type == "deepseek_v3" else routers)
 
 
-def test_a_router_saved_by_transformers_5_is_in_doubt():
+@pytest.mark.parametrize("version", ["5.2.0", "10.0.0.dev0"])
+def test_a_router_saved_by_transformers_5_or_later_is_in_doubt(version):
     model = small_moe()
     model.settings["ignore"] = ["lm_head"]
-    model.config["transformers_version"] = "5.2.0"
+    model.config["transformers_version"] = version
     assert [finding["severity"] for finding in audit(model)] == ["warning"] * 11
 
 
@@ -227,7 +229,7 @@ def test_an_entry_that_matches_nothing_is_a_warning():
     folder = model.save()
     assert [f["check"] for f in audit(folder)] == ["unmatched-entry"]
     (folder / "model.safetensors").unlink()
-    assert [f["check"] for f in audit(folder)] == ["not-checked", "unmatched-entry"]
+    assert [f["check"] for f in audit(folder / "config.json")] == ["not-checked", "unmatched-entry"]
 
 
 def test_groups_that_the_ranks_would_cut():
@@ -275,25 +277,104 @@ def test_an_index_alone_is_checked_by_its_names():
 
 
 @pytest.mark.parametrize(
-    ("change", "word"),
+    ("method", "settings", "word"),
     [
-        (lambda model: model.settings.update(quant_method="hqq"), "hqq"),
-        (lambda model: model.settings.update(format="marlin-24"), "format"),
-        (lambda model: model.config.update(model_type="novel"), "novel"),
+        ("compressed-tensors", {"quant_method": "hqq"}, "hqq"),
+        ("compressed-tensors", {"format": "marlin-24"}, "format"),
+        ("compressed-tensors", {"config_groups": {"W3A3": ["Linear"]}}, "W3A3"),
         (
-            lambda model: model.settings.update(
-                config_groups={"group_0": {"targets": ["Expert"], "weights": INT4}}
-            ),
+            "compressed-tensors",
+            {"config_groups": {"group_0": {"targets": ["Expert"], "weights": INT4}}},
             "Expert",
         ),
+        ("compressed-tensors", {"transform_config": {"config_groups": {}}}, "transform_config"),
+        ("compressed-tensors", {"sparsity_config": {"format": "sparse-bitmask"}}, "sparsity"),
+        ("modelopt", {"quant_algo": "NVFP3"}, "format"),
+        ("fp8", {"fmt": "e5m2"}, "format"),
+        ("fp8", {"expert_dtype": "fp6"}, "fp6"),
     ],
 )
-def test_what_is_not_known_is_a_warning(change, word):
-    model = small_moe()
-    change(model)
-    (finding,) = audit(model)
-    assert finding["severity"] == "warning"
-    assert word in finding["message"]
+def test_what_is_not_known_is_no_pass(method, settings, word):
+    model = small_moe(method)
+    model.settings.update(settings)
+    assert word in unchecked(model)
+    text = quantcheck("audit", "model", status=77).stdout
+    assert word in text
+    assert "Not a pass" in text
+    model.remove(O_PROJ)
+    assert errors(model).keys() == {O_PROJ}
+
+
+def test_an_unknown_architecture_with_usual_names_passes_with_a_warning():
+    (finding,) = audit(small_moe(model_type="novel"))
+    assert "novel" in finding["message"]
+
+
+@pytest.mark.parametrize("content", [{}, [1], {"name": "app", "version": "1.0"}])
+def test_json_that_is_no_config_is_no_pass(content):
+    Path("package.json").write_text(json.dumps(content))
+    assert "no model's config" in unchecked("package.json")
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_folder_without_weights_is_no_pass_but_its_config_may_be(shards):
+    folder = small_moe().save(shards=shards)
+    for file in folder.glob("*.safetensors"):
+        file.unlink()
+    assert "files" in unchecked(folder)
+    assert [finding["check"] for finding in audit(folder / "config.json")] == ["not-checked"]
+
+
+@pytest.mark.parametrize("name", ["model.embed_tokens.weight", "model.layers.1.adapter.codes"])
+def test_packed_tensors_that_the_config_does_not_explain_are_no_pass(name):
+    model = small_moe("fp8")
+    model.parameter(name, 512, 1024, dtype="U8")
+    assert "uint8 [512, 1024], which nothing in the config explains" in unchecked(model)
+
+
+def test_a_split_of_unknown_sizes_is_no_pass():
+    model = small_moe("fp8", model_type="novel")
+    Path("novel.json").write_text(json.dumps(model.config))
+    audit("novel.json")
+    assert "--tp" in unchecked("novel.json", "--tp", 2)
+    del model.config["num_experts"]
+    Path("novel.json").write_text(json.dumps(model.config))
+    assert "--ep" in unchecked("novel.json", "--ep", 2)
+
+    model = small_moe("fp8")
+    del model.config["hidden_size"]
+    Path("sizeless.json").write_text(json.dumps(model.config))
+    assert "down_proj" in unchecked("sizeless.json", "--tp", 2)
+
+
+@pytest.mark.parametrize(
+    ("entry", "status"),
+    [(r".*\.1\.self_attn", 0), (r"x|model.layers.(1).self_attn", 0), ("*.1.self_attn.*", 1)],
+)
+def test_an_fp8_pattern_is_a_regex_to_one_reader_and_a_name_to_others(entry, status):
+    model = small_moe("fp8")
+    names = model.make_float("model.layers.1.self_attn")
+    exclude(model, entry)
+    (finding,) = audit(model, status=status)
+    assert (finding["check"], finding["module"]) == ("unportable-entry", entry)
+    assert set(finding["fix"]["add"]) == set(names)
+    model.settings["modules_to_not_convert"] = finding["fix"]["add"]
+    assert audit(model) == []
+
+
+@pytest.mark.parametrize("at_the_top", [False, True])
+def test_fp4_experts_in_an_fp8_model(at_the_top):
+    model = small_moe("fp8")
+    (model.config if at_the_top else model.settings)["expert_dtype"] = "fp4"
+    for name, (outputs, inputs) in model.sizes.items():
+        if ".experts." in name:
+            model.parameter(f"{name}.weight", outputs, inputs // 2, dtype="I8")
+            model.parameter(f"{name}.weight_scale_inv", outputs, inputs // 32, dtype="F32")
+    assert audit(model) == []
+    assert "experts" in unchecked(model, "--tp", 2)
+    model.parameter(f"{EXPERTS}.0.up_proj.weight_scale_inv", 11, 8, dtype="F32")
+    del model.tensors[f"{EXPERTS}.1.up_proj.weight_scale_inv"]
+    assert errors(model).keys() == {f"{EXPERTS}.0.up_proj", f"{EXPERTS}.1.up_proj"}
 
 
 def test_the_text_shows_one_of_many_alike():

@@ -13,6 +13,11 @@ def published(name, method):
     return Model(method, json.loads(shared(f"configs/{name}/config.json").read_text()))
 
 
+def in_part(model, *options):
+    """The findings on a model of which only a few modules are there, other than that."""
+    return [f for f in audit(model, *options, status=1) if f["check"] != "missing-module"]
+
+
 def add_vision_tower(model, tower="model.visual", width=1024):
     model.parameter(f"{tower}.patch_embed.proj.weight", width, 3, 2, 16, 16)
     model.parameter(f"{tower}.pos_embed.weight", 2304, width)
@@ -27,7 +32,8 @@ def add_vision_tower(model, tower="model.visual", width=1024):
 
 @pytest.mark.parametrize("name", CONFIGS or ["absent"])
 def test_a_config_alone_has_no_error_and_says_what_was_not_checked(name):
-    assert {finding["check"] for finding in audit(shared(f"configs/{name}"))} == {"not-checked"}
+    findings = audit(shared(f"configs/{name}"), status=77)
+    assert {finding["check"] for finding in findings} == {"not-checked"}
 
 
 @pytest.mark.parametrize("name", ["ct-w4a16-g32-sym", "ct-w4a16-g64-asym-excluded"])
@@ -43,7 +49,7 @@ def test_a_config_alone_tells_which_splits_work():
     assert "[192, 2048]" in errors(config, "--tp", 4)["model.layers.0.mlp.experts.0.up_proj"]
     audit(config, "--tp", 8, "--ep", 4)
     for name in ["deepseek-ai__DeepSeek-V3", "moonshotai__Kimi-K2.5", "openai__gpt-oss-120b"]:
-        audit(shared(f"configs/{name}"), "--tp", 8)
+        audit(shared(f"configs/{name}/config.json"), "--tp", 8)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,7 @@ def test_linear_attention_a_tower_and_a_draft_layer(name, method):
         model.linear(f"{layer}.mlp.shared_expert_gate", 1, hidden, "float")
         model.feed_forward(f"{layer}.mlp.shared_expert", 512, hidden, "float")
         model.feed_forward(f"{layer}.mlp.experts.0", 512, hidden)
-    assert audit(model, "--tp", 2) == []
+    assert in_part(model, "--tp", 2) == []
 
 
 def test_latent_attention_with_no_list_at_all():
@@ -88,10 +94,10 @@ def test_latent_attention_with_no_list_at_all():
     model.parameter("model.layers.61.embed_tokens.weight", 129280, 7168)
     model.linear("model.layers.61.eh_proj", 7168, 14336, "float")
     model.linear("model.layers.61.shared_head.head", 129280, 7168, "float")
-    assert audit(model, "--tp", 16) == []
+    assert in_part(model, "--tp", 16) == []
 
     model.make_float("model.layers.61")
-    assert all("speculative" in finding["message"] for finding in audit(model))
+    assert all("speculative" in finding["message"] for finding in in_part(model))
 
 
 def test_entries_that_name_a_bare_router_and_a_parameter():
@@ -101,7 +107,8 @@ def test_entries_that_name_a_bare_router_and_a_parameter():
     model.linear(f"{block}.gate", 256, 3072, "float")
     model.parameter(f"{block}.e_score_correction_bias", 256, dtype="F32")
     model.linear(f"{block}.experts.0.w1", 1536, 3072)
-    assert audit(model) == []
+    model.linear("model.layers.0.self_attn.o_proj", 3072, 6144)
+    assert in_part(model) == []
 
 
 def test_stacked_mxfp4_experts():
@@ -117,10 +124,10 @@ def test_stacked_mxfp4_experts():
         model.parameter(f"{stacked}_blocks", 128, outputs, 90, 16, dtype="U8")
         model.parameter(f"{stacked}_scales", 128, outputs, 90, dtype="U8")
         model.parameter(f"{stacked}_bias", 128, outputs)
-    assert audit(model, "--tp", 2, "--ep", 2) == []
-    assert "[2880, 360]" in audit(model, "--tp", 8)[0]["message"]
+    assert in_part(model, "--tp", 2, "--ep", 2) == []
+    assert "[2880, 360]" in in_part(model, "--tp", 8)[0]["message"]
     model.parameter(f"{stacked}_scales", 64, 2880, 90, dtype="U8")
-    assert errors(model).keys() == {stacked}
+    assert errors(model, check="misshapen-tensor").keys() == {stacked}
 
 
 def test_experts_stacked_inputs_first():
@@ -129,7 +136,7 @@ def test_experts_stacked_inputs_first():
     model.remove("model.layers.1.mlp.experts")
     model.parameter(stacked, 4, 1408, 1024, dtype="F8_E4M3")
     model.parameter(f"{stacked}_scale_inv", 4, 11, 8, dtype="F32")
-    assert audit(model) == []
+    assert in_part(model) == []
     assert "[1024, 704]" in errors(model, "--tp", 2)[stacked]
 
 
@@ -154,6 +161,24 @@ def test_an_unlisted_tower_is_an_error_only_where_every_linear_is_quantized(meth
     assert len(audit(model, status=status)) == (0 if method == "gptq" else 6)
 
 
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("hf-fp8-glob", 1),
+        ("hf-fp8-regex", 0),
+        ("hf-fp8-fp4-experts", 0),
+        ("mtp", 0),
+        ("ct-frozen", 77),
+        ("ct-hadamard", 77),
+        ("ct-output-activations", 77),
+        ("gptqmodel-fp8-block", 77),
+    ],
+)
+def test_what_other_libraries_wrote(name, status):
+    report = quantcheck_json("audit", shared(f"cases/misread/{name}"), status=status)
+    assert report["errors"] == (status == 1)
+
+
 def test_the_quark_reports():
     """A vision qkv listed by its fused name, and a layer's experts listed one by one."""
     config = {"model_type": "qwen3_vl_moe", "num_attention_heads": 64, "hidden_size": 4096}
@@ -171,4 +196,4 @@ def test_the_quark_reports():
     assert "[4096, 128] against float [4096, 256]" in found[f"{expert}.down_proj"]
     per_expert = [f"model.layers.3.mlp.experts.0.{name}_proj" for name in ["gate", "up", "down"]]
     model.settings["exclude"] = ["visual.blocks.0.attn.qkv_proj", *per_expert]
-    assert audit(model, "--tp", 8) == []
+    assert [finding["check"] for finding in in_part(model, "--tp", 8)] == ["not-checked"]

@@ -1,8 +1,20 @@
 """`audit` on GGUF files."""
 
 import pytest
-from gguf_files import DOWN, EXPERTS, FUTURE, GATE, Q8_1, UP, write
+from gguf_files import DOWN, EXPERTS, FUTURE, MODEL, Q8_1, UP, write
 from support import quantcheck, quantcheck_json
+
+KEYS = {**MODEL, "llama.block_count": 2}
+ROLES = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate_inp"]
+WHOLE = {
+    "token_embd.weight": [4, 32],
+    **{f"blk.{layer}.{role}.weight": [4, 128] for layer in (0, 1) for role in ROLES},
+    **{name.replace("0", layer): shape for layer in "01" for name, shape in EXPERTS.items()},
+}
+
+
+def without(*parts):
+    return {name: shape for name, shape in WHOLE.items() if not any(p in name for p in parts)}
 
 
 def findings(path, *options, status):
@@ -23,21 +35,57 @@ def module(name):
 @pytest.mark.parametrize(
     ("options", "flags", "expected"),
     [
-        ({"shapes": {GATE: [2, 64, 32], UP: [2, 64, 32]}}, [], ("missing-tensor", module(DOWN))),
-        ({"shapes": {**EXPERTS, UP: [2, 96, 32]}}, [], ("misshapen-tensor", module(UP))),
-        ({"shapes": {**EXPERTS, DOWN: [3, 32, 64]}}, [], ("misshapen-tensor", module(DOWN))),
-        ({"shapes": {"a.weight": [2, 32]}, "kind": Q8_1}, [], ("misshapen-tensor", "a")),
+        ({"shapes": {**WHOLE, UP: [2, 96, 32]}}, [], ("misshapen-tensor", module(UP))),
+        ({"shapes": {**WHOLE, DOWN: [3, 32, 64]}}, [], ("misshapen-tensor", module(DOWN))),
+        ({"shapes": {**WHOLE, DOWN: [1, 32, 64]}}, [], ("misshapen-tensor", module(DOWN))),
+        ({"kind": Q8_1}, [], ("misshapen-tensor", "token_embd")),
         ({"keys": {}}, [], ("metadata", "")),
         ({}, ["--tp", 4], ("split", module(DOWN))),
         ({}, ["--tp", 4, "--ep", 4], ("split", module(DOWN))),
     ],
 )
 def test_audit_finds(options, flags, expected):
-    assert findings(write(**{"shapes": EXPERTS, **options}), *flags, status=1) == [expected]
+    path = write(**{"shapes": WHOLE, "keys": KEYS, **options})
+    assert findings(path, *flags, status=1)[0] == expected
 
 
-def test_audit_only_warns_of_what_it_cannot_see():
-    assert findings(write(EXPERTS), "--tp", 4, "--ep", 2, status=0) == []
-    part = write({GATE: [2, 64, 32]}, keys={"split.count": 2, "split.no": 1})
-    assert findings(part, status=0) == [("not-checked", "")]
-    assert findings(write({"a.weight": [2, 32]}, kind=FUTURE), status=0) == [("not-checked", "a")]
+@pytest.mark.parametrize("architecture", ["llama", "novel"])
+@pytest.mark.parametrize(
+    "name", ["blk.0", "blk.1", *(module(name) for name in WHOLE if name.startswith("blk.1"))]
+)
+def test_what_is_missing_is_named(architecture, name):
+    keys = {key.replace("llama", architecture): value for key, value in KEYS.items()}
+    keys["general.architecture"] = architecture
+    assert findings(write(WHOLE, keys), status=0) == []
+    if (architecture, name) == ("novel", "blk.1.attn_v"):
+        # Some architectures take the keys for the values.
+        assert findings(write(without(f"{name}."), keys), status=0) == []
+    else:
+        assert findings(write(without(f"{name}."), keys), status=1) == [("missing-tensor", name)]
+
+
+def test_what_every_layer_lacks_is_named():
+    found = findings(write(without("attn_output", "token_embd"), KEYS), status=1)
+    assert [name for _, name in found] == ["blk.0.attn_output", "blk.1.attn_output", "token_embd"]
+
+
+def test_a_draft_layer_may_be_left_out():
+    keys = {**KEYS, "llama.block_count": 3, "llama.nextn_predict_layers": 1}
+    assert findings(write(WHOLE, keys), "--tp", 4, "--ep", 2, status=0) == []
+
+
+def test_the_parts_of_a_split_model_are_read_together():
+    names = list(WHOLE)
+    for number, held in enumerate([names[:-1], names[-1:]]):
+        keys = {**(KEYS if number == 0 else {}), "split.count": 2, "split.no": number}
+        last = write({name: WHOLE[name] for name in held}, keys)
+        last = last.rename(f"m-{number + 1:05}-of-00002.gguf")
+    for part in ["m-00001-of-00002.gguf", last]:
+        assert findings(part, status=0) == []
+    assert findings(last.rename("renamed.gguf"), status=77) == [("not-checked", "")]
+    assert last.name in quantcheck("audit", "m-00001-of-00002.gguf", status=1).stdout
+
+
+def test_what_cannot_be_seen_is_no_pass():
+    assert findings(write(WHOLE, MODEL), status=77) == [("not-checked", "")]
+    assert ("not-checked", "token_embd") in findings(write(WHOLE, KEYS, FUTURE), status=77)

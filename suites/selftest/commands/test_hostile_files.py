@@ -215,7 +215,7 @@ def test_code_in_a_checkpoint_is_not_run():
     (folder / WEIGHTS).unlink()
     (folder / "custom.py").write_text("open('ran', 'w')")
     (folder / "pytorch_model.bin").write_bytes(b"cbuiltins\nopen\n(S'ran'\nS'w'\ntR.")
-    assert "no safetensors files" in audit(folder)[0]["message"]
+    assert "no safetensors files" in audit(folder, status=77)[0]["message"]
     assert not list(Path().rglob("ran"))
 
 

@@ -38,7 +38,7 @@ MEMBERS = {
     "list nothing": {"": "error"},
     "generate --layout awq --out model": {"": "out case notes"},
     "audit model --tp 64": {
-        "": "errors warnings quantized_modules float_modules findings",
+        "": "errors warnings quantized_modules float_modules not_checked findings",
         "findings[]": "severity check module message",
     },
     "reference model --layer 3 --input tokens.safetensors --out out.safetensors": {"": "out shape"},

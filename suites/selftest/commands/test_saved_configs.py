@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from audit_models import audit, small_moe
-from support import quantcheck, shared
+from support import SOURCE, quantcheck, shared
 from tensor_files import read_raw
 
 
@@ -61,10 +61,7 @@ def with_a_stale_sidecar(folder, config):
 
 
 WAYS = {
-    "bom": rewrite(lambda text: text.encode("utf-8-sig")),
     "crlf": rewrite(lambda text: text.replace("\n", "\r\n").encode()),
-    "utf-16-le": rewrite(lambda text: ("\ufeff" + text).encode("utf-16-le")),
-    "utf-16-be": rewrite(lambda text: ("\ufeff" + text).encode("utf-16-be")),
     "text-config": under_text_config,
     "unknown-keys": with_unknown_keys,
     "nulls": with_nulls,
@@ -129,6 +126,45 @@ def test_settings_in_a_file_of_their_own(method, file, spell, left_in_config):
     assert audit(folder, status=1) == expected
 
 
+UNREADABLE = {
+    "utf-16": "UTF-16",
+    "utf-16-be": "UTF-16",
+    "utf-32": "UTF-32",
+    "utf-8-sig": "byte-order mark",
+    "latin-1": "not UTF-8",
+}
+
+
+@pytest.mark.parametrize("encoding", UNREADABLE)
+@pytest.mark.parametrize(
+    "name",
+    ["config.json", "quantize_config.json", "model.safetensors.index.json", "tokenizer.json"],
+)
+def test_a_file_that_python_cannot_read_is_reported(name, encoding):
+    folder = small_moe("gptq").save(shards=2)
+    file = folder / name
+    content = json.loads(file.read_text()) if file.exists() else {}
+    file.write_text(json.dumps({**content, "by": "Zoë"}, ensure_ascii=False), encoding=encoding)
+    with pytest.raises((UnicodeDecodeError, json.JSONDecodeError)):
+        json.loads(file.read_text(encoding="utf-8"))
+
+    finding = audit(folder, status=1)[0]
+    assert finding["check"] == "encoding"
+    assert finding["message"].startswith(name)
+    assert UNREADABLE[encoding] in finding["message"]
+    if name != "tokenizer.json":
+        options = ["--layer", 1, "--input", "in", "--out", "out"]
+        assert UNREADABLE[encoding] in quantcheck("reference", folder, *options, status=2).stderr
+
+
+def test_our_own_files_may_have_a_byte_order_mark_but_are_never_utf_16():
+    text = (SOURCE / "golden/samples/cases/fp8.gemm-76396b72.json").read_text()
+    Path("case.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    quantcheck("replay", "case.json", "--impl", "builtin")
+    Path("case.json").write_text(text, encoding="utf-16")
+    assert "UTF-16" in quantcheck("replay", "case.json", "--impl", "builtin", status=2).stderr
+
+
 def test_bits_and_a_group_size_alone_are_not_taken_for_gptq():
     """MLX saves them so, with tensors of its own."""
     model = small_moe("gptq")
@@ -138,7 +174,7 @@ def test_bits_and_a_group_size_alone_are_not_taken_for_gptq():
         model.parameter(f"{name}.weight", outputs, inputs // 8, dtype="U32")
         model.parameter(f"{name}.scales", outputs, inputs // 64)
         model.parameter(f"{name}.biases", outputs, inputs // 64)
-    (finding,) = audit(model)
+    (finding,) = audit(model, status=77)
     assert "names no quant_method" in finding["message"]
 
 

@@ -28,8 +28,8 @@ void allow_refusal(const std::function<void()>& step) {
 void audit_model(const ModelConfig& config) {
   audit::Findings findings;
   const audit::Model model(config, kRanks, findings);
-  for (const auto check : {audit::check_exclusions, audit::check_fusions, audit::check_tensors,
-                           audit::check_splits, audit::check_entries}) {
+  for (const auto check : {audit::check_completeness, audit::check_exclusions, audit::check_fusions,
+                           audit::check_tensors, audit::check_splits, audit::check_entries}) {
     check(model, findings);
   }
   findings.text();
