@@ -1,7 +1,11 @@
 # ci/setup names the Debian package of each.
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 find_package(CLI11 REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+# Not by a version range: Eigen 3.4 rejects one that reaches into another major version.
+find_package(Eigen3 REQUIRED NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "quantcheck needs Eigen 3.4 or later, and ${Eigen3_DIR} has ${Eigen3_VERSION}")
+endif()
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
