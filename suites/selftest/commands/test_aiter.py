@@ -13,6 +13,7 @@ pytest.importorskip("triton")
 
 EXPECTED = SOURCE / "golden" / "expected" / "aiter.json"
 QUANT_OPS = "aiter/ops/triton/quant/fused_fp8_quant.py"
+MOE_OP = "aiter/ops/triton/moe/moe_op.py"
 
 
 @pytest.fixture(autouse=True)
@@ -62,16 +63,19 @@ def test_a_back_end_that_cannot_run_says_why(tmp_path, backend, status, words):
     assert words in quantcheck(*run, status=status, env={"TRITON_INTERPRET": "0"}).stderr
 
 
-def test_a_parameter_that_has_moved_is_named(edited):
-    run = run_on(edited("output_unquantized_inp1", "keep_plain"), "fp8")
-    assert "no parameter output_unquantized_inp1" in quantcheck(*run, status=2).stderr
+def test_a_parameter_that_has_moved_costs_only_its_operations(edited):
+    moved = edited("output_unquantized_inp1", "keep_plain")
+    quantcheck(*run_on(moved, "fp8.rms_quant"), status=77)
+    quantcheck(*run_on(moved, "fp8.moe"), "--cases", 6)
 
 
 @pytest.mark.parametrize(
     ("suite", "cases"),
-    [("fp8.rms_quant", 12), ("fp8.gemm_shuffled", 26), ("fp8.moe", 6), ("moe.token_order", 5)],
+    [("fp8.rms_quant", 16), ("fp8.gemm_shuffled", 26), ("fp8.moe", 6), ("moe.token_order", 5)],
 )
 def test_only_the_known_bugs_fail(checkout, suite, cases):
+    if suite.startswith("moe") and not (torch.cuda.is_available() or (checkout / MOE_OP).exists()):
+        pytest.skip("this AITER's only experts for 16-bit activations need a card")
     report = quantcheck_json(*run_on(checkout, suite), "--cases", cases, "--expect", EXPECTED)
     assert report["passed"] >= 5
 

@@ -55,7 +55,7 @@ def test_a_moved_interface_is_named(look_up, missing, tmp_path):
         f'from quantcheck._adapters._engine import Engine\nEngine("toy").find({look_up})\n'
     )
     result = quantcheck("run", "--impl", "adapter.py", status=2, env=THIS_PYTHON)
-    assert f"toy 1.2 has no {missing}," in result.stderr
+    assert f"toy 1.2 has no {missing}\n" in result.stderr
 
 
 @pytest.mark.parametrize("engine", ENGINES)

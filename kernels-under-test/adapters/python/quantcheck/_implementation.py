@@ -14,6 +14,8 @@ _OperationT = TypeVar("_OperationT", bound=Operation)
 options: dict[str, str] = {}
 options_asked_for: set[str] = set()
 created: list[Implementation] = []
+#: The operations that an adapter cannot offer on this version of its engine, and why.
+withdrawn: dict[str, str] = {}
 
 
 class Refusal(Exception):

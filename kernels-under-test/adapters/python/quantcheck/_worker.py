@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import difflib
 import importlib.util
 import json
 import mmap
@@ -42,6 +43,9 @@ def _is_plumbing(file: str) -> bool:
 
 
 def _load(target: str) -> api.Implementation:
+    for name, value in api.options.items():
+        if not value:
+            raise api.Misuse(f"the option '{name}' is empty; give it a value, or leave it out")
     if target.endswith(".py"):
         sys.path.insert(0, str(Path(target).parent))
         # Registered as a module, because Triton and dataclasses look their definitions up.
@@ -54,9 +58,21 @@ def _load(target: str) -> api.Implementation:
     if len(api.created) != 1:
         raise api.Misuse(f"it makes {len(api.created)} quantcheck.Implementation objects, not one")
     if unknown := api.options.keys() - api.options_asked_for:
-        known = ", ".join(sorted(api.options_asked_for))
-        raise api.Misuse(f"it has no option '{min(unknown)}'; it has: {known}")
-    return api.created[0]
+        raise api.Misuse(_no_such_option(min(unknown)))
+    implementation = api.created[0]
+    for operation in api.withdrawn:
+        implementation._operations.pop(operation, None)
+    if api.withdrawn and not implementation._operations:
+        reasons = "\n".join(f"  {name}: {reason}" for name, reason in api.withdrawn.items())
+        raise api.Misuse(f"every operation is withdrawn:\n{reasons}")
+    return implementation
+
+
+def _no_such_option(name: str) -> str:
+    known = sorted(api.options_asked_for)
+    message = f"it has no option '{name}'; it has: {', '.join(known) or 'none'}"
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f"{message}. Did you mean '{nearest[0]}'?" if nearest else message
 
 
 class Worker:
@@ -70,6 +86,7 @@ class Worker:
         return {
             "status": "ok",
             "operations": list(self._implementation._operations),
+            "withdrawn": api.withdrawn,
             "declarations": self._library.describe_device() | self._implementation._declarations,
         }
 

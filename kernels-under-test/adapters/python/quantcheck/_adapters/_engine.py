@@ -1,7 +1,8 @@
 """How an adapter reaches into an engine, whose internals move from release to release.
 
-Look every name up while the adapter loads. A name that has gone then stops the run with exit 2,
-and is not mistaken for a failure of the engine in every case.
+Look every name up while the adapter loads, inside `needed_by`. A name that has gone then withdraws
+those operations, and is not mistaken for a failure of the engine in every case. Outside
+`needed_by`, a name counts as needed by all, and the adapter cannot start without it.
 """
 
 from __future__ import annotations
@@ -11,12 +12,27 @@ import importlib.util
 import inspect
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from quantcheck._implementation import Misuse
+from quantcheck._implementation import Misuse, withdrawn
+
+
+class Moved(Misuse):
+    """A name that the adapter looked for is not there."""
+
+
+@contextmanager
+def needed_by(*operations: str) -> Iterator[None]:
+    """A name that is not found ends the block and withdraws `operations`, offered yet or not."""
+    try:
+        yield
+    except Moved as reason:
+        for operation in operations:
+            withdrawn.setdefault(operation, str(reason))
 
 
 class Engine:
@@ -56,9 +72,11 @@ class Engine:
         module = f"{self.package}.{path}".rstrip(".")
         try:
             found: Any = importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            if f"{module}.".startswith(f"{error.name}."):
+        except ImportError as error:
+            if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
                 return None
+            if f"{error.name}.".startswith(f"{self.package}."):
+                raise self.moved(f"{module} that can be imported ({error})") from error
             raise
         for attribute in attributes.split(".") if attributes else []:
             found = getattr(found, attribute, None)
@@ -70,11 +88,8 @@ class Engine:
         self.find(place)
         setattr(self.find(module), name, value)
 
-    def moved(self, name: str) -> Misuse:
-        return Misuse(
-            f"{self.package} {self.version} has no {name}, which the adapter needs; "
-            f"docs/engines/{self.package}.md gives the versions that it was tried on"
-        )
+    def moved(self, name: str) -> Moved:
+        return Moved(f"{self.package} {self.version} has no {name}")
 
 
 def _commit(folder: Path) -> str | None:

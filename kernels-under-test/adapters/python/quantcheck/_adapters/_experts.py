@@ -12,6 +12,11 @@ from quantcheck import Call, Implementation, Refusal
 from quantcheck._adapters._sessions import Launch, Loaded, Sessions, errors_as_refusals
 from quantcheck._adapters._stored_experts import StoredExperts
 
+# The operations that load and process one layer's experts. They go together: a suite that found
+# only `moe.process` missing would run the kernel on weights that were never processed.
+MOE_PATH = ("moe.load", "moe.process", "moe.forward")
+FP8_PATH = ("fp8.moe_load", "fp8.moe_forward")
+
 
 def expert_sizes(text_config: Any) -> dict[str, int]:
     """By the names that vLLM's and SGLang's layers both give them."""

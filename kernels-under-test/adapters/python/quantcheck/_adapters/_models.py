@@ -15,6 +15,9 @@ from quantcheck._adapters._built_model import BuiltModel
 from quantcheck._adapters._experts import Experts
 from quantcheck._adapters._sessions import Launch, Loaded, Sessions, errors_as_refusals
 
+RESOLVE = "loading.resolve"
+LOADING_PATH = ("loading.load", "loading.forward")
+
 
 class Models(ABC):
     """The engine's own model: what it chooses for each module, and what each computes."""

@@ -11,15 +11,24 @@ import torch
 from quantcheck import Call, Implementation, Refusal
 from quantcheck._adapters._engine import Engine
 from quantcheck._adapters._stored_experts import StoredExperts
+from quantcheck._adapters.aiter import _triton_experts
 from quantcheck._adapters.aiter._machine import Machine
+from quantcheck._adapters.aiter._routed_gemms import ROUTED_PARAMETERS, Router
 from quantcheck._adapters.aiter._triton_experts import Batch, Kernels, Operand
 
 BLOCK = 128
 MINUS_ZERO = 0x80
+QUANTIZE = "ops.triton.quant.fused_fp8_quant:fused_flatten_fp8_group_quant"
+ACTIVATE = "ops.triton.activation:act_mul_and_fp8_group_quant"
 
 
 def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> None:
-    forward = _native(aiter) if machine.native else _triton(aiter)
+    if machine.native:
+        forward = _native(aiter)
+    elif _triton_experts.present_in(aiter):
+        forward = _triton(aiter)
+    else:
+        forward = _routed(aiter)
     implementation.operation("fp8.moe_forward")(forward)
 
     @implementation.operation("fp8.moe_load")
@@ -53,8 +62,8 @@ def _native(aiter: Engine) -> Callable[[Call], Any]:
 
 def _triton(aiter: Engine) -> Callable[[Call], Any]:
     kernels = Kernels(aiter)
-    quantize = aiter.find("ops.triton.quant.fused_fp8_quant:fused_flatten_fp8_group_quant")
-    activate = aiter.find("ops.triton.activation:act_mul_and_fp8_group_quant")
+    quantize = aiter.find(QUANTIZE)
+    activate = aiter.find(ACTIVATE)
 
     def forward(call: Call) -> Any:
         gate_up, down = call.state
@@ -62,6 +71,28 @@ def _triton(aiter: Engine) -> Callable[[Call], Any]:
         tokens = Operand(*quantize(call["hidden_states"][:, None], BLOCK))
         activated = Operand(*activate(batch.gate_up(tokens, gate_up), "silu", BLOCK))
         return batch.down_and_sum(activated, down)
+
+    return forward
+
+
+def _routed(aiter: Engine) -> Callable[[Call], Any]:
+    gemm = aiter.find(
+        "ops.triton.moe.moe_op_gemm_a8w8_blockscale:moe_gemm_a8w8_blockscale",
+        takes=(*ROUTED_PARAMETERS, "per_row_x_scale"),
+    )
+    router, quantize, activate = Router(aiter), aiter.find(QUANTIZE), aiter.find(ACTIVATE)
+
+    def project(rows: Any, weights: Any, routing: dict[str, Any]) -> Any:
+        codes, scales = rows
+        return gemm(
+            codes, weights.values.mT, scales, weights.scales.mT, per_row_x_scale=True, **routing
+        )
+
+    def forward(call: Call) -> Any:
+        gate_up, down = call.state
+        gather, scatter = router.route(call, len(down.values))
+        both = project(quantize(call["hidden_states"][:, None], BLOCK), gate_up, gather)
+        return project(activate(both, "silu", BLOCK), down, scatter)
 
     return forward
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from quantcheck import Call, Implementation
-from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters.aiter._machine import Machine
 
 MODULE = "ops.triton.gemm.basic.gemm_a8w8_blockscale"
@@ -13,11 +13,13 @@ SHUFFLED_ROWS = 16
 
 
 def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> None:
-    _offer_plain(implementation, aiter)
-    if machine.native:
-        _offer_native_shuffled(implementation, aiter)
-    else:
-        _offer_triton_shuffled(implementation, aiter)
+    with needed_by("fp8.gemm"):
+        _offer_plain(implementation, aiter)
+    with needed_by("fp8.gemm_shuffled"):
+        if machine.native:
+            _offer_native_shuffled(implementation, aiter)
+        else:
+            _offer_triton_shuffled(implementation, aiter)
 
 
 def _offer_plain(implementation: Implementation, aiter: Engine) -> None:

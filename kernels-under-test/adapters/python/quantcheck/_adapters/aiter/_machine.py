@@ -18,6 +18,7 @@ from quantcheck._implementation import Misuse
 
 # The card whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
 STAND_IN_ARCHITECTURE = "gfx950"
+STAND_IN_FP8 = torch.float8_e4m3fn
 FIRST_NVIDIA_WITH_FP8 = (8, 9)
 # The interpreter of 3.6 raises errors of its own under NumPy 2.4, which would count against AITER.
 OLDEST_INTERPRETER = (3, 9)
@@ -47,31 +48,32 @@ def prepare(aiter: Engine) -> Machine:
 
     if interpreted:
         _make_interpreter_like_a_card()
+        _import_triton_ops(aiter)
         # The interpreter does arithmetic on the bits of a bfloat16 as if they were an integer.
-        return Machine("cpu", (torch.float16,), _import_triton_ops(aiter))
+        return Machine("cpu", (torch.float16,), STAND_IN_FP8)
     if not on_card:
         raise Unavailable("PyTorch sees no card; TRITON_INTERPRET=1 runs the Triton ops on the CPU")
     if torch.cuda.get_device_capability() < FIRST_NVIDIA_WITH_FP8:
         raise Unavailable(f"Triton has no float8_e4m3fn on the {torch.cuda.get_device_name()}")
-    fp8_type = _import_triton_ops(aiter)
+    _import_triton_ops(aiter)
     triton.runtime.driver.reset_active()
     drop_amd_launch_options()
-    return Machine("cuda", both_types, fp8_type)
+    return Machine("cuda", both_types, STAND_IN_FP8)
 
 
-def _import_triton_ops(aiter: Engine) -> torch.dtype:
-    """Gives AITER's FP8 type. Leaves Triton with a driver that can only name an architecture."""
+def _import_triton_ops(aiter: Engine) -> None:
+    """Leaves Triton with a driver that can only name an architecture."""
     os.environ["AITER_TRITON_ONLY"] = "1"
     os.environ.setdefault("AITER_LOG_LEVEL", "WARNING")
     target = SimpleNamespace(backend="hip", arch=STAND_IN_ARCHITECTURE)
     triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: target))
     package = aiter.find("")
-    fp8_type: torch.dtype = aiter.find("ops.triton.utils.types:get_fp8_e4m3_dtype")()
+    # Every Triton op imports this module, which asks the driver for the architecture only once.
+    aiter.find("ops.triton.utils._triton.arch_info")
     # The Triton ops read this even when AITER leaves it out, and the real one needs ROCm.
     if not hasattr(package, "dtypes"):
         package.dtypes = sys.modules["aiter.utility.dtypes"] = ModuleType("dtypes")
-        package.dtypes.fp8 = fp8_type
-    return fp8_type
+        package.dtypes.fp8 = STAND_IN_FP8
 
 
 def _make_interpreter_like_a_card() -> None:

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
-from quantcheck import Call, Implementation
-from quantcheck._adapters._engine import Engine
+from quantcheck import Call, Implementation, Refusal
+from quantcheck._adapters._engine import Engine, needed_by
+from quantcheck._adapters.aiter import _triton_experts
 from quantcheck._adapters.aiter._machine import Machine
+from quantcheck._adapters.aiter._routed_gemms import ROUTED_PARAMETERS, Router
 from quantcheck._adapters.aiter._triton_experts import Batch, Kernels, Operand
 
 GATE_UP = ("gate_proj", "up_proj")
@@ -20,19 +22,25 @@ MODE_BY_LAYOUT = {
 }
 TRITON_TILE = 64
 NATIVE_SIZE_MULTIPLE = 256
+SILU_MUL = "ops.triton.activation:fused_silu_mul"
 
 
 def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> None:
-    if machine.native:
-        _offer_native(implementation, aiter)
-        return
-    _offer_triton(implementation, aiter)
-    # This op insists on a card.
-    if machine.device == "cuda":
-        silu_mul = aiter.find("ops.triton.activation:fused_silu_mul", takes=("out",))
-        implementation.operation("moe.activation")(
-            lambda call: silu_mul(call["input"], out=call["output"])
-        )
+    # `fused_silu_mul` insists on a card, and the interpreter has no bfloat16 for the MXFP4 GEMM.
+    on_card = machine.device == "cuda"
+    with needed_by("moe.experts"):
+        if machine.native:
+            _offer_native(implementation, aiter)
+        elif _triton_experts.present_in(aiter) or not on_card:
+            _offer_triton(implementation, aiter)
+        else:
+            _offer_routed(implementation, aiter)
+    if on_card and not machine.native:
+        with needed_by("moe.activation"):
+            silu_mul = aiter.find(SILU_MUL, takes=("out",))
+            implementation.operation("moe.activation")(
+                lambda call: silu_mul(call["input"], out=call["output"])
+            )
 
 
 def _offer_native(implementation: Implementation, aiter: Engine) -> None:
@@ -63,6 +71,28 @@ def _offer_triton(implementation: Implementation, aiter: Engine) -> None:
         down = _weights(call, DOWN, inputs=call["intermediate"])
         batch = Batch(kernels, call, len(down.values), MODE_BY_LAYOUT[call["layout"]])
         return batch.down_and_sum(Operand(batch.gate_up_and_silu(Operand(x), gate_up)), down)
+
+
+def _offer_routed(implementation: Implementation, aiter: Engine) -> None:
+    """Of the routed GEMMs, only that for MXFP4 weights takes 16-bit activations."""
+    gemm = aiter.find("ops.triton.moe.moe_op_gemm_a16w4:moe_gemm_a16w4", takes=ROUTED_PARAMETERS)
+    router, silu_mul = Router(aiter), aiter.find(SILU_MUL)
+    implementation.declare("moe.layouts", "quark-mxfp4")
+    implementation.declare("moe.features", "weight-only")
+    implementation.declare("moe.dtypes", torch.bfloat16)
+
+    def project(call: Call, rows: Any, names: tuple[str, ...], routing: dict[str, Any]) -> Any:
+        codes, scales = (_joined(call, names, tensor).mT for tensor in ("weight", "weight_scale"))
+        return gemm(rows, codes, None, scales, **routing)
+
+    @implementation.operation("moe.experts")
+    def experts(call: Call) -> Any:
+        call.refuse_unless(layout="quark-mxfp4")
+        if call["output"].dtype != torch.bfloat16:
+            raise Refusal("moe_gemm_a16w4 takes only bfloat16")
+        gather, scatter = router.route(call, len(call["down_proj.weight"]))
+        both = project(call, call["hidden_states"], GATE_UP, gather)
+        return project(call, silu_mul(both), DOWN, scatter)
 
 
 def _joined(call: Call, projections: tuple[str, ...], tensor: str) -> torch.Tensor:

@@ -3,6 +3,7 @@
 import importlib.util
 
 from quantcheck import Implementation
+from quantcheck._adapters._engine import Moved, needed_by
 from quantcheck._adapters.aiter import _gemm, _machine, _moe, _quant, aiter
 
 machine = _machine.prepare(aiter)
@@ -15,8 +16,10 @@ _quant.offer(implementation, aiter)
 _gemm.offer(implementation, aiter, machine)
 _moe.offer(implementation, aiter, machine)
 
-# AITER itself does not need it.
-if importlib.util.find_spec("safetensors"):
+with needed_by("fp8.moe_load", "fp8.moe_forward"):
+    # AITER itself does not need it.
+    if not importlib.util.find_spec("safetensors"):
+        raise Moved("the environment has no safetensors")
     from quantcheck._adapters.aiter import _fp8_moe
 
     _fp8_moe.offer(implementation, aiter, machine)

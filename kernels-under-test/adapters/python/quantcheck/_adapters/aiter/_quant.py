@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from quantcheck import Call, Implementation, option
-from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._engine import Engine, needed_by
 
 MODULE = "ops.triton.quant.fused_fp8_quant"
 STRIDED = "is_x_scale_strided"
@@ -20,28 +20,43 @@ NORM_FEATURES = "residual normed second-input short-groups any-strides"
 
 
 def offer(implementation: Implementation, aiter: Engine) -> None:
-    rms = aiter.find(f"{MODULE}:fused_rms_fp8_group_quant", takes=NORM_PARAMETERS)
-    reduce_rms = aiter.find(
-        f"{MODULE}:fused_reduce_rms_fp8_group_quant", takes=(*NORM_PARAMETERS, "inp3", "dtype")
-    )
-    flatten = aiter.find(f"{MODULE}:fused_flatten_fp8_group_quant", takes=QUANT_PARAMETERS)
+    scale_forms = option("scale_forms", "").replace(",", " ")
+    with needed_by("fp8.rms_quant"):
+        _offer_rms(implementation, aiter, scale_forms)
+    with needed_by("fp8.reduce_rms_quant"):
+        _offer_reduce_rms(implementation, aiter, scale_forms)
+    with needed_by("fp8.flatten_quant"):
+        _offer_flatten(implementation, aiter)
 
-    implementation.declare("fp8.rms_quant.scale_forms", _scale_forms(rms))
+
+def _offer_rms(implementation: Implementation, aiter: Engine, scale_forms: str) -> None:
+    rms = aiter.find(f"{MODULE}:fused_rms_fp8_group_quant", takes=NORM_PARAMETERS)
+    implementation.declare("fp8.rms_quant.scale_forms", scale_forms or _scale_forms(rms))
     implementation.declare("fp8.rms_quant.features", NORM_FEATURES)
-    implementation.declare("fp8.reduce_rms_quant.scale_forms", _scale_forms(reduce_rms))
-    implementation.declare(
-        "fp8.reduce_rms_quant.features", f"{NORM_FEATURES} third-input float32-input"
-    )
-    implementation.declare("fp8.flatten_quant.scale_forms", "row-major column-major")
-    implementation.declare("fp8.flatten_quant.features", "straddling-groups any-strides")
 
     @implementation.operation("fp8.rms_quant")
     def rms_quant(call: Call) -> dict[str, Any]:
         return _run_norm(rms, call)
 
+
+def _offer_reduce_rms(implementation: Implementation, aiter: Engine, scale_forms: str) -> None:
+    rms = aiter.find(
+        f"{MODULE}:fused_reduce_rms_fp8_group_quant", takes=(*NORM_PARAMETERS, "inp3", "dtype")
+    )
+    implementation.declare("fp8.reduce_rms_quant.scale_forms", scale_forms or _scale_forms(rms))
+    implementation.declare(
+        "fp8.reduce_rms_quant.features", f"{NORM_FEATURES} third-input float32-input"
+    )
+
     @implementation.operation("fp8.reduce_rms_quant")
     def reduce_rms_quant(call: Call) -> dict[str, Any]:
-        return _run_norm(reduce_rms, call, inp3=call.get("input3"), dtype=call["weight"].dtype)
+        return _run_norm(rms, call, inp3=call.get("input3"), dtype=call["weight"].dtype)
+
+
+def _offer_flatten(implementation: Implementation, aiter: Engine) -> None:
+    flatten = aiter.find(f"{MODULE}:fused_flatten_fp8_group_quant", takes=QUANT_PARAMETERS)
+    implementation.declare("fp8.flatten_quant.scale_forms", "row-major column-major")
+    implementation.declare("fp8.flatten_quant.features", "straddling-groups any-strides")
 
     @implementation.operation("fp8.flatten_quant")
     def flatten_quant(call: Call) -> dict[str, Any]:
@@ -57,7 +72,7 @@ def _has_strided_switch(op: Any) -> bool:
 def _scale_forms(op: Any) -> str:
     """Without the switch, `transpose_scale` is documented as giving transposed bytes."""
     strided = " column-major" if _has_strided_switch(op) else ""
-    return option("scale_forms", f"row-major transposed-bytes{strided}").replace(",", " ")
+    return f"row-major transposed-bytes{strided}"
 
 
 def _quant_arguments(call: Call) -> dict[str, Any]:

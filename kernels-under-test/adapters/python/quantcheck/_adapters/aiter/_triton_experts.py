@@ -1,4 +1,4 @@
-"""One batch's way through AITER's Triton MoE kernels, which the caller must chain."""
+"""One batch's way through the Triton MoE kernels that AITER had until its pull request 4833."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ class Operand(NamedTuple):
     zero_points: torch.Tensor | None = None
     #: The outputs and inputs that share a weight's scale.
     block: list[int] | None = None
+
+
+def present_in(aiter: Engine) -> bool:
+    return aiter.find_optional("ops.triton.moe.moe_op") is not None
 
 
 class Kernels:

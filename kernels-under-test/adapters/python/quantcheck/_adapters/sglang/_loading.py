@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from quantcheck._adapters._built_model import BuiltModel
-from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import Experts
-from quantcheck._adapters._models import Models
+from quantcheck._adapters._models import LOADING_PATH, RESOLVE, Models
 from quantcheck._adapters.sglang._session import Config, SglangSessions
 
 LOADER = "srt.model_loader"
@@ -21,14 +21,18 @@ class SglangModels(Models):
 
     def __init__(self, sglang: Engine, sessions: SglangSessions, experts: Experts) -> None:
         super().__init__(sessions, experts)
-        # Imports every model's class, so that _fresh_fused_mappings sees them.
-        sglang.find("srt.models.registry")
-        self._initialize = sglang.find(f"{LOADER}.loader:_initialize_model", takes=["quant_config"])
-        # Before 1.0, _initialize_model decided by itself whether shared experts are fused.
-        self._shared_experts = sglang.find_optional(f"{LOADER}.loader:resolve_model_shared_experts")
-        self._model_settings = sglang.find("srt.runtime_context:get_model")
-        self._get_model = sglang.find(f"{LOADER}:get_model", takes=["device_config"])
-        self._device_config = sglang.find("srt.configs.device_config:DeviceConfig")
+        with needed_by(RESOLVE, *LOADING_PATH):
+            # Imports every model's class, so that _fresh_fused_mappings sees them.
+            sglang.find("srt.models.registry")
+        with needed_by(RESOLVE):
+            loader = f"{LOADER}.loader"
+            self._initialize = sglang.find(f"{loader}:_initialize_model", takes=["quant_config"])
+            # Before 1.0, _initialize_model decided by itself whether shared experts are fused.
+            self._shared_experts = sglang.find_optional(f"{loader}:resolve_model_shared_experts")
+            self._model_settings = sglang.find("srt.runtime_context:get_model")
+        with needed_by(*LOADING_PATH):
+            self._get_model = sglang.find(f"{LOADER}:get_model", takes=["device_config"])
+            self._device_config = sglang.find("srt.configs.device_config:DeviceConfig")
 
     def _build(self, config: Config) -> BuiltModel:
         quant_config = self._sessions.quant_config(config)

@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 
-from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._engine import Engine, needed_by
+from quantcheck._adapters._experts import MOE_PATH
+from quantcheck._adapters._models import RESOLVE
 from quantcheck._adapters._posing import align_slots, pretend_card, silu_and_mul
 
 QUANTIZATION = "srt.layers.quantization"
@@ -18,7 +20,8 @@ def pretend(sglang: Engine, architecture: str) -> None:
     """Call this before anything else imports SGLang."""
     if not torch.cuda.is_available():
         _build_without_card(sglang, architecture)
-        _run_in_interpreter(sglang, architecture)
+        with needed_by(*MOE_PATH):
+            _run_in_interpreter(sglang, architecture)
     sglang.replace(f"{QUANTIZATION}.compressed_tensors.compressed_tensors:_is_hip", True)
     sglang.replace(f"{QUANTIZATION}.awq.awq:_is_cuda", False)
     sglang.replace(f"{QUANTIZATION}.gptq.gptq:check_marlin_supported", lambda **scheme: False)
@@ -33,17 +36,18 @@ def _build_without_card(sglang: Engine, architecture: str) -> None:
     library.impl = lambda name, function, key, **options: register(
         name, function, "CPU" if key == "CUDA" else key, **options
     )
-    # With no card SGLang takes its rotary kernel from vLLM. Attention never runs here.
-    sglang.replace("srt.layers.rotary_embedding.base:_is_cpu", True)
-    # SGLang's own function gives no capability here, which Quark cannot take before 1.0.
-    quark = sglang.find(f"{QUANTIZATION}.quark.quark")
-    quark.get_device_capability = torch.cuda.get_device_capability
+    with needed_by(RESOLVE):
+        # With no card SGLang takes its rotary kernel from vLLM. Attention never runs here.
+        sglang.replace("srt.layers.rotary_embedding.base:_is_cpu", True)
+        # SGLang's own function gives no capability here, which Quark cannot take before 1.0.
+        quark = sglang.find(f"{QUANTIZATION}.quark.quark")
+        quark.get_device_capability = torch.cuda.get_device_capability
+    sglang.replace("srt.layers.moe.token_dispatcher.standard:get_device", lambda: "cpu")
 
 
 def _run_in_interpreter(sglang: Engine, architecture: str) -> None:
-    unquantized = sglang.find(f"{QUANTIZATION}.unquant:UnquantizedFusedMoEMethod")
-    unquantized.forward_native = unquantized.forward_cuda
-    sglang.replace("srt.layers.moe.token_dispatcher.standard:get_device", lambda: "cpu")
+    unquantized = f"{QUANTIZATION}.unquant:UnquantizedFusedMoEMethod"
+    sglang.find(unquantized).forward_native = sglang.find(f"{unquantized}.forward_cuda")
     sglang.replace(f"{RUNNER}.fused_moe_triton_config:get_device_name", lambda: architecture)
     sglang.replace(f"{RUNNER}.fused_moe:_is_hip", True)
     # The other way to sum the slots is a Triton kernel.

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from quantcheck._adapters._built_model import BuiltModel
-from quantcheck._adapters._engine import Engine
+from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import Experts
-from quantcheck._adapters._models import Models
+from quantcheck._adapters._models import LOADING_PATH, RESOLVE, Models
 from quantcheck._adapters._sessions import Launch
 from quantcheck._adapters.vllm._session import VllmSessions
 
@@ -20,12 +20,15 @@ class VllmModels(Models):
     def __init__(self, vllm: Engine, sessions: VllmSessions, experts: Experts) -> None:
         super().__init__(sessions, experts)
         self._creating = sessions.creating
-        self._model_class = vllm.find(f"{LOADER}.utils:get_model_architecture")
-        self._initialize = vllm.find(f"{LOADER}.utils:initialize_model")
-        self._get_model = vllm.find(f"{LOADER}:get_model", takes=["vllm_config"])
-        vllm.find("model_executor.models.utils:WeightsMapper.apply_list")
-        # Attention never runs here, and its latent form takes only real models' head sizes.
-        vllm.replace("model_executor.layers.mla:MLAAttention", torch.nn.Identity)
+        with needed_by(RESOLVE, *LOADING_PATH):
+            self._model_class = vllm.find(f"{LOADER}.utils:get_model_architecture")
+            vllm.find("model_executor.models.utils:WeightsMapper.apply_list")
+            # Attention never runs here, and its latent form takes only real models' head sizes.
+            vllm.replace("model_executor.layers.mla:MLAAttention", torch.nn.Identity)
+        with needed_by(RESOLVE):
+            self._initialize = vllm.find(f"{LOADER}.utils:initialize_model")
+        with needed_by(*LOADING_PATH):
+            self._get_model = vllm.find(f"{LOADER}:get_model", takes=["vllm_config"])
 
     def _configure(self, launch: Launch) -> Any:
         config = super()._configure(launch)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
-from quantcheck._adapters._engine import Engine
-from quantcheck._adapters._experts import Experts, expert_sizes
+from quantcheck._adapters._engine import Engine, needed_by
+from quantcheck._adapters._experts import MOE_PATH, Experts, expert_sizes
+from quantcheck._adapters._models import LOADING_PATH
 from quantcheck._adapters._stored_experts import StoredExperts
 from quantcheck._adapters.vllm._session import VllmSessions
 
@@ -19,20 +20,22 @@ class VllmExperts(Experts):
     def __init__(self, vllm: Engine, sessions: VllmSessions, backend: str) -> None:
         super().__init__(sessions, backend)
         self._creating = sessions.creating
-        self._create = vllm.find(
-            f"{LAYERS}.layer:FusedMoEFactory", takes=["ckpt_names", "quant_config", "prefix"]
-        )
-        vllm.find("config:ModelConfig.get_num_experts")
-        self._loader = vllm.find("model_executor.models.utils:AutoWeightsLoader")
-        vllm.find(
-            f"{LAYERS}.routed_experts:RoutedExperts.forward_modular",
-            takes=["topk_weights", "topk_ids"],
-        )
-        self._process_weights = vllm.find(
-            "model_executor.model_loader.utils:process_weights_after_loading"
-        )
-        self._forward_context = vllm.find("forward_context:set_forward_context")
-        vllm.find("v1.worker.workspace:init_workspace_manager")(sessions.device)
+        with needed_by(*MOE_PATH):
+            self._create = vllm.find(
+                f"{LAYERS}.layer:FusedMoEFactory", takes=["ckpt_names", "quant_config", "prefix"]
+            )
+            vllm.find("config:ModelConfig.get_num_experts")
+            self._loader = vllm.find("model_executor.models.utils:AutoWeightsLoader")
+            self._process_weights = vllm.find(
+                "model_executor.model_loader.utils:process_weights_after_loading"
+            )
+        with needed_by(*MOE_PATH, *LOADING_PATH):
+            vllm.find(
+                f"{LAYERS}.routed_experts:RoutedExperts.forward_modular",
+                takes=["topk_weights", "topk_ids"],
+            )
+            self._forward_context = vllm.find("forward_context:set_forward_context")
+            vllm.find("v1.worker.workspace:init_workspace_manager")(sessions.device)
 
     def _load(self, config: Any, stored: StoredExperts) -> Any:
         with self._creating(config, self._sessions.device):
