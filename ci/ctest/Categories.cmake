@@ -1,15 +1,21 @@
 # Reads test_categories.yaml, in CMake alone, so that running the tests needs no Python.
 
-# Sets yaml.KEY.KEY... to each scalar, to each list's items, and to each mapping's keys. It takes
-# YAML's block style, and the keys that `known` matches: a setting is never silently ignored.
+# read_categories(FILE PROPERTY...) sets yaml.KEY.KEY... to each scalar, to each list's items, and
+# to each mapping's keys. It takes YAML's block style, only the keys listed here, and only patterns
+# that match one of the properties: a setting is never silently ignored.
 function(read_categories file)
-  set(known [[^yaml\.(test_categories(\.[a-z]+(\.(description|test_patterns|exclude|labels|extra_args))?)?]]
-    [[exclude_gpu(\.exclude_gpu_gfx[0-9a-fX]+(\.(test_patterns|labels))?)?]]
-    [[execution_settings(\.category_timeouts(\.[a-z]+)?)?)$]])
-  list(JOIN known | known)
+  set(tier "(quick|standard|comprehensive|full)")
+  set(category "test_categories[.][a-z]+")
+  set(family "exclude_gpu[.]exclude_gpu_gfx[0-9a-fX]+")
+  string(JOIN | mappings test_categories ${category} exclude_gpu ${family}
+    "execution_settings([.]category_timeouts)?")
+  string(JOIN | settings
+    "${category}[.](description|test_patterns|exclude|allow_skip|labels|extra_args)"
+    "${family}[.](test_patterns|labels)" "execution_settings[.]category_timeouts[.]${tier}")
   set(value [["([^"]*)"|([^]["'#&*{ ][^#]*)]])
 
   set(path yaml)
+  set(variables yaml.test_categories)
   file(STRINGS "${file}" lines ENCODING UTF-8 REGEX "^ *[^# ]")
   foreach(line IN LISTS lines)
     if(line MATCHES "^((  )*)([A-Za-z0-9_]+):( +(${value}))? *(#.*)?$")
@@ -28,11 +34,36 @@ function(read_categories file)
       message(FATAL_ERROR "${file}: this is not `key:`, `key: \"value\"` or `- \"value\"`:\n${line}")
     endif()
     list(JOIN path . variable)
-    if(NOT variable MATCHES "${known}")
+    if(NOT variable MATCHES "^yaml[.](${settings})$"
+        AND NOT (variable MATCHES "^yaml[.](${mappings})$" AND item STREQUAL ""))
       message(FATAL_ERROR "${file}: quantcheck has no such setting:\n${line}")
+    elseif(item STREQUAL "" AND line MATCHES "^[^#]*\"")
+      message(FATAL_ERROR "${file}: this value is empty:\n${line}")
+    elseif(variable MATCHES "^yaml[.]${family}[.]labels$" AND NOT item MATCHES "^${tier}?$")
+      message(FATAL_ERROR "${file}: '${item}' is not one of the tiers ${tier}")
     endif()
     list(APPEND ${variable} ${item})
     set(${variable} "${${variable}}" PARENT_SCOPE)
+    list(APPEND variables ${variable})
+    if(variable MATCHES "^yaml[.]${family}$")
+      list(APPEND variables ${variable}.test_patterns ${variable}.labels)
+    endif()
+  endforeach()
+
+  list(REMOVE_DUPLICATES variables)
+  foreach(variable IN LISTS variables)
+    string(REGEX REPLACE "^yaml[.]" "" setting ${variable})
+    if("${${variable}}" STREQUAL "")
+      message(FATAL_ERROR "${file}: ${setting} has no value")
+    elseif(variable MATCHES "[.](test_patterns|exclude|allow_skip)$")
+      foreach(glob IN LISTS ${variable})
+        set(matched ${ARGN})
+        filter_by_globs(matched INCLUDE ${glob})
+        if(NOT matched)
+          message(FATAL_ERROR "${file}: '${glob}' in ${setting} selects no property")
+        endif()
+      endforeach()
+    endif()
   endforeach()
 endfunction()
 
@@ -55,6 +86,23 @@ function(properties_of_category variable tier)
     message(FATAL_ERROR "test_categories.yaml: the category ${tier} selects no property")
   endif()
   set(${variable} ${selected} PARENT_SCOPE)
+endfunction()
+
+# What a tier's category gives to quantcheck_add_tests for one property.
+function(arguments_of_entry variable property tier)
+  set(category yaml.test_categories.${tier})
+  set(arguments SUITES ${property} TIERS ${tier} LABELS ${tier} ${${category}.labels})
+  if(DEFINED ${category}.extra_args)
+    list(APPEND arguments ARGS ${${category}.extra_args})
+  endif()
+  if(DEFINED yaml.execution_settings.category_timeouts.${tier})
+    list(APPEND arguments TIMEOUT ${yaml.execution_settings.category_timeouts.${tier}})
+  endif()
+  filter_by_globs(property INCLUDE ${${category}.allow_skip})
+  if(property)
+    list(APPEND arguments ALLOW_SKIP)
+  endif()
+  set(${variable} ${arguments} PARENT_SCOPE)
 endfunction()
 
 # Those of the given architectures from which exclude_gpu does not keep a property in a tier.

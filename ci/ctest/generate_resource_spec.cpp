@@ -13,8 +13,8 @@ int main(int argc, char** argv) {
   }
   int cards = 0;
   if (hipGetDeviceCount(&cards) != hipSuccess || cards == 0) {
-    // With no slot, ctest would fail the entries that need a card. With one, each skips and says
-    // why.
+    // With no slot, ctest would not start the entries that need a card. With one, each runs and
+    // says what is missing.
     std::fputs("generate_resource_spec: no AMD card was found\n", stderr);
     cards = 1;
   }

@@ -2,7 +2,8 @@
 # selects: see docs/rocm-ci.md. Patterns are globs over the ids of `quantcheck list properties`.
 #
 # A category is a tier, and its entries get the labels of the tiers above it too. It may also have
-# `extra_args`, for `quantcheck run`. To keep properties off a family of cards:
+# `extra_args`, for `quantcheck run`, and `allow_skip`: patterns for the entries that may check
+# nothing without failing. To keep properties off a family of cards:
 #
 # exclude_gpu:
 #   exclude_gpu_gfx11X:
@@ -22,6 +23,11 @@ test_categories:
       - "*.real_*"
       # This suite starts at the comprehensive tier.
       - "large.*"
+    allow_skip:
+      # A card with no WMMA path has nothing to switch off.
+      - "kquant.scalar_switch"
+      # The kernels may rightly refuse every one of its cases.
+      - "moe.undeclared"
     labels:
       - "quick"
 
@@ -33,6 +39,9 @@ test_categories:
       - "*.checkpoint*"
       - "*.real_*"
       - "large.*"
+    allow_skip:
+      - "kquant.scalar_switch"
+      - "moe.undeclared"
     labels:
       - "standard"
 
@@ -43,6 +52,9 @@ test_categories:
     exclude:
       - "*.checkpoint*"
       - "*.real_*"
+    allow_skip:
+      - "kquant.scalar_switch"
+      - "moe.undeclared"
     labels:
       - "comprehensive"
 
@@ -53,6 +65,9 @@ test_categories:
     exclude:
       - "*.checkpoint*"
       - "*.real_*"
+    allow_skip:
+      - "kquant.scalar_switch"
+      - "moe.undeclared"
     labels:
       - "full"
 

@@ -40,6 +40,8 @@ std::vector<std::string> bundled(const ImplementationSpec& spec) {
 std::vector<std::string> python(const ImplementationSpec& spec) {
   const char* chosen = std::getenv("QUANTCHECK_PYTHON");
   std::string interpreter = chosen == nullptr ? "python3" : chosen;
+  if (interpreter.empty())
+    throw InputError("QUANTCHECK_PYTHON is empty; name a Python, or unset it");
   std::string checkout;
   const std::vector<std::string> parts = parts_of_name(spec.name);
   for (const fs::path place : std::span(parts).subspan(1)) {

@@ -59,7 +59,9 @@ jobs:
         id: seed
         env:
           SEED: ${{ inputs.seed }}
-        run: echo "seed=$(ci/pipelines/step seed)" | tee --append "$GITHUB_OUTPUT"
+        run: |
+          seed=$(ci/pipelines/step seed)
+          echo "seed=$seed" | tee --append "$GITHUB_OUTPUT"
 
   shard:
     needs: build

@@ -10,6 +10,7 @@ from installed import MANUAL, commands_of_manual, entries, install_and_move, rep
 from support import SOURCE
 
 EXAMPLE = (SOURCE / "docs/examples/CMakeLists.txt").read_text()
+TAKE_VALUES = ["IMPL", "SUITES", "TIERS", "ARGS", "ARCHITECTURES", "LABELS", "TIMEOUT"]
 SHOWS_ITS_CARD = """
 import os, quantcheck
 cards = "{HIP_VISIBLE_DEVICES} and {CUDA_VISIBLE_DEVICES}".format(**os.environ)
@@ -72,7 +73,7 @@ def test_entries_are_named_and_labelled(tree):
 @pytest.mark.parametrize(("visible", "card"), [("", "1"), ("4,6", "6"), ("4", "-1")])
 def test_an_entry_sees_only_the_card_that_ctest_gave_it(tree, visible, card):
     Path("mine.py").write_text(SHOWS_ITS_CARD)
-    configure(tree, "quantcheck_add_tests(mine IMPL mine.py GPU)")
+    configure(tree, "quantcheck_add_tests(mine IMPL mine.py GPU ALLOW_SKIP)")
     spec = {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "1"}]}]}
     Path("out/spec.json").write_text(json.dumps(spec))
     variables = {"HIP_VISIBLE_DEVICES": visible, "CUDA_VISIBLE_DEVICES": ""}
@@ -89,10 +90,45 @@ def test_an_entry_sees_only_the_card_that_ctest_gave_it(tree, visible, card):
         ("mine IMPL builtin TIERS smoke", "'smoke' is not one of the tiers"),
         ("mine IMPL builtin ARCHITECTURES sm_90", "'sm_90' is no architecture"),
         ("mine SUITE moe", "unknown arguments: SUITE"),
+        ("mine IMPL builtin SUITES moe TIER full", "unknown arguments: TIER"),
+        ("mine IMPL builtin LABELS ours TIMOUT 9", "unknown arguments: TIMOUT"),
+        ("mine IMPL builtin IMPL ggml", "IMPL is given twice"),
+        ("mine IMPL builtin TIMEOUT 9s", "'9s' is no number"),
+        ("mine IMPL builtin TIERS OFF", "'OFF' is not one of the tiers"),
+        ('"" IMPL builtin', "NAME is empty"),
+        ("${unset} GPU IMPL builtin", "NAME is empty or missing"),
+        ('mine IMPL builtin SUITES moe ""', "a value after SUITES is empty"),
+        *((f'mine {word} "" GPU', f"a value after {word} is empty") for word in TAKE_VALUES),
+        *((f"mine {word} ${{unset}} GPU", f"no value after {word}") for word in TAKE_VALUES),
     ],
 )
 def test_a_mistake_stops_the_configuration(tree, arguments, words):
     assert words in " ".join(configure(tree, f"quantcheck_add_tests({arguments})", 1).split())
+
+
+@pytest.mark.usefixtures("this_python")
+@pytest.mark.parametrize(("keywords", "status"), [("GPU", 8), ("", 8), ("GPU ALLOW_SKIP", 0)])
+def test_an_entry_that_checked_nothing_fails_unless_a_skip_is_allowed(tree, keywords, status):
+    Path("mine.py").write_text("import quantcheck\nraise quantcheck.Unavailable('no card here')")
+    configure(tree, f"quantcheck_add_tests(mine IMPL mine.py {keywords})")
+    printed = run("ctest", "--test-dir", "out", "-V", status=status)
+    assert "no card here" in printed and ("(Skipped)" in printed) == (status == 0)
+
+
+@pytest.mark.parametrize(("version", "status"), [("3.3.9", 1), ("3.4.0", 0), ("5.0.1", 0)])
+def test_the_build_takes_eigen_from_3_4_on(version, status):
+    """Eigen's version files accept only a request within their own major version."""
+    Path("Eigen3Config.cmake").touch()
+    Path("CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(mine CXX)
+        include(CMakePackageConfigHelpers)
+        write_basic_package_version_file({Path.cwd()}/Eigen3ConfigVersion.cmake
+          VERSION {version} COMPATIBILITY SameMajorVersion)
+        include({SOURCE}/ci/cmake/Dependencies.cmake)
+        message("took ${{Eigen3_VERSION}}")""")
+    printed = run("cmake", "-B", "out", f"-DEigen3_DIR={Path.cwd()}", status=status)
+    assert ("needs Eigen 3.4" if status else f"took {version}") in printed
 
 
 def test_a_parent_project_and_quantcheck_keep_apart():

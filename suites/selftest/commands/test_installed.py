@@ -15,6 +15,8 @@ NO_CARD = {"HIP_VISIBLE_DEVICES": "-1", "CUDA_VISIBLE_DEVICES": "-1"}
 # One for each of seven shards.
 CHEAP = ["moe.reduce", "moe.activation", "moe.route", "fp8.packed_scales", "fp8.native_type"]
 CHEAP += ["kquant.dispatch", "kquant.admission"]
+TIMEOUTS = "execution_settings:\n  category_timeouts:\n"
+KEPT_OFF = 'exclude_gpu:\n  exclude_gpu_gfx11X:\n    test_patterns: "*"\n'
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +124,7 @@ def test_each_tier_includes_those_below(tests):
     for rank, tier in enumerate(TIERS):
         entry = found[f"builtin_{tier}_moe.reduce"]
         assert sorted(entry["LABELS"]) == sorted(TIERS[rank:])
-        assert entry["SKIP_RETURN_CODE"] == 77
+        assert "SKIP_RETURN_CODE" not in entry
         assert (f"builtin_{tier}_large.moe" in found) == (rank >= 2)
     assert found["builtin_quick_moe.reduce"]["TIMEOUT"] == 300
 
@@ -136,7 +138,13 @@ def test_a_runner_with_a_card_keeps_the_entries_for_the_cpu(tests, family):
 @pytest.mark.parametrize("labelled", [False, True])
 def test_the_cases_are_the_same_over_1_3_and_7_shards(tests, family, labelled):
     select(tests, CHEAP)
-    labels = ["-L", "^quick$", *(["-L", f"^{family}$"] if labelled else NO_LABEL)]
+    labels = [
+        "-R",
+        "^builtin_",
+        "-L",
+        "^quick$",
+        *(["-L", f"^{family}$"] if labelled else NO_LABEL),
+    ]
 
     def union(shards):
         parts = [as_rocm_runs_it(tests, labels, shard + 1, shards) for shard in range(shards)]
@@ -158,22 +166,24 @@ def test_an_edge_class_that_was_never_hit_fails_its_entry(tests):
 @pytest.mark.parametrize(
     ("tier", "variable", "expected"),
     [
-        ("standard", "", 1),
-        ("comprehensive", "", None),
+        ("standard", None, 1),
+        ("comprehensive", None, None),
         ("comprehensive", "7", 7),
         ("quick", "fresh", None),
     ],
 )
 def test_only_nightly_seeds_are_fresh(tests, tier, variable, expected):
     select(tests, ["fp8.native_type"], tier)
-    runs = [as_rocm_runs_it(tests, NO_LABEL, env={"QUANTCHECK_SEED": variable}) for _ in range(2)]
+    env = variable and {"QUANTCHECK_SEED": variable}
+    runs = [as_rocm_runs_it(tests, ["-R", "^builtin_", *NO_LABEL], env=env) for _ in range(2)]
     first, second = (left[f"builtin_{tier}_fp8.native_type"] for left in runs)
     assert first["tier"] == tier
     assert first["seed"] != second["seed"] if expected is None else first["seed"] == expected
 
 
 def test_the_manuals_commands_pass(tree, tests):
-    select(tests, ["moe.reduce"])
+    # The second command is for a machine with a card.
+    select(tests, ["moe.reduce"], more='    allow_skip: "*"\n')
     Path("dist").symlink_to(tree)
     for command in commands_of_manual(TESTS):
         run("sh", "-c", command, env=NO_CARD)
@@ -187,11 +197,68 @@ def test_the_manuals_commands_pass(tree, tests):
         (["moe.*"], '    exclude: ["moe.reduce"]\n', "this is not"),
         (["moe"], "", "selects no property"),
         (["moe.*"], '  smoke:\n    test_patterns: "*"\n', "not one of the tiers"),
+        (["moe.reduce", "moe.ruote"], "", "'moe.ruote' in test_categories.quick.test_patterns"),
+        (["moe.reduce", ""], "", "this value is empty"),
+        (["moe.reduce"], "    exclude: moe.ruote\n", "'moe.ruote' in"),
+        (["moe.reduce"], "    allow_skip: yes\n", "'yes' in"),
+        (["moe.reduce"], "    extra_args:\n", "extra_args has no value"),
+        (["moe.reduce"], "execution_settings: 300\n", "no such setting"),
+        (["moe.reduce"], f"{TIMEOUTS}    quik: 300\n", "no such setting: quik"),
+        (["moe.reduce"], f"{TIMEOUTS}    quick: soon\n", "'soon' is no number"),
+        (["moe.reduce"], f"{KEPT_OFF}    labels: quik\n", "'quik' is not one of the tiers"),
+        (["moe.reduce"], KEPT_OFF, "labels has no value"),
     ],
 )
 def test_a_mistake_in_the_categories_is_an_error(tests, patterns, more, words):
     select(tests, patterns, more=more)
     assert words in " ".join(run("ctest", "--test-dir", tests, status=8).split())
+
+
+def test_the_shipped_categories_allow_a_skip_where_every_case_may_be_refused(tests):
+    assert "(Skipped)" in run("ctest", "--test-dir", tests, "-R", "^builtin_quick_moe.undeclared$")
+
+
+def test_a_file_with_no_category_is_an_error(tests):
+    (tests / "test_categories.yaml").write_text("")
+    printed = run("ctest", "--test-dir", tests, status=8)
+    assert "test_categories has no value" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize(("more", "status"), [("", 8), ('    allow_skip: "large.*"\n', 0)])
+def test_an_entry_that_checked_nothing_fails_unless_its_category_allows_it(tests, more, status):
+    select(tests, ["large.moe"], more=more)
+    printed = run("ctest", "--test-dir", tests, *NO_LABEL, "-V", status=status)
+    assert "only in the comprehensive and full tiers" in printed
+
+
+@pytest.mark.parametrize(
+    ("entry", "tier", "seed", "words"),
+    [
+        ("mine", "quick", "", "QUANTCHECK_SEED is ''"),
+        ("mine", "quick", "frehs", "QUANTCHECK_SEED is 'frehs'"),
+        ("mine", "", "1", "'' is not one of the tiers"),
+        ("", "quick", "1", "ENTRY is empty"),
+    ],
+)
+def test_a_slip_stops_an_entry(tree, entry, tier, seed, words):
+    command = [tree / "lib/quantcheck/run-entry", entry, tier, "--suite", "moe.reduce"]
+    assert words in run(*command, status=2, env={"QUANTCHECK_SEED": seed})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "words"),
+    [
+        *(
+            (["seed"], {name: ""}, f"{name} is empty")
+            for name in ("PRESET", "IMPL", "TIER", "SEED")
+        ),
+        (["seed"], {"SEED": "frehs"}, "'frehs'"),
+        (["seed", "7"], {}, "'seed 7' is not one of the steps"),
+        (["shard", "/4"], {}, "'shard /4' is not one of the steps"),
+    ],
+)
+def test_a_slip_stops_a_step_of_a_pipeline(arguments, variables, words):
+    assert words in run(SOURCE / "ci/pipelines/step", *arguments, status=2, env=variables)
 
 
 def test_a_property_is_kept_off_a_family_of_cards(tree, tests, family):
@@ -205,7 +272,7 @@ def test_a_property_is_kept_off_a_family_of_cards(tree, tests, family):
 
 
 @pytest.mark.parametrize("card", [False, True])
-def test_the_resource_spec_has_a_slot_in_which_to_run_or_skip(tree, tests, family, card):
+def test_the_resource_spec_has_a_slot_in_which_to_run_or_fail(tree, tests, family, card):
     needs_rocm(tree)
     mock = {"LD_PRELOAD": str(plugin("mock_hip")), "MOCK_CARD": "gfx1100"} if card else NO_CARD
     printed = run(tests / "generate_resource_spec", tests / "resources.json", env=mock)
@@ -214,7 +281,8 @@ def test_the_resource_spec_has_a_slot_in_which_to_run_or_skip(tree, tests, famil
 
     select(tests, ["moe.reduce"])
     options = ["-R", "rocm", "-L", f"^{family}$", "--resource-spec-file", "resources.json"]
-    assert "(Skipped)" in run("ctest", "--test-dir", tests, *options, env=NO_CARD)
+    printed = run("ctest", "--test-dir", tests, *options, "-V", status=8, env=NO_CARD)
+    assert "no AMD card was found" in printed
 
 
 def test_the_debian_package_names_its_libraries_and_runs():

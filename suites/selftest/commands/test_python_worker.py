@@ -1,5 +1,6 @@
 """Implementations in Python: the manual's example, both kinds of tensor, and what can go wrong."""
 
+import re
 import textwrap
 import unittest
 
@@ -109,20 +110,60 @@ def test_a_checkout_after_the_at_sign_is_imported_from(ending_with, tmp_path):
     assert "gone: is not a folder" in quantcheck("run", "--impl", "mine.py@gone", status=2).stderr
 
 
-def test_one_call_runs_a_suite_from_pytest(ending_with, monkeypatch):
-    monkeypatch.syspath_prepend(SOURCE / "kernels-under-test/adapters/python")
+@pytest.mark.parametrize(
+    ("setting", "words"), [("tlie=8", "no option 'tlie'.*mean 'tile'"), ("tile=", "tile.*empty")]
+)
+def test_a_slip_in_an_option_is_an_error(ending_with, tmp_path, setting, words):
+    run = ending_with("return result\n")
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write("quantcheck.option('tile', '16')")
+    quantcheck(*run, "--set", "tile=8")
+    assert re.search(words, quantcheck(*run, "--set", setting, status=2).stderr)
+
+
+def test_an_empty_name_of_a_python_is_an_error(ending_with):
+    result = quantcheck(*ending_with("return result"), status=2, env={"QUANTCHECK_PYTHON": ""})
+    assert "QUANTCHECK_PYTHON is empty" in result.stderr
+
+
+@pytest.fixture
+def check(monkeypatch):
+    monkeypatch.syspath_prepend(BUILD / "lib/quantcheck/python")
     monkeypatch.setenv("PATH", str(BUILD / "bin"), prepend=":")
     from quantcheck import check
 
+    return check
+
+
+def test_one_call_runs_a_suite_from_pytest(ending_with, check):
     ending_with("return result")
     check("mine.py", suite="moe")
-    with pytest.raises(unittest.SkipTest, match="not offered"):
-        check("mine.py", suite="moe.reduce")
     with pytest.raises(RuntimeError, match="no tier"):
         check("mine.py", "--tier", "nope")
     ending_with("return -result")
     with pytest.raises(AssertionError, match=r"FAILED moe\.activation"):
         check("mine.py", suite="moe")
+
+
+def test_a_check_of_nothing_fails_unless_a_skip_is_allowed(ending_with, check):
+    ending_with("return result")
+    with pytest.raises((AssertionError, unittest.SkipTest), match="not offered") as raised:
+        check("mine.py", suite="moe.reduce")
+    assert raised.type is AssertionError
+    with pytest.raises(unittest.SkipTest, match="not offered"):
+        check("mine.py", suite="moe.reduce", allow_skip=True)
+    ending_with("return -result")
+    with pytest.raises(AssertionError, match="FAILED"):
+        check("mine.py", suite="moe", allow_skip=True)
+
+
+@pytest.mark.parametrize(
+    ("implementation", "suite", "empty"),
+    [("", "moe.reduce", "implementation"), ("builtin", "", "suite"), ("builtin", [], "suite")],
+)
+def test_an_empty_argument_of_check_is_an_error(check, implementation, suite, empty):
+    with pytest.raises(RuntimeError, match=f"{empty} is empty"):
+        check(implementation, "--cases", 1, suite=suite)
 
 
 def test_the_manuals_pytorch_example_passes_under_the_default_preset():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 FAILED = 1
-NOTHING_RAN = 77
+NOT_CHECKED = 77
 
 
 def _program() -> str:
@@ -32,14 +32,21 @@ def main() -> NoReturn:
 
 
 def check(
-    implementation: str | os.PathLike[str], *arguments: object, suite: str | None = None
+    implementation: str | os.PathLike[str],
+    *arguments: object,
+    suite: str | None = None,
+    allow_skip: bool = False,
 ) -> None:
     """Runs `quantcheck run --impl IMPLEMENTATION ARGUMENTS...` as a test.
 
-    Raises AssertionError, with the report, if a check fails; unittest.SkipTest, which pytest
-    honours too, if nothing could run; and RuntimeError if the arguments or the file are unusable.
+    Raises AssertionError, with the report, if a check fails or what was asked for could not be
+    checked, and RuntimeError if the arguments or the file are unusable. With `allow_skip`, what
+    could not be checked raises unittest.SkipTest, which pytest honours too.
     """
     __tracebackhide__ = True
+    for name, value in (("implementation", implementation), ("suite", suite)):
+        if value is not None and not value:
+            raise RuntimeError(f"quantcheck.check: {name} is empty")
     command = [_program(), "run", "--impl", os.fspath(implementation), *map(str, arguments)]
     if suite is not None:
         command += ["--suite", suite]
@@ -49,8 +56,10 @@ def check(
     report = result.stdout + result.stderr
     if result.returncode == FAILED:
         raise AssertionError(report)
-    if result.returncode == NOTHING_RAN:
-        raise unittest.SkipTest(report)
+    if result.returncode == NOT_CHECKED:
+        if allow_skip:
+            raise unittest.SkipTest(report)
+        raise AssertionError(f"{report}Not checked. If a skip is acceptable, pass allow_skip=True.")
     if result.returncode != 0:
         raise RuntimeError(report)
     print(report)
