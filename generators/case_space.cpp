@@ -8,6 +8,7 @@
 #include <rapidcheck.h>
 
 #include "generators/listed_space.hpp"
+#include "references/formats/input_error.hpp"
 
 namespace qc {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 /// A class that this many draws miss is reported as never hit. The rarest come about once in a
 /// thousand, so no seed misses them by chance.
 constexpr int kDrawsToHitAClass = 30000;
+/// A space in which this many draws give no case counts as empty.
+constexpr int kDrawsToFindACase = 100000;
 
 }  // namespace
 
@@ -54,6 +57,13 @@ Params shrink_case(const CaseSpace& space, const Params& failing,
 
 Index choose_between(Index lowest, Index highest) {
   return *rc::gen::inRange(lowest, highest + 1);
+}
+
+Params first_drawn(const std::function<std::optional<Params>()>& draw) {
+  for (int attempt = 0; attempt < kDrawsToFindACase; ++attempt) {
+    if (std::optional<Params> drawn = draw()) return *std::move(drawn);
+  }
+  throw InputError("no case can be drawn that meets all that the implementation declares");
 }
 
 std::vector<Index> smaller_sizes(Index size, Index lowest, Index unit) {

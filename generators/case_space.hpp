@@ -47,6 +47,9 @@ T choose_from(const std::vector<T>& options) {
   return options[choose_between(0, std::ssize(options) - 1)];
 }
 
+/// Calls `draw` until it gives a case. Throws InputError if it keeps giving none.
+Params first_drawn(const std::function<std::optional<Params>()>& draw);
+
 /// For simpler(): multiples of `unit` from `lowest` up to below `size`, the smallest first.
 std::vector<Index> smaller_sizes(Index size, Index lowest, Index unit = 1);
 

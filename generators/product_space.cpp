@@ -17,11 +17,11 @@ ProductSpace::Axis::Axis(std::string axis_name, const std::vector<DType>& dtypes
 }
 
 Params ProductSpace::draw() const {
-  Params params;
-  do {
+  return first_drawn([&]() -> std::optional<Params> {
+    Params params;
     for (const Axis& axis : axes_) params.set(axis.name, choose_from(axis.values));
-  } while (!valid_(params));
-  return params;
+    return valid_(params) ? std::optional(params) : std::nullopt;
+  });
 }
 
 std::vector<Params> ProductSpace::simpler(const Params& params) const {

@@ -3,6 +3,8 @@
 #include <numbers>
 #include <numeric>
 
+#include <fmt/core.h>
+
 namespace qc {
 
 Random Random::fork(std::string_view label, Index number) const {
@@ -41,6 +43,10 @@ std::vector<Index> Random::permutation(Index count) {
 
 Tensor Random::normal_tensor(DType dtype, const Shape& shape, double deviation) {
   return Tensor::generate(dtype, shape, [&](Index) { return deviation * normal(); });
+}
+
+std::string digest_of(std::string_view text) {
+  return fmt::format("{:016x}", Random(0).fork(text).bits());
 }
 
 }  // namespace qc

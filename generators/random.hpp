@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,5 +32,8 @@ class Random {
  private:
   std::uint64_t state_;
 };
+
+/// Sixteen hexadecimal digits that tell one text from another, the same on every machine.
+std::string digest_of(std::string_view text);
 
 }  // namespace qc

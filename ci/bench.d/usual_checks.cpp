@@ -17,8 +17,8 @@
 
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/runner.hpp"
 
 namespace qc {

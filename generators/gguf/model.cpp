@@ -121,14 +121,7 @@ fs::path write_gguf_model(const fs::path& directory, std::string_view layout, In
   ModelBuilder model(block_type(find_by_id(gguf_layouts(), layout, "GGUF layout").type), seed);
   fs::path file = directory / "model.gguf";
   const fs::path answers = directory / "expected/outputs.safetensors";
-  // A mistyped --out must not replace a real model.
-  std::error_code error;
-  if (fs::is_directory(directory, error) && !fs::is_empty(directory, error) &&
-      !(fs::exists(file, error) && fs::exists(answers, error))) {
-    throw InputError(directory, "is not empty, and holds no GGUF model from quantcheck generate");
-  }
-  fs::create_directories(answers.parent_path(), error);
-  if (error) throw InputError(directory, "cannot be made a folder: " + error.message());
+  fs::create_directories(answers.parent_path());
 
   model.add_matrix("token_embd.weight", {kVocabulary, kHidden});
   for (Index layer = 0; layer < kLayers; ++layer) model.add_layer(layer);

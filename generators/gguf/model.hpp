@@ -23,7 +23,7 @@ inline bool is_gguf_layout(std::string_view id) {
 }
 
 /// Writes a small Mixtral-like model that llama.cpp loads, with each matrix's expected product, and
-/// gives the model's path. Throws InputError unless the folder is new, empty, or was written so.
+/// gives the model's path.
 std::filesystem::path write_gguf_model(const std::filesystem::path& directory,
                                        std::string_view layout, Index seed);
 

@@ -55,9 +55,10 @@ class MoeSpace final : public CaseSpace {
   }
 
   Params draw() const override {
-    for (;;) {
-      if (const MoeCase drawn = draw_any(); contains(drawn)) return drawn.params();
-    }
+    return first_drawn([&]() -> std::optional<Params> {
+      const MoeCase drawn = draw_any();
+      return contains(drawn) ? std::optional(drawn.params()) : std::nullopt;
+    });
   }
 
   std::vector<Params> simpler(const Params& params) const override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -36,18 +37,20 @@ std::vector<std::string> features_of(const Scheme& scheme) {
   return features;
 }
 
-void MoeSupport::validate() const {
-  for (const std::string& layout : layouts) encoder_of(layout);
-  std::vector<std::string> known = MoeSupport().with_every_scheme().features;
+std::vector<std::string> moe_features() {
+  std::set<std::string> known;
+  for (const std::string& feature : MoeSupport().with_every_scheme().features)
+    known.insert(feature);
   for (const auto feature :
        {kStacked, kWeightOnly, kRoutedScaling, kNanLogits, kGroupedRouting, kStrictLoading})
-    known.emplace_back(feature);
+    known.emplace(feature);
   for (const MoeExtra extra : moe_extras()) {
-    if (!MoeSupport().takes(extra)) known.push_back(kMoeExtraNames(extra));
+    if (!MoeSupport().takes(extra)) known.insert(kMoeExtraNames(extra));
   }
-  for (const std::string& feature : features) {
-    if (lacks(known, feature)) throw InputError("there is no feature '" + feature + "' to declare");
-  }
+  return {known.begin(), known.end()};
+}
+
+void MoeSupport::validate() const {
   if (!tp_with_ep && (lacks(tp, 1) || lacks(ep, 1)))
     throw InputError("moe.tp_with_ep is no, so moe.tp and moe.ep must both hold 1");
 }

@@ -36,7 +36,7 @@ struct MoeSupport {
   /// Experts need not divide evenly over expert-parallel ranks.
   bool uneven_ep = true;
 
-  /// Throws InputError for a layout or a feature that does not exist: a typo would narrow the run.
+  /// Throws InputError if the numbers of ranks contradict `tp_with_ep`.
   void validate() const;
   /// Adds every scheme that a kernel's gate should turn away if it cannot run it. Stacked experts
   /// are left as they are: they are a matter for a model's code, and reach no such gate.
@@ -64,6 +64,8 @@ struct MoeSupport {
   std::optional<std::string> objection_to_split(Parallelism parallelism, Index experts) const;
 };
 
+/// Every word that MoeSupport::features may hold.
+std::vector<std::string> moe_features();
 /// Those of MoeSupport::features that a scheme needs.
 std::vector<std::string> features_of(const Scheme& scheme);
 

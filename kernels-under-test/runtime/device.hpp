@@ -21,6 +21,12 @@ class NoUsableCard : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The card has stopped answering, through no fault of a kernel.
+class CardLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 inline constexpr const char* kDefaultPose = "gfx1100";
 
 /// Chooses the device. `host` and `cuda` pose as any architecture, though `cuda` always has waves

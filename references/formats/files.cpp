@@ -5,6 +5,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <sstream>
 #include <string>
 #include <utility>
 
@@ -140,6 +142,40 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
 
 void write_file(const fs::path& path, std::string_view text) {
   write_file(path, {std::as_bytes(std::span(text))});
+}
+
+bool is_taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+std::string contents_of(const fs::path& file) {
+  const std::ifstream stream(file, std::ios::binary);
+  if (!stream) throw InputError(file, "cannot be read");
+  std::ostringstream contents;
+  contents << stream.rdbuf();
+  return std::move(contents).str();
+}
+
+bool holds(const fs::path& file, std::string_view bytes) {
+  std::error_code ignored;
+  return fs::file_size(file, ignored) == bytes.size() && contents_of(file) == bytes;
+}
+
+void require_not_an_input(const fs::path& output, const std::vector<fs::path>& inputs) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(output, ignored)) return;
+  const auto check = [&](const fs::path& input) {
+    if (fs::equivalent(output, input, ignored))
+      throw InputError(output, "is the input " + input.string() + ", which must not be replaced");
+  };
+  for (const fs::path& input : inputs) {
+    check(input);
+    if (!fs::is_directory(input, ignored)) continue;
+    std::ranges::for_each(
+        fs::recursive_directory_iterator(input, fs::directory_options::skip_permission_denied),
+        check);
+  }
 }
 
 TemporaryDirectory::TemporaryDirectory() {

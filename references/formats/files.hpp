@@ -28,6 +28,18 @@ void write_file(const std::filesystem::path& path,
                 const std::vector<std::span<const std::byte>>& parts);
 void write_file(const std::filesystem::path& path, std::string_view text);
 
+/// Whether anything has that name, even a link that leads nowhere.
+bool is_taken(const std::filesystem::path& path);
+/// All that a regular file holds. Throws InputError.
+std::string contents_of(const std::filesystem::path& file);
+/// Whether it is a regular file with just these bytes.
+bool holds(const std::filesystem::path& file, std::string_view bytes);
+
+/// Throws InputError if `output` is one of the inputs, or a file in one that is a folder, by any
+/// path or link. Empty inputs do not count.
+void require_not_an_input(const std::filesystem::path& output,
+                          const std::vector<std::filesystem::path>& inputs);
+
 /// A new directory under the system's temporary one, removed with this object.
 class TemporaryDirectory {
  public:

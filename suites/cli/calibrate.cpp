@@ -1,11 +1,12 @@
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <fmt/format.h>
 
-#include "suites/catalogue.hpp"
 #include "suites/cli/selection.hpp"
 #include "suites/harness/bug_record.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
@@ -16,6 +17,7 @@ struct Attempt {
   std::optional<Finding> failure;
   /// The suites in which some case was judged.
   std::set<std::string> suites;
+  std::map<std::string, bool> was_checked;
 };
 
 Attempt attempt(const std::vector<const Property*>& properties, Implementation& implementation,
@@ -24,6 +26,7 @@ Attempt attempt(const std::vector<const Property*>& properties, Implementation& 
   for (const Property* property : properties) {
     const PropertyResult result = run_property(*property, {}, implementation, options);
     if (!result.findings.empty()) return {result.findings.front()};
+    outcome.was_checked[property->id] = result.was_checked();
     if (result.passed > result.declined) outcome.suites.insert(suite_of(property->id).id);
   }
   return outcome;
@@ -68,7 +71,10 @@ class CalibrateCommand final : public Command {
     for (const Numerics& preset : numerics_presets()) {
       implementation.judge_by(preset);
       last = attempt(properties, implementation, options);
-      if (!last.failure) return conclude(preset, last.suites, options, output);
+      if (!last.failure) {
+        require_checked(options.named, last.was_checked);
+        return conclude(preset, last.suites, options, output);
+      }
       output.text(fmt::format("{:<15} fails {}\n", preset.id, last.failure->property));
       // A looser bound cures nothing else.
       if (last.failure->failure.kind != FailureKind::kWrongValues) break;

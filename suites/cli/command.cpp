@@ -1,10 +1,11 @@
 #include "suites/cli/command.hpp"
 
+#include <algorithm>
 #include <cstdio>
 
 #include <fmt/core.h>
 
-#include "suites/cli/spelling.hpp"
+#include "references/formats/lookup.hpp"
 #include "suites/harness/launchers.hpp"
 
 namespace qc {
@@ -38,7 +39,11 @@ void Output::json(const JsonValue& value) const {
 }
 
 void require_implementation(const std::string& name) {
-  const std::string first = parts_of_name(name).front();
+  const Words parts = parts_of_name(name);
+  if (std::ranges::count(parts, "") != 0)
+    throw InputError(
+        fmt::format("the implementation '{}' lacks a name or a path beside an @", name));
+  const std::string& first = parts.front();
   if (first.find_first_of("./") == std::string::npos)
     require_name(first, ids_of(named_implementations()), "implementation");
 }
@@ -58,20 +63,25 @@ std::vector<Option> ImplementationOptions::options() {
 }
 
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
+  const Words given_before = base.mutants;
   if (has_name()) {
     require_implementation(name_);
     base = {.name = name_, .timeout_seconds = base.timeout_seconds};
   }
   if (!mutants_.empty()) base.mutants = mutants_;
-  for (const std::string& mutant : mutants_) require_name(mutant, ids_of(bugs()), "bug");
+  for (const std::string& mutant : base.mutants) {
+    // A saved case may name a bug of the user's own, whose record only --bugs would give.
+    if (is_bundled(base.name) || std::ranges::count(given_before, mutant) == 0)
+      require_name(mutant, ids_of(bugs()), "bug");
+  }
   for (const std::string& setting : settings_) {
     const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos)
+    if (equals == std::string::npos || equals == 0 || equals + 1 == setting.size())
       throw InputError("--set takes NAME=VALUE, not '" + setting + "'");
     base.options[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   if (!numerics_.empty())
-    base.numerics = entry_named(numerics_presets(), numerics_, "numerics preset").id;
+    base.numerics = find_by_id(numerics_presets(), numerics_, "numerics preset").id;
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;

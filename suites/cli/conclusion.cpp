@@ -13,8 +13,8 @@ std::vector<Option> Conclusion::options() {
   return {{"--report DIR", &path_, "Write report.json, junit.xml and report.html there"}};
 }
 
-void Conclusion::prepare() {
-  if (!path_.empty()) folder_.emplace(path_);
+void Conclusion::prepare(const std::vector<std::filesystem::path>& inputs) {
+  if (!path_.empty()) folder_.emplace(path_, inputs);
 }
 
 ExitStatus Conclusion::deliver(const RunReport& report, const Output& output) const {

@@ -16,7 +16,7 @@ class Conclusion {
   std::vector<Option> options();
 
   /// Takes the folder over, if one is named. Throws InputError.
-  void prepare();
+  void prepare(const std::vector<std::filesystem::path>& inputs);
   ExitStatus deliver(const RunReport& report, const Output& output) const;
 
  private:

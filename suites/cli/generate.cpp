@@ -7,9 +7,11 @@
 #include "generators/model/answers.hpp"
 #include "generators/model/real_structure.hpp"
 #include "generators/model/space.hpp"
+#include "generators/output_folder.hpp"
+#include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
+#include "references/formats/lookup.hpp"
 #include "suites/cli/command.hpp"
-#include "suites/cli/spelling.hpp"
 
 namespace qc {
 namespace {
@@ -53,8 +55,9 @@ class GenerateCommand final : public Command {
     std::optional<RealStructure> real;
     if (!config_.empty()) real.emplace(config_);
     const GeneratedModel model(chosen_case(real));
-    prepare_folder();
-    write_with_answers(out_, model);
+    const TemporaryDirectory written;
+    write_with_answers(written.path(), model);
+    replace_generated_files(out_, written.path(), {config_});
 
     const auto differences = real ? real->differences : std::vector<std::string>();
     for (const std::string& difference : differences) output.text("note: " + difference + "\n");
@@ -70,7 +73,10 @@ class GenerateCommand final : public Command {
   ExitStatus run_for_gguf(const Output& output) const {
     if (!exclude_.empty() || !family_.empty() || !config_.empty())
       throw InputError("a GGUF layout takes none of --exclude, --family and --shapes-from");
-    const fs::path file = write_gguf_model(out_, layout_, seed_.value_or(0));
+    const TemporaryDirectory written;
+    const fs::path file =
+        out_ / write_gguf_model(written.path(), layout_, seed_.value_or(0)).filename();
+    replace_generated_files(out_, written.path(), {});
     output.text(fmt::format("wrote {}\nexpected answers: {}\n", file.string(),
                             (out_ / kExpectedOutputs).string()));
     output.json(
@@ -105,34 +111,19 @@ class GenerateCommand final : public Command {
       const ExcludeShape& usual = exclude_shape("exact-names");
       return usual.fits(layout_) ? usual : exclude_shape("globs");
     }
-    const ExcludeShape& shape = entry_named(exclude_shapes(), exclude_, "exclude shape");
+    const ExcludeShape& shape = find_by_id(exclude_shapes(), exclude_, "exclude shape");
     if (shape.fits(layout_)) return shape;
     throw InputError(fmt::format("a config of {} cannot hold exclude shape {}; it can hold: {}",
                                  layout_, exclude_, shapes_that_fit(layout_)));
   }
 
   const ModelFamily& chosen_family(const ExcludeShape& exclude) const {
-    if (!family_.empty()) return entry_named(model_families(), family_, "model family");
+    if (!family_.empty()) return find_by_id(model_families(), family_, "model family");
     // With experts if it can be, so that `run --checkpoint` and `reference` have a layer to read.
     const ModelFamily& usual = model_family("qwen3_moe");
     if (exclude.fits(layout_, usual)) return usual;
     return *std::ranges::find_if(
         model_families(), [&](const ModelFamily& family) { return exclude.fits(layout_, family); });
-  }
-
-  /// A mistyped --out must not replace the config of a real model.
-  void prepare_folder() const {
-    std::error_code error;
-    fs::create_directories(out_, error);
-    if (error) throw InputError(out_, "cannot be made a folder: " + error.message());
-    if (!fs::is_empty(out_) && !fs::exists(out_ / kExpectedModules))
-      throw InputError(out_, "is not empty, and was not written by quantcheck generate");
-    // The last model may have had other shards, or an index.
-    for (const fs::path& file : fs::directory_iterator(out_)) {
-      const std::string name = file.filename();
-      if (name.starts_with("model") && name.find(".safetensors") != std::string::npos)
-        fs::remove(file);
-    }
   }
 
   std::string layout_;

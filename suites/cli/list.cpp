@@ -7,10 +7,10 @@
 #include "generators/gguf/model.hpp"
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
-#include "suites/catalogue.hpp"
+#include "references/formats/lookup.hpp"
 #include "suites/cli/command.hpp"
-#include "suites/cli/spelling.hpp"
 #include "suites/harness/bug_record.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/launchers.hpp"
 
 namespace qc {
@@ -85,7 +85,7 @@ class ListCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
-    const Rows rows = entry_named(kListings, what_, "list").rows();
+    const Rows rows = find_by_id(kListings, what_, "list").rows();
     std::size_t width = 0;
     for (const Row& row : rows) width = std::max(width, row.id.size());
     JsonValue items = JsonValue::list();

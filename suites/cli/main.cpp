@@ -2,19 +2,26 @@
 #include <cstdio>
 #include <exception>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <CLI/CLI.hpp>
 
+#include "references/formats/lookup.hpp"
 #include "suites/cli/command.hpp"
-#include "suites/cli/spelling.hpp"
 #include "suites/harness/interruption.hpp"
 #include "suites/harness/printable.hpp"
 
 namespace qc {
 namespace {
+
+/// What an unset variable leaves of a value: nothing, or unquoted, the option that follows.
+std::string complaint_about(const std::string& value) {
+  if (value.find_first_not_of(" \t\r\n") == std::string::npos) return "its value is empty";
+  return value.starts_with("--") ? "it has no value before " + value : "";
+}
 
 void add_option(CLI::App& app, const Option& option) {
   const std::string name = option.name();
@@ -23,6 +30,7 @@ void add_option(CLI::App& app, const Option& option) {
       app.add_flag(name, *target, option.help);
     } else {
       CLI::Option* added = app.add_option(name, *target, option.help)->required(option.required);
+      added->check(complaint_about);
       added->type_name(name == option.usage ? "" : option.usage.substr(name.size() + 1));
       // Or a repeatable option would swallow a positional argument after it.
       if (name.starts_with("--")) added->allow_extra_args(false);
@@ -80,6 +88,11 @@ ExitStatus dispatch(int argc, char** argv, bool& as_json) {
   for (const auto make : RegisteredCommand::all()) commands[make()->help().name] = make();
   for (const auto& [name, command] : commands) add_command(app, *command, as_json);
 
+  // CLI11 would give "--name=" the next word as its value.
+  for (const std::string_view word : std::span(argv, argc)) {
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw InputError(std::string(word.substr(0, word.size() - 1)) + ": its value is empty");
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -37,7 +37,7 @@ class MergeCommand final : public Command {
     files.reserve(paths_.size());
     for (const std::string& path : paths_) files.push_back(report_of_run(path));
     const RunReport report = merge_shards(files);
-    conclusion_.prepare();
+    conclusion_.prepare(files);
 
     output.text(heading_of(report));
     for (const PropertyResult& result : report.properties) output.text(to_text(result));

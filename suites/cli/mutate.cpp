@@ -4,11 +4,11 @@
 
 #include <fmt/core.h>
 
+#include "references/formats/lookup.hpp"
 #include "references/ops/parallel.hpp"
-#include "suites/catalogue.hpp"
 #include "suites/cli/mutate_source.hpp"
 #include "suites/cli/selection.hpp"
-#include "suites/cli/spelling.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/report.hpp"
 #include "suites/harness/reports/report_folder.hpp"
 #include "suites/harness/run_shard.hpp"
@@ -21,7 +21,6 @@ namespace {
 
 /// Fixed, so that shards agree, a run resumes, and a gate gives one answer for one tree.
 constexpr Index kDefaultSeed = 1;
-constexpr const char* kStrykerName = "stryker.json";
 
 class MutateCommand final : public Command {
  public:
@@ -61,10 +60,7 @@ class MutateCommand final : public Command {
     gate.run.seed = seed_.value_or(kDefaultSeed);
 
     std::optional<ReportFolder> folder;
-    if (!report_.empty()) {
-      folder.emplace(report_);
-      std::filesystem::remove(std::filesystem::path(report_) / kStrykerName);
-    }
+    if (!report_.empty()) folder.emplace(report_, selection_.expected_files(), true);
     JsonValue report = JsonValue::object({{"format", kReportFormat},
                                           {"version", kReportVersion},
                                           {"release", QUANTCHECK_VERSION},
@@ -102,7 +98,6 @@ class MutateCommand final : public Command {
     std::vector<const BugRecord*> bugs;
     Index left_out = 0;
     for (const BugRecord& bug : catalogue) {
-      for (const BugRecord::RedTest& test : bug.red) property_named(test.property);
       if (!ids_.empty() && std::ranges::count(ids_, bug.id) == 0) continue;
       if (is_in_scope(bug, gate)) {
         bugs.push_back(&bug);

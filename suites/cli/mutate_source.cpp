@@ -55,6 +55,8 @@ Campaign SourceOptions::campaign(const MutationPlan& plan, const std::vector<std
                                  Index seed) const {
   const fs::path work = fs::weakly_canonical(
       fs::absolute(work_.empty() ? default_work_directory(plan.root) : fs::path(work_)));
+  if (*plan.root.lexically_relative(work).begin() != "..")
+    throw InputError(work, "holds the tree that is copied; give --work another folder");
   Campaign campaign{plan, files_of_tree(plan.root, work), {}, work};
   campaign.mutants =
       draw_mutants(plan, campaign.files, {ids, since_, checked_count(count_, "--count"), seed});

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/ops/moe_forward.hpp"
@@ -9,6 +10,15 @@
 
 namespace qc {
 namespace {
+
+bool is_result(const std::filesystem::path& file) {
+  try {
+    const TensorMap tensors = read_safetensors(file);
+    return tensors.size() == 1 && tensors.contains("moe_output");
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 class ReferenceCommand final : public Command {
  public:
@@ -30,6 +40,7 @@ class ReferenceCommand final : public Command {
 
   ExitStatus run(const Output& output) override {
     const Checkpoint checkpoint(checkpoint_);
+    require_nothing_lost(checkpoint);
     const MoeLayer layer(checkpoint, layer_.value_or(0));
     layer.require_no_shared_experts();
     const TensorMap inputs = read_safetensors(input_);
@@ -48,6 +59,12 @@ class ReferenceCommand final : public Command {
   }
 
  private:
+  /// An earlier result may lie in the checkpoint's folder. It is no part of the checkpoint.
+  void require_nothing_lost(const Checkpoint& checkpoint) const {
+    require_not_an_input(out_, {input_});
+    if (!is_result(out_)) require_not_an_input(out_, {checkpoint_, checkpoint.directory()});
+  }
+
   const Tensor& required(const TensorMap& inputs, const std::string& name, bool of_floats) const {
     if (!inputs.contains(name)) throw InputError(input_, "has no tensor " + name);
     const Tensor& tensor = inputs.at(name);

@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
 #include "suites/cli/command.hpp"
 #include "suites/harness/case_file.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/interruption.hpp"
+#include "suites/harness/launchers.hpp"
 #include "suites/harness/report.hpp"
 
 namespace qc {
@@ -13,7 +14,7 @@ class ReplayCommand final : public Command {
  public:
   Help help() const override {
     return {"replay",
-            "Run a saved case again, on the implementation that failed it or on another",
+            "Run a saved case again",
             {"replay case.json", "replay case.json --impl ./fixed.so"}};
   }
 
@@ -23,9 +24,15 @@ class ReplayCommand final : public Command {
 
   ExitStatus run(const Output& output) override {
     const SavedCase saved = load_case(file_);
-    const Property& property =
-        in_file([&]() -> const Property& { return property_named(saved.property); });
+    const Property& property = in_file(
+        [&]() -> const Property& { return property_of_case(saved.property, saved.params); });
     const std::string description = in_file([&] { return property.describe(saved.params); });
+    if (!implementation_.has_name() && !is_bundled(saved.implementation.name)) {
+      throw InputError(file_,
+                       "names code to load, and a saved case is only data. If you trust that code, "
+                       "run:\n  " +
+                           replay_command(file_, saved.implementation));
+    }
     catch_interruptions();
     Implementation implementation(implementation_.applied_to(saved.implementation));
     output.text(describe(implementation) + "\n\n");
@@ -39,12 +46,15 @@ class ReplayCommand final : public Command {
       output.json(to_json(finding).set("status", "failed"));
       return ExitStatus::kFailed;
     }
-    const std::string status = result.skipped_because ? "skipped" : "passed";
-    output.text(fmt::format("{} {}: {}\n", status, property.id,
-                            printable(result.skipped_because.value_or(description))));
+    const std::optional<std::string> unjudged =
+        result.evidence.declined ? "refused, outside the declaration: " + description
+                                 : result.skipped_because;
+    const std::string status = unjudged ? "skipped" : "passed";
+    output.text(
+        fmt::format("{} {}: {}\n", status, property.id, printable(unjudged.value_or(description))));
     output.json(
         JsonValue::object({{"property", property.id}, {"case", description}, {"status", status}}));
-    return result.skipped_because ? ExitStatus::kNothingRan : ExitStatus::kHeld;
+    return unjudged ? ExitStatus::kNothingRan : ExitStatus::kHeld;
   }
 
  private:

@@ -1,11 +1,12 @@
+#include <algorithm>
 #include <vector>
 
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
+#include "references/formats/lookup.hpp"
 #include "suites/cli/repro_change.hpp"
-#include "suites/cli/spelling.hpp"
 #include "suites/harness/bug_record.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/interruption.hpp"
 #include "suites/harness/report.hpp"
 
@@ -65,14 +66,20 @@ class ReproCommand final : public Command {
   std::vector<BugRecord> chosen_bugs() const {
     const std::vector<BugRecord>& catalogue = implementation_.bugs();
     std::vector<BugRecord> bugs = all_ ? catalogue : std::vector<BugRecord>();
-    for (const std::string& id : ids_) bugs.push_back(entry_named(catalogue, id, "bug"));
+    for (const std::string& id : ids_) bugs.push_back(find_by_id(catalogue, id, "bug"));
     for (BugRecord& bug : bugs) {
       std::erase_if(bug.red, [&](const auto& test) { return !selection_.includes(test.property); });
       if (bug.red.empty() && !all_)
         throw InputError(bug.id + " names no test of the selected suites");
     }
     std::erase_if(bugs, [](const BugRecord& bug) { return bug.red.empty(); });
-    if (bugs.empty()) throw Unavailable("no bug names a test of the selected suites");
+    for (const std::string& name : selection_.names()) {
+      const auto is_named = [&](const auto& test) { return selects(name, test.property); };
+      const auto shows = [&](const BugRecord& bug) {
+        return std::ranges::any_of(bug.red, is_named);
+      };
+      if (std::ranges::none_of(bugs, shows)) throw Unavailable("no bug names a test of " + name);
+    }
     return bugs;
   }
 

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/red_green.hpp"
 #include "suites/harness/report.hpp"
 
@@ -59,12 +59,14 @@ struct Ruling {
   const char* sentence;
 };
 
-Ruling ruling_on(const RedGreenResult& total) {
+Ruling ruling_on(const RedGreenResult& total, bool all_checked) {
   using enum ExitStatus;
   if (total.cases == 0) return {kNothingRan, "nothing-checked", "No case ran on both."};
   if (total.regressed.count > 0)
     return {kFailed, "regressed", "Green fails cases that red passes: a regression."};
   if (total.failing_on_both.count > 0) return {kFailed, "still-failing", "Green still fails."};
+  if (!all_checked)
+    return {kNothingRan, "nothing-checked", "No case ran on both, of a suite that was named."};
   if (total.fixed.count == 0)
     return {kFailed, "not-reproduced", "Red does not fail, so nothing was reproduced."};
   return {kHeld, "fixed", "Red fails, and green passes."};
@@ -84,12 +86,14 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
   output.text("| Property | Cases | Fixed | Regressed | Failing on both |\n|-|-|-|-|-|\n");
 
   RedGreenResult total{"all"};
+  std::map<std::string, bool> was_checked;
   std::string witnesses;
   JsonValue details = JsonValue::list();
   for (const Property* property : properties) {
     RedGreenResult result =
         run_red_and_green(*property, suite_of(property->id).properties, red, green, options);
     add_to(total, result);
+    was_checked[result.id] = result.cases > 0;
     output.text(table_row(result));
 
     JsonValue shown = JsonValue::object();
@@ -103,7 +107,8 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
     details.push(counts_of(result).set("id", result.id).set("witnesses", shown));
   }
 
-  const auto [status, verdict, sentence] = ruling_on(total);
+  const auto [status, verdict, sentence] =
+      ruling_on(total, unchecked_among(options.named, was_checked).empty());
   output.text(fmt::format("\n**{}**\n{}", sentence, witnesses));
   output.json(counts_of(total)
                   .set("red", describe(red))

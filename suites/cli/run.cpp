@@ -3,10 +3,10 @@
 #include <map>
 #include <string_view>
 
-#include "suites/catalogue.hpp"
 #include "suites/cli/conclusion.hpp"
 #include "suites/cli/progress_line.hpp"
 #include "suites/cli/selection.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/interruption.hpp"
 #include "suites/harness/jobs/parallel_run.hpp"
 #include "suites/harness/reports/run_text.hpp"
@@ -49,7 +49,7 @@ class RunCommand final : public Command {
     for (const Property* property : selection_.properties())
       workload.properties.push_back({property, suite_of(property->id).properties});
     const Pace chosen = pace();
-    conclusion_.prepare();
+    conclusion_.prepare(selection_.expected_files());
 
     catch_interruptions();
     ParallelRun run(workload, chosen);

@@ -8,9 +8,9 @@
 #include <fmt/core.h>
 
 #include "references/formats/gguf/file.hpp"
-#include "suites/catalogue.hpp"
-#include "suites/cli/spelling.hpp"
+#include "references/formats/lookup.hpp"
 #include "suites/harness/case_file.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/tier_names.hpp"
 
 namespace qc {
@@ -22,25 +22,10 @@ constexpr double kRealSizeTimeoutSeconds = 900;
 constexpr std::string_view kUpperTierSuite = "large";
 constexpr Tier kUpperTier = Tier::kComprehensive;
 
-void require_suite_or_property(const std::string& name) {
-  std::vector<std::string> properties;
-  for (const Suite& suite : all_suites())
-    std::ranges::copy(ids_of(suite.properties), std::back_inserter(properties));
-  const auto lacks_its_suite = [&](const std::string& id) { return id.ends_with("." + name); };
-  const std::vector<std::string> suites = ids_of(all_suites());
-  if (std::ranges::count(suites, name) != 0) return;
-  if (name.find('.') != std::string::npos || std::ranges::any_of(properties, lacks_its_suite)) {
-    require_name(name, properties, "property");
-  } else {
-    require_name(name, suites, "suite");
-  }
-}
-
 const char* complaint_about(Input given, Input needed) {
-  if (given == Input::kModelConfig) return "nothing selected takes its sizes from --shapes-from";
-  if (given != Input::kGenerated) return "nothing selected reads a checkpoint of that format";
-  return needed == Input::kModelConfig ? "that property needs --shapes-from"
-                                       : "that property needs --checkpoint";
+  if (given == Input::kModelConfig) return "takes no sizes from --shapes-from";
+  if (given != Input::kGenerated) return "reads no checkpoint of that format";
+  return needed == Input::kModelConfig ? "needs --shapes-from" : "needs --checkpoint";
 }
 
 }  // namespace
@@ -62,16 +47,18 @@ std::vector<const Property*> Selection::properties() const {
   for (const std::string& name : names_) require_suite_or_property(name);
   const Input given = input();
   std::vector<const Property*> selected;
-  Input needed = given;
   for (const Suite& suite : all_suites()) {
     if (names_.empty() && suite.id == kUpperTierSuite && parsed_tier() < kUpperTier) continue;
     for (const Property& property : suite.properties) {
-      if (!includes(property.id)) continue;
-      if (property.input == given) selected.push_back(&property);
-      needed = property.input;
+      if (includes(property.id) && property.input == given) selected.push_back(&property);
     }
   }
-  if (selected.empty()) throw InputError(complaint_about(given, needed));
+  for (const std::string& name : names_) {
+    const auto is_named = [&](const Property* property) { return selects(name, property->id); };
+    if (std::ranges::any_of(selected, is_named)) continue;
+    const Input needed = name == suite_of(name).id ? given : property_named(name).input;
+    throw InputError(fmt::format("{} {}", name, complaint_about(given, needed)));
+  }
   return selected;
 }
 
@@ -82,7 +69,7 @@ bool Selection::draws_cases() const {
 
 bool Selection::includes(const std::string& property) const {
   return names_.empty() || std::ranges::any_of(names_, [&](const std::string& name) {
-           return name == property || name == suite_of(property).id;
+           return selects(name, property);
          });
 }
 
@@ -105,6 +92,7 @@ Input Selection::input() const {
 RunOptions Selection::run_options() const {
   RunOptions options{parsed_tier(), seed_.value_or(std::random_device()()),
                      checked_count(cases_, "--cases"), checkpoint_, shapes_from_};
+  options.named = names_;
   for (const std::string& file : expected_files_) {
     std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
   }
@@ -120,6 +108,7 @@ ImplementationSpec Selection::defaults() const {
 void Selection::save(Finding& finding, const ImplementationSpec& spec) const {
   try {
     finding.file = save_case(save_directory_, finding, spec);
+    finding.replay = replay_command(finding.file, spec);
   } catch (const std::exception& error) {
     fmt::print(stderr, "quantcheck: the case was not saved: {}\n", error.what());
   }

@@ -21,6 +21,10 @@ class Selection {
   /// What an implementation is run with, unless options say otherwise.
   ImplementationSpec defaults() const;
   const std::string& tier() const { return tier_; }
+  std::vector<std::filesystem::path> expected_files() const {
+    return {expected_files_.begin(), expected_files_.end()};
+  }
+  const Words& names() const { return names_; }
   bool has_seed() const { return seed_.has_value(); }
   /// Whether an option was given that says how cases are drawn or excused.
   bool draws_cases() const;

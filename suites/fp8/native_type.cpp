@@ -26,8 +26,7 @@ void check(const Params& params, Trial& trial) {
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   scope.declaration.require({kOperation});
-  const std::vector<std::string> stems =
-      scope.declaration.words("fp8.archs", "gfx942 gfx950 gfx1200 gfx1201");
+  const std::vector<std::string> stems = scope.declaration.words("fp8.archs");
   if (stems.empty()) throw Skip("fp8.archs is empty");
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
       {"arch", stems},

@@ -20,7 +20,7 @@ Property fp8_native_type_property();
 Property fp8_checkpoint_property();
 void add_fp8_real_size_properties(std::vector<Property>& properties);
 
-/// Throws Skip if the operation is not offered, and InputError for a word that means nothing.
+/// Throws Skip if the operation is not offered.
 Fp8Support fp8_support(const Declaration& declaration, std::string_view operation);
 /// Those of the three fused operations that are offered.
 std::vector<Fp8Support> offered_producers(const Declaration& declaration);

@@ -31,9 +31,9 @@ ActivationQuantizers as_declared(ActivationQuantizers quantizers, const Declarat
 QuantizedMoeSupport quantized_moe_support(const Declaration& declaration) {
   declaration.require({"fp8.moe_load", "fp8.moe_forward"});
   QuantizedMoeSupport support{
-      fp8_support(declaration, "fp8.moe_load"), declaration.words("fp8.layouts", "fp8-block"),
-      declaration.integers("fp8.tp", "1"), declaration.integers("fp8.ep", "1"),
-      kEpSplitNames.parse(declaration.text("fp8.ep_split", "any")) == EpSplit::kEven};
+      fp8_support(declaration, "fp8.moe_load"), declaration.words("fp8.layouts"),
+      declaration.integers("fp8.tp"), declaration.integers("fp8.ep"),
+      kEpSplitNames.parse(declaration.text("fp8.ep_split")) == EpSplit::kEven};
   const std::vector<std::string> known = quantized_activation_layouts();
   for (const std::string& layout : support.layouts) {
     if (std::ranges::count(known, layout) != 0) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/installation.hpp"
 #include "suites/harness/stored_format.hpp"
 #include "suites/harness/tier_names.hpp"
@@ -11,13 +12,20 @@ namespace qc {
 BugRecord load_bug_record(const std::filesystem::path& file) {
   const JsonView document = JsonView::read(file);
   require_format(document, "quantcheck-bug", 1);
+  require_members(document, {"format", "version", "id", "title", "kind", "source", "cause", "red"});
   BugRecord record{document["id"].text(), document["title"].text(), document["kind"].text(),
                    document["source"].text(), document["cause"].text()};
   if (record.id != file.stem()) document["id"].reject("differs from the file's name");
   for (const JsonView& test : document["red"].items()) {
-    record.red.push_back({test["property"].text(), kFailureNames.parse(test["kind"].text()),
-                          Params::from_json(test["witness"]),
-                          kTierNames.parse(test["tier"].text_or("quick"))});
+    require_members(test, {"property", "kind", "witness", "tier"});
+    const std::string property = test["property"].text();
+    const std::string kind = test["kind"].text();
+    const std::string tier = test["tier"].text_or("quick");
+    const Params witness = Params::from_json(test["witness"]);
+    record.red.push_back(blaming(test, [&]() -> BugRecord::RedTest {
+      return {property_of_case(property, witness).id, kFailureNames.parse(kind), witness,
+              kTierNames.parse(tier)};
+    }));
   }
   if (record.red.empty()) document["red"].reject("names no test");
   record.file = file;

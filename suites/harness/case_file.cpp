@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "generators/random.hpp"
+#include "references/formats/files.hpp"
+#include "suites/harness/printable.hpp"
 #include "suites/harness/results_json.hpp"
 #include "suites/harness/stored_format.hpp"
 
@@ -23,6 +25,7 @@ JsonValue to_json(const ImplementationSpec& spec) {
 }
 
 ImplementationSpec spec_from(const JsonView& object) {
+  require_members(object, {"name", "mutants", "options", "numerics", "timeout_seconds"});
   ImplementationSpec spec;
   spec.name = object["name"].text_or(spec.name);
   spec.mutants = object["mutants"].texts();
@@ -47,17 +50,37 @@ std::filesystem::path save_case(const std::filesystem::path& directory, const Fi
                                              })
                                .pretty();
   std::filesystem::create_directories(directory);
-  std::filesystem::path file = directory / fmt::format("{}-{:08x}.json", finding.property,
-                                                       Random(0).fork(text).bits() >> 32);
-  write_file(file, text);
-  return file;
+  // A case may be edited where it lies, and must then not be written over.
+  for (Random names = Random(0).fork(text);;) {
+    std::filesystem::path file =
+        directory / fmt::format("{}-{:08x}.json", finding.property, names.bits() >> 32);
+    if (holds(file, text)) return file;
+    if (is_taken(file)) continue;
+    write_file(file, text);
+    return file;
+  }
 }
 
 SavedCase load_case(const std::filesystem::path& file) {
   const JsonView document = JsonView::read(file);
   require_format(document, kFormat, kVersion);
+  require_members(document, {"format", "version", "property", "description", "params",
+                             "implementation", "failure"});
+  require_members(document["failure"], {"kind", "operation", "message"});
   return {document["property"].text(), Params::from_json(document["params"]),
           spec_from(document["implementation"])};
+}
+
+std::string replay_command(const std::filesystem::path& file, const ImplementationSpec& spec) {
+  std::string command = "quantcheck replay " + shell_word(file.string());
+  const auto add = [&](const char* option, const std::string& value) {
+    command += fmt::format(" {} {}", option, shell_word(value));
+  };
+  add("--impl", spec.name);
+  for (const std::string& mutant : spec.mutants) add("--mutant", mutant);
+  for (const auto& [name, value] : spec.options) add("--set", fmt::format("{}={}", name, value));
+  if (!spec.numerics.empty()) add("--numerics", spec.numerics);
+  return command;
 }
 
 }  // namespace qc

@@ -19,4 +19,7 @@ std::filesystem::path save_case(const std::filesystem::path& directory, const Fi
                                 const ImplementationSpec& implementation);
 SavedCase load_case(const std::filesystem::path& file);
 
+/// The shell command that runs a saved case on this implementation, with its options.
+std::string replay_command(const std::filesystem::path& file, const ImplementationSpec& spec);
+
 }  // namespace qc

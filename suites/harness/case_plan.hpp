@@ -19,6 +19,8 @@ struct RunOptions {
   std::filesystem::path checkpoint;
   std::filesystem::path shapes_from;
   std::vector<ExpectedFailure> expected;
+  /// The suites and properties that the user asked for by name. Each must be checked.
+  Words named;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <set>
 
 #include <fnmatch.h>
 
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/stored_format.hpp"
 
 namespace qc {
@@ -39,22 +41,41 @@ std::vector<std::string> patterns_of(const JsonView& value) {
   return patterns;
 }
 
+/// Of the properties that match. Throws InputError if none does.
+Words parameters_of(const std::string& pattern) {
+  std::set<std::string> names;
+  for (const Suite& suite : all_suites()) {
+    const auto matches = [&](const Property& each) { return glob_matches(pattern, each.id); };
+    if (std::ranges::none_of(suite.properties, matches)) continue;
+    // A suite whose cases hold another's has the parameters of any.
+    for (const Suite& other : all_suites()) {
+      if (&other == &suite || std::ranges::count(suite.parameters, "property") != 0)
+        names.insert(other.parameters.begin(), other.parameters.end());
+    }
+  }
+  if (names.empty()) throw unknown_name(pattern, all_property_ids(), "property");
+  return {names.begin(), names.end()};
+}
+
 ExpectedFailure entry_from(const JsonView& object) {
+  require_members(object,
+                  {"property", "params", "kind", "architecture", "link", "expires", "witness"});
   ExpectedFailure entry{.property = object["property"].text(),
                         .architecture = object["architecture"].text(),
                         .link = object["link"].text(),
                         .expires = checked_date(object["expires"])};
   for (const auto& [name, value] : object["params"].members())
     entry.params.emplace_back(name, patterns_of(value));
-  if (const JsonView kind = object["kind"]; kind.present()) {
-    try {
-      entry.kind = kFailureNames.parse(kind.text());
-    } catch (const InputError& error) {
-      kind.reject(std::string("is wrong: ") + error.what());
-    }
-  }
+  if (const JsonView kind = object["kind"]; kind.present())
+    entry.kind = blaming(kind, [&] { return kFailureNames.parse(kind.text()); });
+  blaming(object, [&] {
+    const Words parameters = parameters_of(entry.property);
+    for (const auto& [name, patterns] : entry.params) require_name(name, parameters, "parameter");
+  });
   if (const JsonView witness = object["witness"]; witness.present()) {
+    require_members(witness, {"property", "params"});
     entry.witness.emplace(witness["property"].text(), Params::from_json(witness["params"]));
+    blaming(witness, [&] { property_of_case(entry.witness->first, entry.witness->second); });
     if (!entry.covers(entry.witness->first, entry.witness->second))
       witness.reject("does not match its own entry");
   }
@@ -74,7 +95,7 @@ bool ExpectedFailure::covers(const std::string& property_id, const Params& case_
 }
 
 bool ExpectedFailure::applies_to(const Declaration& declaration) const {
-  const std::string declared = declaration.text("architecture", "");
+  const std::string declared = declaration.text("architecture");
   // "gfx942" also names "gfx942:sramecc+:xnack-".
   return glob_matches(architecture, declared) || glob_matches(architecture + ":*", declared);
 }
@@ -86,6 +107,7 @@ bool ExpectedFailure::expired() const {
 std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file) {
   const JsonView document = JsonView::read(file);
   require_format(document, "quantcheck-expected-failures", 1);
+  require_members(document, {"format", "version", "entries"});
   std::vector<ExpectedFailure> entries;
   for (const JsonView& object : document["entries"].items()) entries.push_back(entry_from(object));
   return entries;

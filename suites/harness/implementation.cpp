@@ -21,7 +21,7 @@ constexpr Seconds kCheapStart{0.05};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
   const std::string family = call.operation.substr(0, call.operation.find('.'));
-  const std::vector<std::string> paddable = declaration.words(family + ".row_strides", "");
+  const std::vector<std::string> paddable = declaration.words(family + ".row_strides");
   // Half the schedules leave rows contiguous, since kernels often have a faster path for that.
   const bool pad =
       call.attributes.has("schedule") && call.attributes.integer("schedule") / 2 % 2 == 1;
@@ -92,7 +92,12 @@ void Implementation::start() {
   if (status != "ok") throw InputError(spec_.name, "cannot be started: " + message);
 
   worker_->started_cheaply = worker_->process.processor_time() < kCheapStart;
-  declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"])};
+  try {
+    declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"]),
+                    settings_of(hello["withdrawn"])};
+  } catch (const InputError& error) {
+    throw InputError(spec_.name, error.what());
+  }
   if (!spec_.numerics.empty()) judge_by(numerics_preset(spec_.numerics));
 }
 
@@ -145,6 +150,7 @@ Reply Implementation::exchange(const Call& call) {
   const std::span<const std::byte> arena = worker_->arena.map();
   for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);
   if (const std::string status = answer["status"].text(); status != "ok") {
+    if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
     throw Failure(status == "refused" ? FailureKind::kRefused : FailureKind::kError, call.operation,
                   answer["message"].text_or(""));
   }

@@ -31,6 +31,13 @@ class Unavailable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A fault of the machine, and so neither a failed check nor a skip.
+class DeviceLost : public std::runtime_error {
+ public:
+  explicit DeviceLost(const std::string& sign)
+      : std::runtime_error("the device was lost, which is no failed check: " + sign) {}
+};
+
 /// An implementation under test, in a worker process that is replaced when it can't be trusted.
 class Implementation {
  public:

@@ -1,5 +1,6 @@
 #include "suites/harness/launchers.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -75,16 +76,20 @@ std::span<const NamedImplementation> named_implementations() {
   return kNamed;
 }
 
+bool is_bundled(const std::string& name) {
+  return std::ranges::count(kNamed, name, &NamedImplementation::id) != 0;
+}
+
 std::vector<std::string> parts_of_name(const std::string& name) {
   if (fs::is_regular_file(name)) return {name};
   std::vector<std::string> parts;
-  std::istringstream stream(name);
+  std::istringstream stream(name + "@");
   for (std::string part; std::getline(stream, part, '@');) parts.push_back(part);
   return parts;
 }
 
 std::vector<std::string> worker_command(const ImplementationSpec& spec) {
-  const std::string name = spec.name.empty() ? "" : parts_of_name(spec.name).front();
+  const std::string name = parts_of_name(spec.name).front();
   const bool is_path = name.find_first_of("./") != std::string::npos;
   if (is_path && !fs::is_regular_file(name)) throw InputError(name, "is not a file");
   const auto launcher = !is_path                ? find_by_id(kNamed, name, "implementation").command

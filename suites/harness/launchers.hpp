@@ -18,6 +18,8 @@ struct NamedImplementation {
 };
 
 std::span<const NamedImplementation> named_implementations();
+/// Whether the name is just one of those, with no path to code in it.
+bool is_bundled(const std::string& name);
 
 /// Splits what --impl takes at each @, unless all of it names a file.
 std::vector<std::string> parts_of_name(const std::string& name);

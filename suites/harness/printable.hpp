@@ -14,4 +14,7 @@ std::string printable(std::string_view text);
 /// Printable, with spaces before each line but the first, so that none can pass for a heading.
 std::string indented(std::string_view text, std::size_t spaces);
 
+/// As one word of a shell command, in quotes if it needs them.
+std::string shell_word(std::string_view word);
+
 }  // namespace qc

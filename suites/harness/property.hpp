@@ -57,6 +57,9 @@ struct Suite {
   std::string id;
   std::string summary;
   std::vector<Property> properties;
+  /// The names that its cases' parameters have. A case with one named "property" holds a case of
+  /// that property, and has its parameters too.
+  Words parameters;
 };
 
 }  // namespace qc

@@ -21,6 +21,8 @@ Outcome compare(const Property& property, const Params& params, Implementation& 
     return {.skipped_because =
                 before.skipped_because ? before.skipped_because : after.skipped_because};
   }
+  if (after.evidence.declined && property.input != Input::kGenerated)
+    return {.skipped_because = "green refuses it, outside the declaration"};
   if (!after.failure) return {before.failure ? &RedGreenResult::fixed : nullptr, before.failure};
   if (options.excuse_for(property, params, *after.failure, green.declaration()) != nullptr)
     return {};

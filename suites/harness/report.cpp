@@ -19,11 +19,10 @@ std::string field(std::string_view label, std::string_view text) {
 
 std::string describe(const Implementation& implementation) {
   std::string text = implementation.spec().name;
-  if (const std::string version = implementation.declaration().text("version", "");
-      !version.empty()) {
+  if (const std::string version = implementation.declaration().text("version"); !version.empty()) {
     text += " (" + version + ")";
   }
-  if (const std::string device = implementation.declaration().text("device", ""); !device.empty()) {
+  if (const std::string device = implementation.declaration().text("device"); !device.empty()) {
     text += " on " + device;
   }
   if (const auto& mutants = implementation.spec().mutants; !mutants.empty()) {
@@ -55,7 +54,7 @@ std::string to_text(const Finding& finding) {
     text += field("cause", "not known: no generic mistake reproduces the output");
   }
   if (finding.runs > 1) text += field("rerun", reruns_of(finding));
-  if (!finding.file.empty()) text += field("replay", "quantcheck replay " + finding.file.string());
+  if (!finding.replay.empty()) text += field("replay", finding.replay);
   return text;
 }
 

@@ -22,8 +22,9 @@ struct Finding {
   Failure failure;
   /// The first stage that fails alone on this case, with its own message, if there is one.
   std::optional<std::pair<std::string, Failure>> stage;
-  /// Where the case is saved, if it is.
+  /// Where the case is saved, if it is, and the command that runs it again.
   std::filesystem::path file;
+  std::string replay;
   /// How often this very case was run, and how often it failed.
   Index runs = 1;
   Index failing_runs = 1;
@@ -64,6 +65,8 @@ struct PropertyResult {
   Index passed = 0;
   /// Of those passed, the ones that were refused outside the declaration.
   Index declined = 0;
+  /// Its cases are a real model's, so a refusal leaves that model unchecked.
+  bool real_model = false;
   Index failed = 0;
   /// Cases, by reason. A property that cannot run at all counts as one.
   Counts skips;
@@ -89,6 +92,8 @@ struct PropertyResult {
   Index expected_failures() const;
   /// Cases whose results were judged: not skipped, and not refused outside the declaration.
   Index judged() const { return passed - declined + failed + expected_failures(); }
+  /// Whether some case was judged, or was rightly refused where that is what the property tests.
+  bool was_checked() const { return judged() > 0 || (declined > 0 && !real_model); }
   double median_slack() const;
   /// Edge classes that no case was in, though all that were planned ran and none failed.
   std::vector<std::string> missed_edges() const;
@@ -99,5 +104,7 @@ struct PropertyResult {
 
 /// Why the cases after has_failed_enough() are skipped.
 inline constexpr const char* kAlreadyFailed = "the property had already failed";
+/// Why the cases that --for did not reach are.
+inline constexpr const char* kTimeUp = "the time was up";
 
 }  // namespace qc

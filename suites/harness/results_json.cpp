@@ -7,6 +7,8 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/printable.hpp"
+
 namespace qc {
 namespace {
 
@@ -116,7 +118,8 @@ JsonValue to_json(const Finding& finding) {
   if (finding.stage)
     object.set("stage",
                with_diagnosis(finding.stage->second).set("property", finding.stage->first));
-  if (!finding.file.empty()) object.set("file", finding.file.string());
+  if (!finding.file.empty())
+    object.set("file", finding.file.string()).set("replay", finding.replay);
   return object;
 }
 
@@ -125,8 +128,11 @@ Finding finding_from(const JsonView& object) {
                   .description = object["case"].text(),
                   .failure = failure_from(object),
                   .file = object["file"].text_or(""),
+                  .replay = object["replay"].text_or(""),
                   .runs = count_from(object["runs"]),
                   .failing_runs = count_from(object["failing_runs"])};
+  if (finding.replay.empty() && !finding.file.empty())
+    finding.replay = "quantcheck replay " + shell_word(finding.file.string());
   finding.params = Params::from_json_as_written(object["params"]);
   if (const JsonView stage = object["stage"]; stage.present())
     finding.stage.emplace(stage["property"].text(), failure_from(stage));
@@ -183,6 +189,7 @@ JsonValue to_json(const PropertyResult& result) {
       {"completed", result.completed},
       {"passed", result.passed},
       {"declined", result.declined},
+      {"real_model", result.real_model},
       {"failed", result.failed},
       {"skipped", result.skipped()},
       {"skips", JsonValue::object_of(result.skips)},
@@ -203,6 +210,7 @@ PropertyResult property_result_from(const JsonView& object) {
                         .completed = count_from(object["completed"]),
                         .passed = count_from(object["passed"]),
                         .declined = count_from(object["declined"]),
+                        .real_model = object["real_model"].boolean_or(false),
                         .failed = count_from(object["failed"]),
                         .skips = counts_from(object["skips"]),
                         .notes = counts_from(object["notes"]),

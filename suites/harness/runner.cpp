@@ -10,8 +10,6 @@
 namespace qc {
 namespace {
 
-/// How an implementation's error says that the fault is the machine's.
-constexpr std::string_view kCardLost = "the card was lost";
 constexpr Index kReruns = 4;
 
 CaseResult check_case(const Property& property, const Params& params,
@@ -73,12 +71,7 @@ std::string text_or_nothing(const Params& params, std::string_view name) {
 CaseResult run_case_in_place(const Property& property, const Params& params,
                              Implementation& implementation, bool explain) {
   try {
-    CaseResult result = check_case(property, params, implementation, explain);
-    if (result.failure && result.failure->kind == FailureKind::kError &&
-        std::string_view(result.failure->what()).find(kCardLost) != std::string_view::npos) {
-      throw DeviceLost(result.failure->what());
-    }
-    return result;
+    return check_case(property, params, implementation, explain);
   } catch (const Unavailable& unavailable) {
     // From a worker's replacement: the first one could run.
     throw DeviceLost(unavailable.what());
@@ -123,7 +116,9 @@ PropertyRun::PropertyRun(const Property& property, std::span<const Property> pro
       plan_(property, implementation.declaration(), options) {}
 
 PropertyResult PropertyRun::empty_result() const {
-  PropertyResult result{.id = property_.id, .planned = plan_.size()};
+  PropertyResult result{.id = property_.id,
+                        .planned = plan_.size(),
+                        .real_model = property_.input != Input::kGenerated};
   for (const std::string& name : plan_.space().edge_classes())
     result.edge_counts.emplace_back(name, 0);
   return result;

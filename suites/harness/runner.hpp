@@ -3,20 +3,12 @@
 
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 
 #include "suites/harness/case_plan.hpp"
 #include "suites/harness/results.hpp"
 
 namespace qc {
-
-/// A fault of the machine, and so neither a failed check nor a skip.
-class DeviceLost : public std::runtime_error {
- public:
-  explicit DeviceLost(const std::string& sign)
-      : std::runtime_error("the device was lost, which is no failed check: " + sign) {}
-};
 
 /// How one case ended. With neither a failure nor a reason to skip, it passed.
 struct CaseResult {

@@ -11,13 +11,12 @@ namespace qc {
 namespace {
 
 using Sizes = std::vector<Index>;
-using Words = std::vector<std::string>;
 
 /// Each is a fact of kquant.admits, and has its list in kquant.GATE_archs.
 Words declared_gates(const Declaration& declaration) {
   Words gates{"matmul", "attention"};
   std::erase_if(gates, [&](const std::string& gate) {
-    return declaration.words("kquant." + gate + "_archs", "").empty();
+    return declaration.words("kquant." + gate + "_archs").empty();
   });
   return gates;
 }
@@ -31,7 +30,7 @@ std::unique_ptr<CaseSpace> admission_cases(const Scope& scope) {
   scope.declaration.require({"kquant.admits"});
   Words declared;
   for (const std::string& gate : declared_gates(scope.declaration)) {
-    for (const std::string& entry : scope.declaration.words("kquant." + gate + "_archs", ""))
+    for (const std::string& entry : scope.declaration.words("kquant." + gate + "_archs"))
       declared.push_back(entry);
   }
   if (declared.empty()) throw Skip("no gate's architectures are declared");
@@ -63,11 +62,11 @@ void gates_follow_declaration(const Params& params, Trial& trial) {
     const std::string& answer = facts[gate];
     trial.expect(answer == "0" || answer == "1", FailureKind::kError,
                  fmt::format("the fact {} is '{}', and should be 0 or 1", gate, answer));
-    trial.expect((answer == "1") == name.is_in(trial.declaration().words(key, "")),
+    trial.expect((answer == "1") == name.is_in(trial.declaration().words(key)),
                  FailureKind::kWrongChoice,
                  fmt::format("the {} gate {} '{}', though {} is '{}'", gate,
                              answer == "1" ? "admits" : "turns away", name.text, key,
-                             trial.declaration().text(key, "")));
+                             trial.declaration().text(key)));
   }
 }
 
@@ -154,7 +153,7 @@ void switch_forces_scalar(const Params& params, Trial& trial) {
 }
 
 Words emulated_architectures(const Declaration& declaration) {
-  Words architectures = declaration.words("kquant.emulates", "");
+  Words architectures = declaration.words("kquant.emulates");
   if (architectures.empty()) throw Skip("kquant.emulates is not declared");
   return architectures;
 }

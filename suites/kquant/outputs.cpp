@@ -14,7 +14,6 @@ namespace qc {
 namespace {
 
 using Sizes = std::vector<Index>;
-using Words = std::vector<std::string>;
 
 /// Fewer outputs might all lie within their bounds of zero.
 constexpr Index kLeastCells = 12;

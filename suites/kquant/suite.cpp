@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/kquant/properties.hpp"
 
 namespace qc {
@@ -13,8 +13,13 @@ Suite kquant_suite() {
   properties.push_back(kquant_completion_property());
   std::ranges::move(kquant_checkpoint_properties(), std::back_inserter(properties));
   add_kquant_real_size_properties(properties);
-  return {"kquant", "products with GGUF's block-quantized weights, and the dispatch of WMMA",
-          properties};
+  return {"kquant",
+          "products with GGUF's block-quantized weights, and the dispatch of WMMA",
+          properties,
+          {"arch",   "checkpoint", "data",         "down_type", "dtype",   "experts",
+           "hidden", "inputs",     "intermediate", "layer",     "outputs", "row_for_each_slot",
+           "seed",   "stem",       "suffix",       "tensor",    "tokens",  "top_k",
+           "type",   "weights"}};
 }
 
 const RegisteredSuite kRegistered(kquant_suite);

@@ -15,11 +15,8 @@ constexpr Index kMostCellsInBand = Index{1} << 22;
 std::vector<BlockActivations> declared_activations(const Declaration& declaration, Index block) {
   const std::string key = fmt::format("kquant.activations_{}", block);
   std::vector<BlockActivations> formats;
-  for (const std::string& name :
-       declaration.words(key, block == kSuperBlock ? "float q8_0 q8_1 q8_k" : "float q8_0 q8_1")) {
+  for (const std::string& name : declaration.words(key))
     formats.push_back(kBlockActivationNames.parse(name));
-  }
-  if (formats.empty()) throw InputError("the implementation declares no format in " + key);
   return formats;
 }
 
@@ -43,16 +40,13 @@ std::string type_of(const BlockStack& weights) {
 }  // namespace
 
 KquantSupport::KquantSupport(const Declaration& declaration)
-    : types(declaration.words("kquant.types", "q4_k q6_k")),
+    : types(declaration.words("kquant.types")),
       dtypes(declaration.dtypes("kquant")),
       numerics(declaration.numerics("kquant")),
       short_activations(declared_activations(declaration, kBlockGroup)),
       long_activations(declared_activations(declaration, kSuperBlock)),
-      tile_m(declaration.integer("kquant.tile_m", 16)),
-      tile_n(declaration.integer("kquant.tile_n", 16)) {
-  if (types.empty()) throw InputError("the implementation declares no type in kquant.types");
-  for (const std::string& id : types) generated_block_type(id);
-}
+      tile_m(declaration.integer("kquant.tile_m")),
+      tile_n(declaration.integer("kquant.tile_n")) {}
 
 bool KquantSupport::has(const BlockType& type) const {
   return std::ranges::count(types, type.id) != 0;

@@ -11,7 +11,6 @@
 namespace qc {
 
 struct KquantSupport {
-  /// Throws InputError for a malformed declaration.
   explicit KquantSupport(const Declaration& declaration);
 
   bool has(const BlockType& type) const;

@@ -12,12 +12,12 @@ namespace qc {
 
 WmmaPolicy::WmmaPolicy(const Declaration& declaration)
     : support_(declaration),
-      types_(declaration.words("kquant.wmma_types", "")),
-      architecture_(declaration.text("kquant.arch", "")),
+      types_(declaration.words("kquant.wmma_types")),
+      architecture_(declaration.text("kquant.arch")),
       // A device's own name is well formed, so its stem decides.
       admits_device_(ArchitectureName(architecture_.substr(0, architecture_.find(':')),
                                       SuffixKind::kNone, Random(0))
-                         .is_in(declaration.words("kquant.matmul_archs", ""))) {
+                         .is_in(declaration.words("kquant.matmul_archs"))) {
   declaration.require({"kquant.matmul", "kquant.launches"});
   if (!is_declared(declaration))
     throw Skip("kquant.wmma_types, kquant.matmul_archs and kquant.arch are not all declared");
@@ -27,7 +27,7 @@ WmmaPolicy::WmmaPolicy(const Declaration& declaration)
                      " in kquant.wmma_types, but not in kquant.types");
   }
 
-  const std::string setting = declaration.text("kquant.scalar_switch", "");
+  const std::string setting = declaration.text("kquant.scalar_switch");
   if (setting.empty()) return;
   const std::size_t equals = setting.find('=');
   if (equals == 0 || equals == std::string::npos) {
@@ -42,7 +42,7 @@ bool WmmaPolicy::is_declared(const Declaration& declaration) {
   return declaration.offers("kquant.launches") &&
          std::ranges::none_of(
              std::vector{"kquant.wmma_types", "kquant.matmul_archs", "kquant.arch"},
-             [&](const char* key) { return declaration.words(key, "").empty(); });
+             [&](const char* key) { return declaration.words(key).empty(); });
 }
 
 std::optional<ImplementationSpec> WmmaPolicy::forced_scalar(ImplementationSpec spec) const {

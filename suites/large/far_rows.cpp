@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include <fmt/format.h>
 
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 
 namespace qc {
 namespace {
@@ -118,15 +117,8 @@ std::unique_ptr<CaseSpace> cases(const std::string& key, const std::vector<FarRo
                                  const Scope& scope) {
   if (scope.tier < Tier::kComprehensive)
     throw Skip("it runs only in the comprehensive and full tiers");
-  std::set<std::string> known;
-  for (const FarRowsSite& site : sites) known.insert(site.tensors.begin(), site.tensors.end());
-
   auto space = std::make_unique<FarRowsSpace>();
-  for (const std::string& tensor : scope.declaration.words(key, "")) {
-    if (!known.contains(tensor)) {
-      throw InputError(fmt::format("the implementation declares '{}' in {}; there are: {}", tensor,
-                                   key, fmt::join(known, ", ")));
-    }
+  for (const std::string& tensor : scope.declaration.words(key)) {
     for (const FarRowsSite& site : sites) {
       if (std::ranges::count(site.tensors, tensor) != 0)
         space->add(site, tensor, scope.declaration);

@@ -1,4 +1,4 @@
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/large/far_rows.hpp"
 
 namespace qc {
@@ -50,7 +50,8 @@ std::vector<FarRowsSite> fp8_sites() {
 Suite large_suite() {
   return {"large",
           "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
-          {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())}};
+          {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
+          {"far_tensor", "property"}};
 }
 
 const RegisteredSuite kRegistered(large_suite);

@@ -110,10 +110,10 @@ Params params_of(std::string_view layout, std::string_view exclude, std::string_
 
 std::unique_ptr<CaseSpace> fallback_cases(const Scope& scope, const std::vector<Index>& widths) {
   const LoadingSupport support(scope.declaration);
-  std::vector<std::string> platforms = scope.declaration.words("loading.platforms", "");
+  std::vector<std::string> platforms = scope.declaration.words("loading.platforms");
   if (platforms.empty()) platforms.emplace_back();
   std::vector<Params> all;
-  for (const std::string& layout : scope.declaration.words("loading.fallback_layouts", "")) {
+  for (const std::string& layout : scope.declaration.words("loading.fallback_layouts")) {
     // GPTQ's list names shards, so reading it needs the mapping from fused names.
     const bool lists = support.claims(layout, exclude_shape("gptq-block-list"));
     const ExcludeShape& shape = exclude_shape(lists ? "gptq-block-list" : "exact-names");
@@ -202,10 +202,8 @@ constexpr auto kDispatchTable = std::to_array<DispatchRow>({
 
 std::unique_ptr<CaseSpace> table_cases(const Scope& scope) {
   scope.declaration.require({"loading.resolve"});
-  const std::string table = scope.declaration.text("loading.dispatch", "");
-  if (table.empty()) throw Skip("loading.dispatch is not declared");
-  if (table != "wna16")
-    throw InputError("there is no dispatch table '" + table + "' to declare; there is: wna16");
+  if (scope.declaration.words("loading.dispatch").empty())
+    throw Skip("loading.dispatch is not declared");
   const DType dtype = scope.declaration.dtypes("loading").front();
   std::vector<Params> all;
   all.reserve(kDispatchTable.size());

@@ -69,7 +69,7 @@ void ModelUnderTest::check_choices(const Reply& reply) const {
 
 void ModelUnderTest::check_shared_experts(const Reply& reply) const {
   const ModelShape& shape = model_.model_case().shape;
-  const auto fusing = trial_.declaration().words("loading.fused_shared_experts", "");
+  const auto fusing = trial_.declaration().words("loading.fused_shared_experts");
   if (std::ranges::count(fusing, shape.family->id) == 0) return;
   const auto vetoes = [&](const ModelModule& module) {
     return (module.role == Role::kExperts || module.role == Role::kSharedExpert) &&

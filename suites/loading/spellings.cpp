@@ -24,7 +24,7 @@ std::unique_ptr<CaseSpace> equivalent_cases(const Scope& scope) {
   scope.declaration.require({"loading.load", "loading.forward"});
   const DType dtype = scope.declaration.dtypes("loading").front();
   std::vector<ListedSpace::Entry> entries;
-  for (const std::string& id : scope.declaration.words("loading.spellings", ""))
+  for (const std::string& id : scope.declaration.words("loading.spellings"))
     entries.push_back(entry_for(find_by_id(equivalent_spellings(), id, "spelling"), dtype));
   if (entries.empty()) throw Skip("loading.spellings is not declared");
   return std::make_unique<ListedSpace>(std::move(entries));

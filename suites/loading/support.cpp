@@ -22,12 +22,6 @@ struct Scoped {
   std::string name;
 };
 
-void require_known_method(const std::string& method) {
-  const auto has_it = [&](const Encoder& encoder) { return quant_method_of(encoder.id) == method; };
-  if (std::ranges::none_of(encoders(), has_it))
-    throw InputError("there is no layout with the quant_method '" + method + "'");
-}
-
 bool can_take(const LoadRequest& request, const Scheme& scheme) {
   if (request.method.empty()) return true;
   const std::string& method = quant_method_of(scheme.layout);
@@ -39,30 +33,15 @@ bool can_take(const LoadRequest& request, const Scheme& scheme) {
 
 LoadingSupport::LoadingSupport(const Declaration& declaration)
     : weights_{.dtypes = declaration.dtypes("loading"),
-               .layouts = declaration.words("loading.layouts", "compressed-tensors-int4"),
-               .features = declaration.words("loading.features", ""),
-               .group_sizes = declaration.integers("loading.group_sizes", "32 64 128"),
-               .tp = declaration.integers("loading.tp", "1"),
-               .bits = declaration.integers("loading.bits", "4 8")},
-      shapes_(declaration.words("loading.exclude_shapes", "none exact-names shard-names")),
-      families_(declaration.words("loading.families", "llama qwen2_moe qwen3_moe")),
-      refuses_(declaration.words("loading.refuses", "")) {
-  weights_.validate();
-  for (const std::string& family : families_) model_family(family);
-  for (const std::string& family : declaration.words("loading.fused_shared_experts", ""))
-    model_family(family);
-  for (const std::string& fault : refuses_) {
-    if (fault == kMissingTensors || fault == kUnevenRanks || fault == kOtherFormats) continue;
-    throw InputError(
-        fmt::format("there is no '{}' to declare in loading.refuses; there are: {}, {}, {}", fault,
-                    kMissingTensors, kUnevenRanks, kOtherFormats));
-  }
-  for (const std::string& word : shapes_) {
-    const Scoped shape(word);
-    exclude_shape(shape.name);
-    if (!shape.scope.empty()) require_known_method(shape.scope);
-  }
-  for (const std::string& word : declaration.words("loading.methods", "")) {
+               .layouts = declaration.words("loading.layouts"),
+               .features = declaration.words("loading.features"),
+               .group_sizes = declaration.integers("loading.group_sizes"),
+               .tp = declaration.integers("loading.tp"),
+               .bits = declaration.integers("loading.bits")},
+      shapes_(declaration.words("loading.exclude_shapes")),
+      families_(declaration.words("loading.families")),
+      refuses_(declaration.words("loading.refuses")) {
+  for (const std::string& word : declaration.words("loading.methods")) {
     const Scoped method(word);
     if (method.name != kMoeWna16) {
       throw InputError(

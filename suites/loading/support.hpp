@@ -19,7 +19,7 @@ inline constexpr std::string_view kOtherFormats = "other-formats";
 /// The checkpoints that an implementation declares it can load.
 class LoadingSupport {
  public:
-  /// Throws InputError for a name that does not exist: a typo would narrow the run.
+  /// Throws InputError for a method that cannot be asked for by name.
   explicit LoadingSupport(const Declaration& declaration);
 
   bool claims(const std::string& layout, const ExcludeShape& shape) const;

@@ -59,6 +59,8 @@ LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
 void require_whole_path(const Declaration& declaration) {
   if (declaration.offers("moe.load")) {
     declaration.require({"moe.forward"});
+  } else if (declaration.withdrawn().contains("moe.experts")) {
+    declaration.require({"moe.experts"});
   } else if (!declaration.offers("moe.experts")) {
     throw Skip("neither moe.experts nor moe.load is offered");
   }

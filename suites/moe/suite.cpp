@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include <fmt/core.h>
-
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -18,19 +16,15 @@ Suite moe_suite() {
   std::ranges::move(moe_stage_properties(), std::back_inserter(properties));
   properties.push_back(moe_checkpoint_property());
   add_moe_real_size_property(properties);
-  return {"moe", "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
-          properties};
-}
-
-/// For a key with two answers, of which the first is the default.
-bool declares_first(const Declaration& declaration, std::string_view key, std::string_view first,
-                    std::string_view second) {
-  const std::string answer = declaration.text(key, first);
-  if (answer != first && answer != second) {
-    throw InputError(fmt::format("the implementation declares {} as '{}', which is not {} or {}",
-                                 key, answer, first, second));
-  }
-  return answer == first;
+  return {"moe",
+          "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
+          properties,
+          {"act_order",  "bits",    "block_rows",  "checkpoint",     "data",
+           "dtype",      "ep",      "experts",     "extra",          "files",
+           "group_size", "groups",  "hidden",      "intermediate",   "layer",
+           "layout",     "padding", "renormalize", "routed_scaling", "routing",
+           "seed",       "stacked", "symmetric",   "ties",           "tokens",
+           "top_k",      "tp"}};
 }
 
 const RegisteredSuite kRegistered(moe_suite);
@@ -42,18 +36,18 @@ MoeSupport moe_support(const Declaration& declaration) {
   const bool has_ranks = declaration.offers("moe.load");
   return {
       .dtypes = declaration.dtypes("moe"),
-      .layouts = declaration.words("moe.layouts", "compressed-tensors-int4"),
-      .features = declaration.words("moe.features", ""),
-      .group_sizes = declaration.integers("moe.group_sizes", "32 64 128"),
-      .tp = has_ranks ? declaration.integers("moe.tp", "1") : std::vector<Index>{1},
-      .ep = has_ranks ? declaration.integers("moe.ep", "1") : std::vector<Index>{1},
-      .size_multiple = declaration.integer("moe.size_multiple", 32),
-      .tile_m = declaration.integer("moe.tile_m", 0),
-      .tile_n = declaration.integer("moe.tile_n", 0),
-      .tile_k = declaration.integer("moe.tile_k", 0),
-      .bits = declaration.integers("moe.bits", "4 8"),
-      .tp_with_ep = declares_first(declaration, "moe.tp_with_ep", "yes", "no"),
-      .uneven_ep = declares_first(declaration, "moe.ep_split", "any", "even"),
+      .layouts = declaration.words("moe.layouts"),
+      .features = declaration.words("moe.features"),
+      .group_sizes = declaration.integers("moe.group_sizes"),
+      .tp = has_ranks ? declaration.integers("moe.tp") : std::vector<Index>{1},
+      .ep = has_ranks ? declaration.integers("moe.ep") : std::vector<Index>{1},
+      .size_multiple = declaration.integer("moe.size_multiple"),
+      .tile_m = declaration.integer("moe.tile_m"),
+      .tile_n = declaration.integer("moe.tile_n"),
+      .tile_k = declaration.integer("moe.tile_k"),
+      .bits = declaration.integers("moe.bits"),
+      .tp_with_ep = declaration.words("moe.tp_with_ep").front() == "yes",
+      .uneven_ep = declaration.words("moe.ep_split").front() == "any",
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/protocol.hpp"
 #include "suites/harness/runner.hpp"
 
@@ -131,11 +132,14 @@ KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
   const std::vector<Baseline> baselines = run_baselines(implementation, options);
   KillMatrix matrix;
   std::size_t cases = 0;
+  std::map<std::string, bool> was_checked;
   for (const Baseline& baseline : baselines) {
+    was_checked[baseline.property->id] = !baseline.passed.empty();
     if (!baseline.passed.empty()) matrix.tests.push_back(baseline.property->id);
     matrix.hooks.insert(baseline.hooks.begin(), baseline.hooks.end());
     cases += baseline.passed.size();
   }
+  require_checked(options.run.named, was_checked);
   options.print(fmt::format("With no bug on, {} cases pass.\n", cases));
 
   matrix.rows.resize(bugs.size());

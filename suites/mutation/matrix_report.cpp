@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 
 namespace qc {
 namespace {

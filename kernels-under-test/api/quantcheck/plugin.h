@@ -52,7 +52,7 @@ typedef struct qc_tensor {
 } qc_tensor;
 
 typedef int32_t qc_status;
-enum { QC_OK = 0, QC_REFUSED = 1, QC_ERROR = 2 };
+enum { QC_OK = 0, QC_REFUSED = 1, QC_ERROR = 2, QC_DEVICE_LOST = 3 };
 
 /* One call of an operation. All that it hands out is valid until the operation returns. */
 typedef struct qc_call qc_call;
@@ -81,6 +81,9 @@ struct qc_call {
    * `return call->fail(call, "why")` when something went wrong. */
   qc_status (*refuse)(qc_call* call, const char* reason);
   qc_status (*fail)(qc_call* call, const char* reason);
+  /* Write `return call->device_lost(call, "why")` when the GPU has stopped answering through no
+   * fault of the kernel. The run ends as incomplete, and the case is not a failure. */
+  qc_status (*device_lost)(qc_call* call, const char* reason);
 };
 
 typedef qc_status (*qc_operation)(qc_call* call);

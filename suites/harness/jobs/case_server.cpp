@@ -41,7 +41,8 @@ JsonValue CaseServer::respond(const JsonView& request) {
 }
 
 RunReport CaseServer::plan() {
-  RunReport report{.implementation = describe(*implementation_)};
+  RunReport report{.implementation = describe(*implementation_),
+                   .withdrawn = implementation_->declaration().withdrawn()};
   for (Index property = 0; property < std::ssize(workload_.properties); ++property) {
     try {
       report.properties.push_back(cases_of(property).empty_result());

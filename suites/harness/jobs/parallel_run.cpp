@@ -32,6 +32,7 @@ ParallelRun::ParallelRun(Workload workload, const Pace& pace)
     report_ = {.implementation = workload_.spec.name, .error = interrupted.what()};
   }
   report_.shard = pace.shard;
+  report_.named = workload_.options.named;
 }
 
 void ParallelRun::finish(const Observer& observer) {
@@ -46,7 +47,7 @@ void ParallelRun::finish(const Observer& observer) {
   try {
     while (true) {
       const Seconds elapsed = std::chrono::steady_clock::now() - start_;
-      if (pace_.duration && elapsed >= *pace_.duration) schedule.stop("the time was up");
+      if (pace_.duration && elapsed >= *pace_.duration) schedule.stop(kTimeUp);
       if (all_concluded()) break;
       observer.progressed({elapsed, pace_.duration ? std::min(elapsed / *pace_.duration, 1.0)
                                                    : share_of_plan(report_, schedule)});

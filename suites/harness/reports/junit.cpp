@@ -73,6 +73,8 @@ TestSuites suites_of(const JsonView& report) {
     for (const std::string& text : complaints.texts())
       suites[kWholeRun].push_back({text, "failure", text, text});
   }
+  for (const std::string& text : report["unchecked"].texts())
+    suites[kWholeRun].push_back({text, "error", text, text});
   if (const std::string error = report["error"].text_or(""); !error.empty())
     suites[kWholeRun].push_back({"the run reaches its end", "error", error, error});
   return suites;

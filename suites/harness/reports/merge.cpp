@@ -32,6 +32,7 @@ const char* difference(const RunReport& one, const RunReport& other) {
 }
 
 void add_to(RunReport& whole, const RunReport& shard) {
+  whole.withdrawn.insert(shard.withdrawn.begin(), shard.withdrawn.end());
   for (std::size_t at = 0; at < whole.properties.size(); ++at)
     whole.properties[at].add(shard.properties[at]);
   for (std::size_t at = 0; at < whole.entries.size(); ++at) {

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/reports/report_folder.hpp"
 #include "suites/harness/results_json.hpp"
 #include "suites/harness/stored_format.hpp"
@@ -65,11 +66,26 @@ std::vector<std::string> RunReport::stale_entries() const {
   return stale;
 }
 
+Words RunReport::unchecked() const {
+  Words complaints;
+  std::map<std::string, bool> was_checked;
+  for (const PropertyResult& result : properties) {
+    const bool out_of_time = result.completed == 0 && result.skips.contains(kTimeUp);
+    if (out_of_time) complaints.push_back(result.id + " had no case before the time was up");
+    // A property that can run may have all its judged cases in other shards.
+    was_checked[result.id] =
+        result.was_checked() || out_of_time || (shard.count > 1 && result.planned > 0);
+  }
+  for (const std::string& name : unchecked_among(named, was_checked))
+    complaints.push_back(name + " was asked for, and none of its cases was judged");
+  return complaints;
+}
+
 Verdict RunReport::verdict() const {
   const RunTotals all = totals();
   if (all.failed > 0 || all.missed_edges > 0 || !stale_entries().empty()) return Verdict::kFailed;
   if (!error.empty()) return Verdict::kIncomplete;
-  return all.judged > 0 ? Verdict::kPassed : Verdict::kNothingChecked;
+  return all.judged > 0 && unchecked().empty() ? Verdict::kPassed : Verdict::kNothingChecked;
 }
 
 JsonValue to_json(const RunReport& report) {
@@ -89,6 +105,9 @@ JsonValue to_json(const RunReport& report) {
       {"seed", report.seed},
       {"shard", report.shard.number},
       {"shards", report.shard.count},
+      {"named", JsonValue::list_of(report.named)},
+      {"withdrawn", JsonValue::object_of(report.withdrawn)},
+      {"unchecked", JsonValue::list_of(report.unchecked())},
       {"passed", totals.passed},
       {"failed", totals.failed},
       {"skipped", totals.skipped},
@@ -110,6 +129,8 @@ RunReport run_report_from(const JsonView& document) {
                    .tier = document["tier"].text(),
                    .seed = document["seed"].integer(),
                    .shard = {document["shard"].integer_in(1, shards), shards},
+                   .named = document["named"].texts(),
+                   .withdrawn = settings_of(document["withdrawn"]),
                    .error = document["error"].text_or("")};
   for (const JsonView& object : document["properties"].items())
     report.properties.push_back(property_result_from(object));

@@ -41,6 +41,10 @@ struct RunReport {
   std::string tier;
   Index seed = 0;
   RunShard shard;
+  /// See RunOptions::named.
+  Words named;
+  /// See Declaration::withdrawn().
+  Settings withdrawn;
   std::vector<PropertyResult> properties;
   std::vector<EntryStatus> entries;
   /// Why the run did not reach its end, if it did not. This is never a failed check.
@@ -49,6 +53,8 @@ struct RunReport {
   RunTotals totals() const;
   /// A complaint for each entry that should no longer be there.
   std::vector<std::string> stale_entries() const;
+  /// A complaint for each thing that was asked for and not judged.
+  Words unchecked() const;
   /// A failure outweighs an error, so that retrying on errors never retries it away.
   Verdict verdict() const;
 };

@@ -66,6 +66,12 @@ std::string to_text(const PropertyResult& result) {
 
 std::string summary_of(const RunReport& report) {
   std::string text;
+  for (const auto& [operation, reason] : report.withdrawn)
+    text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
+  const Words unchecked = report.unchecked();
+  if (!unchecked.empty()) text += "\n";
+  for (const std::string& complaint : unchecked)
+    text += "NOT CHECKED: " + printable(complaint) + "\n";
   for (const std::string& complaint : report.stale_entries())
     text += "\nFAILED: " + printable(complaint) + "\n";
   const RunTotals totals = report.totals();
@@ -75,7 +81,11 @@ std::string summary_of(const RunReport& report) {
     text += fmt::format(", {} failed as expected", totals.expected_failures);
   if (totals.missed_edges > 0)
     text += fmt::format("; {} edge classes never hit", totals.missed_edges);
-  if (totals.judged == 0) text += "; nothing was checked";
+  if (totals.judged == 0) {
+    text += "; nothing was checked";
+  } else if (!unchecked.empty()) {
+    text += "; not all that was asked for was checked";
+  }
   if (!report.error.empty()) text += "; the run is incomplete";
   return text + "\n";
 }

@@ -34,8 +34,11 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
 
 JsonValue status_message(qc_status status, const std::string& message) {
   if (status == QC_OK) return JsonValue::object({{"status", "ok"}});
+  const char* name = status == QC_REFUSED       ? "refused"
+                     : status == QC_DEVICE_LOST ? "device-lost"
+                                                : "error";
   return JsonValue::object(
-      {{"status", status == QC_REFUSED ? "refused" : "error"},
+      {{"status", name},
        {"message", message.empty() ? fmt::format("returned status {}", status) : message}});
 }
 
@@ -111,6 +114,10 @@ void PluginCall::bind_functions() {
   fail = [](qc_call* call, const char* reason) -> qc_status {
     of(call).message_ = reason;
     return QC_ERROR;
+  };
+  device_lost = [](qc_call* call, const char* reason) -> qc_status {
+    of(call).message_ = reason;
+    return QC_DEVICE_LOST;
   };
 }
 

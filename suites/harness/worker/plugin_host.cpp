@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include "references/formats/lookup.hpp"
 #include "suites/harness/protocol.hpp"
 #include "suites/harness/worker/plugin_call.hpp"
 
@@ -67,8 +68,9 @@ qc_status PluginHost::load(const std::string& library) {
 
   for (const auto& [name, value] : options_) {
     if (options_asked_for_.contains(name)) continue;
-    return stop_with(QC_ERROR, fmt::format("it has no option '{}'; it has: {}", name,
-                                           fmt::join(options_asked_for_, ", ")));
+    const Words known(options_asked_for_.begin(), options_asked_for_.end());
+    return stop_with(QC_ERROR,
+                     fmt::format("it has no option '{}'; {}", name, hint_for(name, known)));
   }
   return QC_OK;
 }

@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "generators/random.hpp"
+#include "references/formats/files.hpp"
 #include "suites/mutation/source/hunter.hpp"
 #include "suites/mutation/source/score.hpp"
 #include "suites/mutation/source/tree_copy.hpp"

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "generators/random.hpp"
+#include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
 #include "suites/mutation/source/working_tree.hpp"
 

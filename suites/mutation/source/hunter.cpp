@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/runner.hpp"
 
 namespace qc {
@@ -16,8 +16,7 @@ constexpr double kSpareSeconds = 5;
 
 bool includes(const MutationPlan::Check& check, const Property& property) {
   return check.suites.empty() || std::ranges::any_of(check.suites, [&](const std::string& name) {
-           const bool is_suite = name == suite_of(name).id;
-           return is_suite ? name == suite_of(property.id).id : &property_named(name) == &property;
+           return selects(name, property.id);
          });
 }
 
@@ -60,9 +59,13 @@ Hunter::Hunter(const std::set<const MutationPlan::Target*>& targets,
     runs_[task].green = GreenCases::from_json(result);
   });
 
-  for (const Run& run : runs_)
+  std::map<std::string, bool> was_checked;
+  for (const Run& run : runs_) {
+    was_checked[run.property->id] |= !run.green.passed.empty();
     timeout_seconds_ =
         std::max(timeout_seconds_, kSlowdown * run.green.slowest_seconds + kSpareSeconds);
+  }
+  require_checked(options.run.named, was_checked);
   timeout_seconds_ = options.mutant_timeout_seconds.value_or(timeout_seconds_);
   for (const MutationPlan::Target* target : targets) {
     for (const MutationPlan::Check& check : target->checks)

@@ -70,8 +70,4 @@ std::vector<SourceMutant> mutants_of(const std::shared_ptr<const SourceFile>& fi
   return mutants;
 }
 
-std::string digest_of(std::string_view text) {
-  return fmt::format("{:016x}", Random(0).fork(text).bits());
-}
-
 }  // namespace qc

@@ -40,7 +40,4 @@ struct SourceMutant {
 std::vector<SourceMutant> mutants_of(const std::shared_ptr<const SourceFile>& file,
                                      const std::vector<std::string>& ignored_calls);
 
-/// Sixteen hexadecimal digits, the same on every machine.
-std::string digest_of(std::string_view text);
-
 }  // namespace qc

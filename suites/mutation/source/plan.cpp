@@ -4,16 +4,21 @@
 
 #include <fnmatch.h>
 
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/stored_format.hpp"
 
 namespace qc {
 namespace {
 
 MutationPlan::Target target_from(const JsonView& entry) {
+  require_members(entry, {"files", "checks"});
   MutationPlan::Target target{entry["files"].texts()};
   if (target.files.empty()) entry["files"].reject("names no file");
   if (!entry["checks"].present()) target.checks.emplace_back();
   for (const JsonView& check : entry["checks"].items()) {
+    require_members(check, {"suites", "set", "cases"});
+    for (const std::string& name : check["suites"].texts())
+      blaming(check["suites"], [&] { require_suite_or_property(name); });
     target.checks.push_back({check["suites"].texts(), settings_of(check["set"])});
     if (check["cases"].present())
       target.checks.back().cases = check["cases"].integer_in(1, 1 << 20);
@@ -34,6 +39,8 @@ const MutationPlan::Target* MutationPlan::target_of(const std::string& file) con
 MutationPlan load_mutation_plan(const std::filesystem::path& file) {
   const JsonView document = JsonView::read(file);
   require_format(document, "quantcheck-mutation-plan", 1);
+  require_members(document, {"format", "version", "root", "build", "impl", "targets", "outputs",
+                             "ignore_calls", "equivalent"});
   MutationPlan plan;
   plan.root = std::filesystem::canonical(file).parent_path() / document["root"].text_or(".");
   if (!std::filesystem::is_directory(plan.root)) document["root"].reject("is not a folder");
@@ -46,6 +53,7 @@ MutationPlan load_mutation_plan(const std::filesystem::path& file) {
     plan.targets.push_back(target_from(entry));
   if (plan.targets.empty()) document["targets"].reject("names no file");
   for (const JsonView& entry : document["equivalent"].items()) {
+    require_members(entry, {"id", "reason"});
     if (entry["reason"].text().empty()) entry["reason"].reject("is empty");
     plan.equivalent[entry["id"].text()] = entry["reason"].text();
   }

@@ -12,6 +12,7 @@
 
 #include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
+#include "suites/harness/printable.hpp"
 
 namespace qc {
 
@@ -20,7 +21,7 @@ ShellResult run_shell(const std::string& command, const std::filesystem::path& d
   const Descriptor log(::memfd_create("quantcheck-shell", MFD_CLOEXEC));
   const std::string script =
       fmt::format("exec </dev/null >>/proc/{}/fd/{} 2>&1; cd {} || exit\n{}", ::getpid(),
-                  log.number(), shell_quoted(directory.string()), command);
+                  log.number(), shell_word(directory.string()), command);
   // NOLINTNEXTLINE(bugprone-command-processor): running the user's build command is the purpose.
   std::FILE* shell = log.number() < 0 ? nullptr : ::popen(script.c_str(), "re");
   if (shell == nullptr)
@@ -31,12 +32,6 @@ ShellResult run_shell(const std::string& command, const std::filesystem::path& d
   std::string printed(::lseek(log.number(), 0, SEEK_END), '\0');
   std::ignore = ::pread(log.number(), printed.data(), printed.size(), 0);
   return {status == 0, printed};
-}
-
-std::string shell_quoted(std::string_view word) {
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
 }
 
 }  // namespace qc

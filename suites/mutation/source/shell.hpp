@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 namespace qc {
 
@@ -14,8 +13,5 @@ struct ShellResult {
 
 /// Throws InputError if a signal ends the command, since that says nothing about its input.
 ShellResult run_shell(const std::string& command, const std::filesystem::path& directory);
-
-/// As one word of a command.
-std::string shell_quoted(std::string_view word);
 
 }  // namespace qc

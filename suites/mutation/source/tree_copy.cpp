@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
+#include "references/formats/files.hpp"
 #include "references/formats/input_error.hpp"
 #include "suites/harness/launchers.hpp"
 #include "suites/mutation/source/working_tree.hpp"
@@ -30,6 +31,20 @@ bool is_same(const fs::path& original, const fs::path& copy) {
          contents_of(original) == contents_of(copy);
 }
 
+fs::path list_of(const fs::path& copy) {
+  return copy.string() + ".files";
+}
+
+fs::path lock_of(const fs::path& copy) {
+  return copy.string() + ".lock";
+}
+
+/// Whether the place is free, or holds an earlier copy.
+bool can_hold_copy(const fs::path& place) {
+  if (!is_taken(place) && !is_taken(list_of(place))) return true;
+  return is_taken(list_of(place)) && is_taken(lock_of(place)) && !fs::is_symlink(place);
+}
+
 }  // namespace
 
 TreeCopy::TreeCopy(const MutationPlan& plan, const std::vector<std::string>& files,
@@ -37,7 +52,8 @@ TreeCopy::TreeCopy(const MutationPlan& plan, const std::vector<std::string>& fil
     : plan_(plan), files_(files) {
   for (Index number = 1; root_.empty(); ++number) {
     const fs::path candidate = work / fmt::format("copy-{}", number);
-    const std::string lock = candidate.string() + ".lock";
+    if (!can_hold_copy(candidate)) continue;
+    const fs::path lock = lock_of(candidate);
     lock_ = Descriptor(::open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     if (lock_.number() >= 0 && ::flock(lock_.number(), LOCK_EX | LOCK_NB) == 0) {
       root_ = candidate;
@@ -90,7 +106,7 @@ ImplementationSpec TreeCopy::implementation() const {
 
 void TreeCopy::update() const {
   // The list tells a file that the user has since deleted from one that the build made.
-  const fs::path list = root_.string() + ".files";
+  const fs::path list = list_of(root_);
   std::istringstream copied(fs::exists(list) ? contents_of(list) : "");
   for (std::string name; std::getline(copied, name);) {
     if (!std::ranges::binary_search(files_, name)) fs::remove(root_ / name);

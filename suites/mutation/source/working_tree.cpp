@@ -1,10 +1,10 @@
 #include "suites/mutation/source/working_tree.hpp"
 
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 
 #include "references/formats/input_error.hpp"
+#include "suites/harness/printable.hpp"
 #include "suites/mutation/source/shell.hpp"
 
 namespace qc {
@@ -68,20 +68,12 @@ std::vector<std::string> files_of_tree(const fs::path& root, const fs::path& exc
   return {names.begin(), names.end()};
 }
 
-std::string contents_of(const fs::path& file) {
-  const std::ifstream stream(file, std::ios::binary);
-  if (!stream) throw InputError(file, "cannot be read");
-  std::ostringstream contents;
-  contents << stream.rdbuf();
-  return std::move(contents).str();
-}
-
 ChangedLines::ChangedLines(const fs::path& root, const std::string& revision) {
   const std::string diff =
       git(root,
           "diff --unified=0 --relative --find-renames --no-color --no-ext-diff --dst-prefix=b/ "
           "--end-of-options " +
-              shell_quoted(revision) + " --");
+              shell_word(revision) + " --");
   std::string file;
   for (const std::string& line : split(diff, '\n')) {
     // git ends a name that holds a space with a tab.

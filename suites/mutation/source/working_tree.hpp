@@ -16,9 +16,6 @@ namespace qc {
 std::vector<std::string> files_of_tree(const std::filesystem::path& root,
                                        const std::filesystem::path& except);
 
-/// Unlike InputFile, it takes an empty file.
-std::string contents_of(const std::filesystem::path& file);
-
 /// The lines that differ from a git revision, committed or not.
 class ChangedLines {
  public:

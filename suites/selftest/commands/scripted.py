@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import quantcheck
 
-{at_start}
 implementation = quantcheck.Implementation({declarations!r}, tensors="numpy")
+{at_start}
 
 @implementation.operation("moe.activation")
 def activation(call):

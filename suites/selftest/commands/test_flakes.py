@@ -28,7 +28,7 @@ def test_a_flake_is_counted_and_stays_a_failure(failing, count):
 @pytest.mark.parametrize(
     ("loss", "words"),
     [
-        ("raise RuntimeError('the card was lost: no answer')", "no answer"),
+        ("raise quantcheck.DeviceLost('no answer')", "no answer"),
         ("Path('gone').touch(); os.abort()", "died of signal 6"),
     ],
 )
@@ -39,8 +39,19 @@ def test_a_lost_device_is_neither_a_failure_nor_a_skip(loss, words):
     assert "the device was lost" in report["error"] and words in report["error"]
 
 
+def test_a_plugin_in_c_reports_it_by_a_status():
+    report = quantcheck_json(*misbehaving("device-lost", "--suite", "moe.activation"), status=2)
+    assert report["failed"] == 0 and "no answer" in report["error"]
+
+
+def test_no_words_turn_an_error_into_a_lost_device():
+    options = scripted("raise RuntimeError('the card was lost')")
+    assert quantcheck_json(*options, status=1, env=ENVIRONMENT)["verdict"] == "failed"
+
+
 def test_a_failure_before_the_loss_still_fails_the_run():
-    options = scripted("raise RuntimeError(errors.pop(0))", "errors = ['bug', 'the card was lost']")
+    errors = "errors = [RuntimeError('bug'), quantcheck.DeviceLost('gone')]"
+    options = scripted("raise errors.pop(0)", errors)
     report = quantcheck_json(*options, status=1, env=ENVIRONMENT)
     assert report["failed"] == 1 and "the device was lost" in report["error"]
 

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "references/formats/files.hpp"
-#include "suites/catalogue.hpp"
 #include "suites/harness/bug_record.hpp"
 #include "suites/harness/case_file.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/expected_failures.hpp"
 #include "suites/harness/reports/junit.hpp"
 #include "suites/harness/reports/merge.hpp"

@@ -29,6 +29,7 @@ qc_status misbehave(qc_call* call, float* input, float* output, std::int64_t cou
   if (fault == "throw") throw std::runtime_error("out of workspace");
   if (fault == "refuse") return call->refuse(call, "too many rows");
   if (fault == "fail") return call->fail(call, "launch failed");
+  if (fault == "device-lost") return call->device_lost(call, "no answer");
   if (fault == "overrun") output[count] = 0;
   if (fault == "underrun") output[-1] = 0;
   if (fault == "change-input") input[3] += 1;

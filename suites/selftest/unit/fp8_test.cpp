@@ -4,8 +4,8 @@
 
 #include "generators/fp8/moe_case.hpp"
 #include "generators/fp8/shuffles.hpp"
-#include "suites/catalogue.hpp"
 #include "suites/fp8/properties.hpp"
+#include "suites/harness/catalogue.hpp"
 #include "suites/harness/runner.hpp"
 
 namespace qc {

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "generators/product_space.hpp"
-#include "suites/catalogue.hpp"
+#include "suites/harness/catalogue.hpp"
 
 namespace qc {
 namespace {
@@ -56,6 +56,12 @@ TEST(Runner, SkipsAreCountedByReason) {
   EXPECT_THAT(result.skips, ElementsAre(Pair("no card", 4)));
 }
 
+TEST(Runner, ASpaceWithNoValidCaseIsAnErrorAndNoEndlessSearch) {
+  const ProductSpace space({{"size", std::vector<Index>{1, 2}}},
+                           [](const Params&) { return false; });
+  EXPECT_THROW(generate_case(space, 1, 0), InputError);
+}
+
 /// Without running a case, so that every suite and many seeds are cheap.
 TEST(Suites, EverySeedHitsEveryEdgeClass) {
   const Implementation builtin({});
@@ -67,9 +73,9 @@ TEST(Suites, EverySeedHitsEveryEdgeClass) {
       const std::vector<std::string> classes = space->edge_classes();
       for (Index seed = 0; seed < 3; ++seed) {
         for (Index index = 0; index < std::ssize(classes); ++index) {
-          EXPECT_THAT(space->classify(generate_case(*space, seed, index)),
-                      testing::Contains(classes[index]))
-              << property.id;
+          const Params params = generate_case(*space, seed, index);
+          EXPECT_THAT(space->classify(params), testing::Contains(classes[index])) << property.id;
+          EXPECT_NO_THROW(property_of_case(property.id, params)) << property.id;
         }
       }
     }

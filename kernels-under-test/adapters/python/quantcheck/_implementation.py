@@ -26,6 +26,10 @@ class Unavailable(Exception):
     """Raise this while the file loads, if this machine cannot run it. quantcheck exits 77."""
 
 
+class DeviceLost(Exception):
+    """Raise this in an operation, if the GPU has stopped answering through no fault of a kernel."""
+
+
 class Misuse(Exception):
     """A mistake in using this package, which needs no traceback."""
 

@@ -98,6 +98,8 @@ class Worker:
             return self._run(request)
         except api.Refusal as refusal:
             return {"status": "refused", "message": str(refusal)}
+        except api.DeviceLost as loss:
+            return {"status": "device-lost", "message": str(loss)}
         except Exception as error:
             if self._library.device_has_faulted():
                 # The case is then a crash, and the next one gets a new worker.

@@ -103,6 +103,9 @@ function notices(report) {
   const complaints = [...missed, ...report.stale_entries ?? [], ...report.mutation?.problems ?? []];
   return [
     report.error !== undefined && element("p.notice.warn", `The run is incomplete: ${report.error}`),
+    (report.unchecked ?? []).map((text) => element("p.notice.warn", `Not checked: ${text}`)),
+    Object.entries(report.withdrawn ?? {}).map(
+      ([operation, reason]) => element("p.notice.warn", `${operation} was withdrawn: ${reason}`)),
     complaints.map((text) => element("p.notice.bad", text)),
   ];
 }
@@ -142,14 +145,14 @@ function rerunBadge({runs, failing_runs: failing}) {
 }
 
 function failureCard(failure) {
-  const {stage, cause, file, map} = failure;
+  const {stage, cause, replay, map} = failure;
   const fields = [
     ["case", failure.case],
     ["what", failure.message],
     ["where", failure.where],
     ["stage", stage && `${stage.property} is the first to fail alone: ${stage.kind}\n${stage.message}`],
     ["cause", cause ? `${cause.words} (${cause.kind})` : failure.cause_searched && "not known"],
-    ["replay", file && `quantcheck replay ${file}`, "dd.command"],
+    ["replay", replay, "dd.command"],
   ].filter(([, text]) => text);
   const kind = failure.operation ? `${failure.kind} in ${failure.operation}` : failure.kind;
   return element("article.failure",

@@ -1,4 +1,4 @@
-#include "suites/cli/spelling.hpp"
+#include "references/formats/lookup.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -15,6 +15,8 @@ constexpr std::size_t kMostSuggested = 4;
 constexpr std::size_t kMostListed = 24;
 /// A shorter one is part of too many names.
 constexpr std::size_t kShortestPart = 3;
+/// A longer one is no slip, and would be slow to compare.
+constexpr std::size_t kLongestName = 200;
 
 /// Case, leading dashes, and `_` for `-` cost nothing.
 std::string folded(std::string_view name) {
@@ -47,7 +49,7 @@ std::size_t edits_between(const std::string& one, const std::string& other) {
 /// The nearest within one edit for every three letters, or else those that hold the name.
 std::vector<std::string> likely_meant(std::string_view name,
                                       const std::vector<std::string>& known) {
-  const std::string typed = folded(name);
+  const std::string typed = folded(name.substr(0, kLongestName));
   std::size_t fewest = std::max<std::size_t>(1, typed.size() / 3);
   std::vector<std::string> nearest;
   std::vector<std::string> holders;
@@ -72,14 +74,21 @@ std::string first_few(const std::vector<std::string>& names, std::size_t most,
 
 }  // namespace
 
+std::string hint_for(std::string_view name, const std::vector<std::string>& known) {
+  if (known.empty()) return "there is none";
+  const std::vector<std::string> meant = likely_meant(name, known);
+  return meant.empty() ? "there are: " + first_few(known, kMostListed, ", ")
+                       : "did you mean " + first_few(meant, kMostSuggested, " or ") + "?";
+}
+
+InputError unknown_name(std::string_view name, const std::vector<std::string>& known,
+                        std::string_view what) {
+  return InputError(fmt::format("there is no {} '{}'; {}", what, name, hint_for(name, known)));
+}
+
 void require_name(std::string_view name, const std::vector<std::string>& known,
                   std::string_view what) {
-  if (std::ranges::find(known, name) != known.end()) return;
-  const std::vector<std::string> meant = likely_meant(name, known);
-  throw InputError(fmt::format(
-      "there is no {} '{}'; {}", what, name,
-      meant.empty() ? "there are: " + first_few(known, kMostListed, ", ")
-                    : "did you mean " + first_few(meant, kMostSuggested, " or ") + "?"));
+  if (std::ranges::find(known, name) == known.end()) throw unknown_name(name, known, what);
 }
 
 }  // namespace qc
