@@ -140,9 +140,13 @@ JsonValue quantization_config(const MoeCase& moe_case,
 
 }  // namespace
 
+std::string block_name(const MoeCase& moe_case) {
+  return fmt::format("model.layers.{}.{}", moe_case.layer, family_of(moe_case).moe_block);
+}
+
 MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts) {
   const ModelFamily& family = family_of(moe_case);
-  const std::string block = fmt::format("model.layers.{}.{}", moe_case.layer, family.moe_block);
+  const std::string block = block_name(moe_case);
   const std::string router = fmt::format("{}.{}", block, family.router);
   std::vector<std::string> float_modules{"lm_head", router};
   TensorMap tensors = moe_case.stacked

@@ -12,6 +12,9 @@ struct MoeCheckpoint {
   TensorMap tensors;
 };
 
+/// The full name of the case's block, such as "model.layers.0.mlp".
+std::string block_name(const MoeCase& moe_case);
+
 MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts);
 
 /// Writes the case's MoE block, router included, as that layer of a Qwen3-MoE checkpoint.

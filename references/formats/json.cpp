@@ -148,6 +148,14 @@ void JsonView::for_each_member(
   }
 }
 
+std::vector<std::string> JsonView::keys() const {
+  std::vector<std::string> result = defaults_ ? defaults_->keys() : std::vector<std::string>();
+  for_each_member([&](std::string_view name, const JsonView&) { result.emplace_back(name); });
+  std::ranges::sort(result);
+  result.erase(std::ranges::unique(result).begin(), result.end());
+  return result;
+}
+
 Index JsonView::size() const {
   return present() ? std::ssize(document_->children(*value_)) : 0;
 }

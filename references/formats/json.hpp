@@ -56,6 +56,8 @@ class JsonView {
   std::vector<std::pair<std::string, JsonView>> members_as_written() const;
   /// As members(), without holding them all at once.
   void for_each_member(const std::function<void(std::string_view, const JsonView&)>& visit) const;
+  /// The keys that operator[] finds, those of or_else() among them, in order.
+  std::vector<std::string> keys() const;
   /// How many items or members there are.
   Index size() const;
   std::vector<std::string> texts() const;

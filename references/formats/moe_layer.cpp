@@ -1,5 +1,6 @@
 #include "references/formats/moe_layer.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 #include <utility>
@@ -8,86 +9,137 @@
 
 #include "references/formats/input_error.hpp"
 #include "references/formats/layouts/decoder.hpp"
+#include "references/formats/layouts/known_settings.hpp"
+#include "references/formats/moe_config.hpp"
+#include "references/formats/words.hpp"
 
 namespace qc {
 namespace {
 
 const std::array<std::string, 3> kProjections{"gate_proj", "up_proj", "down_proj"};
 const std::array<std::string, 3> kMixtralProjections{"w1", "w3", "w2"};
-constexpr Index kMostExperts = 1 << 16;
 
-/// From "PREFIX.layers.N.BLOCK.experts.*", N to "PREFIX.layers.N.BLOCK".
-std::map<Index, std::string> moe_blocks(const Checkpoint& checkpoint) {
-  constexpr std::string_view kLayers = "layers.";
-  std::map<Index, std::string> blocks;
+/// The modules that hold a language model's layers. Draft heads, talkers and vision towers number
+/// their layers from 0 too.
+constexpr std::string_view kLanguageModelParts =
+    "model language_model text_model thinker llm backbone transformer";
+/// How the names in a block begin, for the two parts that are not routed experts.
+constexpr std::string_view kRouterParts =
+    "gate. router. expert_bias e_score_correction_bias experts.e_score_correction_bias";
+constexpr std::string_view kSharedParts =
+    "shared_expert. shared_experts. shared_expert_gate. shared_mlp.";
+
+/// The N of "PARENTS.layers.N.BLOCK", if those parents are the language model.
+std::optional<Index> layer_of(std::string_view block) {
+  const std::vector<std::string_view> path = split(block, '.');
+  const auto layers = std::ranges::find_if_not(
+      path, [](std::string_view part) { return lists(kLanguageModelParts, part); });
+  if (path.end() - layers < 2 || *layers != "layers") return std::nullopt;
+  const std::string_view number = layers[1];
+  Index layer = 0;
+  const auto [stop, error] = std::from_chars(number.begin(), number.end(), layer);
+  return error == std::errc() && stop == number.end() ? std::optional(layer) : std::nullopt;
+}
+
+/// The full names of the language model's blocks that have experts, by layer.
+std::map<Index, std::set<std::string>> moe_blocks(const Checkpoint& checkpoint) {
+  std::set<std::string> all;
   for (const std::string& name : checkpoint.names_starting_with("")) {
-    const std::size_t experts = name.find(".experts.");
-    const std::size_t layers = name.rfind(kLayers, experts);
-    if (experts == std::string::npos || layers == std::string::npos) continue;
-    Index layer = 0;
-    if (std::from_chars(&name[layers + kLayers.size()], &name[experts], layer).ec == std::errc()) {
-      blocks.try_emplace(layer, name, 0, experts);
-    }
+    if (const std::size_t experts = name.find(".experts."); experts != std::string::npos)
+      all.emplace(name, 0, experts);
   }
-  return blocks;
+  std::map<Index, std::set<std::string>> blocks;
+  for (const std::string& block : all) {
+    if (const std::optional<Index> layer = layer_of(block)) blocks[*layer].insert(block);
+  }
+  if (!blocks.empty() || all.empty()) return blocks;
+  throw InputError(
+      checkpoint.directory(),
+      fmt::format("has experts in {}, but in no layer of a known language model", *all.begin()));
 }
 
 std::string block_of(const Checkpoint& checkpoint, Index layer) {
-  const std::map<Index, std::string> blocks = moe_blocks(checkpoint);
-  if (blocks.contains(layer)) return blocks.at(layer);
+  const std::set<std::string> blocks = moe_blocks(checkpoint)[layer];
+  if (blocks.size() == 1) return *blocks.begin();
   throw InputError(checkpoint.directory(),
-                   fmt::format("layer {} has no experts; the layers with experts are {}", layer,
-                               to_string(MoeLayer::layers_in(checkpoint))));
+                   blocks.empty()
+                       ? fmt::format("layer {} has no experts; the layers with experts are {}",
+                                     layer, to_string(MoeLayer::layers_in(checkpoint)))
+                       : fmt::format("layer {} has experts in both {} and {}", layer,
+                                     *blocks.begin(), *blocks.rbegin()));
 }
 
-bool is_gpt_oss(const Checkpoint& checkpoint) {
-  return checkpoint.text_config()["model_type"].text_or("") == "gpt_oss";
+bool is_part_of(const std::string& block, std::string_view parts, std::string_view tensor) {
+  tensor.remove_prefix(block.size() + 1);
+  return std::ranges::any_of(split(parts, ' '), [&](std::string_view part) {
+    return part.ends_with('.') ? tensor.starts_with(part) : tensor == part;
+  });
 }
 
-std::vector<double> biases_of(const StoredModule& module, Range rows, Index step) {
-  const Tensor stored = module.tensor("bias", module.tensor("bias").dtype(), {rows.count * step});
+[[noreturn]] void reject_unread(const Checkpoint& checkpoint, const std::string& tensor) {
+  checkpoint.reject(tensor, "is part of the MoE block, and what it does is not supported");
+}
+
+bool holds_only_zeros(const Tensor& tensor) {
+  for (Index position = 0; position < tensor.size(); ++position) {
+    if (tensor.at(position) != 0) return false;
+  }
+  return true;
+}
+
+/// Adds the names of the tensors that decoding a module accounts for.
+void add_tensors_of(const StoredModule& module, const Scheme& scheme,
+                    std::set<std::string>& names) {
+  for (const TensorSpec& spec : decoder_of(scheme.layout).tensors(scheme, {})) {
+    if (module.has(spec.suffix)) names.insert(module.full_name(spec.suffix));
+  }
+  // Some writers save these whether or not the scheme has them.
+  for (const char* suffix : {"weight_zero_point", "input_zero_point", "bias"}) {
+    const std::string name = module.full_name(suffix);
+    if (module.has(suffix) && !names.contains(name) &&
+        holds_only_zeros(module.checkpoint().tensor(name))) {
+      names.insert(name);
+    }
+  }
+  if (scheme.activations == Activations::kDynamic && module.has("input_scale"))
+    names.insert(module.full_name("input_scale"));
+}
+
+std::vector<double> biases_of(const StoredModule& module, Range rows, Index step,
+                              std::string_view suffix = "bias") {
+  const Tensor stored = module.tensor(suffix, module.tensor(suffix).dtype(), {rows.count * step});
   std::vector<double> biases(rows.count);
   for (Index i = 0; i < rows.count; ++i) biases[i] = stored.at(rows.first + i * step);
   return biases;
 }
 
-void require_text(const JsonView& setting, const std::string& supported) {
-  if (setting.text_or(supported) == supported) return;
-  setting.reject(fmt::format("is {}, but only {} is supported", setting.text(), supported));
-}
-
-Activation activation_in(const JsonView& config) {
-  const JsonView limit = config["swiglu_limit"];
-  Activation activation{.limit = limit.present() ? limit.real() : 0};
-  if (activation.limit < 0) limit.reject("is negative");
-  const std::string name = config["hidden_act"].text_or("silu");
-  try {
-    activation.kind = kActivationNames.parse(name);
-  } catch (const InputError& error) {
-    config["hidden_act"].reject(fmt::format("is {}, but {}", name, error.what()));
-  }
-  return activation;
-}
-
 }  // namespace
 
-MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer)
+MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Activation> activation)
     : checkpoint_(checkpoint), block_(block_of(checkpoint, layer)) {
-  const JsonView config = checkpoint.text_config();
-  if (!is_gpt_oss(checkpoint)) activation_ = activation_in(config);
+  const MoeConfig config(checkpoint);
+  require_known_settings(checkpoint.quantization_config());
+  activation_ = activation ? *activation : config.activation();
+  gpt_oss_ = config.architecture().gating == MoeArchitecture::Gating::kGptOss;
   const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
   projections_ = mixtral ? kMixtralProjections : kProjections;
 
-  const Index count = expert_count_in(config).integer_in(1, kMostExperts);
-  stacked_ = !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
+  stacked_ = gpt_oss_ || !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
   if (!activation_.gated() &&
       (stacked_ || !checkpoint.names_starting_with(module_name(0, 0) + ".").empty())) {
-    config["hidden_act"].reject("is relu2, which is supported only in experts without a gate");
+    checkpoint.text_config()[config.architecture().activation_key].reject(
+        "is relu2, which is supported only in experts without a gate");
   }
+  const Index count = config.experts();
   for (Index expert = 0; expert < count; ++expert) {
     experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
-    experts_.back().activation = activation_;
+    if (!gpt_oss_) experts_.back().activation = activation_;
     require_sizes(experts_.back(), expert);
+  }
+  if (stacked_) require_stack_heights();
+  for (const std::string& name : unread_tensors()) {
+    if (!is_part_of(block_, kRouterParts, name) && !is_part_of(block_, kSharedParts, name))
+      reject_unread(checkpoint, name);
   }
 }
 
@@ -108,39 +160,45 @@ DType MoeLayer::dtype() const {
 }
 
 Index MoeLayer::top_k() const {
-  return checkpoint_.text_config()["num_experts_per_tok"].integer_in(1, std::ssize(experts_));
+  return MoeConfig(checkpoint_).top_k();
+}
+
+void MoeLayer::require_only_routed_experts() const {
+  for (const std::string& name : unread_tensors()) {
+    if (is_part_of(block_, kSharedParts, name))
+      checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
+  }
+  MoeConfig(checkpoint_).require_only_routed_experts();
 }
 
 Router MoeLayer::router() const {
-  const JsonView config = checkpoint_.text_config();
-  require_text(config["scoring_func"], "softmax");
-  require_text(config["topk_method"], "greedy");
-  if (const JsonView factor = config["routed_scaling_factor"];
-      factor.present() && factor.real() != 1) {
-    factor.reject("is not 1, which is not supported");
-  }
-  const bool gpt_oss = experts_.front().gpt_oss != nullptr;
-  const StoredModule module(checkpoint_, block_ + (gpt_oss ? ".router" : ".gate"));
-  for (const char* suffix : {"bias", "e_score_correction_bias"}) {
-    if (module.has(suffix) && !gpt_oss)
-      module.reject(suffix, "is a router bias, which is not supported");
-  }
-  SharedWeights weights = decode_module(module).weights;
-  const Shape shape{weights->rows(), weights->cols()};
-  if (const Shape wanted{std::ssize(experts_), experts_.front().hidden()}; shape != wanted) {
+  const MoeConfig config(checkpoint_);
+  Router router = config.router();
+  const Range experts{0, std::ssize(experts_)};
+  const StoredModule module(checkpoint_, fmt::format("{}.{}", block_, config.router_rule().module));
+  const DecodedModule decoded = decode_module(module);
+  router.weights = decoded.weights;
+  const Shape shape{router.weights->rows(), router.weights->cols()};
+  if (const Shape wanted{experts.count, experts_.front().hidden()}; shape != wanted) {
     module.reject("weight",
                   fmt::format("is {}, and should be {}", to_string(shape), to_string(wanted)));
   }
-  // These two architectures have no key for it, and always renormalize.
-  const bool always = gpt_oss || config["model_type"].text_or("") == "mixtral";
-  return {std::move(weights), top_k(), config["norm_topk_prob"].boolean_or(always),
-          gpt_oss ? biases_of(module, {0, std::ssize(experts_)}, 1) : std::vector<double>()};
-}
 
-void MoeLayer::require_no_shared_experts() const {
-  for (const std::string& name : checkpoint_.names_starting_with(block_ + ".shared_expert")) {
-    checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
+  std::set<std::string> read;
+  add_tensors_of(module, decoded.scheme, read);
+  if (gpt_oss_) {
+    router.bias = biases_of(module, experts, 1);
+    read.insert(module.full_name("bias"));
   }
+  if (const std::string_view name = config.choice_bias(); !name.empty()) {
+    const StoredModule block(checkpoint_, block_);
+    router.choice_bias = biases_of(block, experts, 1, name);
+    read.insert(block.full_name(name));
+  }
+  for (const std::string& name : unread_tensors()) {
+    if (!read.contains(name)) reject_unread(checkpoint_, name);
+  }
+  return router;
 }
 
 TensorMap MoeLayer::stacked_tensors() const {
@@ -173,10 +231,8 @@ std::string MoeLayer::module_name(Index expert, std::size_t projection) const {
 }
 
 SharedWeights MoeLayer::read(const StoredModule& module) {
-  const bool gpt_oss = stacked_ && is_gpt_oss(checkpoint_);
-  if (module.has("bias") && !gpt_oss)
-    module.reject("bias", "is an expert bias, which is not supported");
   DecodedModule decoded = decode_module(module);
+  add_tensors_of(module, decoded.scheme, read_);
   if (!std::exchange(has_scheme_, true)) scheme_ = decoded.scheme;
   uniform_ = uniform_ && decoded.scheme == scheme_;
   quantizes_activations_ |= decoded.scheme.activations != Activations::kFloat;
@@ -203,15 +259,32 @@ Expert MoeLayer::read_stacked_expert(Index expert) {
     down = transposed_float_weights(second.tensor("weight"));
   }
   const Index units = gate_up->rows() / 2;
-  if (!is_gpt_oss(checkpoint_))
+  if (gate_up->rows() % 2 != 0) first.reject("weight", "has an odd number of outputs");
+  if (!gpt_oss_)
     return {some_rows(gate_up, {0, units}, 1), some_rows(gate_up, {units, units}, 1), down};
 
-  const JsonView limit = checkpoint_.text_config()["swiglu_limit"];
-  return {
-      some_rows(gate_up, {0, units}, 2), some_rows(gate_up, {1, units}, 2), down,
-      std::make_shared<GptOssTerms>(GptOssTerms{
-          biases_of(first, {0, units}, 2), biases_of(first, {1, units}, 2),
-          biases_of(second, {0, down->rows()}, 1), limit.present() ? limit.real() : kGptOssLimit})};
+  read_.insert({first.full_name("bias"), second.full_name("bias")});
+  return {some_rows(gate_up, {0, units}, 2), some_rows(gate_up, {1, units}, 2), down,
+          std::make_shared<GptOssTerms>(
+              GptOssTerms{biases_of(first, {0, units}, 2), biases_of(first, {1, units}, 2),
+                          biases_of(second, {0, down->rows()}, 1), activation_.limit})};
+}
+
+void MoeLayer::require_stack_heights() const {
+  for (const std::string& name : read_) {
+    const Tensor& stack = checkpoint_.tensor(name);
+    if (!stack.shape().empty() && stack.shape().front() == std::ssize(experts_)) continue;
+    checkpoint_.reject(name, fmt::format("is {}, but the config has {} experts",
+                                         stack.type_and_shape(), experts_.size()));
+  }
+}
+
+std::vector<std::string> MoeLayer::unread_tensors() const {
+  const bool has_block = MoeConfig(checkpoint_).architecture().has_block;
+  std::vector<std::string> names =
+      checkpoint_.names_starting_with(block_ + (has_block ? "." : ".experts."));
+  std::erase_if(names, [&](const std::string& name) { return read_.contains(name); });
+  return names;
 }
 
 void MoeLayer::require_sizes(const Expert& expert, Index number) const {

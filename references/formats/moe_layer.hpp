@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,16 +64,34 @@ struct Router {
   bool renormalize = false;
   /// Added to the logits. Empty if there is none.
   std::vector<double> bias;
+  /// Each expert's score is the sigmoid of its logit, in place of the softmax over all experts. The
+  /// next four members apply only then.
+  bool sigmoid = false;
+  /// Added to the scores for choosing, and not for weighting. Empty if there is none.
+  std::vector<double> choice_bias;
+  /// Experts are chosen within the best `top_groups` of this many equal runs.
+  Index groups = 1;
+  Index top_groups = 1;
+  /// Added to the sum in renormalizing.
+  double epsilon = 0;
+  /// A last factor of every weight.
+  double scaling = 1;
 };
 
-/// One mixture-of-experts block of a checkpoint. All failures are InputErrors.
+/// One mixture-of-experts block of a checkpoint's language model. All failures are InputErrors.
 class MoeLayer {
  public:
-  MoeLayer(const Checkpoint& checkpoint, Index layer);
+  /// Reads the routed experts. Throws unless the architecture is known, each tensor of the block
+  /// was read or belongs to the router or a shared expert, and each config key that bears on the
+  /// experts is understood. A generated case states its `activation`, since its config may pair any
+  /// with any architecture.
+  MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Activation> activation = {});
 
   /// The layers that have routed experts, in order.
   static std::vector<Index> layers_in(const Checkpoint& checkpoint);
 
+  /// Such as "model.layers.0.mlp".
+  const std::string& block() const { return block_; }
   const std::vector<Expert>& experts() const { return experts_; }
   /// That of the first expert's gate projection.
   const Scheme& scheme() const { return scheme_; }
@@ -85,10 +105,10 @@ class MoeLayer {
   DType dtype() const;
   Index top_k() const;
 
-  /// Throws unless the block is a softmax router and its experts, and nothing more.
+  /// Throws if the block computes more than the weighted sum of its routed experts.
+  void require_only_routed_experts() const;
+  /// Throws unless every tensor and config key of the router is understood.
   Router router() const;
-  /// Throws if the block adds shared experts to the routed ones.
-  void require_no_shared_experts() const;
 
   /// The experts' tensors as they are stored, stacked over experts: "gate_proj.weight_scale", ...
   /// Those that are stored stacked keep their names: "gate_up_proj_blocks", ...
@@ -100,18 +120,22 @@ class MoeLayer {
   Expert read_expert(Index expert);
   Expert read_stacked_expert(Index expert);
   void require_sizes(const Expert& expert, Index number) const;
+  void require_stack_heights() const;
+  std::vector<std::string> unread_tensors() const;
 
   const Checkpoint& checkpoint_;
-  /// Such as "model.layers.0.mlp".
   std::string block_;
   std::array<std::string, 3> projections_;
   Activation activation_;
+  bool gpt_oss_ = false;
   bool stacked_ = false;
   Scheme scheme_;
   bool has_scheme_ = false;
   bool quantizes_activations_ = false;
   bool uniform_ = true;
   std::vector<Expert> experts_;
+  /// The names of the tensors that `experts_` account for.
+  std::set<std::string> read_;
 };
 
 }  // namespace qc

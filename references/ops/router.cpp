@@ -5,8 +5,29 @@
 #include <numeric>
 
 #include "references/ops/gemm_runs.hpp"
+#include "references/ops/grouped_router.hpp"
 
 namespace qc {
+namespace {
+
+Routing route_by_sigmoid(const Grid<double>& logits, const Router& router) {
+  GroupedRouter grouped{router.choice_bias, router.groups, router.top_groups, router.top_k};
+  grouped.bias.resize(logits.cols());
+  Routing routing{{logits.rows(), router.top_k}, {logits.rows(), router.top_k}};
+  for (Index token = 0; token < logits.rows(); ++token) {
+    const std::vector<Estimate> scores = route_by_groups(logits.row(token), grouped).weights;
+    double total = router.epsilon;
+    for (const Estimate& score : scores) total += score.value;
+    for (Index expert = 0, slot = 0; expert < logits.cols(); ++expert) {
+      if (scores[expert].value == 0) continue;
+      routing.experts(token, slot) = expert;
+      routing.weights(token, slot++) = scores[expert].value / (router.renormalize ? total : 1);
+    }
+  }
+  return routing;
+}
+
+}  // namespace
 
 Routing route_logits(const Grid<double>& logits, Index top_k, bool renormalize) {
   Routing routing{{logits.rows(), top_k}, {logits.rows(), top_k}};
@@ -32,7 +53,10 @@ Routing route(const Grid<double>& hidden_states, const Router& router) {
   Grid<double> scores = gemm_values(hidden_states, WeightBlock(*router.weights));
   for (std::size_t i = 0; !router.bias.empty() && i < scores.cells().size(); ++i)
     scores.cells()[i] += router.bias[i % router.bias.size()];
-  return route_logits(scores, router.top_k, router.renormalize);
+  Routing routing = router.sigmoid ? route_by_sigmoid(scores, router)
+                                   : route_logits(scores, router.top_k, router.renormalize);
+  for (double& weight : routing.weights.cells()) weight *= router.scaling;
+  return routing;
 }
 
 Estimates routing_table(const Grid<double>& logits, Index top_k, bool renormalize) {

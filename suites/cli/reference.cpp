@@ -42,7 +42,7 @@ class ReferenceCommand final : public Command {
     const Checkpoint checkpoint(checkpoint_);
     require_nothing_lost(checkpoint);
     const MoeLayer layer(checkpoint, layer_.value_or(0));
-    layer.require_no_shared_experts();
+    layer.require_only_routed_experts();
     const TensorMap inputs = read_safetensors(input_);
     const Tensor& hidden_states = checked_hidden_states(inputs, layer.experts().front().hidden());
     const Grid<double> x = hidden_states.to_grid();

@@ -38,6 +38,7 @@ bool has_usual_activations(const JsonView& config, const Scheme& scheme) {
     const JsonView inputs = group.second["input_activations"];
     return !inputs.present() ||
            (inputs["type"].text_or("") == "float" && inputs["num_bits"].integer_or(0) == 8 &&
+            inputs["symmetric"].boolean_or(true) &&
             inputs["strategy"].text_or("") == kStrategies.at(unit) && in_same_groups(inputs));
   });
 }
@@ -59,12 +60,10 @@ std::optional<std::string> reason_to_skip(const Checkpoint& checkpoint, const Mo
 }
 
 /// One quantization serves all experts, so engines take the largest scale that any of them stores.
-StaticScales largest_input_scales(const Checkpoint& checkpoint, Index layer) {
+StaticScales largest_input_scales(const Checkpoint& checkpoint, const std::string& block) {
   StaticScales scales{0, 0};
-  for (const std::string& name : checkpoint.names_starting_with("")) {
-    if (!name.ends_with("input_scale") || name.find(".experts.") == std::string::npos ||
-        name.find(fmt::format("layers.{}.", layer)) == std::string::npos)
-      continue;
+  for (const std::string& name : checkpoint.names_starting_with(block + ".experts.")) {
+    if (!name.ends_with("input_scale")) continue;
     const bool down =
         name.ends_with(".w2.input_scale") || name.find(".down_proj") != std::string::npos;
     double& largest = down ? scales.activated : scales.hidden_states;
@@ -75,8 +74,7 @@ StaticScales largest_input_scales(const Checkpoint& checkpoint, Index layer) {
     }
   }
   if (scales.hidden_states == 0 || scales.activated == 0) {
-    throw InputError(checkpoint.directory(),
-                     fmt::format("has no input_scale for the experts of layer {}", layer));
+    throw InputError(checkpoint.directory(), "has no input_scale for the experts of " + block);
   }
   return scales;
 }
@@ -94,11 +92,14 @@ void matches_reference(const Params& params, Trial& trial) {
   require_even_split(moe_case);
   std::optional<StaticScales> static_scales;
   if (layer.scheme().activations == Activations::kStatic)
-    static_scales = largest_input_scales(checkpoint, number);
+    static_scales = largest_input_scales(checkpoint, layer.block());
 
-  trial.allow_refusal_if(objection_to(moe_case, support), [&] {
-    const QuantizedLayer loaded(trial, {checkpoint.directory(), number, layer.experts()}, moe_case,
-                                fp8_type_named(params.text("fp8_type")), static_scales);
+  std::optional<std::string> objection = objection_to(checkpoint, layer);
+  if (!objection) objection = objection_to(moe_case, support);
+  trial.allow_refusal_if(objection, [&] {
+    const QuantizedLayer loaded(trial,
+                                {checkpoint.directory(), number, layer.block(), layer.experts()},
+                                moe_case, fp8_type_named(params.text("fp8_type")), static_scales);
     RoutedTokens tokens = make_tokens(moe_case);
     tokens.hidden_states = without_ties(tokens.hidden_states, loaded.quantizers().hidden_states);
     loaded.check(tokens);
@@ -112,7 +113,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   if (layers.empty()) throw Skip("the checkpoint has no layer with routed experts");
   std::optional<std::string> last_reason;
   std::erase_if(layers, [&](Index layer) {
-    last_reason = reason_to_skip(checkpoint, MoeLayer(checkpoint, layer), support);
+    last_reason = reason_to_skip(checkpoint, layer_to_check(checkpoint, layer), support);
     return last_reason.has_value();
   });
   if (layers.empty()) throw Skip(last_reason.value_or(""));

@@ -2,6 +2,7 @@
 
 #include "generators/fp8/shuffles.hpp"
 #include "generators/layouts/parts.hpp"
+#include "generators/moe/checkpoint.hpp"
 #include "suites/fp8/properties.hpp"
 #include "suites/fp8/quantized_layer.hpp"
 #include "suites/fp8/suspects.hpp"
@@ -21,7 +22,7 @@ struct Prepared {
 
   LayerSource written(const std::filesystem::path& directory) const {
     write_quantized_moe_checkpoint(directory, moe_case, data);
-    return {directory, moe_case.layer.layer, as_experts(data.experts)};
+    return {directory, moe_case.layer.layer, block_name(moe_case.layer), as_experts(data.experts)};
   }
 
   QuantizedMoeCase moe_case;

@@ -54,6 +54,7 @@ QuantizedLayer::QuantizedLayer(Trial& trial, LayerSource source, const MoeCase& 
   for (const Shard& shard : shards_of(source_.experts, parallelism_)) {
     const Params attributes{{"checkpoint", source_.checkpoint.string()},
                             {"layer", source_.layer},
+                            {"block", source_.block},
                             {"fp8_type", std::string(name_of(fp8_type))},
                             {"tp_size", parallelism_.tp},
                             {"tp_rank", shard.tp_rank},

@@ -21,6 +21,12 @@ CaseResult check_case(const Property& property, const Params& params,
     result.evidence = trial.evidence();
     trial.expect(result.evidence.checks > 0 || result.evidence.declined, FailureKind::kWeakCase,
                  "the property expected nothing of this case");
+    // A generator picks data that keep bounds tight. A checkpoint's weights are as they come.
+    const bool given = property.input == Input::kSafetensors || property.input == Input::kGguf;
+    trial.expect(!given || result.evidence.slack < 1, FailureKind::kWeakCase,
+                 fmt::format("the median bound is {:.0f}% of the value, so this case checks "
+                             "almost nothing",
+                             100 * result.evidence.slack));
   } catch (const Failure& failure) {
     result.failure = failure;
   } catch (const Skip& skip) {

@@ -24,9 +24,10 @@ void matches_reference(const Params& params, Trial& trial) {
   if (layer.quantizes_activations() &&
       !support.can_be_judged_in({.activations = Activations::kDynamic}))
     throw Skip(kActivationsNotJudged);
-  const auto objection =
-      layer.uniform() ? support.objection_to(moe_case) : "several schemes in one layer";
-  const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.experts()};
+  std::optional<std::string> objection = objection_to(checkpoint, layer);
+  if (!objection) objection = support.objection_to(moe_case);
+  const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.block(),
+                           layer.experts()};
   trial.allow_refusal_if(objection, [&] {
     LayerUnderTest(trial, source, moe_case.parallelism)
         .check_sample(make_tokens(moe_case), moe_case.seed);
@@ -46,7 +47,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   // Reading each layer now reports a damaged file before anything runs.
   std::vector<MoeLayer> opened;
   opened.reserve(layers.size());
-  for (const Index layer : layers) opened.emplace_back(checkpoint, layer);
+  for (const Index layer : layers) opened.push_back(layer_to_check(checkpoint, layer));
 
   require_whole_path(scope.declaration);
   const MoeSupport support = moe_support(scope.declaration);

@@ -8,6 +8,7 @@
 
 #include "generators/moe/checkpoint.hpp"
 #include "generators/moe/sample.hpp"
+#include "references/formats/layouts/known_settings.hpp"
 #include "references/ops/moe_forward.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/suspects.hpp"
@@ -17,10 +18,12 @@ namespace {
 
 Call one_call_form(const LayerSource& source) {
   const Checkpoint checkpoint(source.checkpoint);
-  const MoeLayer layer(checkpoint, source.layer);
+  const Expert& expert = source.experts.front();
+  const MoeLayer layer(checkpoint, source.layer, expert.activation);
+  if (scales_divide(checkpoint.quantization_config()))
+    throw Skip("moe.experts takes scales that multiply, and the checkpoint's divide");
   if (!layer.uniform()) throw Skip("moe.experts takes one scheme, and the layer has several");
   const Scheme& scheme = layer.scheme();
-  const Expert& expert = layer.experts().front();
   if (layer.stacked() && scheme.layout != "gpt-oss-mxfp4")
     throw Skip("moe.experts takes experts that are stored one by one");
   Call call("moe.experts");
@@ -51,7 +54,8 @@ void set_activation(Call& call, const Activation& activation) {
 
 LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
                         const std::vector<ExpertFacts>& facts) {
-  LayerSource source{trial.new_directory(), moe_case.layer, as_experts(facts)};
+  LayerSource source{trial.new_directory(), moe_case.layer, block_name(moe_case),
+                     as_experts(facts)};
   write_moe_checkpoint(source.checkpoint, moe_case, facts);
   return source;
 }
@@ -72,6 +76,7 @@ Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelis
                             .invoke(Call("moe.load")
                                         .set("checkpoint", source.checkpoint.string())
                                         .set("layer", source.layer)
+                                        .set("block", source.block)
                                         .set("tp_size", parallelism.tp)
                                         .set("tp_rank", shard.tp_rank)
                                         .set("ep_size", parallelism.ep)

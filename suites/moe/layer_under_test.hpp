@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "generators/moe/batch.hpp"
@@ -12,6 +13,8 @@ namespace qc {
 struct LayerSource {
   std::filesystem::path checkpoint;
   Index layer;
+  /// Such as "model.layers.0.mlp".
+  std::string block;
   std::vector<Expert> experts;
 };
 

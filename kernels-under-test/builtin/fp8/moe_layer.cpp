@@ -12,23 +12,19 @@ namespace builtin::fp8 {
 namespace {
 
 /// One quantization serves all experts, so it takes the largest scale that any of them stores.
-DeviceTensor read_input_scale(Checkpoint& checkpoint, std::int64_t layer, int experts,
+DeviceTensor read_input_scale(Checkpoint& checkpoint, const std::string& block, int experts,
                               std::initializer_list<const char*> projections, qc_dtype fp8_type) {
   float largest = 0;
-  for (const char* block : {"mlp", "block_sparse_moe"}) {
-    const std::string path = fmt::format("layers.{}.{}.experts.", layer, block);
-    const std::string sample = checkpoint.name_containing(path);
-    const std::string prefix = sample.substr(0, sample.find(path)) + path;
-    for (int expert = 0; expert < experts; ++expert) {
-      for (const char* projection : projections) {
-        const std::string name = fmt::format("{}{}.{}.input_scale", prefix, expert, projection);
-        if (!checkpoint.has(name)) continue;
-        const HostTensor scale = checkpoint.read(name);
-        refuse_unless(element_count(scale.shape) == 1, "{} is not one number", name);
-        largest = std::max(largest, scale.dtype == QC_FLOAT32
-                                        ? scale.as<float>()[0]
-                                        : widen(scale.dtype, scale.as<std::uint16_t>()[0]));
-      }
+  for (int expert = 0; expert < experts; ++expert) {
+    for (const char* projection : projections) {
+      const std::string name =
+          fmt::format("{}.experts.{}.{}.input_scale", block, expert, projection);
+      if (!checkpoint.has(name)) continue;
+      const HostTensor scale = checkpoint.read(name);
+      refuse_unless(element_count(scale.shape) == 1, "{} is not one number", name);
+      largest = std::max(largest, scale.dtype == QC_FLOAT32
+                                      ? scale.as<float>()[0]
+                                      : widen(scale.dtype, scale.as<std::uint16_t>()[0]));
     }
   }
   if (largest == 0) return {};
@@ -39,10 +35,10 @@ DeviceTensor read_input_scale(Checkpoint& checkpoint, std::int64_t layer, int ex
 
 }  // namespace
 
-MoeLayer::MoeLayer(const std::filesystem::path& directory, std::int64_t layer, Rank tp, Rank ep,
-                   qc_dtype fp8_type, const Arithmetic& arithmetic)
+MoeLayer::MoeLayer(const std::filesystem::path& directory, const std::string& block, Rank tp,
+                   Rank ep, qc_dtype fp8_type, const Arithmetic& arithmetic)
     : arithmetic_(arithmetic) {
-  moe::LoadedLayer loaded = moe::load_layer(directory, layer, tp, ep);
+  moe::LoadedLayer loaded = moe::load_layer(directory, block, tp, ep);
   refuse_unless(loaded.w13.scheme == loaded.w2.scheme, "the projections are quantized differently");
   experts_ = loaded.experts;
   scale_by_tensor_ = loaded.w2.scheme && loaded.w2.scheme->block_rows == 0;
@@ -54,10 +50,10 @@ MoeLayer::MoeLayer(const std::filesystem::path& directory, std::int64_t layer, R
   w2_ = process_moe_weights(std::move(loaded.w2), held, fp8_type);
 
   Checkpoint checkpoint(directory);
-  w13_input_scale_ = read_input_scale(checkpoint, layer, experts_.total,
+  w13_input_scale_ = read_input_scale(checkpoint, block, experts_.total,
                                       {"gate_proj", "up_proj", "w1", "w3"}, fp8_type);
   w2_input_scale_ =
-      read_input_scale(checkpoint, layer, experts_.total, {"down_proj", "w2"}, fp8_type);
+      read_input_scale(checkpoint, block, experts_.total, {"down_proj", "w2"}, fp8_type);
   refuse_unless(w2_.codes.dtype() != kE2m1Pairs || w2_input_scale_.empty(),
                 "MXFP4 weights take only MXFP4 activations");
 }

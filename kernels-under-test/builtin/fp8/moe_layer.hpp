@@ -12,7 +12,7 @@ namespace builtin::fp8 {
 /// by row or by group.
 class MoeLayer {
  public:
-  MoeLayer(const std::filesystem::path& directory, std::int64_t layer, Rank tp, Rank ep,
+  MoeLayer(const std::filesystem::path& directory, const std::string& block, Rank tp, Rank ep,
            qc_dtype fp8_type, const Arithmetic& arithmetic);
 
   const MoeWeights& w13() const { return w13_; }

@@ -138,7 +138,7 @@ void moe_load(Call& call) {
   const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
   const qc_dtype fp8_type =
       call.text("fp8_type") == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN;
-  call.keep(std::make_unique<MoeLayer>(call.text("checkpoint"), call.integer("layer", 0), tp, ep,
+  call.keep(std::make_unique<MoeLayer>(call.text("checkpoint"), call.text("block"), tp, ep,
                                        fp8_type, variant->arithmetic));
 }
 

@@ -42,11 +42,9 @@ Checkpoint::Checkpoint(fs::path directory) : directory_(std::move(directory)) {
   }
 }
 
-std::string Checkpoint::name_containing(const std::string& part) const {
-  for (const auto& [name, shard] : shard_of_) {
-    if (name.find(part) != std::string::npos) return name;
-  }
-  return {};
+bool Checkpoint::has_name_starting_with(const std::string& prefix) const {
+  const auto next = shard_of_.lower_bound(prefix);
+  return next != shard_of_.end() && next->first.starts_with(prefix);
 }
 
 HostTensor Checkpoint::read(const std::string& name, std::optional<int> slice) {

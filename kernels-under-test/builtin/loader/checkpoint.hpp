@@ -16,8 +16,7 @@ class Checkpoint {
   explicit Checkpoint(std::filesystem::path directory);
 
   bool has(const std::string& name) const { return shard_of_.contains(name); }
-  /// The first name that holds `part`, or an empty string.
-  std::string name_containing(const std::string& part) const;
+  bool has_name_starting_with(const std::string& prefix) const;
   /// The tensor, or one slice along its first dimension. Throws if it is missing.
   HostTensor read(const std::string& name, std::optional<int> slice = std::nullopt);
 

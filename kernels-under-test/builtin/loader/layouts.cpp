@@ -194,6 +194,16 @@ float global_scale(const Source& source) {
   return QC_MUTANT("nvfp4-global-scale-direction") ? 1 / scale : scale;
 }
 
+LoadedWeights read_fp8(const Source& source, const Scheme& scheme) {
+  LoadedWeights weights = with_scales(
+      scheme, source.matrix("weight", QC_FLOAT8_E4M3FN),
+      source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
+  if (scheme.inverse_scales) {
+    for (float& scale : weights.scales.as<float>()) scale = 1 / scale;
+  }
+  return weights;
+}
+
 LoadedWeights read_float(const Source& source) {
   HostTensor weight = source.read("weight");
   const qc_dtype type = weight.dtype;
@@ -211,10 +221,7 @@ LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
     case Layout::kGptqV1:
     case Layout::kGptqV2: return read_gptq(source, *scheme);
     case Layout::kAwq: return read_awq(source, *scheme);
-    case Layout::kFp8:
-      return with_scales(
-          *scheme, source.matrix("weight", QC_FLOAT8_E4M3FN),
-          source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
+    case Layout::kFp8: return read_fp8(source, *scheme);
     case Layout::kMxfp4:
       return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
     case Layout::kNvfp4:

@@ -88,7 +88,9 @@ Result quark(const Json& /*config*/, const Json& layer) {
 
 Result fp8(const Json& config, const Json& /*entry*/) {
   const auto block = get(config, "weight_block_size", std::vector<int>());
-  return block.empty() ? kFp8PerTensor : fp8_per_block(block);
+  Result scheme = block.empty() ? kFp8PerTensor : fp8_per_block(block);
+  if (scheme) scheme->inverse_scales = get(config, "weight_scale_semantics", "") == "inverse";
+  return scheme;
 }
 
 Result modelopt(const Json& /*config*/, const Json& entry) {

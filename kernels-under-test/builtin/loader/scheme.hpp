@@ -20,6 +20,8 @@ struct Scheme {
   bool symmetric = true;
   /// The config announces a map from inputs to groups.
   bool act_order = false;
+  /// The stored scales divide the codes. They are inverted as they are read.
+  bool inverse_scales = false;
 
   bool has_integer_codes() const { return layout <= Layout::kAwq; }
   /// Of a code once it is loaded: those of two and three bits are widened.

@@ -46,8 +46,9 @@ void resolve(Call& call) {
 }
 
 moe::Layer experts_layer(Planner& planner, const Module& module, const Choice& choice, Rank tp) {
-  const bool stacked = !planner.checkpoint().name_containing(module.name + ".gate_up_proj").empty();
-  moe::Layer layer(stacked ? moe::load_layer(planner.directory(), module.layer(), tp, {})
+  const bool stacked = planner.checkpoint().has_name_starting_with(module.name + ".gate_up_proj");
+  const std::string block = module.name.substr(0, module.name.rfind('.'));
+  moe::Layer layer(stacked ? moe::load_layer(planner.directory(), block, tp, {})
                            : load_experts(planner.checkpoint(), module, choice, tp),
                    variant());
   layer.process();

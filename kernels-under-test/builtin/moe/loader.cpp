@@ -38,7 +38,9 @@ Activation activation_in(const Json& config) {
   if (get(model, "model_type", "") == "gpt_oss")
     return {Activation::Kind::kGptOss, get(model, "swiglu_limit", 7.0F)};
   const char* limit = QC_MUTANT("swiglu-clamp-dropped") ? "gemm1_clamp_limit" : "swiglu_limit";
-  return activation_named(get(model, "hidden_act", "silu"), get(model, limit, 0.0F));
+  const std::string name = get(
+      model, "hidden_act", get(model, "hidden_activation", get(model, "mlp_hidden_act", "silu")));
+  return activation_named(name, get(model, limit, 0.0F));
 }
 
 struct Projections {
@@ -50,18 +52,14 @@ struct Projections {
 /// The experts of one block, such as "model.layers.0.mlp".
 class ExpertSource {
  public:
-  ExpertSource(const std::filesystem::path& directory, std::int64_t layer)
+  ExpertSource(const std::filesystem::path& directory, const std::string& block)
       : config_(directory),
         checkpoint_(directory),
-        activation_(activation_in(Json::parse(std::ifstream(directory / "config.json")))) {
-    std::string sample = checkpoint_.name_containing(fmt::format("layers.{}.mlp.experts.", layer));
-    if (sample.empty())
-      sample =
-          checkpoint_.name_containing(fmt::format("layers.{}.block_sparse_moe.experts.", layer));
-    refuse_unless(!sample.empty(), "layer {} has no experts under a known name", layer);
-    prefix_ = sample.substr(0, sample.find(".experts.")) + ".experts.";
-    stacked_ = !checkpoint_.name_containing(prefix_ + "gate_up_proj").empty();
-    mixtral_ = !checkpoint_.name_containing(prefix_ + "0.w1.").empty();
+        activation_(activation_in(Json::parse(std::ifstream(directory / "config.json")))),
+        prefix_(block + ".experts."),
+        stacked_(checkpoint_.has_name_starting_with(prefix_ + "gate_up_proj")),
+        mixtral_(checkpoint_.has_name_starting_with(prefix_ + "0.w1.")) {
+    refuse_unless(checkpoint_.has_name_starting_with(prefix_), "{} has no experts", block);
   }
 
   int experts() const { return config_.experts(); }
@@ -122,15 +120,15 @@ class ExpertSource {
   Checkpoint checkpoint_;
   Activation activation_;
   std::string prefix_;
-  bool stacked_ = false;
-  bool mixtral_ = false;
+  bool stacked_;
+  bool mixtral_;
 };
 
 }  // namespace
 
-LoadedLayer load_layer(const std::filesystem::path& directory, std::int64_t layer, Rank tp,
+LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep) {
-  ExpertSource source(directory, layer);
+  ExpertSource source(directory, block);
   const LocalExperts experts = local_experts(source.experts(), ep);
   std::vector<LoadedWeights> w13;
   std::vector<LoadedWeights> w2;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "builtin/moe/activation.hpp"
 #include "builtin/moe/weights.hpp"
@@ -31,9 +32,9 @@ struct LoadedLayer {
   Activation activation;
 };
 
-/// Reads one rank's share of a layer's experts. The config, not the tensors, says how each is
-/// stored.
-LoadedLayer load_layer(const std::filesystem::path& directory, std::int64_t layer, Rank tp,
+/// Reads one rank's share of the experts of a block, such as "model.layers.0.mlp". The config, not
+/// the tensors, says how each is stored.
+LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep);
 
 }  // namespace builtin::moe

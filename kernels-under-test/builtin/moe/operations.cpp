@@ -12,8 +12,8 @@ const Variant* variant = nullptr;
 void load(Call& call) {
   const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
   const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
-  call.keep(std::make_unique<Layer>(
-      load_layer(call.text("checkpoint"), call.integer("layer", 0), tp, ep), *variant));
+  call.keep(std::make_unique<Layer>(load_layer(call.text("checkpoint"), call.text("block"), tp, ep),
+                                    *variant));
 }
 
 void process(Call& call) {

@@ -1,6 +1,7 @@
 // E4M3 weights times a scale for each tensor, channel or block. The layouts differ only in their
 // configs, and in the scale's name and shape.
 
+#include "references/formats/layouts/known_settings.hpp"
 #include "references/formats/layouts/parts.hpp"
 
 namespace qc {
@@ -62,7 +63,8 @@ std::optional<Scheme> fbgemm_scheme(const JsonView& /*config*/, const JsonView& 
   return per_channel(per_tensor("fp8-channel", Activations::kDynamic));
 }
 
-/// "inv" is the inverse of what the quantizer multiplied by, so it too multiplies the codes.
+/// "inv" is the inverse of what the quantizer multiplied by, so it too multiplies the codes,
+/// unless the config says otherwise.
 std::string scale_name(const Scheme& scheme) {
   return scheme.layout == "fp8-block" ? "weight_scale_inv" : "weight_scale";
 }
@@ -83,9 +85,10 @@ std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   static const CodeLevels levels(8, [](std::uint32_t code) { return kE4m3fn.decode(code); });
   const Tensor scales = module.tensor(scale_name(scheme));
-  return weights_from(scheme, size,
-                      {codes_in_rows(module.tensor("weight"), levels),
-                       scale_table(scales, scheme.groups_in(size.cols))});
+  auto scale = scale_table(scales, scheme.groups_in(size.cols));
+  if (scales_divide(module.checkpoint().quantization_config()))
+    scale = [stored = scale](Index block, Index group) { return 1 / stored(block, group); };
+  return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 
 Decoder fp8_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in) {

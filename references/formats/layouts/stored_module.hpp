@@ -24,6 +24,8 @@ class StoredModule {
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const std::string& name() const { return name_; }
+  /// The name of one of its tensors in the checkpoint.
+  std::string full_name(std::string_view suffix) const;
   bool has(std::string_view suffix) const;
   Tensor tensor(std::string_view suffix) const;
   /// Throws InputError unless the tensor is as stated.
@@ -31,8 +33,6 @@ class StoredModule {
   [[noreturn]] void reject(std::string_view suffix, const std::string& complaint) const;
 
  private:
-  std::string full_name(std::string_view suffix) const;
-
   const Checkpoint& checkpoint_;
   std::string name_;
   std::optional<Index> expert_;

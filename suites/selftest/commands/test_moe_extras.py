@@ -23,10 +23,16 @@ def write_expert(torch, folder, config):
     if config["hidden_act"] == "relu2":
         del tensors[f"{BLOCK}.experts.0.gate_proj.weight"]
     save_file(tensors | {f"{BLOCK}.gate.weight": torch.ones(1, 32)}, folder / "model.safetensors")
-    sizes = {"hidden_size": 32, "num_experts": 1, "num_experts_per_tok": 1}
+    sizes = {
+        "model_type": "qwen3_moe",
+        "hidden_size": 32,
+        "num_experts": 1,
+        "num_experts_per_tok": 1,
+    }
     (folder / "config.json").write_text(json.dumps(sizes | config))
     x = torch.randn(5, 32, dtype=torch.float64)
-    save_file({"hidden_states": x}, "in")
+    routing = {"topk_ids": torch.zeros(5, 1).long(), "topk_weights": torch.ones(5, 1)}
+    save_file({"hidden_states": x} | routing, "in")
     return [w.double() for w in weights.values()], x
 
 
@@ -37,7 +43,7 @@ def write_expert(torch, folder, config):
         ({"hidden_act": "gelu_pytorch_tanh"}, lambda f, g, u: f.gelu(g, approximate="tanh") * u),
         ({"hidden_act": "relu2"}, lambda f, _, u: f.relu(u) ** 2),
         (
-            {"hidden_act": "silu", "swiglu_limit": 1},
+            {"model_type": "hy_v4", "n_shared_experts": 0, "hidden_act": "silu", "swiglu_limit": 1},
             lambda f, g, u: f.silu(g.clamp(max=1)) * u.clamp(-1, 1),
         ),
     ],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -71,7 +70,7 @@ class Experts(ABC):
     def _loaded(self, call: Call) -> Loaded:
         launch = Launch(call["checkpoint"], call["tp_size"], call["ep_size"], "", self._backend)
         rank = call["ep_rank"] * launch.tp + call["tp_rank"]
-        stored = StoredExperts(Path(launch.checkpoint), call["layer"])
+        stored = StoredExperts(call)
         with errors_as_refusals():
             config = self._sessions.configure(launch)
             with self._sessions.on_rank(config, rank):

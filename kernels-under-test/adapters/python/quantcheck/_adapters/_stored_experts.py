@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
 
-from quantcheck import Refusal
+from quantcheck import Call, Refusal
 
 
 class StoredExperts:
-    def __init__(self, folder: Path, layer: int) -> None:
-        pattern = re.compile(rf"(.*\blayers\.{layer}\.\w+\.experts)\.(.+)")
-        self.layer = layer
-        self.prefix = ""
+    """The experts of the block that a `moe.load` or `fp8.moe_load` call names."""
+
+    def __init__(self, call: Call) -> None:
+        self.layer: int = call["layer"]
+        self.prefix = f"{call['block']}.experts"
         self._names: dict[Path, list[str]] = {}
-        for file in sorted(folder.glob("*.safetensors")):
+        start = f"{self.prefix}."
+        for file in sorted(Path(call["checkpoint"]).glob("*.safetensors")):
             with safe_open(file, "pt") as tensors:
-                for match in filter(None, map(pattern.fullmatch, tensors.keys())):
-                    self.prefix = match[1]
-                    self._names.setdefault(file, []).append(match[2])
-        if not self.prefix:
-            raise Refusal(f"{folder} has no experts in layer {layer}")
+                stored = tensors.keys()
+            if names := [name.removeprefix(start) for name in stored if name.startswith(start)]:
+                self._names[file] = names
+        if not self._names:
+            raise Refusal(f"{call['checkpoint']} has no experts in {call['block']}")
 
     def projections(self) -> tuple[str, str, str]:
         """The names of gate, down and up."""

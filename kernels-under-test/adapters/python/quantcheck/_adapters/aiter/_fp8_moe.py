@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -34,7 +33,7 @@ def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> No
     @implementation.operation("fp8.moe_load")
     def load(call: Call) -> None:
         call.refuse_unless(tp_size=1, ep_size=1)
-        stored = StoredExperts(Path(call["checkpoint"]), call["layer"])
+        stored = StoredExperts(call)
         tensors = dict(stored.tensors())
         gate, down, up = stored.projections()
         if (first_scales := f"experts.0.{down}.weight_scale_inv") not in tensors:
