@@ -130,9 +130,11 @@ void check_encodings(const fs::path& directory, Findings& findings) {
 }
 
 Inventory take_inventory(const ModelConfig& config, Findings& findings) {
-  // To name a folder asks about its weights. To name a config or an index does not.
-  const auto lacks_weights =
-      config.named_as_json() ? &Findings::note_limit : &Findings::not_checked;
+  // A folder of nothing but JSON is a config given alone. Any other should have held weights.
+  const auto is_json = [](const fs::path& file) { return file.extension() == ".json"; };
+  const bool given_alone = config.named_as_json() ||
+                           std::ranges::all_of(fs::directory_iterator(config.directory()), is_json);
+  const auto lacks_weights = given_alone ? &Findings::note_limit : &Findings::not_checked;
   const WeightFiles weights =
       config.stands_alone() ? WeightFiles() : WeightFiles(config.directory());
   if (weights.files().empty()) {

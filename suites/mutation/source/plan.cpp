@@ -53,7 +53,7 @@ MutationPlan load_mutation_plan(const std::filesystem::path& file) {
     plan.targets.push_back(target_from(entry));
   if (plan.targets.empty()) document["targets"].reject("names no file");
   for (const JsonView& entry : document["equivalent"].items()) {
-    require_members(entry, {"id", "reason"});
+    require_members(entry, {"id", "file", "reason"});
     if (entry["reason"].text().empty()) entry["reason"].reject("is empty");
     plan.equivalent[entry["id"].text()] = entry["reason"].text();
   }

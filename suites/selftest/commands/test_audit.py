@@ -321,6 +321,8 @@ def test_a_folder_without_weights_is_no_pass_but_its_config_may_be(shards):
     folder = small_moe().save(shards=shards)
     for file in folder.glob("*.safetensors"):
         file.unlink()
+    assert [finding["check"] for finding in audit(folder)] == ["not-checked"]
+    (folder / "pytorch_model.bin").write_text("weights in another format")
     assert "files" in unchecked(folder)
     assert [finding["check"] for finding in audit(folder / "config.json")] == ["not-checked"]
 

@@ -68,13 +68,6 @@ def test_mutate_holds_to_it_too():
     assert "large" in quantcheck("mutate", *names, status=NOTHING_RAN).stderr
 
 
-def test_a_withdrawn_operation_is_named_with_its_reason():
-    at_start = "quantcheck._implementation.withdrawn['moe.reduce'] = 'engine.ops has no moe_sum'"
-    printed = quantcheck(*scripted("pass", at_start), env=ENVIRONMENT).stdout
-    assert "WITHDRAWN moe.reduce: engine.ops has no moe_sum" in printed
-    quantcheck(*scripted("pass", at_start), *SOME, status=NOTHING_RAN, env=ENVIRONMENT)
-
-
 def test_replaying_a_case_that_is_refused():
     Path("refuses.py").write_text(
         "import quantcheck\n"

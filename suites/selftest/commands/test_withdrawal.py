@@ -132,7 +132,8 @@ def toy(this_python):
 def test_the_other_operations_still_run(toy, source):
     Path("toy/reduce.py").write_text(source)
     assert "12 passed" in quantcheck(*toy, "--suite", "moe.activation").stdout
-    quantcheck(*toy, "--suite", "moe.reduce", status=77)
+    assert "WITHDRAWN moe.reduce: toy " in quantcheck(*toy).stdout
+    quantcheck(*toy, "--suite", "moe.activation", "--suite", "moe.reduce", status=77)
 
 
 def test_a_missing_dependency_is_a_fault_of_the_environment(toy):

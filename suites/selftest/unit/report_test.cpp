@@ -30,6 +30,7 @@ TEST(Finding, ComesBackFromJsonAsItWas) {
                         failure,
                         std::pair("moe.gemm", failure),
                         "case.json",
+                        "quantcheck replay case.json",
                         5,
                         2};
 
