@@ -20,6 +20,7 @@ constexpr double kLeastStartSeconds = 300;
 constexpr Seconds kCheapStart{0.05};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
+  if (call.arguments.empty()) return {};
   const std::string family = call.operation.substr(0, call.operation.find('.'));
   const std::vector<std::string> paddable = declaration.words(family + ".row_strides");
   // Half the schedules leave rows contiguous, since kernels often have a faster path for that.

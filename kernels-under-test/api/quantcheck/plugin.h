@@ -52,7 +52,8 @@ typedef struct qc_tensor {
 } qc_tensor;
 
 typedef int32_t qc_status;
-enum { QC_OK = 0, QC_REFUSED = 1, QC_ERROR = 2, QC_DEVICE_LOST = 3 };
+enum { QC_OK = 0, QC_REFUSED = 1, QC_ERROR = 2 };
+enum { QC_DEVICE_LOST = 3 };
 
 /* One call of an operation. All that it hands out is valid until the operation returns. */
 typedef struct qc_call qc_call;

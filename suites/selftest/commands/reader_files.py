@@ -46,7 +46,9 @@ def write_kernels():
 
     options = ["--impl", "./before.so", "--suite", "moe.whole_path", "--seed", 1]
     failure = failures(quantcheck_json("run", *options, status=1))[0]
-    shutil.copy(failure["file"], "case.json")
+    case = json.loads(Path(failure["file"]).read_text())
+    bundled = {"name": "builtin", "mutants": ["gate-up-halves-swapped"]}
+    Path("case.json").write_text(json.dumps(case | {"implementation": bundled}))
     record = json.loads(next((SOURCE / "golden/samples/bugs").iterdir()).read_text())
     red = {"property": failure["property"], "kind": failure["kind"], "witness": failure["params"]}
     Path("bugs").mkdir()

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -68,6 +69,11 @@ def quantcheck_json(*arguments, **options):
 def failures(report):
     """The shrunk failures of a `run --json` report."""
     return [failure for checked in report["properties"] for failure in checked["failures"]]
+
+
+def replay_line(failure):
+    """The arguments of the command that a failure prints."""
+    return shlex.split(failure["replay"])[1:]
 
 
 def witness_case(bug, test):

@@ -32,7 +32,7 @@ def add_vision_tower(model, tower="model.visual", width=1024):
 
 @pytest.mark.parametrize("name", CONFIGS or ["absent"])
 def test_a_config_alone_has_no_error_and_says_what_was_not_checked(name):
-    findings = audit(shared(f"configs/{name}"), status=77)
+    findings = audit(shared(f"configs/{name}"))
     assert {finding["check"] for finding in findings} == {"not-checked"}
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json, shared
+from support import SOURCE, failures, quantcheck, quantcheck_json, replay_line, shared
 
 EXAMPLE = (SOURCE / "docs/examples/w4a16_moe.c").read_text()
 TRUNCATING = ("(bits + 0x7FFF + ((bits >> 16) & 1))", "bits")
@@ -132,7 +132,7 @@ def test_red_then_green_gives_a_table_and_a_witness():
     report = quantcheck_json(*options)
     assert (report["cases"], report["regressed"], report["failing_on_both"]) == (8, 0, 0)
     witness = report["properties"][0]["witnesses"]["fixed"]
-    quantcheck("replay", witness["file"], status=1)
+    quantcheck(*replay_line(witness), status=1)
 
     text = quantcheck(*options).stdout
     assert f"| moe.whole_path | 8 | {report['fixed']} | 0 | 0 |" in text

@@ -15,7 +15,7 @@ BUG = "gptq-v2-read-as-v1"
 ACTIVATION = ["--impl", "./plugin.so", "--suite", "moe.activation", "--seed", 1]
 # Each format's sample, and the command that reads it.
 READERS = {
-    f"cases/{CASES[0].name}": ["replay", f"cases/{CASES[0].name}"],
+    f"cases/{CASES[0].name}": ["replay", f"cases/{CASES[0].name}", "--impl", "builtin"],
     f"bugs/{BUG}.json": ["repro", "--all", "--bugs", "bugs"],
     "expected-failures.json": ["run", *ACTIVATION, "--expect", "expected-failures.json"],
     "mutation-plan.json": ["mutate", "--source", "--plan", "mutation-plan.json", "--work", "work"],
@@ -70,7 +70,10 @@ def test_the_header_has_only_been_added_to():
 def test_a_case_replays_to_the_same_failure_on_the_same_data(file):
     """The message is a hash of the plug-in's inputs, or names the model's modules."""
     saved = read(file)
-    replayed = quantcheck_json("replay", file, status=1)
+    implementation = saved["implementation"]
+    options = [f"--set={name}={value}" for name, value in implementation["options"].items()]
+    options += [f"--mutant={bug}" for bug in implementation["mutants"]]
+    replayed = quantcheck_json("replay", file, "--impl", implementation["name"], *options, status=1)
     assert as_far_as(saved["failure"], replayed) == saved["failure"]
     assert replayed["params"] == saved["params"]
     assert quantcheck_json("replay", file, "--impl", "builtin")["status"] == "passed"
@@ -114,8 +117,8 @@ def test_a_newer_version_is_refused_by_name(file):
 
 
 @pytest.mark.parametrize("file", READERS)
-def test_a_member_from_a_later_release_is_ignored(file):
+def test_a_comment_changes_nothing(file):
     arguments = READERS[file] + (["--count", 1] if "plan" in file else [])
     before = quantcheck_json(*arguments, status=(0, 1))
-    Path(file).write_text(json.dumps({**read(file), "added_later": {"any": [1]}}))
+    Path(file).write_text(json.dumps({**read(file), "comment": {"any": [1]}}))
     assert quantcheck_json(*arguments, status=(0, 1)) == before

@@ -1,7 +1,7 @@
 """On `host`, a kernel with a concurrency flaw fails, and fails alike each time."""
 
 import pytest
-from support import failures, plugin, quantcheck_json
+from support import failures, plugin, quantcheck_json, replay_line
 
 
 def run(seed, status, **settings):
@@ -34,7 +34,7 @@ def test_a_flaw_fails_repeatably(flaw, how, arch, is_race, seed):
     assert [found["message"] for found in first] == [found["message"] for found in second]
     assert ("a data race" in first[0]["message"]) == is_race
 
-    replayed = quantcheck_json("replay", first[0]["file"], status=1)
+    replayed = quantcheck_json(*replay_line(first[0]), status=1)
     assert replayed["message"] == first[0]["message"]
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json
+from support import SOURCE, failures, quantcheck, quantcheck_json, replay_line
 
 pytest.importorskip("numpy")
 
@@ -109,7 +109,7 @@ def test_a_fault_that_no_mistake_reproduces_has_a_place_and_no_cause(fault, wher
     failure = failure_with(RESULT, f"{fault}\n    {RESULT}")
     assert failure["where"] == where
     assert failure.get("cause") is None
-    assert "not known" in quantcheck("replay", failure["file"], status=1).stdout
+    assert "not known" in quantcheck(*replay_line(failure), status=1).stdout
 
 
 def test_the_causes_of_the_known_bugs_are_mostly_right_and_seldom_wrong():

@@ -44,7 +44,7 @@ def test_expected_failures_are_counted_apart():
 
 
 @pytest.mark.parametrize(
-    "changes", [{"kind": "crash"}, {"architecture": "gfx9*"}, {"property": "moe.reduce.*"}]
+    "changes", [{"kind": "crash"}, {"architecture": "gfx9*"}, {"property": "moe.red*"}]
 )
 def test_an_entry_for_something_else_excuses_nothing(changes):
     assert run("overrun", 1, **changes)["expected_failures"] == 0

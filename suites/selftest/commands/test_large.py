@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import failures, quantcheck, quantcheck_json
+from support import failures, quantcheck, quantcheck_json, replay_line
 
 RUN = ["run", "--suite", "large", "--tier", "comprehensive", "--seed", 1]
 
@@ -59,7 +59,7 @@ def test_wide_offsets_pass():
 def test_narrow_offsets_fail_only_here(offset):
     (failure,) = failures(quantcheck_json(*run_reduce(offset), status=1))
     assert "offsets into input beyond 2^31 elements" in failure["case"]
-    quantcheck("replay", failure["file"], status=1)
+    quantcheck(*replay_line(failure), status=1)
     quantcheck("run", "--impl", "mine.py", "--suite", "moe.reduce")
 
 
@@ -76,4 +76,4 @@ def test_nothing_is_stretched_unless_declared():
 
 
 def test_a_misspelt_tensor_is_an_error():
-    assert "'inputs' in moe.far_rows" in quantcheck(*run_reduce(declared="inputs"), status=2).stderr
+    assert "no value 'inputs'" in quantcheck(*run_reduce(declared="inputs"), status=2).stderr

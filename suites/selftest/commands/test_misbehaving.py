@@ -1,7 +1,7 @@
 """Each way in which an implementation can go wrong is reported as that, and the run goes on."""
 
 import pytest
-from support import failures, misbehaving, quantcheck, quantcheck_json
+from support import failures, misbehaving, quantcheck, quantcheck_json, replay_line
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_fault_is_named_shrunk_and_replayed(fault, kind, words):
     (later,) = (checked for checked in report["properties"] if checked["id"] == "moe.reduce")
     assert later["passed"] > 0
 
-    replayed = quantcheck_json("replay", failure["file"], status=1)
+    replayed = quantcheck_json(*replay_line(failure), status=1)
     assert (replayed["kind"], replayed["message"]) == (kind, failure["message"])
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import failures, quantcheck, quantcheck_json, shared
+from support import failures, quantcheck, quantcheck_json, replay_line, shared
 from tensor_files import packed, read_raw, relative_l2, values_of, write_raw
 
 SYMMETRIC = "ct-w4a16-g32-sym"
@@ -45,7 +45,7 @@ def test_every_case_is_judged_and_passes(name):
 def test_a_bug_shows_on_a_real_checkpoint():
     options = ["--checkpoint", shared(f"checkpoints/{SYMMETRIC}")]
     report = quantcheck_json("run", *options, "--mutant", "rdna3-moe-zero-points-dropped", status=1)
-    assert quantcheck_json("replay", failures(report)[0]["file"], status=1)["kind"] == "error"
+    assert quantcheck_json(*replay_line(failures(report)[0]), status=1)["kind"] == "error"
 
 
 @pytest.mark.parametrize(("name", "layer"), [(SYMMETRIC, 0), (SHARDED, 1)])
