@@ -58,7 +58,7 @@ def test_each_matrix_instruction_is_the_real_one(target):
 
 @pytest.mark.parametrize("target", ["gfx1100", "gfx1201"])
 def test_the_kquant_kernel_uses_signed_int8_wmma(target):
-    code = "".join(disassembly("builtin-rocm", source, target) for source in kernels("kquant"))
+    code = "".join(disassembly("builtin-rocm", source, target) for source in kernels("linear"))
     found = re.findall(r"v_wmma_i32_16x16x16_iu8.*", code)
     # In this instruction the neg_lo bits mark A and B as signed.
     assert found and all("neg_lo:[1,1,0]" in instruction for instruction in found)

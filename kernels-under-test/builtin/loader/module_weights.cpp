@@ -1,0 +1,136 @@
+#include "builtin/loader/module_weights.hpp"
+
+#include <stdexcept>
+
+#include <fmt/core.h>
+#include <quantcheck/mutation.hpp>
+
+#include "builtin/dispatch/backends.hpp"
+#include "builtin/loader/wna16.hpp"
+
+namespace builtin::loading {
+namespace {
+
+constexpr int kQkvParts = 3;
+/// Gate, up and down.
+constexpr int kProjections = 3;
+
+/// What one rank takes of a matrix, or of each of its parts.
+Shape share_of(Shape shape, Kind kind, Rank tp) {
+  if (kind == Kind::kRow) shape.back() /= tp.count;
+  if (kind == Kind::kColumn) shape.front() /= tp.count;
+  if (kind == Kind::kQkv) shape.front() /= kQkvParts * tp.count;
+  return shape;
+}
+
+/// 4-bit float codes are stored under the name of a float weight, so only its width tells which
+/// of the two the checkpoint holds.
+void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
+                     Rank tp) {
+  if (scheme.has_integer_codes() || scheme.bits != 4) return;
+  const Shape parameter = share_of({shard.outputs, shard.inputs / 2}, kind, tp);
+  const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
+  if (parameter == stored) return;
+  throw std::runtime_error(
+      fmt::format("{}.weight: the parameter is {}, but this rank's part of the tensor is {}",
+                  engine_name(shard.name), to_string(parameter), to_string(stored)));
+}
+
+/// Whether a shard lacks a tensor, and the check that all were loaded would pass over it.
+bool escapes_tracking(const Checkpoint& checkpoint, const Shard& shard, Layout layout) {
+  const auto lacks = [&](const char* suffix) { return !checkpoint.has(shard.name + suffix); };
+  return (QC_MUTANT("load-tracking-exempts-quantized-modules") ||
+          QC_MUTANT("partly-excluded-module-accepted")) &&
+         layout == Layout::kFp8 && lacks(".weight_scale") && lacks(".weight_scale_inv");
+}
+
+/// An FP8 parameter as it is created, before its scales are read into it.
+LoadedWeights unloaded(const Shard& shard, const Scheme& scheme) {
+  const std::int64_t groups = scheme.group_size == 0 ? 1 : shard.inputs / scheme.group_size;
+  return {scheme, HostTensor(QC_INT32, {shard.outputs, shard.inputs / 4}),
+          HostTensor(QC_FLOAT32, {shard.outputs, groups})};
+}
+
+LoadedWeights read_shard(Checkpoint& checkpoint, const Shard& shard, Kind kind,
+                         const Choice& choice, Rank tp) {
+  const std::optional<Scheme>& scheme = choice.scheme;
+  if (!scheme) return read_module(checkpoint, shard.name, scheme);
+  check_parameter(checkpoint, shard, kind, *scheme, tp);
+  if (escapes_tracking(checkpoint, shard, scheme->layout)) return unloaded(shard, *scheme);
+  return read_module(checkpoint, shard.name, scheme);
+}
+
+/// Queries, keys and values each have a slot for their scales, though one tensor fills all three.
+LoadedWeights part_of_qkv(const LoadedWeights& whole, int part, Rank tp) {
+  LoadedWeights weights =
+      column_parallel(whole, {part * tp.count + tp.index, kQkvParts * tp.count});
+  if (QC_MUTANT("tuple-shard-fills-first-scale-only") && part > 0 && whole.scheme &&
+      whole.scheme->block_rows == 0)
+    weights.scales = HostTensor(weights.scales.dtype, weights.scales.shape);
+  return weights;
+}
+
+/// Joins along the last dimension, where AWQ stores its outputs.
+LoadedWeights fuse_columns(std::vector<LoadedWeights> parts) {
+  for (LoadedWeights& part : parts) part.codes = transposed(part.codes);
+  return {std::nullopt, transposed(fuse(parts).codes)};
+}
+
+/// From the layout of moe_wna16 to the kernel's.
+void hand_to_backend(LoadedWeights& weights, const std::string& backend) {
+  if (backend == "xpu" && QC_MUTANT("wna16-fallback-wrong-layout")) return;
+  weights.codes = bytes_as_words(std::move(weights.codes));
+}
+
+}  // namespace
+
+LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Choice& choice,
+                          Rank tp) {
+  std::vector<LoadedWeights> parts;
+  for (const Shard& shard : module.shards) {
+    LoadedWeights whole = read_shard(checkpoint, shard, module.kind, choice, tp);
+    if (module.kind == Kind::kQkv) {
+      for (int part = 0; part < kQkvParts; ++part) parts.push_back(part_of_qkv(whole, part, tp));
+    } else if (module.kind == Kind::kRow) {
+      parts.push_back(row_parallel(std::move(whole), tp));
+    } else {
+      parts.push_back(
+          column_parallel(std::move(whole), module.kind == Kind::kColumn ? tp : Rank()));
+    }
+  }
+  if (QC_MUTANT("fused-concat-axis-from-model-quant") && choice.method == "awq" && !choice.scheme)
+    return stack_experts({fuse_columns(parts)});
+  return stack_experts({fuse(parts)});
+}
+
+moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, const Choice& choice,
+                              Rank tp) {
+  const bool wna16 = choice.scheme && choice.method == kMoeWna16;
+  const int count = static_cast<int>(module.shards.size()) / kProjections;
+  std::vector<LoadedWeights> w13;
+  std::vector<LoadedWeights> w2;
+  for (int expert = 0; expert < count; ++expert) {
+    const auto read = [&](int projection, Kind kind) {
+      return read_shard(checkpoint, module.shards[expert * kProjections + projection], kind, choice,
+                        tp);
+    };
+    // In the order of the file, whose names are sorted.
+    LoadedWeights down = read(2, Kind::kRow);
+    const std::int64_t inputs = down.inputs() / tp.count;
+    if (wna16) down = with_groups_dividing(std::move(down), inputs);
+    w2.push_back(row_parallel(std::move(down), tp));
+    w13.push_back(fuse({column_parallel(read(0, Kind::kColumn), tp),
+                        column_parallel(read(1, Kind::kColumn), tp)}));
+  }
+
+  moe::LoadedLayer layer{
+      {0, count, count}, stack_experts(std::move(w13)), stack_experts(std::move(w2))};
+  if (!wna16) return layer;
+  for (LoadedWeights* weights : {&layer.w13, &layer.w2}) {
+    weights->codes = words_as_bytes(std::move(weights->codes));
+    hand_to_backend(*weights, choice.backend);
+  }
+  return layer;
+}
+
+}  // namespace builtin::loading

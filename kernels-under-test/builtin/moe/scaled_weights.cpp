@@ -1,0 +1,90 @@
+#include "builtin/moe/scaled_weights.hpp"
+
+#include <algorithm>
+
+#include <quantcheck/mutation.hpp>
+
+#include "builtin/quantize/scale_forms.hpp"
+#include "builtin/support/errors.hpp"
+
+namespace builtin::fp8 {
+namespace {
+
+using std::int64_t;
+
+/// The bytes stay, and are worth half as much. Only minus zero must go: in fnuz that byte is NaN.
+void convert_to_fnuz(LoadedWeights& weights) {
+  if (!QC_MUTANT("fp8-minus-zero-kept"))
+    std::ranges::replace(weights.codes.bytes, std::byte{0x80}, std::byte{0});
+  if (QC_MUTANT("fp8-fn-read-as-fnuz")) return;
+  for (float& scale : weights.scales.as<float>()) scale *= 2;
+}
+
+HostTensor shuffle_codes(const HostTensor& words, qc_dtype dtype) {
+  const int64_t row_bytes = words.shape[2] * element_bytes(words.dtype);
+  refuse_unless(words.shape[1] % 16 == 0 && row_bytes % 32 == 0,
+                "{} outputs of {} bytes cannot be shuffled", words.shape[1], row_bytes);
+  HostTensor shuffled(dtype, {words.shape[0], words.shape[1], row_bytes});
+  for (int64_t i = 0; const std::byte code : words.bytes) {
+    const bool moves = dtype != kE2m1Pairs || !QC_MUTANT("mxfp4-weights-unshuffled");
+    shuffled.bytes[moves ? shuffled_byte(i / row_bytes, i % row_bytes, row_bytes) : i] = code;
+    ++i;
+  }
+  return shuffled;
+}
+
+HostTensor shuffle_exponents(const HostTensor& scales) {
+  const int64_t rows = scales.shape[0] * scales.shape[1];
+  const int64_t groups = scales.shape[2];
+  HostTensor shuffled(QC_UINT8, padded_for_shuffle(rows, groups));
+  const int64_t row_length =
+      QC_MUTANT("mxfp4-shuffle-uses-unpadded-width") ? groups : shuffled.shape[1];
+  for (int64_t i = 0; const float scale : scales.as<float>()) {
+    const int64_t place = QC_MUTANT("mxfp4-scales-unshuffled")
+                              ? i / groups * row_length + i % groups
+                              : shuffled_scale(i / groups, i % groups, row_length);
+    shuffled.as<std::uint8_t>()[place] = float_to_e8m0(scale);
+    ++i;
+  }
+  if (QC_MUTANT("swizzle-reshaped-to-unpadded")) shuffled.shape = {rows, groups};
+  return shuffled;
+}
+
+/// The loader repeats a block's scale for each of its outputs.
+HostTensor one_row_a_block(const HostTensor& scales, int64_t experts, int64_t block_rows) {
+  HostTensor blocks(QC_FLOAT32, {experts, scales.shape[1] / block_rows, scales.shape[2]});
+  const int64_t row_bytes = scales.shape[2] * element_bytes(QC_FLOAT32);
+  for (int64_t at = 0; at < std::ssize(blocks.bytes); at += row_bytes)
+    std::copy_n(&scales.bytes.at(at * block_rows), row_bytes, &blocks.bytes[at]);
+  return blocks;
+}
+
+}  // namespace
+
+ScaledView MoeWeights::view() const {
+  ScaleView its_scales = scale_view(scales, block_rows, group_size);
+  its_scales.shuffled = codes.dtype() == kE2m1Pairs && !QC_MUTANT("swizzled-scales-declared-plain");
+  return {codes, its_scales, !QC_MUTANT("shuffled-flag-lost-on-rewrap")};
+}
+
+MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type) {
+  refuse_unless(loaded.scheme && (loaded.scheme->layout == Layout::kFp8 ||
+                                  loaded.scheme->layout == Layout::kMxfp4),
+                "only FP8 and MXFP4 weights run with quantized activations");
+  const Scheme scheme = *loaded.scheme;
+  if (scheme.layout == Layout::kMxfp4) {
+    return {DeviceTensor(shuffle_codes(loaded.codes, kE2m1Pairs)),
+            DeviceTensor(shuffle_exponents(loaded.scales)), 1, kMxGroup};
+  }
+  if (QC_MUTANT("fn-weights-on-fnuz-device")) fp8_type = QC_FLOAT8_E4M3FN;
+  if (fp8_type == QC_FLOAT8_E4M3FNUZ) convert_to_fnuz(loaded);
+  // Gate and up keep their own scales, so a scale for each tensor becomes one for each output.
+  const int64_t block_rows = std::max(scheme.block_rows, 1);
+  refuse_unless(loaded.outputs() % block_rows == 0, "{} outputs are not whole blocks of {}",
+                loaded.outputs(), block_rows);
+  return {DeviceTensor(shuffle_codes(loaded.codes, fp8_type)),
+          DeviceTensor(one_row_a_block(loaded.scales, experts, block_rows)), block_rows,
+          scheme.group_size == 0 ? loaded.inputs() : scheme.group_size};
+}
+
+}  // namespace builtin::fp8
