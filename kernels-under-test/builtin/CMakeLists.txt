@@ -1,15 +1,7 @@
-quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-# A file that calls HIP is compiled for each back end, and the rest once for all of them.
-set(kernels "")
-foreach(source IN LISTS sources)
-  file(STRINGS ${source} hip_calls REGEX "hip[A-Z][A-Za-z]*\\(" LIMIT_COUNT 1)
-  if(hip_calls OR source MATCHES "\\.hip$")
-    list(APPEND kernels ${source})
-  endif()
-endforeach()
-list(REMOVE_ITEM sources ${kernels})
+# A file that calls HIP is a .hip file, and is compiled for each back end. The rest serve them all.
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.hip)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-quantcheck_build_quickly(loader/config.cpp loader/scheme.cpp moe/loader.cpp)
 
 # Built without hooks and with.
 foreach(hooks "" -hooks)

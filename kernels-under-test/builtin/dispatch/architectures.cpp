@@ -5,7 +5,9 @@
 
 #include <quantcheck/mutation.hpp>
 
-namespace builtin::kquant {
+#include "runtime/device.hpp"
+
+namespace builtin {
 namespace {
 
 /// Each feature at most once, in any order, and each on or off.
@@ -49,4 +51,12 @@ bool wmma_switched_on() {
   return on || QC_MUTANT("wmma-switch-ignored");
 }
 
-}  // namespace builtin::kquant
+const char* native_type_of(std::string_view architecture) {
+  if (QC_MUTANT("fp8-type-from-build-arch")) architecture = runtime::kDefaultPose;
+  if (architecture.starts_with("gfx94")) return "float8_e4m3fnuz";
+  if (QC_MUTANT("unknown-arch-fp8-becomes-uint8") && !architecture.starts_with("gfx950"))
+    return "uint8";
+  return "float8_e4m3fn";
+}
+
+}  // namespace builtin

@@ -1,9 +1,10 @@
-// Who may use WMMA. An architecture is named as HIP names it, such as "gfx1201:xnack-".
+// What each architecture may use: WMMA, and which FP8 type. An architecture is named as HIP names
+// it, such as "gfx1201:xnack-".
 #pragma once
 
 #include <string_view>
 
-namespace builtin::kquant {
+namespace builtin {
 
 /// Setting this variable to 0 forces the scalar path.
 inline constexpr const char* kWmmaSwitch = "QUANTCHECK_WMMA";
@@ -15,4 +16,7 @@ bool attention_admits(std::string_view architecture);
 /// Read once in a process.
 bool wmma_switched_on();
 
-}  // namespace builtin::kquant
+/// PyTorch's name for the FP8 type of an architecture.
+const char* native_type_of(std::string_view architecture);
+
+}  // namespace builtin

@@ -11,7 +11,7 @@
 
 #include "builtin/support/errors.hpp"
 
-namespace builtin::loading {
+namespace builtin {
 namespace {
 
 using Methods = std::set<std::string>;
@@ -121,4 +121,4 @@ std::string choose_backend(const ExpertsLayer& layer, std::string asked) {
   throw Refusal(fmt::format("no back end takes these {} experts{}", layer.method, reasons));
 }
 
-}  // namespace builtin::loading
+}  // namespace builtin

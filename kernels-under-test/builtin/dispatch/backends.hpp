@@ -7,7 +7,7 @@
 
 #include "builtin/loader/scheme.hpp"
 
-namespace builtin::loading {
+namespace builtin {
 
 inline const std::string kMoeWna16 = "moe_wna16";
 
@@ -32,4 +32,4 @@ std::string marlin_objection(const ExpertsLayer& layer);
 /// The back end asked for, or if none is, the first that takes the layer. Refuses otherwise.
 std::string choose_backend(const ExpertsLayer& layer, std::string asked);
 
-}  // namespace builtin::loading
+}  // namespace builtin

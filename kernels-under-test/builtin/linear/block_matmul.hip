@@ -98,6 +98,15 @@ void multiply(const Format& format, Weights weights, int tokens, const Rows& inp
   multiply_scalar(activations, weights, output, corner, {step, wave_size()});
 }
 
+/// Slots are grouped by expert on the host, since the size of each group chooses its kernels.
+std::vector<int> download_ids(const DeviceTensor& ids) {
+  std::vector<int> values(element_count(ids.shape()));
+  runtime::check(
+      hipMemcpy(values.data(), ids.data<int>(), values.size() * sizeof(int), hipMemcpyDeviceToHost),
+      "reading expert ids");
+  return values;
+}
+
 }  // namespace
 
 std::span<const Format> formats() {
@@ -120,10 +129,11 @@ void matmul(const Format& format, const DeviceTensor& weights, const MatrixView&
            {input}, {output});
 }
 
-void matmul_id(const Format& format, const DeviceTensor& weights, std::span<const int> expert_ids,
+void matmul_id(const Format& format, const DeviceTensor& weights, const DeviceTensor& expert_ids,
                const MatrixView& input, const MatrixView& output) {
   std::map<int, std::vector<int>> slots_by_expert;
-  for (int slot = 0; const int expert : expert_ids) slots_by_expert[expert].push_back(slot++);
+  for (int slot = 0; const int expert : download_ids(expert_ids))
+    slots_by_expert[expert].push_back(slot++);
   const auto slots_per_row = static_cast<int>(output.rows / input.rows);
 
   for (const auto& [expert, slots] : slots_by_expert) {

@@ -32,7 +32,7 @@ void matmul(const Format& format, const DeviceTensor& weights, const MatrixView&
 
 /// `weights` is uint8 [experts, N, bytes of a row], and `expert_ids` has each slot's expert. Slot s
 /// fills row s of the output from its own row of the input, or from its token's.
-void matmul_id(const Format& format, const DeviceTensor& weights, std::span<const int> expert_ids,
+void matmul_id(const Format& format, const DeviceTensor& weights, const DeviceTensor& expert_ids,
                const MatrixView& input, const MatrixView& output);
 
 }  // namespace builtin::kquant

@@ -1,101 +1,78 @@
-// The kquant.* operations, and what they support.
+// The dense products, and what they support.
 
-#include <vector>
+#include <quantcheck/mutation.hpp>
 
-#include "builtin/dispatch/architectures.hpp"
 #include "builtin/linear/block_matmul.hpp"
-#include "builtin/moe/kernels.hpp"
+#include "builtin/linear/scaled_gemm.hpp"
+#include "builtin/quantize/kernels.hpp"
+#include "builtin/quantize/scale_forms.hpp"
 #include "builtin/support/call.hpp"
-#include "runtime/device.hpp"
 
-namespace builtin::kquant {
+namespace builtin {
 namespace {
 
-/// Slots are grouped by expert on the host, since the size of each group chooses its kernels.
-std::vector<int> download_ids(const DeviceTensor& ids) {
-  std::vector<int> values(element_count(ids.shape()));
-  runtime::check(
-      hipMemcpy(values.data(), ids.data<int>(), values.size() * sizeof(int), hipMemcpyDeviceToHost),
-      "reading expert ids");
-  return values;
+/// So few rows would leave a card idle, so the GEMM splits their inputs among blocks.
+constexpr int kMostRowsToSplit = 4;
+constexpr int kSplits = 2;
+
+Arithmetic arithmetic;
+
+void multiply(Call& call, const ScaleView& input_scales, bool shuffled) {
+  const ScaledView input(call.tensor("input"), input_scales);
+  const ScaledView weights(call.tensor("weight"),
+                           scale_view(call.tensor("weight_scales"), kGemmBlock, kGemmBlock),
+                           shuffled);
+  const DeviceTensor output = call.tensor("output");
+  if (output.size(0) > kMostRowsToSplit) {
+    scaled_gemm(input, weights, {}, arithmetic, output);
+    return;
+  }
+  const DeviceTensor partial_sums(QC_FLOAT32, {kSplits, output.size(0), output.size(1)});
+  scaled_gemm(input, weights, {}, arithmetic, partial_sums);
+  sum_norm_quantize({.input = partial_sums, .sum = output}, QC_FLOAT32, {});
 }
 
-/// The left or the right half of a float32 matrix.
-MatrixView half_of(const DeviceTensor& tensor, int half) {
-  MatrixView view = tensor.matrix();
-  view.cols /= 2;
-  view.data = tensor.data<float>() + half * view.cols;
-  return view;
+/// Follows the strides of the input's scales, where they are true.
+void gemm(Call& call) {
+  const DeviceTensor scales = call.tensor("input_scales");
+  ScaleView view = call.text("scale_form") == "transposed-bytes"
+                       ? transposed_view(scales, kGemmBlock)
+                       : scale_view(scales, 1, kGemmBlock);
+  if (QC_MUTANT("scatter-ignores-scale-column-stride")) view.group_stride = 1;
+  multiply(call, view, false);
 }
 
-void run_matmul(Call& call) {
-  matmul(format_named(call.text("type")), call.tensor("weights"), call.tensor("input").matrix(),
-         call.tensor("output").matrix());
+/// Takes only the pointer to them, as kernels for shuffled weights do.
+void gemm_shuffled(Call& call) {
+  DeviceTensor scales = call.tensor("input_scales");
+  if (call.text("scale_form") == "row-major") scales = column_major_copy(scales);
+  const ScaleView view = transposed_view(scales, kGemmBlock);
+  if (QC_MUTANT("temporary-scale-freed-before-launch")) scales = {};
+  multiply(call, view, true);
 }
 
-void run_matmul_id(Call& call) {
-  matmul_id(format_named(call.text("type")), call.tensor("weights"),
-            download_ids(call.tensor("topk_ids")), call.tensor("input").matrix(),
-            call.tensor("output").matrix());
-}
-
-void run_experts(Call& call) {
-  const std::vector<int> ids = download_ids(call.tensor("topk_ids"));
-  const MatrixView input = call.tensor("input").matrix();
-  const DeviceTensor gate = call.tensor("gate");
-  const auto per_slot = [&](std::int64_t width) {
-    return DeviceTensor(QC_FLOAT32, {std::ssize(ids), width});
-  };
-
-  const DeviceTensor gate_up = per_slot(2 * gate.size(1));
-  matmul_id(format_named(call.text("gate_type")), gate, ids, input, half_of(gate_up, 0));
-  matmul_id(format_named(call.text("up_type")), call.tensor("up"), ids, input, half_of(gate_up, 1));
-  const DeviceTensor activated = per_slot(gate.size(1));
-  moe::silu_and_multiply(gate_up, activated);
-  const DeviceTensor outputs = per_slot(input.cols);
-  matmul_id(format_named(call.text("down_type")), call.tensor("down"), ids, activated.matrix(),
-            outputs.matrix());
-  moe::weighted_sum(outputs, call.tensor("topk_weights"), call.tensor("output"));
-}
-
-void admits(Call& call) {
-  const std::string architecture = call.text("arch");
-  call.fact("matmul", matmul_admits(architecture) ? "1" : "0");
-  call.fact("attention", attention_admits(architecture) ? "1" : "0");
-}
-
-void launches(Call& call) {
-  for (const Format& format : formats())
-    call.fact(std::string(format.name), std::to_string(wmma_launches(format.type)));
+void kquant_matmul(Call& call) {
+  kquant::matmul(kquant::format_named(call.text("type")), call.tensor("weights"),
+                 call.tensor("input").matrix(), call.tensor("output").matrix());
 }
 
 void register_operations(Registry& registry) {
-  registry.offer<run_matmul>("kquant.matmul");
-  registry.offer<run_matmul_id>("kquant.matmul_id");
-  registry.offer<run_experts>("kquant.experts");
-  registry.offer<admits>("kquant.admits");
-  registry.offer<launches>("kquant.launches");
+  arithmetic = registry.fp8_variant().arithmetic;
+
+  registry.offer<gemm>("fp8.gemm");
+  registry.offer<gemm_shuffled>("fp8.gemm_shuffled");
+  registry.offer<kquant_matmul>("kquant.matmul");
 
   registry.declare("kquant.numerics", "float32");
   registry.declare("kquant.row_strides", "input output");
   registry.declare("kquant.types", "q4_k q6_k q5_k q3_k q4_0 q8_0 mxfp4");
   registry.declare("kquant.activations_256", "q8_k");
   registry.declare("kquant.activations_32", "q8_0");
-  registry.declare("kquant.tile_m", kTile);
-  registry.declare("kquant.tile_n", kTile);
-
-  // What the gates are meant to do. None of it is read from them.
-  registry.declare("kquant.wmma_types", "q4_k q6_k");
-  registry.declare("kquant.matmul_archs", "gfx1100 gfx1200 gfx1201");
-  registry.declare("kquant.attention_archs", "gfx1200* gfx1201*");
-  registry.declare("kquant.scalar_switch", std::string(kWmmaSwitch) + "=0");
-  registry.declare("kquant.arch", runtime::device().architecture);
-#ifndef QUANTCHECK_ROCM
-  registry.declare("kquant.emulates", "gfx1100 gfx1201 gfx1101 gfx1030 gfx1152 gfx942");
-#endif
+  registry.declare("kquant.tile_m", kquant::kTile);
+  registry.declare("kquant.tile_n", kquant::kTile);
 }
 
 const Family kFamily(register_operations);
 
 }  // namespace
-}  // namespace builtin::kquant
+}  // namespace builtin

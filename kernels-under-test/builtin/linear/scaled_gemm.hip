@@ -1,8 +1,8 @@
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/quantize/kernels.hpp"
+#include "builtin/linear/scaled_gemm.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 namespace {
 
 /// A block computes this many outputs of one row, each in a thread.
@@ -107,4 +107,4 @@ DeviceTensor column_major_copy(const DeviceTensor& matrix) {
   return copy;
 }
 
-}  // namespace builtin::fp8
+}  // namespace builtin

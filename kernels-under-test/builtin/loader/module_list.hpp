@@ -1,13 +1,26 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "builtin/loader/name_pattern.hpp"
-
 namespace builtin {
+
+/// A Python regular expression, applied as by `re.match`: anchored at the start only.
+class NamePattern {
+ public:
+  /// Throws if the expression is malformed.
+  explicit NamePattern(const std::string& expression);
+  /// Matches whole names. `*` crosses dots.
+  static NamePattern from_glob(const std::string& glob);
+
+  bool matches(const std::string& name) const;
+
+ private:
+  std::shared_ptr<void> code_;
+};
 
 inline constexpr std::string_view kStoredTower = "model.visual.";
 

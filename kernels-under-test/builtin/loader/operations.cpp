@@ -3,13 +3,13 @@
 #include <sstream>
 #include <variant>
 
-#include "builtin/loader/module_weights.hpp"
+#include "builtin/loader/planner.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
 #include "builtin/support/errors.hpp"
 #include "runtime/device.hpp"
 
-namespace builtin::loading {
+namespace builtin {
 namespace {
 
 const moe::Variant& variant() {
@@ -133,4 +133,4 @@ void register_operations(Registry& registry) {
 const Family kFamily(register_operations);
 
 }  // namespace
-}  // namespace builtin::loading
+}  // namespace builtin

@@ -1,12 +1,138 @@
 #include "builtin/loader/planner.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <sstream>
+#include <string_view>
+
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/dispatch/backends.hpp"
-#include "builtin/loader/shared_expert.hpp"
 #include "builtin/support/errors.hpp"
 
-namespace builtin::loading {
+namespace builtin {
+namespace {
+
+/// From the last segment of a fused module's name to those of its shards.
+using FusedMapping = std::map<std::string, std::vector<std::string>>;
+
+const FusedMapping& model_fused_mapping() {
+  static const FusedMapping mapping{
+      {"qkv_proj", {"q_proj", "k_proj", "v_proj"}},
+      {"gate_up_proj", {"gate_proj", "up_proj"}},
+      {"fused_qkv_a_proj", {"q_a_proj", "kv_a_proj_with_mqa"}},
+  };
+  return mapping;
+}
+
+/// Finds the scheme of a fused module in a config that mostly names its shards.
+class SchemeFinder {
+ public:
+  /// `config` must outlive this.
+  explicit SchemeFinder(const ModelConfig& config, FusedMapping mapping = {})
+      : config_(config), mapping_(std::move(mapping)) {}
+
+  /// Nothing if it stays float. These refuse a module whose shards differ.
+  std::optional<Scheme> of_linear(const std::string& name, Kind kind) const;
+  std::optional<Scheme> of_experts(const Module& module) const;
+
+ private:
+  std::vector<std::string> expanded(const std::string& name) const;
+  std::optional<Scheme> common_to(const std::vector<std::string>& shards,
+                                  const std::string& module) const;
+
+  const ModelConfig& config_;
+  FusedMapping mapping_;
+};
+
+std::optional<Scheme> SchemeFinder::of_linear(const std::string& name, Kind kind) const {
+  // The name itself comes first: the config may list it, and the checkpoint may have no shards.
+  const bool expands_first =
+      (QC_MUTANT("quark-fused-name-exclude") && config_.method() == "quark") ||
+      (QC_MUTANT("fused-name-exclusion-ignored") && config_.method() == "fp8");
+  if (!expands_first && (kind == Kind::kQkv || config_.excludes(name)))
+    return config_.scheme_of(name);
+  return common_to(expanded(name), name);
+}
+
+std::optional<Scheme> SchemeFinder::of_experts(const Module& module) const {
+  if (QC_MUTANT("quark-per-expert-exclude") && config_.method() == "quark")
+    return config_.scheme_of(module.name);
+  std::vector<std::string> shards(module.shards.size());
+  std::ranges::transform(module.shards, shards.begin(), &Shard::name);
+  return common_to(shards, module.name);
+}
+
+std::vector<std::string> SchemeFinder::expanded(const std::string& name) const {
+  const std::string ours = engine_name(name);
+  const auto fused = mapping_.find(ours.substr(ours.rfind('.') + 1));
+  if (fused == mapping_.end()) return {name};
+  std::vector<std::string> shards = fused->second;
+  for (std::string& shard : shards) shard.insert(0, name, 0, name.rfind('.') + 1);
+  return shards;
+}
+
+std::optional<Scheme> SchemeFinder::common_to(const std::vector<std::string>& shards,
+                                              const std::string& module) const {
+  const std::optional<Scheme> first = config_.scheme_of(shards.front());
+  if (QC_MUTANT("partly-excluded-module-accepted")) return first;
+  for (const std::string& shard : shards) {
+    refuse_unless(config_.scheme_of(shard) == first,
+                  "{} has no fused form: {} and {} are not quantized alike", module, shards.front(),
+                  shard);
+  }
+  return first;
+}
+
+std::string in_layer(std::int64_t layer, const char* name) {
+  return fmt::format("model.layers.{}.{}", layer, name);
+}
+
+/// What a fused shared expert is loaded as.
+std::optional<Scheme> routed_scheme(const ModelConfig& config, std::int64_t layer) {
+  return config.scheme_of(in_layer(layer, "mlp.experts.0.down_proj"));
+}
+
+/// A shared expert can run as one more routed expert, if it is stored as they are. That is decided
+/// once, for all of the model's own layers.
+bool can_fuse_shared_expert(const ModelConfig& config, const Checkpoint& checkpoint) {
+  if (config.shared_experts() != 1) return false;
+  const SchemeFinder finder(config, model_fused_mapping());
+  for (std::int64_t layer = config.dense_layers();
+       checkpoint.has(in_layer(layer, "input_layernorm.weight")); ++layer) {
+    if (config.is_draft(layer) && !QC_MUTANT("trailing-mtp-layer-vetoes-fusion")) break;
+    const std::optional<Scheme> routed = routed_scheme(config, layer);
+    if (!routed) return false;
+    if (QC_MUTANT("bf16-shared-expert-fused-as-mxfp4")) continue;
+    for (const char* name : {"mlp.shared_experts.gate_up_proj", "mlp.shared_experts.down_proj"}) {
+      if (finder.of_linear(in_layer(layer, name), Kind::kColumn) != routed) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Module::Module(const std::string& line) {
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"column", "row", "replicated", "qkv", "experts"});
+  std::istringstream words(line);
+  std::string kind_name;
+  words >> name >> kind_name;
+  const auto found = std::ranges::find(kKinds, kind_name);
+  kind = static_cast<Kind>(found - kKinds.begin());
+  for (Shard shard; words >> shard.name >> shard.outputs >> shard.inputs;) shards.push_back(shard);
+  if (found == kKinds.end() || shards.empty() || (kind == Kind::kExperts && shards.size() % 3 != 0))
+    throw std::invalid_argument("this does not describe a module: " + line);
+}
+
+std::int64_t Module::layer() const {
+  const std::string marker = "layers.";
+  const std::size_t at = name.find(marker);
+  return at == std::string::npos ? -1 : std::strtoll(&name[at + marker.size()], nullptr, 10);
+}
 
 Planner::Planner(Request request)
     : request_(std::move(request)),
@@ -72,4 +198,4 @@ Choice Planner::choose_for_experts(const Module& module) const {
   return choice;
 }
 
-}  // namespace builtin::loading
+}  // namespace builtin

@@ -1,13 +1,40 @@
+// From one of the engine's modules, to a choice of how to load it, to its weights.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "builtin/loader/checkpoint.hpp"
-#include "builtin/loader/fused_schemes.hpp"
+#include "builtin/loader/config.hpp"
+#include "builtin/moe/loader.hpp"
 
-namespace builtin::loading {
+namespace builtin {
+
+/// How a module is split over ranks. docs/operations/loading.md defines each.
+enum class Kind { kColumn, kRow, kReplicated, kQkv, kExperts };
+
+/// A linear module of the checkpoint.
+struct Shard {
+  std::string name;
+  std::int64_t outputs = 0;
+  std::int64_t inputs = 0;
+};
+
+/// One of this engine's modules, as a model's definition would build it.
+struct Module {
+  /// From a line of the attribute `modules`. Throws if it is malformed.
+  explicit Module(const std::string& line);
+
+  /// The number after `layers` in its name. -1 if there is none.
+  std::int64_t layer() const;
+
+  std::string name;
+  Kind kind;
+  std::vector<Shard> shards;
+};
 
 struct Request {
   std::filesystem::path checkpoint;
@@ -54,4 +81,13 @@ class Planner {
   bool fuses_shared_expert_;
 };
 
-}  // namespace builtin::loading
+// One rank's share of a module, read as it was chosen to be, and ready for process_weights().
+// These throw if the checkpoint's tensors are not what that choice needs.
+
+LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Choice& choice,
+                          Rank tp);
+/// For experts that are stored one by one.
+moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, const Choice& choice,
+                              Rank tp);
+
+}  // namespace builtin

@@ -2,7 +2,7 @@
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/moe/activation.hpp"
+#include "builtin/moe/kernels.hpp"
 
 namespace builtin::moe {
 namespace {

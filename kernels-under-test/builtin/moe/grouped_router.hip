@@ -2,7 +2,7 @@
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/moe/grouped_router.hpp"
+#include "builtin/moe/kernels.hpp"
 #include "builtin/support/errors.hpp"
 
 namespace builtin::moe {

@@ -1,9 +1,11 @@
 // The MoE kernels. A "slot" is one of a token's top-k choices: token * top_k + choice.
+// There are E experts, G groups along K, and P codes in a 32-bit word.
 #pragma once
 
-#include "builtin/moe/activation.hpp"
-#include "builtin/moe/loader.hpp"
-#include "builtin/moe/weights.hpp"
+#include <cmath>
+#include <string>
+
+#include "builtin/loader/weights.hpp"
 #include "builtin/support/tensor.hpp"
 
 namespace builtin::moe {
@@ -18,6 +20,13 @@ inline constexpr int kGroupMultiple = 32;
 /// The id in a slot that only pads the batch.
 inline constexpr int kNoExpert = -1;
 
+/// The experts [first, first + count) of the model's `total`.
+struct LocalExperts {
+  int first = 0;
+  int count = 0;
+  int total = 0;
+};
+
 /// Slots grouped by expert, in blocks of one expert each.
 struct AlignedSlots {
   /// int32. A block's unused places hold `slots`.
@@ -30,6 +39,26 @@ struct AlignedSlots {
 
 /// `expert_ids` is int32 [tokens, top_k].
 AlignedSlots align_slots(const DeviceTensor& expert_ids, LocalExperts experts);
+
+/// One projection of all of a rank's experts. It is K-first, so that neighbouring lanes read
+/// neighbouring words.
+struct KernelWeights {
+  /// 0 for float weights.
+  int bits = 0;
+  /// int32 [E, K/P, N], with 4-bit codes shuffled; or float [E, K, N].
+  DeviceTensor codes;
+  /// [E, G, N]
+  DeviceTensor scales;
+  /// int32 [E, G, N/P], each one less than the zero point, as in GPTQ.
+  DeviceTensor zeros;
+  /// int32 [E, F, K]. Empty if groups are runs of a multiple of 32 inputs.
+  DeviceTensor group_map;
+  /// The codes are E4M3 or E2M1 numbers, and there are no zero points.
+  bool float_codes = false;
+};
+
+/// Converts stacked weights to the kernel's layout, and moves them to the device.
+KernelWeights process_weights(LoadedWeights loaded);
 
 struct GemmOptions {
   /// Slot s reads row s / slots_per_input and adds to row s / slots_per_output.
@@ -49,6 +78,24 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
                   const AlignedSlots& aligned, const GemmOptions& options,
                   const DeviceTensor& output);
 
+/// What lies between an expert's two GEMMs.
+struct Activation {
+  enum class Kind { kSilu, kGelu, kGeluTanh, kRelu2, kGptOss };
+
+  Kind kind = Kind::kSilu;
+  /// The gate is at most this, and up is within it either way.
+  float limit = INFINITY;
+
+  /// Without a gate, the first GEMM gives only up.
+  __host__ __device__ bool gated() const { return kind != Kind::kRelu2; }
+};
+
+/// By a config's `hidden_act` and `swiglu_limit`, of which 0 means none. Throws for another name.
+Activation activation_named(const std::string& name, float limit);
+
+/// [rows, 2I], or [rows, I] without a gate, to [rows, I].
+void activate(const DeviceTensor& gate_up, Activation activation, const DeviceTensor& output);
+
 /// [slots, H] and [tokens, top_k] to [tokens, H].
 void weighted_sum(const DeviceTensor& expert_outputs, const DeviceTensor& weights,
                   const DeviceTensor& output);
@@ -64,5 +111,17 @@ struct RouterOptions {
 /// [tokens, experts] to int32 and float32 [tokens, top_k].
 void softmax_top_k(const DeviceTensor& logits, RouterOptions options,
                    const DeviceTensor& expert_ids, const DeviceTensor& weights);
+
+/// The experts lie in `count` equal runs, and a token may use those of its `kept` best.
+struct ExpertGroups {
+  int count;
+  int kept;
+};
+
+/// The router of DeepSeek-V3. A score is a logit's sigmoid. `bias`, float32 [experts], is added for
+/// choosing groups and experts, and is no part of a weight. Every row is a real token.
+void grouped_top_k(const DeviceTensor& logits, const DeviceTensor& bias, ExpertGroups groups,
+                   RouterOptions options, const DeviceTensor& expert_ids,
+                   const DeviceTensor& weights);
 
 }  // namespace builtin::moe

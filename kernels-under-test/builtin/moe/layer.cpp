@@ -4,7 +4,7 @@
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/support/variants.hpp"
+#include "builtin/support/call.hpp"
 
 namespace builtin::moe {
 namespace {

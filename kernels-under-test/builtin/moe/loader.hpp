@@ -3,17 +3,9 @@
 #include <filesystem>
 #include <string>
 
-#include "builtin/moe/activation.hpp"
-#include "builtin/moe/weights.hpp"
+#include "builtin/moe/kernels.hpp"
 
 namespace builtin::moe {
-
-/// The experts [first, first + count) of the model's `total`.
-struct LocalExperts {
-  int first = 0;
-  int count = 0;
-  int total = 0;
-};
 
 /// Both are empty, except in gpt-oss.
 struct Biases {

@@ -1,13 +1,16 @@
-// The moe.* operations, and what they support.
+// The operations on experts and routers, and what they support.
 
-#include "builtin/moe/grouped_router.hpp"
+#include "builtin/linear/block_matmul.hpp"
+#include "builtin/moe/kernels.hpp"
 #include "builtin/moe/layer.hpp"
+#include "builtin/moe/scaled_layer.hpp"
 #include "builtin/support/call.hpp"
 
 namespace builtin::moe {
 namespace {
 
 const Variant* variant = nullptr;
+Arithmetic arithmetic;
 
 void load(Call& call) {
   const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
@@ -75,8 +78,76 @@ void route(Call& call) {
   }
 }
 
+void moe_load(Call& call) {
+  const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
+  const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
+  const qc_dtype fp8_type =
+      call.text("fp8_type") == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN;
+  call.keep(std::make_unique<MoeLayer>(call.text("checkpoint"), call.text("block"), tp, ep,
+                                       fp8_type, arithmetic));
+}
+
+void moe_weights(Call& call) {
+  const MoeLayer& layer = call.state<MoeLayer>();
+  call.fact("form", "shuffled");
+  for (const auto& [name, weights] : {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
+    call.give(name, weights.codes);
+    call.give(name + std::string("_scales"), weights.scales);
+  }
+}
+
+void moe_forward(Call& call) {
+  call.state<MoeLayer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
+                                 call.tensor("topk_weights"), call.tensor("output"));
+}
+
+void fp8_grouped_gemm(Call& call) {
+  const DeviceTensor weight = call.tensor("weight");
+  const ExpertChoice choice{call.tensor("expert_ids").data<int>(), 0,
+                            static_cast<int>(weight.size(0)), weight.strides().front()};
+  scaled_gemm({call.tensor("input"), scale_view(call.tensor("input_scales"), 1, kGemmBlock)},
+              {weight, scale_view(call.tensor("weight_scales"), kGemmBlock, kGemmBlock)}, choice,
+              arithmetic, call.tensor("output"));
+}
+
+/// The left or the right half of a float32 matrix.
+MatrixView half_of(const DeviceTensor& tensor, int half) {
+  MatrixView view = tensor.matrix();
+  view.cols /= 2;
+  view.data = tensor.data<float>() + half * view.cols;
+  return view;
+}
+
+void kquant_matmul_id(Call& call) {
+  kquant::matmul_id(kquant::format_named(call.text("type")), call.tensor("weights"),
+                    call.tensor("topk_ids"), call.tensor("input").matrix(),
+                    call.tensor("output").matrix());
+}
+
+void kquant_experts(Call& call) {
+  const DeviceTensor ids = call.tensor("topk_ids");
+  const MatrixView input = call.tensor("input").matrix();
+  const DeviceTensor gate = call.tensor("gate");
+  const auto per_slot = [&](std::int64_t width) {
+    return DeviceTensor(QC_FLOAT32, {element_count(ids.shape()), width});
+  };
+
+  const DeviceTensor gate_up = per_slot(2 * gate.size(1));
+  kquant::matmul_id(kquant::format_named(call.text("gate_type")), gate, ids, input,
+                    half_of(gate_up, 0));
+  kquant::matmul_id(kquant::format_named(call.text("up_type")), call.tensor("up"), ids, input,
+                    half_of(gate_up, 1));
+  const DeviceTensor activated = per_slot(gate.size(1));
+  activate(gate_up, {}, activated);
+  const DeviceTensor outputs = per_slot(input.cols);
+  kquant::matmul_id(kquant::format_named(call.text("down_type")), call.tensor("down"), ids,
+                    activated.matrix(), outputs.matrix());
+  weighted_sum(outputs, call.tensor("topk_weights"), call.tensor("output"));
+}
+
 void register_operations(Registry& registry) {
   variant = &variant_named(registry.option("moe-variant", "split-k"));
+  arithmetic = registry.fp8_variant().arithmetic;
 
   registry.offer<load>("moe.load");
   registry.offer<process>("moe.process");
@@ -87,6 +158,12 @@ void register_operations(Registry& registry) {
   registry.offer<activation>("moe.activation");
   registry.offer<down>("moe.down");
   registry.offer<reduce>("moe.reduce");
+  registry.offer<moe_load>("fp8.moe_load");
+  registry.offer<moe_weights>("fp8.moe_weights");
+  registry.offer<moe_forward>("fp8.moe_forward");
+  registry.offer<fp8_grouped_gemm>("fp8.grouped_gemm");
+  registry.offer<kquant_matmul_id>("kquant.matmul_id");
+  registry.offer<kquant_experts>("kquant.experts");
 
   registry.declare("moe.numerics", std::string(variant->numerics));
   registry.declare(
@@ -111,6 +188,11 @@ void register_operations(Registry& registry) {
   registry.declare("moe.tile_n", kTileN);
   registry.declare("moe.tile_k", kTileK);
   if (variant->k_slice != 0) registry.declare("moe.k_slice", variant->k_slice);
+
+  registry.declare("fp8.layouts",
+                   "fp8-tensor fp8-channel fp8-block compressed-tensors-fp8 quark-fp8 quark-mxfp4");
+  registry.declare("fp8.tp", "1 2");
+  registry.declare("fp8.ep", "1 2");
 }
 
 const Family kFamily(register_operations);

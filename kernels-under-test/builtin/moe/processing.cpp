@@ -5,7 +5,6 @@
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/moe/kernels.hpp"
-#include "builtin/moe/weights.hpp"
 #include "builtin/support/errors.hpp"
 
 namespace builtin::moe {

@@ -8,7 +8,7 @@
 #include "builtin/moe/kernels.hpp"
 #include "builtin/support/errors.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 namespace {
 
 /// One quantization serves all experts, so it takes the largest scale that any of them stores.
@@ -98,7 +98,7 @@ void MoeLayer::forward(const DeviceTensor& hidden_states, const DeviceTensor& ex
   const DeviceTensor gate_up = per_slot(w13_.codes.size(1), arithmetic_.rounds_intermediates);
   scaled_gemm(x.view, w13_.view(), choice(w13_, expert_ids.size(1)), arithmetic_, gate_up);
   const DeviceTensor activated = per_slot(gate_up.size(1) / 2, arithmetic_.rounds_intermediates);
-  moe::silu_and_multiply(gate_up, activated);
+  moe::activate(gate_up, {}, activated);
 
   const Quantized h = QC_MUTANT("fp8-second-quantization-skipped")
                           ? Quantized{.view = {activated, {.group_size = activated.size(1)}}}
@@ -108,4 +108,4 @@ void MoeLayer::forward(const DeviceTensor& hidden_states, const DeviceTensor& ex
   moe::weighted_sum(expert_outputs, expert_weights, output);
 }
 
-}  // namespace builtin::fp8
+}  // namespace builtin

@@ -2,11 +2,12 @@
 
 #include <filesystem>
 
+#include "builtin/linear/scaled_gemm.hpp"
 #include "builtin/moe/loader.hpp"
 #include "builtin/moe/scaled_weights.hpp"
 #include "builtin/quantize/kernels.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// One rank's share of a MoE layer whose activations are quantized as its weights are: by tensor,
 /// by row or by group.
@@ -41,4 +42,4 @@ class MoeLayer {
   DeviceTensor w2_input_scale_;
 };
 
-}  // namespace builtin::fp8
+}  // namespace builtin

@@ -7,7 +7,7 @@
 #include "builtin/quantize/scale_forms.hpp"
 #include "builtin/support/errors.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 namespace {
 
 using std::int64_t;
@@ -87,4 +87,4 @@ MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype f
           scheme.group_size == 0 ? loaded.inputs() : scheme.group_size};
 }
 
-}  // namespace builtin::fp8
+}  // namespace builtin

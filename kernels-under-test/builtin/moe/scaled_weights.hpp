@@ -3,7 +3,7 @@
 #include "builtin/loader/weights.hpp"
 #include "builtin/support/scaled_view.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// One projection of all of a rank's experts, as AITER lays it out. E experts, N outputs.
 struct MoeWeights {
@@ -21,4 +21,4 @@ struct MoeWeights {
 /// Refuses any others.
 MoeWeights process_moe_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type);
 
-}  // namespace builtin::fp8
+}  // namespace builtin

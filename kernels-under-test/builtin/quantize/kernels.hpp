@@ -1,10 +1,10 @@
-// The kernels that quantize activations, and the GEMM that consumes them.
+// The kernels that quantize activations.
 #pragma once
 
 #include "builtin/support/arithmetic.hpp"
 #include "builtin/support/scaled_view.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// Where a group's scale comes from. e2m1 codes always have MX scales.
 enum class ScaleSource {
@@ -43,23 +43,4 @@ void quantize(const DeviceTensor& input, const QuantizeTarget& target);
 /// Writes the one scale of a target that serves all of `input`.
 void scale_whole_tensor(const DeviceTensor& input, const QuantizeTarget& target);
 
-/// Gives each row of the output an expert of its own.
-struct ExpertChoice {
-  /// One for each row of the output. Null: the weights are one matrix.
-  const int* ids = nullptr;
-  /// The weights hold the experts [first, first + count), this many bytes apart.
-  int first = 0;
-  int count = 1;
-  std::int64_t stride = 0;
-  int outputs_per_input = 1;
-};
-
-/// output = input · weightsᵀ. Rows whose expert is not among the weights become zero. An output of
-/// [splits, rows, outputs] gets the partial sums of that many runs of inputs.
-void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
-                 const Arithmetic& arithmetic, const DeviceTensor& output);
-
-/// The same float32 matrix, with column-major bytes.
-DeviceTensor column_major_copy(const DeviceTensor& matrix);
-
-}  // namespace builtin::fp8
+}  // namespace builtin

@@ -2,7 +2,7 @@
 
 #include "builtin/quantize/kernels.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 namespace {
 
 /// Two waves of 64, or four of 32.
@@ -217,4 +217,4 @@ void scale_whole_tensor(const DeviceTensor& input, const QuantizeTarget& target)
   runtime::launch(scale_whole_tensor_kernel, 1, kThreads, input.matrix(), target);
 }
 
-}  // namespace builtin::fp8
+}  // namespace builtin

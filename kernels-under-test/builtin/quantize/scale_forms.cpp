@@ -2,7 +2,7 @@
 
 #include <quantcheck/mutation.hpp>
 
-namespace builtin::fp8 {
+namespace builtin {
 namespace {
 
 using std::int64_t;
@@ -62,4 +62,4 @@ Shape padded_for_shuffle(int64_t rows, int64_t groups) {
   return {round_up(rows, 256), round_up(groups, 8)};
 }
 
-}  // namespace builtin::fp8
+}  // namespace builtin

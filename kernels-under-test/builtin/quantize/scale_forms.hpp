@@ -5,7 +5,7 @@
 
 #include "builtin/support/scaled_view.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// What a kernel writes through, and what its caller sees. The two can state different orders.
 struct Scales {
@@ -22,4 +22,4 @@ ScaleView transposed_view(const DeviceTensor& scales, std::int64_t group_size);
 /// Shuffled e8m0 scales come in whole tiles.
 Shape padded_for_shuffle(std::int64_t rows, std::int64_t groups);
 
-}  // namespace builtin::fp8
+}  // namespace builtin

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <string>
+#include <array>
 #include <string_view>
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// How a value is brought into the codes' range.
 enum class Division {
@@ -15,7 +15,7 @@ enum class Division {
 /// When an MXFP4 group's scale doubles.
 enum class MxRounding { kEven, kFloor, kCeil };
 
-/// What kernels need to know of a variant.
+/// The choices that the quantizers and the scaled GEMM leave open.
 struct Arithmetic {
   Division division = Division::kByReciprocal;
   MxRounding mx_rounding = MxRounding::kEven;
@@ -27,16 +27,20 @@ struct Arithmetic {
   bool rounds_every_step = false;
 };
 
-/// One correct way to run the operations. Real engines differ in these ways, and none may raise an
-/// alarm.
-struct Variant {
+/// One correct way to run the fp8 operations. Real engines differ in these ways, and none may raise
+/// an alarm.
+struct Fp8Variant {
   std::string_view name;
   /// The tightest numerics preset that describes it.
   std::string_view numerics;
   Arithmetic arithmetic;
 };
 
-/// Throws for an unknown name.
-const Variant& variant_named(const std::string& name);
+inline constexpr auto kFp8Variants = std::to_array<Fp8Variant>({
+    {"reciprocal", "float32", {}},
+    {"divide", "float32", {Division::kDirect, MxRounding::kFloor, true}},
+    {"rounded", "rounded-stages", {Division::kByMaxOverAmax, MxRounding::kCeil, false, true}},
+    {"eager", "default", {Division::kDirect, MxRounding::kEven, true, true, true}},
+});
 
-}  // namespace builtin::fp8
+}  // namespace builtin

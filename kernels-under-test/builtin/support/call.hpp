@@ -2,12 +2,15 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <fmt/core.h>
 #include <quantcheck/plugin.h>
 
+#include "builtin/support/arithmetic.hpp"
 #include "builtin/support/tensor.hpp"
 
 namespace builtin {
@@ -50,6 +53,17 @@ class Call {
   std::vector<std::pair<const qc_tensor*, DeviceTensor>> mirrored_;
 };
 
+/// The variant of this name in a table. Throws, listing the others, if there is none.
+template <class Table>
+const auto& find_variant(const Table& variants, const std::string& name) {
+  std::string known;
+  for (const auto& variant : variants) {
+    if (variant.name == name) return variant;
+    known += fmt::format(" {}", variant.name);
+  }
+  throw std::invalid_argument(fmt::format("there is no variant '{}'; there are:{}", name, known));
+}
+
 class Registry {
  public:
   explicit Registry(qc_registry* registry) : registry_(registry) {}
@@ -65,12 +79,15 @@ class Registry {
   std::string option(const char* name, const char* fallback) const {
     return registry_->option(registry_, name, fallback);
   }
+  const Fp8Variant& fp8_variant() const {
+    return find_variant(kFp8Variants, option("fp8-variant", "reciprocal"));
+  }
 
  private:
   qc_registry* registry_;
 };
 
-/// A constant of this type adds a family of operations to the plug-in.
+/// A constant of this type adds a folder's operations to the plug-in.
 class Family {
  public:
   using Register = void (*)(Registry&);

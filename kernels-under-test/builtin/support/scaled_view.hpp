@@ -8,10 +8,12 @@
 #include "builtin/support/fp8.hpp"
 #include "builtin/support/tensor.hpp"
 
-namespace builtin::fp8 {
+namespace builtin {
 
 /// In place of an FP8 type: two e2m1 codes in each byte, the even column in the low half.
 inline constexpr qc_dtype kE2m1Pairs = QC_UINT8;
+/// The side of a block of FP8 weights that share a scale.
+inline constexpr int kGemmBlock = 128;
 inline constexpr int kMxGroup = 32;
 inline constexpr int kExponentsInWord = 4;
 
@@ -113,7 +115,35 @@ struct ScaledView {
   bool shuffled = false;
 };
 
-/// A [blocks, groups] tensor, read by its strides. Leading dimensions are folded into blocks.
-ScaleView scale_view(const DeviceTensor& scales, std::int64_t block_rows, std::int64_t group_size);
+inline FloatView::FloatView(const DeviceTensor& tensor)
+    : elements{tensor.data<void>(), tensor.dtype()} {
+  if (tensor.empty()) return;
+  Shape shape = tensor.shape();
+  Shape strides =
+      QC_MUTANT("cpu-quant-ignores-strides") ? contiguous_strides(shape) : tensor.strides();
+  shape.insert(shape.begin(), 3 - shape.size(), 1);
+  strides.insert(strides.begin(), 3 - strides.size(), 0);
+  outer_size = shape[0];
+  middle_size = shape[1];
+  inner_size = shape[2];
+  outer_stride = strides[0];
+  middle_stride = strides[1];
+  inner_stride = strides[2];
+}
 
-}  // namespace builtin::fp8
+inline ScaledView::ScaledView(const DeviceTensor& tensor, const ScaleView& its_scales,
+                              bool is_shuffled)
+    : codes(tensor.matrix()),
+      scales(its_scales),
+      width(codes.cols * (codes.dtype == kE2m1Pairs ? 2 : 1)),
+      shuffled(is_shuffled) {}
+
+/// A [blocks, groups] tensor, read by its strides. Leading dimensions are folded into blocks.
+inline ScaleView scale_view(const DeviceTensor& scales, std::int64_t block_rows,
+                            std::int64_t group_size) {
+  const Shape& strides = scales.strides();
+  return {scales.data<void>(), scales.dtype(),      block_rows,
+          group_size,          strides.rbegin()[1], strides.back()};
+}
+
+}  // namespace builtin
