@@ -1,8 +1,9 @@
 // Known bugs as switches. Where the mistake was made, in host or device code, write
 //
-//   if (!QC_MUTANT("zero-points-dropped")) register_zero_points();
+//   if (QC_MUTANT("gate-up-swapped")) std::swap(gate, up);          // a wrong step
+//   QC_UNLESS_BUG("zero-points-dropped") register_zero_points();   // a dropped step
 //
-// The macro is the constant `false` unless QUANTCHECK_HOOKS is defined. If it is, the macro is true
+// QC_MUTANT is the constant `false` unless QUANTCHECK_HOOKS is defined. If it is, QC_MUTANT is true
 // when `quantcheck run --mutant ID` selected that bug.
 //
 // A plug-in with hooks in HIP or CUDA kernels calls quantcheck::send_mutants_to_device() once it
@@ -140,3 +141,8 @@ namespace quantcheck {
 #define QC_MUTANT(id) false
 
 #endif
+
+/// Runs the statement that follows, unless that bug is selected.
+#define QC_UNLESS_BUG(id) \
+  if (QC_MUTANT(id)) {    \
+  } else

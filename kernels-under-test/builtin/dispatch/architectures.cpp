@@ -22,17 +22,17 @@ bool well_formed_features(std::string_view suffix) {
 }
 
 bool is_gfx12(std::string_view stem) {
-  return stem == "gfx1200" ||
-         (stem == "gfx1201" && !QC_MUTANT("exact-arch-match-excludes-sibling"));
+  if (QC_MUTANT("exact-arch-match-excludes-sibling")) return stem == "gfx1200";
+  return stem == "gfx1200" || stem == "gfx1201";
 }
 
 }  // namespace
 
 bool matmul_admits(std::string_view architecture) {
   const std::string_view stem = architecture.substr(0, architecture.find(':'));
-  const bool is_gfx11 =
-      QC_MUTANT("other-gfx11-admitted") ? stem.starts_with("gfx11") : stem == "gfx1100";
-  const bool admitted = is_gfx12(stem) || (is_gfx11 && !QC_MUTANT("gfx1100-wmma-not-admitted"));
+  bool admitted = is_gfx12(stem);
+  QC_UNLESS_BUG("gfx1100-wmma-not-admitted") admitted = admitted || stem == "gfx1100";
+  if (QC_MUTANT("other-gfx11-admitted") && stem.starts_with("gfx11")) admitted = true;
   return admitted && well_formed_features(architecture.substr(stem.size()));
 }
 

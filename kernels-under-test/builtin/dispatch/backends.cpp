@@ -19,7 +19,7 @@ using Methods = std::set<std::string>;
 /// An empty list allows every method.
 std::map<std::string, Methods> allowlists() {
   Methods xpu{"awq", "compressed-tensors", "fp8", "gptq", "mxfp4"};
-  if (!QC_MUTANT("wna16-platform-not-allowed")) xpu.insert(kMoeWna16);
+  QC_UNLESS_BUG("wna16-platform-not-allowed") xpu.insert(kMoeWna16);
   return {
       {"cuda", {}},
       {"rocm",

@@ -34,10 +34,10 @@ int wave_size() {
   if (QC_MUTANT("host-assumes-wave64")) return 64;
   if (QC_MUTANT("wave32-grid-on-wave64")) return 32;
   const runtime::DeviceInfo& device = runtime::device();
-  const bool unlisted =
-      QC_MUTANT("rdna35-members-missing-from-macro") &&
-      (device.architecture.starts_with("gfx1152") || device.architecture.starts_with("gfx1153"));
-  return unlisted ? 64 : device.wave_size;
+  if (QC_MUTANT("rdna35-members-missing-from-macro") &&
+      (device.architecture.starts_with("gfx1152") || device.architecture.starts_with("gfx1153")))
+    return 64;
+  return device.wave_size;
 }
 
 /// A small batch waits on memory, so it asks for several short blocks at once.
@@ -46,14 +46,17 @@ int blocks_in_step(const Format& format, int tokens) {
   return QC_MUTANT("tile-ratio-has-no-kernel") ? 512 / format.values : kLongStep;
 }
 
-/// A copy with zeros after its last row. An engine leaves that room when it allocates the weights.
-runtime::DeviceBuffer padded(const Format& format, const Weights& weights, int padded_cols) {
+/// Points the weights at the returned copy, which has zeros after its last row. An engine leaves
+/// that room when it allocates them.
+runtime::DeviceBuffer pad(const Format& format, Weights& weights, int padded_cols) {
+  if (padded_cols == weights.cols) return {};
   const auto bytes_of = [&](std::int64_t values) { return values / format.values * format.bytes; };
   const std::int64_t bytes = weights.rows * bytes_of(weights.cols);
   runtime::DeviceBuffer copy(bytes + bytes_of(padded_cols - weights.cols));
   runtime::check(hipMemset(copy.data(), 0, copy.size()), "padding weights");
   runtime::check(hipMemcpy(copy.data(), weights.bytes, bytes, hipMemcpyDeviceToDevice),
                  "copying weights");
+  weights.bytes = reinterpret_cast<const std::uint8_t*>(copy.data());
   return copy;
 }
 
@@ -73,10 +76,7 @@ void multiply(const Format& format, Weights weights, int tokens, const Rows& inp
   const int blocks = blocks_for(weights.cols / format.values, step) * step;
   const int cols = blocks * format.values;
   runtime::DeviceBuffer copy;
-  if (cols != weights.cols && !QC_MUTANT("overread-nan-times-zero")) {
-    copy = padded(format, weights, cols);
-    weights.bytes = reinterpret_cast<const std::uint8_t*>(copy.data());
-  }
+  QC_UNLESS_BUG("overread-nan-times-zero") copy = pad(format, weights, cols);
 
   const DeviceTensor codes(QC_INT8, {tokens, cols});
   const DeviceTensor scales(QC_FLOAT32, {tokens, blocks});

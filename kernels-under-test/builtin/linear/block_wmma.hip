@@ -17,8 +17,8 @@ constexpr int kResults = kTile * kTile / kLanes;
 
 /// Device code is compiled for every target, and is a stub on those that have no such instruction.
 __device__ bool has_wmma(matrix::Family family) {
-  return family == matrix::Family::kGfx11 ||
-         (family == matrix::Family::kGfx12 && !QC_MUTANT("arch-guard-falls-to-zero-stub"));
+  if (QC_MUTANT("arch-guard-falls-to-zero-stub")) return family == matrix::Family::kGfx11;
+  return family == matrix::Family::kGfx11 || family == matrix::Family::kGfx12;
 }
 
 template <class B>
@@ -74,9 +74,9 @@ void multiply_tiles(const Activations& activations, const Weights& weights, cons
                     output, corner);
   };
   if (weights.type == Type::kQ4K) {
-    if (!QC_MUTANT("q4k-wmma-launch-removed")) launch(wmma_kernel<Q4K>);
+    QC_UNLESS_BUG("q4k-wmma-launch-removed") launch(wmma_kernel<Q4K>);
   } else {
-    if (!QC_MUTANT("q6k-wmma-launch-removed")) launch(wmma_kernel<Q6K>);
+    QC_UNLESS_BUG("q6k-wmma-launch-removed") launch(wmma_kernel<Q6K>);
   }
 }
 

@@ -121,7 +121,7 @@ class ModelConfig::Reader {
 
   void read_gptq() {
     Names listed;
-    if (!QC_MUTANT("gptq-block-list-ignored"))
+    QC_UNLESS_BUG("gptq-block-list-ignored")
       flatten_into(listed, get(quantization_, "modules_in_block_to_quantize", Json()));
     add_group(listed.empty() ? matching("") : ModuleList(listed, {.substrings = true}),
               quantization_);

@@ -161,7 +161,7 @@ LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
     });
   }
   // Processing transposes them back.
-  if (!QC_MUTANT("qzeros-always-transposed")) zeros = transposed(zeros);
+  QC_UNLESS_BUG("qzeros-always-transposed") zeros = transposed(zeros);
   return {scheme, std::move(codes), transposed(source.shaped("scales", {groups, outputs})),
           std::move(zeros), scheme.act_order ? group_map(source, "g_idx", inputs) : HostTensor()};
 }

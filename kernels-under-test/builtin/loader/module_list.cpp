@@ -11,6 +11,8 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "builtin/loader/known_bugs.hpp"
+
 namespace builtin {
 namespace {
 
@@ -83,8 +85,9 @@ ModuleList::Match ModuleList::match(const std::string& module) const {
   if (engine_names_.contains(ours)) return Match::kName;
   // A pattern cannot be renamed, so it is held against both names.
   const auto matches = [&](const NamePattern& pattern) {
-    return (!QC_MUTANT("rename-skips-patterns") && pattern.matches(module)) ||
-           (!QC_MUTANT("vision-regex-misses-parent-prefix") && pattern.matches(ours));
+    if (QC_MUTANT("rename-skips-patterns")) return pattern.matches(ours);
+    if (QC_MUTANT("vision-regex-misses-parent-prefix")) return pattern.matches(module);
+    return pattern.matches(module) || pattern.matches(ours);
   };
   if (std::ranges::any_of(patterns_, matches) || (dialect_.segments && has_segments_of(module)) ||
       (dialect_.substrings && has_part_of(module))) {
@@ -101,8 +104,7 @@ bool ModuleList::has_part_of(const std::string& name) const {
 bool ModuleList::has_segments_of(const std::string& name) const {
   if (QC_MUTANT("gate-matches-gate-up-proj")) return has_part_of(name);
   if (QC_MUTANT("short-exclusions-need-exact-match")) return entries_.contains(name);
-  const auto begins = [&](const std::string& entry) { return name.starts_with(entry); };
-  if (QC_MUTANT("layer-1-matches-layer-10") && std::ranges::any_of(entries_, begins)) return true;
+  if (QC_MUTANT("layer-1-matches-layer-10") && bugs::any_begins(entries_, name)) return true;
   const std::string dotted = name + ".";
   for (std::size_t begin = 0; begin < dotted.size(); begin = dotted.find('.', begin) + 1) {
     for (std::size_t end = dotted.find('.', begin); end != std::string::npos;

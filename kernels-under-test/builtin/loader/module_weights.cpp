@@ -5,6 +5,7 @@
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/dispatch/backends.hpp"
+#include "builtin/loader/known_bugs.hpp"
 #include "builtin/loader/planner.hpp"
 #include "builtin/support/errors.hpp"
 
@@ -15,7 +16,6 @@ constexpr int kQkvParts = 3;
 /// Gate, up and down.
 constexpr int kProjections = 3;
 constexpr int kLeastGroup = 32;
-constexpr int kWordBytes = 4;
 
 /// What one rank takes of a matrix, or of each of its parts.
 Shape share_of(Shape shape, Kind kind, Rank tp) {
@@ -38,27 +38,17 @@ void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, cons
                   engine_name(shard.name), to_string(parameter), to_string(stored)));
 }
 
-/// Whether a shard lacks a tensor, and the check that all were loaded would pass over it.
-bool escapes_tracking(const Checkpoint& checkpoint, const Shard& shard, Layout layout) {
-  const auto lacks = [&](const char* suffix) { return !checkpoint.has(shard.name + suffix); };
-  return (QC_MUTANT("load-tracking-exempts-quantized-modules") ||
-          QC_MUTANT("partly-excluded-module-accepted")) &&
-         layout == Layout::kFp8 && lacks(".weight_scale") && lacks(".weight_scale_inv");
-}
-
-/// An FP8 parameter as it is created, before its scales are read into it.
-LoadedWeights unloaded(const Shard& shard, const Scheme& scheme) {
-  const std::int64_t groups = scheme.group_size == 0 ? 1 : shard.inputs / scheme.group_size;
-  return {scheme, HostTensor(QC_INT32, {shard.outputs, shard.inputs / 4}),
-          HostTensor(QC_FLOAT32, {shard.outputs, groups})};
-}
-
 LoadedWeights read_shard(Checkpoint& checkpoint, const Shard& shard, Kind kind,
                          const Choice& choice, Rank tp) {
   const std::optional<Scheme>& scheme = choice.scheme;
   if (!scheme) return read_module(checkpoint, shard.name, scheme);
   check_parameter(checkpoint, shard, kind, *scheme, tp);
-  if (escapes_tracking(checkpoint, shard, scheme->layout)) return unloaded(shard, *scheme);
+  if (QC_MUTANT("load-tracking-exempts-quantized-modules") &&
+      bugs::lacks_fp8_scales(checkpoint, shard, *scheme))
+    return bugs::unloaded(shard, *scheme);
+  if (QC_MUTANT("partly-excluded-module-accepted") &&
+      bugs::lacks_fp8_scales(checkpoint, shard, *scheme))
+    return bugs::unloaded(shard, *scheme);
   return read_module(checkpoint, shard.name, scheme);
 }
 
@@ -72,21 +62,13 @@ LoadedWeights part_of_qkv(const LoadedWeights& whole, int part, Rank tp) {
   return weights;
 }
 
-/// Joins along the last dimension, where AWQ stores its outputs.
-LoadedWeights fuse_columns(std::vector<LoadedWeights> parts) {
-  for (LoadedWeights& part : parts) part.codes = transposed(part.codes);
-  return {std::nullopt, transposed(fuse(parts).codes)};
-}
-
 HostTensor each_column_twice(const HostTensor& matrix) {
   if (matrix.empty()) return {};
   HostTensor result(matrix.dtype, {matrix.shape[0], 2 * matrix.shape[1]});
   const std::int64_t width = element_bytes(matrix.dtype);
-  const std::int64_t cols = matrix.shape[1];
   for (std::int64_t cell = 0; cell < element_count(result.shape); ++cell) {
-    const std::int64_t source = QC_MUTANT("wna16-halved-groups-tile-scales")
-                                    ? cell / (2 * cols) * cols + cell % cols
-                                    : cell / 2;
+    std::int64_t source = cell / 2;
+    if (QC_MUTANT("wna16-halved-groups-tile-scales")) source = bugs::tiled(cell, matrix.shape[1]);
     std::copy_n(&matrix.bytes[source * width], width, &result.bytes[cell * width]);
   }
   return result;
@@ -106,24 +88,6 @@ LoadedWeights with_groups_dividing(LoadedWeights weights, std::int64_t inputs) {
   return weights;
 }
 
-HostTensor words_as_bytes(HostTensor words) {
-  words.dtype = QC_UINT8;
-  words.shape.back() *= kWordBytes;
-  return words;
-}
-
-HostTensor bytes_as_words(HostTensor bytes) {
-  bytes.dtype = QC_INT32;
-  bytes.shape.back() /= kWordBytes;
-  return bytes;
-}
-
-/// From the layout of moe_wna16 to the kernel's.
-void hand_to_backend(LoadedWeights& weights, const std::string& backend) {
-  if (backend == "xpu" && QC_MUTANT("wna16-fallback-wrong-layout")) return;
-  weights.codes = bytes_as_words(std::move(weights.codes));
-}
-
 }  // namespace
 
 LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Choice& choice,
@@ -141,7 +105,7 @@ LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Ch
     }
   }
   if (QC_MUTANT("fused-concat-axis-from-model-quant") && choice.method == "awq" && !choice.scheme)
-    return stack_experts({fuse_columns(parts)});
+    return stack_experts({bugs::fuse_columns(parts)});
   return stack_experts({fuse(parts)});
 }
 
@@ -167,11 +131,8 @@ moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, cons
 
   moe::LoadedLayer layer{
       {0, count, count}, stack_experts(std::move(w13)), stack_experts(std::move(w2))};
-  if (!wna16) return layer;
-  for (LoadedWeights* weights : {&layer.w13, &layer.w2}) {
-    weights->codes = words_as_bytes(std::move(weights->codes));
-    hand_to_backend(*weights, choice.backend);
-  }
+  if (QC_MUTANT("wna16-fallback-wrong-layout") && wna16 && choice.backend == "xpu")
+    bugs::leave_codes_as_bytes(layer);
   return layer;
 }
 

@@ -49,12 +49,10 @@ class SchemeFinder {
 
 std::optional<Scheme> SchemeFinder::of_linear(const std::string& name, Kind kind) const {
   // The name itself comes first: the config may list it, and the checkpoint may have no shards.
-  const bool expands_first =
-      (QC_MUTANT("quark-fused-name-exclude") && config_.method() == "quark") ||
-      (QC_MUTANT("fused-name-exclusion-ignored") && config_.method() == "fp8");
-  if (!expands_first && (kind == Kind::kQkv || config_.excludes(name)))
-    return config_.scheme_of(name);
-  return common_to(expanded(name), name);
+  bool by_own_name = kind == Kind::kQkv || config_.excludes(name);
+  if (QC_MUTANT("quark-fused-name-exclude") && config_.method() == "quark") by_own_name = false;
+  if (QC_MUTANT("fused-name-exclusion-ignored") && config_.method() == "fp8") by_own_name = false;
+  return by_own_name ? config_.scheme_of(name) : common_to(expanded(name), name);
 }
 
 std::optional<Scheme> SchemeFinder::of_experts(const Module& module) const {
@@ -102,7 +100,9 @@ bool can_fuse_shared_expert(const ModelConfig& config, const Checkpoint& checkpo
   const SchemeFinder finder(config, model_fused_mapping());
   for (std::int64_t layer = config.dense_layers();
        checkpoint.has(in_layer(layer, "input_layernorm.weight")); ++layer) {
-    if (config.is_draft(layer) && !QC_MUTANT("trailing-mtp-layer-vetoes-fusion")) break;
+    if (config.is_draft(layer)) {
+      QC_UNLESS_BUG("trailing-mtp-layer-vetoes-fusion") break;
+    }
     const std::optional<Scheme> routed = routed_scheme(config, layer);
     if (!routed) return false;
     if (QC_MUTANT("bf16-shared-expert-fused-as-mxfp4")) continue;
@@ -157,9 +157,10 @@ Choice Planner::choose_for_linear(const Module& module) const {
     return {routed_scheme(config_, module.layer()), config_.method(), "fused"};
 
   // moe_wna16 has no linear layers. It builds a delegate of the checkpoint's own method for them.
-  const bool drops_mapping = (QC_MUTANT("wna16-fused-mapping-dropped") && method_ == kMoeWna16) ||
-                             (QC_MUTANT("mtp-lacks-fused-mapping") && in_draft);
-  const SchemeFinder finder(config_, drops_mapping ? FusedMapping() : model_fused_mapping());
+  FusedMapping mapping = model_fused_mapping();
+  if (QC_MUTANT("wna16-fused-mapping-dropped") && method_ == kMoeWna16) mapping.clear();
+  if (QC_MUTANT("mtp-lacks-fused-mapping") && in_draft) mapping.clear();
+  const SchemeFinder finder(config_, std::move(mapping));
   std::string name = module.name;
   if (QC_MUTANT("vision-prefix-not-passed") && name.starts_with(kStoredTower))
     name.erase(0, kStoredTower.size());

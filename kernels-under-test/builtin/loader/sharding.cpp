@@ -35,7 +35,9 @@ LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
   weights.group_map = part_of(weights.group_map, 1, tp.index, tp.count);
   // Scales stay whole if a rank's inputs may lie in any group.
   if (tp.count == 1 || !weights.scheme || weights.scheme->group_size == 0) return weights;
-  if (!weights.group_map.empty() && !QC_MUTANT("act-order-w2-scales-sharded")) return weights;
+  if (!weights.group_map.empty()) {
+    QC_UNLESS_BUG("act-order-w2-scales-sharded") return weights;
+  }
   refuse_unless(weights.inputs() % weights.scheme->group_size == 0,
                 "{} inputs a rank is not a multiple of group {}", weights.inputs(),
                 weights.scheme->group_size);

@@ -53,7 +53,9 @@ void Layer::down(const DeviceTensor& activated, const AlignedSlots& aligned,
 void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
                     const DeviceTensor& expert_weights, const DeviceTensor& output,
                     bool weights_on_input) const {
-  if (hidden_states.size(0) == 0 && !QC_MUTANT("zero-token-batch-divides-by-zero")) return;
+  if (hidden_states.size(0) == 0) {
+    QC_UNLESS_BUG("zero-token-batch-divides-by-zero") return;
+  }
   const AlignedSlots aligned = align(expert_ids);
   const auto per_slot = [&](std::int64_t width) {
     return DeviceTensor(output.dtype(), {aligned.slots, width});

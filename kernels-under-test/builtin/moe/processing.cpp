@@ -10,6 +10,12 @@
 namespace builtin::moe {
 namespace {
 
+void require_whole_steps(const LoadedWeights& loaded) {
+  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0,
+                "N={} and K={} on a rank are not both multiples of {}", loaded.outputs(),
+                loaded.inputs(), kSizeMultiple);
+}
+
 /// Even inputs go to the low half of the word and odd ones to the high half, so that one mask
 /// takes out a pair of neighbours.
 std::uint32_t shuffled(std::uint32_t word) {
@@ -18,6 +24,11 @@ std::uint32_t shuffled(std::uint32_t word) {
   for (int slot = 0; slot < 8; ++slot)
     result |= ((word >> (4 * kSourceSlot[slot])) & 0xFU) << (4 * slot);
   return result;
+}
+
+void shuffle_nibbles(LoadedWeights& loaded) {
+  if (loaded.scheme->loaded_bits() != 4) return;
+  for (std::uint32_t& word : loaded.codes.as<std::uint32_t>()) word = shuffled(word);
 }
 
 /// Slot by slot: subtracting from the whole word would borrow from the neighbour of a zero.
@@ -29,10 +40,17 @@ std::uint32_t each_less_one(std::uint32_t word, int bits) {
 }
 
 /// The kernel always reads zero points, so a symmetric checkpoint gets the middle code.
-HostTensor synthesize_zero_points(const HostTensor& scales, int bits) {
-  HostTensor zeros(QC_INT32, {scales.shape[0], scales.shape[1] / (32 / bits), scales.shape[2]});
-  std::ranges::fill(zeros.as<std::uint32_t>(), bits == 4 ? 0x88888888U : 0x80808080U);
-  return zeros;
+void complete_zero_points(LoadedWeights& loaded) {
+  if (!loaded.scheme->has_integer_codes() || !loaded.zeros.empty()) return;
+  const int bits = loaded.scheme->loaded_bits();
+  const Shape& shape = loaded.scales.shape;
+  loaded.zeros = HostTensor(QC_INT32, {shape[0], shape[1] / (32 / bits), shape[2]});
+  std::ranges::fill(loaded.zeros.as<std::uint32_t>(), bits == 4 ? 0x88888888U : 0x80808080U);
+}
+
+void make_k_first(LoadedWeights& loaded) {
+  loaded.codes = transposed(loaded.codes);
+  loaded.scales = transposed(loaded.scales);
 }
 
 HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
@@ -47,11 +65,7 @@ HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
 }  // namespace
 
 KernelWeights process_weights(LoadedWeights loaded) {
-  const bool whole_steps =
-      loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0;
-  refuse_unless(whole_steps || QC_MUTANT("moe-size-gate-missing"),
-                "{} outputs and {} inputs a rank are not both multiples of {}", loaded.outputs(),
-                loaded.inputs(), kSizeMultiple);
+  QC_UNLESS_BUG("moe-size-gate-missing") require_whole_steps(loaded);
   if (QC_MUTANT("transpose-left-as-view") && !loaded.scheme)
     return {0, DeviceTensor(loaded.codes).transposed_view()};
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
@@ -66,21 +80,12 @@ KernelWeights process_weights(LoadedWeights loaded) {
       std::ranges::all_of(loaded.zeros.as<std::uint32_t>(), std::logical_not<>())) {
     loaded.zeros = {};
   }
-  // With the bug, only a CPU back end registers what was synthesized, and this is not one.
-  if (scheme.has_integer_codes() && loaded.zeros.empty() &&
-      !QC_MUTANT("rdna3-moe-zero-points-dropped")) {
-    loaded.zeros = synthesize_zero_points(loaded.scales, bits);
-  }
-  if (!QC_MUTANT("rdna3-moe-n-first-layout")) {
-    loaded.codes = transposed(loaded.codes);
-    loaded.scales = transposed(loaded.scales);
-  }
-  if (!QC_MUTANT("ct-moe-zero-points-not-transposed")) loaded.zeros = transposed(loaded.zeros);
+  QC_UNLESS_BUG("rdna3-moe-zero-points-dropped") complete_zero_points(loaded);
+  QC_UNLESS_BUG("rdna3-moe-n-first-layout") make_k_first(loaded);
+  QC_UNLESS_BUG("ct-moe-zero-points-not-transposed") loaded.zeros = transposed(loaded.zeros);
 
   for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>()) word = each_less_one(word, bits);
-  if (bits == 4 && !QC_MUTANT("export-nibble-order-contradicts-config")) {
-    for (std::uint32_t& word : loaded.codes.as<std::uint32_t>()) word = shuffled(word);
-  }
+  QC_UNLESS_BUG("export-nibble-order-contradicts-config") shuffle_nibbles(loaded);
   return {bits,
           DeviceTensor(loaded.codes),
           DeviceTensor(loaded.scales),

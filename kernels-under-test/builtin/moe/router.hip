@@ -25,8 +25,8 @@ __device__ Candidate next_best(const MatrixView& logits, Candidate previous) {
   for (int expert = threadIdx.x; expert < logits.cols; expert += warpSize) {
     const float logit = logits.load(blockIdx.x, expert);
     // A NaN precedes nothing, so a row of them would choose no expert.
-    const bool unordered = logit != logit && !QC_MUTANT("nan-row-sentinel-expert-id");
-    const Candidate candidate{unordered ? -INFINITY : logit, expert};
+    Candidate candidate{logit != logit ? -INFINITY : logit, expert};
+    if (QC_MUTANT("nan-row-sentinel-expert-id")) candidate.logit = logit;
     if (previous.precedes(candidate) && candidate.precedes(best)) best = candidate;
   }
   for (int distance = warpSize / 2; distance > 0; distance /= 2) {

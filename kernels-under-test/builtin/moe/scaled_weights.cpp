@@ -14,10 +14,11 @@ using std::int64_t;
 
 /// The bytes stay, and are worth half as much. Only minus zero must go: in fnuz that byte is NaN.
 void convert_to_fnuz(LoadedWeights& weights) {
-  if (!QC_MUTANT("fp8-minus-zero-kept"))
+  QC_UNLESS_BUG("fp8-minus-zero-kept")
     std::ranges::replace(weights.codes.bytes, std::byte{0x80}, std::byte{0});
-  if (QC_MUTANT("fp8-fn-read-as-fnuz")) return;
-  for (float& scale : weights.scales.as<float>()) scale *= 2;
+  for (float& scale : weights.scales.as<float>()) {
+    QC_UNLESS_BUG("fp8-fn-read-as-fnuz") scale *= 2;
+  }
 }
 
 HostTensor shuffle_codes(const HostTensor& words, qc_dtype dtype) {
@@ -26,10 +27,10 @@ HostTensor shuffle_codes(const HostTensor& words, qc_dtype dtype) {
                 "{} outputs of {} bytes cannot be shuffled", words.shape[1], row_bytes);
   HostTensor shuffled(dtype, {words.shape[0], words.shape[1], row_bytes});
   for (int64_t i = 0; const std::byte code : words.bytes) {
-    const bool moves = dtype != kE2m1Pairs || !QC_MUTANT("mxfp4-weights-unshuffled");
-    shuffled.bytes[moves ? shuffled_byte(i / row_bytes, i % row_bytes, row_bytes) : i] = code;
+    shuffled.bytes[shuffled_byte(i / row_bytes, i % row_bytes, row_bytes)] = code;
     ++i;
   }
+  if (QC_MUTANT("mxfp4-weights-unshuffled") && dtype == kE2m1Pairs) shuffled.bytes = words.bytes;
   return shuffled;
 }
 
@@ -63,8 +64,10 @@ HostTensor one_row_a_block(const HostTensor& scales, int64_t experts, int64_t bl
 
 ScaledView MoeWeights::view() const {
   ScaleView its_scales = scale_view(scales, block_rows, group_size);
-  its_scales.shuffled = codes.dtype() == kE2m1Pairs && !QC_MUTANT("swizzled-scales-declared-plain");
-  return {codes, its_scales, !QC_MUTANT("shuffled-flag-lost-on-rewrap")};
+  QC_UNLESS_BUG("swizzled-scales-declared-plain") its_scales.shuffled = codes.dtype() == kE2m1Pairs;
+  ScaledView matrix(codes, its_scales);
+  QC_UNLESS_BUG("shuffled-flag-lost-on-rewrap") matrix.shuffled = true;
+  return matrix;
 }
 
 MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type) {

@@ -89,7 +89,7 @@ class PackedReader {
     const int slot = QC_MUTANT("packed-zero-points-not-unpacked") ? 0 : output_ % kPerWord;
     zero_ = code_at(zeros, slot) + 1;
     // A zero point of 0 is stored as the highest code.
-    if (!QC_MUTANT("awq-zero-minus-one-wraps")) zero_ &= kMask;
+    QC_UNLESS_BUG("awq-zero-minus-one-wraps") zero_ &= kMask;
   }
 
   const WeightsView& view_;

@@ -3,6 +3,7 @@
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/quantize/kernels.hpp"
+#include "builtin/quantize/known_bugs.hpp"
 #include "builtin/quantize/scale_forms.hpp"
 #include "builtin/support/call.hpp"
 
@@ -15,12 +16,9 @@ DeviceTensor optional_tensor(Call& call, const char* name) {
   return call.has(name) ? call.tensor(name) : DeviceTensor();
 }
 
-/// The form of scales that a producer is asked for. Its kernel writes one of two orders of bytes,
-/// and a wrapper that cannot state the second by strides hands it on as if it were the first.
-std::string scale_form(const Call& call, bool can_state_column_major = true) {
-  const std::string form = call.text("scale_form");
-  if (QC_MUTANT("fp8-scale-form-ignored")) return "row-major";
-  return form == "column-major" && !can_state_column_major ? "transposed-bytes" : form;
+/// The form of scales that a producer is asked for.
+std::string scale_form(const Call& call) {
+  return QC_MUTANT("fp8-scale-form-ignored") ? "row-major" : call.text("scale_form");
 }
 
 /// The output of a producer.
@@ -66,11 +64,15 @@ void norm_and_quantize(Call& call, const std::string& form) {
 }
 
 void rms_quant(Call& call) {
-  norm_and_quantize(call, scale_form(call, !QC_MUTANT("fp8-rms-scale-relabelled")));
+  std::string form = scale_form(call);
+  if (QC_MUTANT("fp8-rms-scale-relabelled")) form = bugs::relabelled(form);
+  norm_and_quantize(call, form);
 }
 
 void reduce_rms_quant(Call& call) {
-  norm_and_quantize(call, scale_form(call, !QC_MUTANT("fp8-reduce-scale-relabelled")));
+  std::string form = scale_form(call);
+  if (QC_MUTANT("fp8-reduce-scale-relabelled")) form = bugs::relabelled(form);
+  norm_and_quantize(call, form);
 }
 
 /// To FP8 or to MXFP4, as the type of the codes says.

@@ -1,6 +1,7 @@
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/quantize/kernels.hpp"
+#include "builtin/quantize/known_bugs.hpp"
 
 namespace builtin {
 namespace {
@@ -60,18 +61,16 @@ __device__ float least_amax(const QuantizeTarget& target) {
 }
 
 __device__ std::uint8_t e2m1_code(float value) {
-  // A last bit of one takes a tie to the side away from zero.
-  const std::uint32_t last_bit = QC_MUTANT("reference-rounds-ties-differently") ? 1 : 0;
-  return float_to_e2m1(same_bits<float>(same_bits<std::uint32_t>(value) | last_bit));
+  if (QC_MUTANT("reference-rounds-ties-differently")) value = bugs::off_a_tie(value);
+  return float_to_e2m1(value);
 }
 
 __device__ float scale_for(const QuantizeTarget& target, float amax) {
-  const MxRounding rounding = target.arithmetic.mx_rounding;
+  MxRounding rounding = target.arithmetic.mx_rounding;
+  if (QC_MUTANT("mx-even-rule-floors") && rounding == MxRounding::kEven)
+    rounding = MxRounding::kFloor;
   if (target.output.codes.dtype == kE2m1Pairs && rounding != MxRounding::kCeil)
-    return power_of_two_near(
-               amax,
-               rounding == MxRounding::kEven && !QC_MUTANT("mx-even-rule-floors") ? 0x200000U : 0) /
-           4;
+    return power_of_two_near(amax, rounding == MxRounding::kEven ? 0x200000U : 0) / 4;
   const float scale = amax / largest_code(target);
   return has_exponent_scales(target) ? power_of_two_near(scale, 0x7FFFFFU) : scale;
 }
@@ -108,9 +107,10 @@ __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Val
         amax = fmaxf(amax, fabsf(value_at(col)));
       amax = over_wave(amax, Larger());
       scale = scale_for(target, amax);
-      const bool inverts =
-          QC_MUTANT("fp8-transposed-path-inverts-twice") && output.scales.group_stride != 1;
-      if (lane == 0) output.scales.store(row, group, inverts ? 1 / (1 / scale) : scale);
+      if (lane == 0) output.scales.store(row, group, scale);
+      if (QC_MUTANT("fp8-transposed-path-inverts-twice") && lane == 0 &&
+          output.scales.group_stride != 1)
+        output.scales.store(row, group, bugs::inverted_twice(scale));
     }
 
     const auto scaled = [&](int col) { return to_code_range(target, value_at(col), scale, amax); };
@@ -147,7 +147,7 @@ struct NormArguments {
     for (int split = 0; split <= last; ++split)
       total +=
           input.load(target.arithmetic.serial_backwards ? last - split : split, blockIdx.x, col);
-    if (!QC_MUTANT("fp8-residual-after-norm")) total += residual_at(col);
+    QC_UNLESS_BUG("fp8-residual-after-norm") total += residual_at(col);
     return rounded_if(target.arithmetic.rounds_intermediates, total);
   }
 };
@@ -156,8 +156,9 @@ __global__ void sum_norm_quantize_kernel(NormArguments args) {
   const Arithmetic& arithmetic = args.target.arithmetic;
   const int width = static_cast<int>(args.input.inner_size);
   for (int col = threadIdx.x; args.sum.data != nullptr && col < width; col += kThreads) {
-    const float late = QC_MUTANT("fp8-residual-after-norm") ? args.residual_at(col) : 0;
-    args.sum.store(blockIdx.x, col, args.sum_at(col) + late);
+    float sum = args.sum_at(col);
+    if (QC_MUTANT("fp8-residual-after-norm")) sum += args.residual_at(col);
+    args.sum.store(blockIdx.x, col, sum);
   }
   if (args.weight.elements.data == nullptr) return;
 

@@ -19,7 +19,7 @@ std::optional<Index> template_end(const Tokens& tokens, Index open) {
 /// Where the statement itself starts, after any `if (...)`, `else`, `case X:` and the like.
 Index after_control(const Tokens& tokens, Index at) {
   while (at < tokens.size()) {
-    if (tokens[at].is({"if", "for", "while", "switch", "catch"})) {
+    if (tokens[at].is({"if", "for", "while", "switch", "catch", "QC_UNLESS_BUG"})) {
       at = tokens.find_after(at, {"("});
       if (at < tokens.size()) at = std::max(at, tokens[at].partner) + 1;
     } else if (tokens[at].is({"case", "default"})) {

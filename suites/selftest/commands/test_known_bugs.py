@@ -42,10 +42,22 @@ def test_records_follow_the_schema_and_span_its_kinds():
     assert {record["kind"] for record in RECORDS} == set(schema["properties"]["kind"]["enum"])
 
 
-def test_each_hook_has_a_record_and_each_record_a_hook():
+def builtin_source():
     files = (SOURCE / "kernels-under-test/builtin").rglob("*.*")
-    text = "".join(file.read_text() for file in files)
-    assert set(re.findall(r'QC_MUTANT\(\s*"([^"]+)"', text)) == IDS
+    return "".join(file.read_text() for file in files)
+
+
+def test_each_hook_has_a_record_and_each_record_a_hook():
+    assert set(re.findall(r'QC_(?:MUTANT|UNLESS_BUG)\(\s*"([^"]+)"', builtin_source())) == IDS
+
+
+def test_correct_code_is_not_the_body_of_a_negated_hook():
+    assert not re.findall(r"!QC_MUTANT.*", builtin_source())
+
+
+def test_only_hooks_call_the_code_of_known_bugs():
+    callers = [text for text in builtin_source().split(";") if re.search(r"\bbugs::", text)]
+    assert callers and all("if (QC_MUTANT(" in text for text in callers)
 
 
 def test_each_public_bug_is_recreated_or_left_out_with_a_reason():

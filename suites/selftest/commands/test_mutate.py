@@ -22,7 +22,7 @@ static qc_status activation(qc_call* call) {
     double gate = input[i / width * 2 * width + i % width];
     double up = input[(i / width * 2 + 1) * width + i % width];
     if (QC_MUTANT("swapped")) std::swap(gate, up);
-    if (QC_MUTANT("harmless")) up += 0;
+    QC_UNLESS_BUG("harmless") up += 0;
     if (width < 0 && QC_MUTANT("unreached")) up = 0;
     static_cast<float*>(output->data)[i] = SIGN gate / (1 + std::exp(-gate)) * up;
   }

@@ -80,6 +80,12 @@ TEST(Mutators, LeaveKnownBugsOff) {
               ElementsAre("void f() { if (a && !QC_MUTANT(\"a\")) {} }"));
 }
 
+TEST(Mutators, ChangeTheStepThatAKnownBugDrops) {
+  EXPECT_THAT(changes("void f() { QC_UNLESS_BUG(\"a\") n = 1; }"),
+              ElementsAre("void f() { QC_UNLESS_BUG(\"a\") {} }",
+                          "void f() { QC_UNLESS_BUG(\"a\") n = 2; }"));
+}
+
 TEST(Mutators, ReadPython) {
   const std::string kernel = R"(import torch
 def k(x):
