@@ -17,7 +17,7 @@ qc_status quantcheck_plugin_v1(qc_registry* raw_registry) {
     registry.declare("dtypes", "float16 bfloat16 float32");
     for (const auto register_operations : builtin::Family::all()) register_operations(registry);
     return QC_OK;
-  } catch (const runtime::NoUsableCard& reason) {
+  } catch (const runtime::NoUsableGpu& reason) {
     return raw_registry->refuse(raw_registry, reason.what());
   } catch (const std::exception& error) {
     return raw_registry->fail(raw_registry, error.what());

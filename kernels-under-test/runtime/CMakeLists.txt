@@ -22,7 +22,7 @@ endif()
 foreach(backend IN LISTS QUANTCHECK_CARD_BACKENDS)
   string(TOUPPER ${backend} BACKEND)
   list(JOIN QUANTCHECK_${BACKEND}_TARGETS " " targets)
-  add_library(quantcheck-runtime-${backend} STATIC card.cpp device_buffer.cpp ${backend}/device.cpp)
+  add_library(quantcheck-runtime-${backend} STATIC gpu.cpp device_buffer.cpp ${backend}/device.cpp)
   target_link_libraries(quantcheck-runtime-${backend}
     PUBLIC quantcheck-runtime-headers quantcheck-${backend}-library)
   target_compile_definitions(quantcheck-runtime-${backend}

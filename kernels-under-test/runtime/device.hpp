@@ -15,22 +15,22 @@ struct DeviceInfo {
   int wave_size;
 };
 
-/// This machine has no card, or none that the plug-in was built for.
-class NoUsableCard : public std::runtime_error {
+/// This machine has no GPU, or none that the plug-in was built for.
+class NoUsableGpu : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The card has stopped answering, through no fault of a kernel.
-class CardLost : public std::runtime_error {
+/// The GPU has stopped answering, through no fault of a kernel.
+class GpuLost : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-inline constexpr const char* kDefaultPose = "gfx1100";
+inline constexpr const char* kDefaultArchitecture = "gfx1100";
 
-/// Chooses the device. `host` and `cuda` pose as any architecture, though `cuda` always has waves
-/// of 32. On `rocm` it must be the card's own. Empty means the default.
+/// Chooses the device. `host` and `cuda` emulate any architecture, though `cuda` always has waves
+/// of 32. On `rocm` it must be the GPU's own. Empty means the default.
 void open_device(const std::string& architecture);
 const DeviceInfo& device();
 

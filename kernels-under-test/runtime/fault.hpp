@@ -2,8 +2,8 @@
 
 namespace runtime {
 
-/// What a kernel did that an AMD card would answer with wrong numbers, or could not run. The back
-/// ends that pose as one fail the launch instead.
+/// What a kernel did that an AMD GPU would answer with wrong numbers, or could not run. The back
+/// ends that emulate one fail the launch instead.
 enum class Fault { kNone, kNoSuchInstruction, kPartialWave, kHalfWavesDiffer, kRace };
 
 /// The fault of the last launch, once.

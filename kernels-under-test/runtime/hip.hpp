@@ -16,7 +16,7 @@
 
 namespace runtime {
 
-/// Throws, or ends the process if a kernel has left the card unusable to it.
+/// Throws, or ends the process if a kernel has left the GPU unusable to it.
 [[noreturn]] void fail(hipError_t status, const char* action);
 
 inline void check(hipError_t status, const char* action) {

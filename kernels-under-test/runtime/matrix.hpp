@@ -24,7 +24,7 @@
 
 namespace runtime::matrix {
 
-/// A constant on `rocm`. On `host` and `cuda` it follows the architecture that is posed as.
+/// A constant on `rocm`. On `host` and `cuda` it follows the architecture that is emulated.
 __device__ inline Layout layout() {
   return {device_family()};
 }

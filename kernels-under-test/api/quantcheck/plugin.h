@@ -102,7 +102,7 @@ struct qc_registry {
   /* The value of `--set NAME=VALUE`. Setting a name that is never asked for is an error. */
   const char* (*option)(qc_registry* registry, const char* name, const char* fallback);
 
-  /* Return the first when this machine cannot run the plug-in, say for want of a card: quantcheck
+  /* Return the first when this machine cannot run the plug-in, say for want of a GPU: quantcheck
    * exits 77. Return the second when the plug-in is broken or misconfigured: it exits 2. */
   qc_status (*refuse)(qc_registry* registry, const char* reason);
   qc_status (*fail)(qc_registry* registry, const char* reason);

@@ -31,14 +31,14 @@ bool has_wide_integers(const Scheme& scheme) {
   return scheme.has_integer_codes() && (scheme.bits == 4 || scheme.bits == 8);
 }
 
-/// `cuda` poses as compute capability 8.9.
+/// `cuda` emulates compute capability 8.9.
 bool has_fp8_marlin() {
   constexpr std::pair kCapability(8, 9);
-  const auto is_posed = [&](int listed) {
+  const auto is_emulated = [&](int listed) {
     if (QC_MUTANT("capability-tuple-compared-with-int")) return listed == kCapability.first;
     return std::pair(listed / 10, listed % 10) == kCapability;
   };
-  return std::ranges::any_of(std::array{89, 120}, is_posed);
+  return std::ranges::any_of(std::array{89, 120}, is_emulated);
 }
 
 std::string rdna3_objection(const ExpertsLayer& layer) {
@@ -100,7 +100,7 @@ std::string marlin_objection(const ExpertsLayer& layer) {
   if (group != 0 && group != 32 && group != 64 && group != 128)
     return fmt::format("group {} is not 32, 64 or 128", group);
   if (group != 0 && layer.intermediate % group != 0)
-    return fmt::format("{} inputs a rank is not a multiple of group {}", layer.intermediate, group);
+    return fmt::format("K={} on a rank is not a multiple of group {}", layer.intermediate, group);
   return emulation_objection(layer);
 }
 

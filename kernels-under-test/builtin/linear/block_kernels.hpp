@@ -8,7 +8,7 @@
 
 namespace builtin::kquant {
 
-/// One wave's part of the output, in tokens and in weight rows.
+/// One wave's part of the output, along M and along N.
 inline constexpr int kTile = 16;
 
 enum class Type { kQ4K, kQ6K, kQ5K, kQ3K, kQ40, kQ80, kMxfp4 };
@@ -16,38 +16,38 @@ enum class Type { kQ4K, kQ6K, kQ5K, kQ3K, kQ40, kQ80, kMxfp4 };
 struct Weights {
   Type type;
   const std::uint8_t* bytes;
-  int rows;
-  int cols;
+  int size_n;
+  int size_k;
 
   template <class B>
   __device__ B block(int row, int index) const {
     B found;
-    found.bytes = bytes + (std::int64_t{row} * (cols / B::kValues) + index) * B::kBytes;
+    found.bytes = bytes + (std::int64_t{row} * (size_k / B::kValues) + index) * B::kBytes;
     return found;
   }
 };
 
 /// Q8_K for blocks of 256 and Q8_0 for blocks of 32, with each field in an array of its own.
 struct Activations {
-  /// [tokens, cols]
+  /// [M, K]
   std::int8_t* codes;
-  /// [tokens, cols / block]
+  /// [M, K / block]
   float* scales;
-  /// [tokens, cols / kSlice]: the sums of the codes.
+  /// [M, K / kSlice]: the sums of the codes.
   int* sums;
-  int tokens;
+  int size_m;
   /// Padded with zeros to whole steps along K.
-  int cols;
+  int size_k;
   int block;
 
   __device__ std::int8_t* slice(int token, int index) const {
-    return codes + std::int64_t{token} * cols + std::int64_t{index} * kSlice;
+    return codes + std::int64_t{token} * size_k + std::int64_t{index} * kSlice;
   }
   __device__ float& scale(int token, int index) const {
-    return scales[std::int64_t{token} * (cols / block) + index];
+    return scales[std::int64_t{token} * (size_k / block) + index];
   }
   __device__ int& sum(int token, int index) const {
-    return sums[std::int64_t{token} * (cols / kSlice) + index];
+    return sums[std::int64_t{token} * (size_k / kSlice) + index];
   }
 };
 
@@ -63,8 +63,8 @@ struct Rows {
 
 /// The corner of the output that whole tiles cover.
 struct Tiled {
-  int tokens = 0;
-  int rows = 0;
+  int size_m = 0;
+  int size_n = 0;
 };
 
 /// The scalar kernel takes one block of weights in a step along K, or this many blocks of 32.

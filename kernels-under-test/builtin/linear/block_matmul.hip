@@ -25,8 +25,8 @@ constexpr auto kFormats = std::to_array<Format>({
 
 std::map<Type, std::int64_t> launch_counts;
 
-bool takes_wmma(const Format& format, int tokens, int rows) {
-  return format.has_wmma && tokens >= kTile && rows >= kTile && wmma_switched_on() &&
+bool takes_wmma(const Format& format, int size_m, int size_n) {
+  return format.has_wmma && size_m >= kTile && size_n >= kTile && wmma_switched_on() &&
          matmul_admits(runtime::device().architecture);
 }
 
@@ -41,18 +41,18 @@ int wave_size() {
 }
 
 /// A small batch waits on memory, so it asks for several short blocks at once.
-int blocks_in_step(const Format& format, int tokens) {
-  if (tokens >= kTile || format.values != Q80::kValues) return 1;
+int blocks_in_step(const Format& format, int size_m) {
+  if (size_m >= kTile || format.values != Q80::kValues) return 1;
   return QC_MUTANT("tile-ratio-has-no-kernel") ? 512 / format.values : kLongStep;
 }
 
 /// Points the weights at the returned copy, which has zeros after its last row. An engine leaves
 /// that room when it allocates them.
-runtime::DeviceBuffer pad(const Format& format, Weights& weights, int padded_cols) {
-  if (padded_cols == weights.cols) return {};
+runtime::DeviceBuffer pad(const Format& format, Weights& weights, int padded_k) {
+  if (padded_k == weights.size_k) return {};
   const auto bytes_of = [&](std::int64_t values) { return values / format.values * format.bytes; };
-  const std::int64_t bytes = weights.rows * bytes_of(weights.cols);
-  runtime::DeviceBuffer copy(bytes + bytes_of(padded_cols - weights.cols));
+  const std::int64_t bytes = weights.size_n * bytes_of(weights.size_k);
+  runtime::DeviceBuffer copy(bytes + bytes_of(padded_k - weights.size_k));
   runtime::check(hipMemset(copy.data(), 0, copy.size()), "padding weights");
   runtime::check(hipMemcpy(copy.data(), weights.bytes, bytes, hipMemcpyDeviceToDevice),
                  "copying weights");
@@ -70,28 +70,28 @@ Weights weights_of(const Format& format, const DeviceTensor& stored, std::int64_
           static_cast<int>(output.cols), static_cast<int>(input.cols)};
 }
 
-void multiply(const Format& format, Weights weights, int tokens, const Rows& input,
+void multiply(const Format& format, Weights weights, int size_m, const Rows& input,
               const Rows& output) {
-  const int step = blocks_in_step(format, tokens);
-  const int blocks = blocks_for(weights.cols / format.values, step) * step;
+  const int step = blocks_in_step(format, size_m);
+  const int blocks = blocks_for(weights.size_k / format.values, step) * step;
   const int cols = blocks * format.values;
   runtime::DeviceBuffer copy;
   QC_UNLESS_BUG("overread-nan-times-zero") copy = pad(format, weights, cols);
 
-  const DeviceTensor codes(QC_INT8, {tokens, cols});
-  const DeviceTensor scales(QC_FLOAT32, {tokens, blocks});
-  const DeviceTensor sums(QC_INT32, {tokens, cols / kSlice});
+  const DeviceTensor codes(QC_INT8, {size_m, cols});
+  const DeviceTensor scales(QC_FLOAT32, {size_m, blocks});
+  const DeviceTensor sums(QC_INT32, {size_m, cols / kSlice});
   const Activations activations{codes.data<std::int8_t>(),
                                 scales.data<float>(),
                                 sums.data<int>(),
-                                tokens,
+                                size_m,
                                 cols,
                                 format.values};
   quantize(input, activations);
 
   Tiled corner;
-  if (takes_wmma(format, tokens, weights.rows)) {
-    corner = {tokens / kTile * kTile, weights.rows / kTile * kTile};
+  if (takes_wmma(format, size_m, weights.size_n)) {
+    corner = {size_m / kTile * kTile, weights.size_n / kTile * kTile};
     ++launch_counts[format.type];
     multiply_tiles(activations, weights, output, corner);
   }

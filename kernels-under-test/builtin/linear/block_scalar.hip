@@ -28,7 +28,7 @@ __device__ float block_dot(const Activations& x, int token, const B& block, int 
 template <class B, int Step>
 __device__ float dot(const Activations& x, int token, const Weights& weights, int row) {
   float total = 0;
-  for (int first = 0; first < weights.cols / B::kValues; first += Step) {
+  for (int first = 0; first < weights.size_k / B::kValues; first += Step) {
     for (int index = first; index < first + Step; ++index)
       total += block_dot(x, token, weights.block<B>(row, index), index);
     if (QC_MUTANT("kquant-returns-after-first-block") && B::kValues == Q4K::kValues) return total;
@@ -40,11 +40,11 @@ __device__ float dot(const Activations& x, int token, const Weights& weights, in
 template <class B, int Step>
 __global__ void scalar_kernel(Activations x, Weights weights, Rows output, Tiled corner) {
   const std::int64_t cell = std::int64_t{blockIdx.x} * kWaves * warpSize + threadIdx.x;
-  const int spare_rows = weights.rows - corner.rows;
-  const std::int64_t below = cell - std::int64_t{corner.tokens} * spare_rows;
-  const int token = below < 0 ? cell / spare_rows : corner.tokens + below / weights.rows;
-  const int row = below < 0 ? corner.rows + cell % spare_rows : below % weights.rows;
-  if (token < x.tokens)
+  const int spare_rows = weights.size_n - corner.size_n;
+  const std::int64_t below = cell - std::int64_t{corner.size_m} * spare_rows;
+  const int token = below < 0 ? cell / spare_rows : corner.size_m + below / weights.size_n;
+  const int row = below < 0 ? corner.size_n + cell % spare_rows : below % weights.size_n;
+  if (token < x.size_m)
     output.matrix.store(output.of(token), row, dot<B, Step>(x, token, weights, row));
 }
 
@@ -63,8 +63,8 @@ Kernel kernel_for(int step) {
 
 void multiply_scalar(const Activations& activations, const Weights& weights, const Rows& output,
                      Tiled corner, ScalarLaunch choice) {
-  const std::int64_t cells =
-      std::int64_t{activations.tokens} * weights.rows - std::int64_t{corner.tokens} * corner.rows;
+  const std::int64_t cells = std::int64_t{activations.size_m} * weights.size_n -
+                             std::int64_t{corner.size_m} * corner.size_n;
   const int threads = kWaves * choice.wave_size;
   const auto launch = [&](Kernel (*with_step)(int)) {
     runtime::launch(with_step(choice.blocks_in_step), blocks_for<std::int64_t>(cells, threads),

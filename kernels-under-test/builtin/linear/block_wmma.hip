@@ -29,12 +29,12 @@ __global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled c
                                     : matrix::layout();
   const int lane = threadIdx.x % kLanes;
   const int tile = blockIdx.x * kWaves + threadIdx.x / kLanes;
-  const int first_token = tile / (corner.rows / kTile) * kTile;
-  const int row = tile % (corner.rows / kTile) * kTile + matrix::Layout::line(lane);
-  if (first_token >= corner.tokens) return;
+  const int first_token = tile / (corner.size_n / kTile) * kTile;
+  const int row = tile % (corner.size_n / kTile) * kTile + matrix::Layout::line(lane);
+  if (first_token >= corner.size_m) return;
 
   float totals[kResults] = {};
-  for (int index = 0; has_wmma(layout.family) && index < weights.cols / B::kValues; ++index) {
+  for (int index = 0; has_wmma(layout.family) && index < weights.size_k / B::kValues; ++index) {
     const B block = weights.block<B>(row, index);
     int products[kResults] = {};
     int minimums[kResults] = {};
@@ -68,7 +68,7 @@ __global__ void wmma_kernel(Activations x, Weights weights, Rows output, Tiled c
 
 void multiply_tiles(const Activations& activations, const Weights& weights, const Rows& output,
                     Tiled corner) {
-  const int tiles = corner.tokens / kTile * (corner.rows / kTile);
+  const int tiles = corner.size_m / kTile * (corner.size_n / kTile);
   const auto launch = [&](auto kernel) {
     runtime::launch(kernel, blocks_for(tiles, kWaves), kWaves * kLanes, activations, weights,
                     output, corner);

@@ -11,7 +11,7 @@
 namespace builtin {
 namespace {
 
-/// So few rows would leave a card idle, so the GEMM splits their inputs among blocks.
+/// So few rows would leave a GPU idle, so the GEMM splits K among blocks.
 constexpr int kMostRowsToSplit = 4;
 constexpr int kSplits = 2;
 

@@ -41,14 +41,14 @@ __device__ int step_of(const GemmArguments& args) {
       kStep, smaller(args.input.scales.group_size, args.weights.scales.group_size)));
 }
 
-/// The inputs of one split, in whole steps.
+/// The length of one slice of K, in whole steps.
 __device__ int split_length(int width, int step) {
   const int length = blocks_for<int>(width, gridDim.z);
   return QC_MUTANT("split-k-not-tile-aligned") ? length : blocks_for(length, step) * step;
 }
 
 __global__ void scaled_gemm_kernel(GemmArguments args) {
-  __shared__ float inputs[kStep];
+  __shared__ float staged[kStep];
   const std::int64_t row = blockIdx.x;
   const std::int64_t col = blockIdx.y * kThreads + threadIdx.x;
   const bool in_range = col < args.output.cols;
@@ -70,11 +70,11 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
     const int first = begin + (args.backwards ? steps - 1 - done : done) * step;
     const int count = smaller(step, width - first);
     for (int i = threadIdx.x; i < count; i += kThreads)
-      inputs[i] = args.input.code(input_row, first + i);
+      staged[i] = args.input.code(input_row, first + i);
     __syncthreads();
     if (in_range) {
       float dot = 0;
-      for (int i = 0; i < count; ++i) dot += inputs[i] * weights.code(col, first + i);
+      for (int i = 0; i < count; ++i) dot += staged[i] * weights.code(col, first + i);
       sum += dot * scale_at(args.input, input_row, first) * scale_at(weights, scale_row, first);
     }
     __syncthreads();

@@ -18,7 +18,7 @@ struct ExpertChoice {
 };
 
 /// output = input · weightsᵀ. Rows whose expert is not among the weights become zero. An output of
-/// [splits, rows, outputs] gets the partial sums of that many runs of inputs.
+/// [splits, M, N] gets the partial sums of that many slices of K.
 void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
                  const Arithmetic& arithmetic, const DeviceTensor& output);
 

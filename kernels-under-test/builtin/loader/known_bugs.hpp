@@ -25,9 +25,9 @@ inline bool lacks_fp8_scales(const Checkpoint& checkpoint, const Shard& shard,
 
 /// An FP8 parameter as it is created, before its scales are read into it.
 inline LoadedWeights unloaded(const Shard& shard, const Scheme& scheme) {
-  const std::int64_t groups = scheme.group_size == 0 ? 1 : shard.inputs / scheme.group_size;
-  return {scheme, HostTensor(QC_INT32, {shard.outputs, shard.inputs / 4}),
-          HostTensor(QC_FLOAT32, {shard.outputs, groups})};
+  const std::int64_t groups = scheme.group_size == 0 ? 1 : shard.size_k / scheme.group_size;
+  return {scheme, HostTensor(QC_INT32, {shard.size_n, shard.size_k / 4}),
+          HostTensor(QC_FLOAT32, {shard.size_n, groups})};
 }
 
 /// Joins along the last dimension, where AWQ stores its outputs.

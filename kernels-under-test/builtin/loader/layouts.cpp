@@ -52,10 +52,10 @@ class Source {
   std::optional<int> expert_;
 };
 
-int64_t groups_of(const Scheme& scheme, int64_t inputs) {
+int64_t groups_of(const Scheme& scheme, int64_t size_k) {
   if (scheme.group_size == 0) return 1;
-  if (QC_MUTANT("group-count-floor-vs-ceil")) return inputs / scheme.group_size;
-  return blocks_for<int64_t>(inputs, scheme.group_size);
+  if (QC_MUTANT("group-count-floor-vs-ceil")) return size_k / scheme.group_size;
+  return blocks_for<int64_t>(size_k, scheme.group_size);
 }
 
 /// Code `index` of a row of words, which are read as one run of bits.
@@ -101,12 +101,12 @@ float scale_at(const HostTensor& scales, int64_t index) {
 LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const HostTensor& stored,
                           float factor = 1) {
   LoadedWeights weights{scheme, as_words(std::move(code_bytes))};
-  const int64_t groups = groups_of(scheme, weights.inputs());
-  const int64_t block = scheme.block_rows == 0 ? weights.outputs() : scheme.block_rows;
-  ensure(element_count(stored.shape) == blocks_for(weights.outputs(), block) * groups,
-         "scales of {} fit {} outputs and {} inputs", to_string(stored.shape), weights.outputs(),
-         weights.inputs());
-  weights.scales = HostTensor(QC_FLOAT32, {weights.outputs(), groups});
+  const int64_t groups = groups_of(scheme, weights.size_k());
+  const int64_t block = scheme.block_rows == 0 ? weights.size_n() : scheme.block_rows;
+  ensure(element_count(stored.shape) == blocks_for(weights.size_n(), block) * groups,
+         "scales of {} fit N={} and K={}", to_string(stored.shape), weights.size_n(),
+         weights.size_k());
+  weights.scales = HostTensor(QC_FLOAT32, {weights.size_n(), groups});
   for (int64_t i = 0; float& scale : weights.scales.as<float>()) {
     scale = factor * scale_at(stored, i / groups / block * groups + i % groups);
     ++i;
@@ -115,38 +115,38 @@ LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const Hos
 }
 
 /// compressed-tensors leaves -1 in a map that it never filled.
-HostTensor group_map(const Source& source, const std::string& suffix, int64_t inputs) {
-  HostTensor map = source.shaped(suffix, {inputs});
+HostTensor group_map(const Source& source, const std::string& suffix, int64_t size_k) {
+  HostTensor map = source.shaped(suffix, {size_k});
   if (std::ranges::count(map.as<std::int32_t>(), -1) != 0) return {};
-  map.shape = {1, inputs};
+  map.shape = {1, size_k};
   return map;
 }
 
 LoadedWeights read_pack_quantized(const Source& source, const Scheme& scheme) {
   LoadedWeights weights{scheme, source.matrix("weight_packed", QC_INT32)};
   const int per_word = 32 / scheme.bits;
-  const int64_t inputs = weights.inputs();
+  const int64_t size_k = weights.size_k();
   if (const HostTensor size = source.read("weight_shape"); size.dtype == QC_INT64) {
-    refuse_unless(size.as<int64_t>().back() % per_word == 0, "{} inputs do not fill whole words",
+    refuse_unless(size.as<int64_t>().back() % per_word == 0, "K={} does not fill whole words",
                   size.as<int64_t>().back());
   }
-  const int64_t groups = groups_of(scheme, inputs);
-  weights.scales = source.shaped("weight_scale", {weights.outputs(), groups});
+  const int64_t groups = groups_of(scheme, size_k);
+  weights.scales = source.shaped("weight_scale", {weights.size_n(), groups});
   if (!scheme.symmetric) {
     weights.zeros = source.shaped("weight_zero_point",
-                                  {blocks_for<int64_t>(weights.outputs(), per_word), groups});
+                                  {blocks_for<int64_t>(weights.size_n(), per_word), groups});
   }
-  if (scheme.act_order) weights.group_map = group_map(source, "weight_g_idx", inputs);
+  if (scheme.act_order) weights.group_map = group_map(source, "weight_g_idx", size_k);
   return weights;
 }
 
 LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
   const int bits = scheme.bits;
   HostTensor codes = transposed(source.matrix("qweight", QC_INT32));
-  const int64_t outputs = codes.shape[0];
-  const int64_t inputs = codes.shape[1] * 32 / bits;
-  const int64_t groups = groups_of(scheme, inputs);
-  HostTensor zeros = source.shaped("qzeros", {groups, blocks_for<int64_t>(outputs * bits, 32)});
+  const int64_t size_n = codes.shape[0];
+  const int64_t size_k = codes.shape[1] * 32 / bits;
+  const int64_t groups = groups_of(scheme, size_k);
+  HostTensor zeros = source.shaped("qzeros", {groups, blocks_for<int64_t>(size_n * bits, 32)});
 
   const bool less_one = scheme.layout == Layout::kGptqV1;
   if (less_one && bits != 3) {
@@ -154,16 +154,16 @@ LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
     for (std::uint32_t& word : zeros.as<std::uint32_t>()) word += ~0U / ((1U << bits) - 1);
   }
   if (bits < 4) {
-    codes = pack_nibbles(outputs, inputs,
+    codes = pack_nibbles(size_n, size_k,
                          [&](int64_t n, int64_t k) { return code_at(codes, n, k, bits); });
-    zeros = pack_nibbles(groups, outputs, [&](int64_t group, int64_t n) {
+    zeros = pack_nibbles(groups, size_n, [&](int64_t group, int64_t n) {
       return (code_at(zeros, group, n, bits) + (less_one && bits == 3 ? 1 : 0)) % 8;
     });
   }
   // Processing transposes them back.
   QC_UNLESS_BUG("qzeros-always-transposed") zeros = transposed(zeros);
-  return {scheme, std::move(codes), transposed(source.shaped("scales", {groups, outputs})),
-          std::move(zeros), scheme.act_order ? group_map(source, "g_idx", inputs) : HostTensor()};
+  return {scheme, std::move(codes), transposed(source.shaped("scales", {groups, size_n})),
+          std::move(zeros), scheme.act_order ? group_map(source, "g_idx", size_k) : HostTensor()};
 }
 
 LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
@@ -172,19 +172,19 @@ LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
     return code_at(words, row, n / 8 * 8 + kSlotOfOutput[n % 8], 4);
   };
   const HostTensor codes = source.matrix("qweight", QC_INT32);
-  const int64_t inputs = codes.shape[0];
-  const int64_t outputs = codes.shape[1] * 8;
-  const int64_t groups = groups_of(scheme, inputs);
-  const HostTensor zeros = source.shaped("qzeros", {groups, outputs / 8});
+  const int64_t size_k = codes.shape[0];
+  const int64_t size_n = codes.shape[1] * 8;
+  const int64_t groups = groups_of(scheme, size_k);
+  const HostTensor zeros = source.shaped("qzeros", {groups, size_n / 8});
   const auto zero = [&](int64_t group, int64_t n) {
     if (QC_MUTANT("marlin-zero-point-interleave-omitted")) return code_at(zeros, group, n, 4);
     return unshuffled(zeros, group, n);
   };
   return {
       scheme,
-      pack_nibbles(outputs, inputs, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
-      transposed(source.shaped("scales", {groups, outputs})),
-      transposed(pack_nibbles(groups, outputs, zero))};
+      pack_nibbles(size_n, size_k, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
+      transposed(source.shaped("scales", {groups, size_n})),
+      transposed(pack_nibbles(groups, size_n, zero))};
 }
 
 /// The factor of all of an NVFP4 matrix's scales.

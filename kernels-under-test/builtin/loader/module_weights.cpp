@@ -30,7 +30,7 @@ Shape share_of(Shape shape, Kind kind, Rank tp) {
 void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
                      Rank tp) {
   if (scheme.has_integer_codes() || scheme.bits != 4) return;
-  const Shape parameter = share_of({shard.outputs, shard.inputs / 2}, kind, tp);
+  const Shape parameter = share_of({shard.size_n, shard.size_k / 2}, kind, tp);
   const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
   if (parameter == stored) return;
   throw std::runtime_error(
@@ -74,13 +74,13 @@ HostTensor each_column_twice(const HostTensor& matrix) {
   return result;
 }
 
-/// Halves the groups, repeating their scales and zero points, until they divide `inputs`. This is
+/// Halves the groups, repeating their scales and zero points, until they divide `size_k`. This is
 /// how moe_wna16 takes sizes that other methods cannot.
-LoadedWeights with_groups_dividing(LoadedWeights weights, std::int64_t inputs) {
+LoadedWeights with_groups_dividing(LoadedWeights weights, std::int64_t size_k) {
   int& group = weights.scheme->group_size;
-  while (group != 0 && inputs % group != 0) {
-    refuse_unless(group % (2 * kLeastGroup) == 0, "no group of {} or more divides {} inputs",
-                  kLeastGroup, inputs);
+  while (group != 0 && size_k % group != 0) {
+    refuse_unless(group % (2 * kLeastGroup) == 0, "no group of {} or more divides K={}",
+                  kLeastGroup, size_k);
     group /= 2;
     weights.scales = each_column_twice(weights.scales);
     weights.zeros = each_column_twice(weights.zeros);
@@ -122,8 +122,8 @@ moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, cons
     };
     // In the order of the file, whose names are sorted.
     LoadedWeights down = read(2, Kind::kRow);
-    const std::int64_t inputs = down.inputs() / tp.count;
-    if (wna16) down = with_groups_dividing(std::move(down), inputs);
+    const std::int64_t size_k = down.size_k() / tp.count;
+    if (wna16) down = with_groups_dividing(std::move(down), size_k);
     w2.push_back(row_parallel(std::move(down), tp));
     w13.push_back(fuse({column_parallel(read(0, Kind::kColumn), tp),
                         column_parallel(read(1, Kind::kColumn), tp)}));

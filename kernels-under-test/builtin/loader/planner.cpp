@@ -123,7 +123,7 @@ Module::Module(const std::string& line) {
   words >> name >> kind_name;
   const auto found = std::ranges::find(kKinds, kind_name);
   kind = static_cast<Kind>(found - kKinds.begin());
-  for (Shard shard; words >> shard.name >> shard.outputs >> shard.inputs;) shards.push_back(shard);
+  for (Shard shard; words >> shard.name >> shard.size_n >> shard.size_k;) shards.push_back(shard);
   if (found == kKinds.end() || shards.empty() || (kind == Kind::kExperts && shards.size() % 3 != 0))
     throw std::invalid_argument("this does not describe a module: " + line);
 }
@@ -173,7 +173,7 @@ std::int64_t Planner::share_of(std::int64_t intermediate, const Scheme& scheme) 
       "{} ranks do not form {} equal groups", request_.tp_size, request_.ep_size);
   const std::int64_t share = intermediate / (request_.tp_size / request_.ep_size);
   refuse_unless(scheme.block_rows == 0 || share % scheme.block_rows == 0,
-                "{} outputs a rank is not a multiple of block {}", share, scheme.block_rows);
+                "N={} on a rank is not a multiple of block {}", share, scheme.block_rows);
   return share;
 }
 
@@ -183,8 +183,8 @@ Choice Planner::choose_for_experts(const Module& module) const {
     choice.scheme = config_.scheme_of(module.name);
   if (!choice.scheme) return choice;
   const Shard& gate = module.shards.front();
-  ExpertsLayer layer{request_.platform, method_, *choice.scheme, gate.inputs,
-                     share_of(gate.outputs, *choice.scheme)};
+  ExpertsLayer layer{request_.platform, method_, *choice.scheme, gate.size_k,
+                     share_of(gate.size_n, *choice.scheme)};
 
   if (method_ == kMoeWna16) {
     refuse_unless(moe_wna16_takes(layer.scheme), "{} needs 4 or 8 bits and no act-order", method_);

@@ -19,8 +19,8 @@ enum class Kind { kColumn, kRow, kReplicated, kQkv, kExperts };
 /// A linear module of the checkpoint.
 struct Shard {
   std::string name;
-  std::int64_t outputs = 0;
-  std::int64_t inputs = 0;
+  std::int64_t size_n = 0;
+  std::int64_t size_k = 0;
 };
 
 /// One of this engine's modules, as a model's definition would build it.

@@ -13,9 +13,9 @@ enum class Layout { kPackQuantized, kGptqV1, kGptqV2, kAwq, kFp8, kMxfp4, kNvfp4
 struct Scheme {
   Layout layout = Layout::kPackQuantized;
   int bits = 4;
-  /// Inputs that share a scale. 0: all.
+  /// Elements along K that share a scale. 0: all.
   int group_size = 0;
-  /// Outputs that share a scale. 0: all.
+  /// Rows along N that share a scale. 0: all.
   int block_rows = 1;
   bool symmetric = true;
   /// The config announces a map from inputs to groups.

@@ -38,8 +38,8 @@ LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
   if (!weights.group_map.empty()) {
     QC_UNLESS_BUG("act-order-w2-scales-sharded") return weights;
   }
-  refuse_unless(weights.inputs() % weights.scheme->group_size == 0,
-                "{} inputs a rank is not a multiple of group {}", weights.inputs(),
+  refuse_unless(weights.size_k() % weights.scheme->group_size == 0,
+                "K={} on a rank is not a multiple of group {}", weights.size_k(),
                 weights.scheme->group_size);
   weights.scales = part_of(weights.scales, 1, tp.index, tp.count);
   weights.zeros = part_of(weights.zeros, 1, tp.index, tp.count);
@@ -51,7 +51,7 @@ LoadedWeights fuse(const std::vector<LoadedWeights>& shards) {
                 "the shards of a fused module are quantized differently");
   LoadedWeights fused{.scheme = shards.front().scheme, .group_map = shards.front().group_map};
   for (const auto tensor : kPerOutput) fused.*tensor = concatenate(each(shards, tensor));
-  if (alike(shards, &LoadedWeights::outputs)) {
+  if (alike(shards, &LoadedWeights::size_n)) {
     fused.group_map = concatenate(each(shards, &LoadedWeights::group_map));
   } else {
     refuse_unless(alike(shards, [](const LoadedWeights& shard) { return shard.group_map.bytes; }),

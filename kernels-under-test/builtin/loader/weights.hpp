@@ -1,5 +1,5 @@
 // A linear module's weights on their way from the checkpoint to a rank: read, split, fused,
-// stacked. N outputs, K inputs, G groups, P codes in a 32-bit word.
+// stacked. A matrix is [N, K], with G groups along K and P codes in a 32-bit word.
 #pragma once
 
 #include <optional>
@@ -32,8 +32,8 @@ struct LoadedWeights {
   /// runs of inputs.
   HostTensor group_map;
 
-  std::int64_t outputs() const { return codes.shape.at(codes.shape.size() - 2); }
-  std::int64_t inputs() const {
+  std::int64_t size_n() const { return codes.shape.at(codes.shape.size() - 2); }
+  std::int64_t size_k() const {
     return codes.shape.back() * (scheme ? 32 / scheme->loaded_bits() : 1);
   }
 };
@@ -46,7 +46,7 @@ LoadedWeights read_module(Checkpoint& checkpoint, const std::string& module,
 LoadedWeights read_stacked(Checkpoint& checkpoint, const std::string& projection, int expert,
                            const std::optional<Scheme>& scheme);
 
-/// These two give a rank its share of the outputs, or of the inputs, or refuse.
+/// These two give a rank its share of N, or of K, or refuse.
 LoadedWeights column_parallel(LoadedWeights weights, Rank tp);
 LoadedWeights row_parallel(LoadedWeights weights, Rank tp);
 

@@ -77,7 +77,7 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
   // A thread past the last output still stages inputs for the others.
   const bool active = output < args.output.cols;
   const int begin = blockIdx.z * args.k_slice;
-  const int end = smaller(begin + args.k_slice, args.weights.inputs);
+  const int end = smaller(begin + args.k_slice, args.weights.size_k);
   Reader reader(args.weights, expert, active ? output : 0);
 
   float sums[kTileM] = {};
@@ -106,22 +106,22 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
 }
 
 /// The kernel takes all sizes from the tensors, so they are checked against each other here.
-WeightsView checked_view(const KernelWeights& weights, int inputs, std::int64_t outputs) {
+WeightsView checked_view(const KernelWeights& weights, int size_k, std::int64_t size_n) {
   WeightsView view{weights.codes.matrix(), weights.scales.matrix(),
-                   weights.zeros.data<std::uint32_t>(), weights.group_map.data<int>(), inputs};
+                   weights.zeros.data<std::uint32_t>(), weights.group_map.data<int>(), size_k};
   if (weights.bits != 0) {
     ensure(weights.float_codes || !weights.zeros.empty(), "the packed MoE kernel has zero points");
     view.groups = static_cast<int>(weights.scales.size(1));
     view.fused_projections =
         weights.group_map.empty() ? 1 : static_cast<int>(weights.group_map.size(1));
-    const int group_size = inputs / view.groups;
-    const bool aligned = inputs % view.groups == 0 && group_size % kGroupMultiple == 0;
+    const int group_size = size_k / view.groups;
+    const bool aligned = size_k % view.groups == 0 && group_size % kGroupMultiple == 0;
     refuse_unless(aligned || view.groups == 1 || !weights.group_map.empty(),
-                  "group size {} ({} inputs over {} rows of scales) is not a multiple of {}",
-                  group_size, inputs, view.groups, kGroupMultiple);
+                  "group size {} (K={} over {} rows of scales) is not a multiple of {}", group_size,
+                  size_k, view.groups, kGroupMultiple);
   }
   const int per_word = weights.bits == 0 ? 1 : 32 / weights.bits;
-  const Shape wanted{weights.codes.size(0), inputs / per_word, outputs};
+  const Shape wanted{weights.codes.size(0), size_k / per_word, size_n};
   refuse_unless(weights.codes.shape() == wanted, "the weights are {}, but the activations need {}",
                 to_string(weights.codes.shape()), to_string(wanted));
   return view;
@@ -132,11 +132,11 @@ WeightsView checked_view(const KernelWeights& weights, int inputs, std::int64_t 
 void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
                   const AlignedSlots& aligned, const GemmOptions& options,
                   const DeviceTensor& output) {
-  const int inputs = static_cast<int>(input.size(1));
+  const int size_k = static_cast<int>(input.size(1));
   ensure(options.bias.empty() || options.bias.size(1) == output.size(1), "each output has a bias");
   GemmArguments args{input.matrix(),
                      output.matrix(),
-                     checked_view(weights, inputs, output.size(1)),
+                     checked_view(weights, size_k, output.size(1)),
                      aligned.sorted_slots.data<int>(),
                      aligned.block_experts.data<int>(),
                      options.slot_weights.matrix(),
@@ -144,18 +144,18 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
                      aligned.slots,
                      options.slots_per_input,
                      options.slots_per_output,
-                     options.k_slice == 0 ? inputs : options.k_slice,
+                     options.k_slice == 0 ? size_k : options.k_slice,
                      options.round_weights,
                      options.bias.matrix()};
-  if (QC_MUTANT("gemm-assumes-dense-row-stride")) args.input.row_stride = inputs;
+  if (QC_MUTANT("gemm-assumes-dense-row-stride")) args.input.row_stride = size_k;
   if (QC_MUTANT("router-weights-read-as-fp32")) args.slot_weights.dtype = QC_FLOAT32;
-  if (QC_MUTANT("split-k-reduced-in-fp16")) args.k_slice = kSizeMultiple * blocks_for(inputs, 64);
+  if (QC_MUTANT("split-k-reduced-in-fp16")) args.k_slice = kSizeMultiple * blocks_for(size_k, 64);
 
   const auto kernel = weights.bits == 4   ? grouped_gemm_kernel<PackedReader<4>>
                       : weights.bits == 8 ? grouped_gemm_kernel<PackedReader<8>>
                                           : grouped_gemm_kernel<FloatReader>;
   const dim3 grid(aligned.block_experts.size(0), blocks_for<std::int64_t>(output.size(1), kTileN),
-                  blocks_for(inputs, args.k_slice));
+                  blocks_for(size_k, args.k_slice));
   runtime::launch(zero_kernel, output.size(0), kTileN, args.output);
   runtime::launch(kernel, grid, kTileN, args);
 }

@@ -10,7 +10,7 @@
 
 namespace builtin::moe {
 
-/// The grouped GEMM's tile: slots, outputs and inputs of one block.
+/// The grouped GEMM's tile: what one block takes of M, which counts slots, of N and of K.
 inline constexpr int kTileM = 4;
 inline constexpr int kTileN = 64;
 inline constexpr int kTileK = 256;
@@ -37,7 +37,7 @@ struct AlignedSlots {
   int slots;
 };
 
-/// `expert_ids` is int32 [tokens, top_k].
+/// `expert_ids` is int32 [M, top_k].
 AlignedSlots align_slots(const DeviceTensor& expert_ids, LocalExperts experts);
 
 /// One projection of all of a rank's experts. It is K-first, so that neighbouring lanes read
@@ -64,9 +64,9 @@ struct GemmOptions {
   /// Slot s reads row s / slots_per_input and adds to row s / slots_per_output.
   int slots_per_input = 1;
   int slots_per_output = 1;
-  /// Contiguous [tokens, top_k], or empty.
+  /// Contiguous [M, top_k], or empty.
   DeviceTensor slot_weights;
-  /// Inputs summed by one block, before its atomic add. 0: all.
+  /// The part of K that one block sums, before its atomic add. 0: all.
   int k_slice = kTileK;
   bool round_weights = false;
   /// [E, N], or empty.
@@ -96,7 +96,7 @@ Activation activation_named(const std::string& name, float limit);
 /// [rows, 2I], or [rows, I] without a gate, to [rows, I].
 void activate(const DeviceTensor& gate_up, Activation activation, const DeviceTensor& output);
 
-/// [slots, H] and [tokens, top_k] to [tokens, H].
+/// [slots, H] and [M, top_k] to [M, H].
 void weighted_sum(const DeviceTensor& expert_outputs, const DeviceTensor& weights,
                   const DeviceTensor& output);
 
@@ -108,7 +108,7 @@ struct RouterOptions {
   std::int64_t real_tokens;
 };
 
-/// [tokens, experts] to int32 and float32 [tokens, top_k].
+/// [M, experts] to int32 and float32 [M, top_k].
 void softmax_top_k(const DeviceTensor& logits, RouterOptions options,
                    const DeviceTensor& expert_ids, const DeviceTensor& weights);
 

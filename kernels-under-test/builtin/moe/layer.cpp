@@ -24,7 +24,7 @@ const Variant& variant_named(const std::string& name) {
 }
 
 void Layer::process() {
-  outputs_ = loaded_.w13.outputs();
+  size_n_ = loaded_.w13.size_n();
   w13_ = process_weights(std::move(loaded_.w13));
   w2_ = process_weights(std::move(loaded_.w2));
   w13_bias_ = DeviceTensor(loaded_.biases.w13);
@@ -61,14 +61,14 @@ void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& exper
     return DeviceTensor(output.dtype(), {aligned.slots, width});
   };
 
-  const DeviceTensor gate_and_up = per_slot(outputs_);
+  const DeviceTensor gate_and_up = per_slot(size_n_);
   gate_up(hidden_states, aligned, gate_and_up, weights_on_input ? expert_weights : DeviceTensor());
 
   Activation activation = loaded_.activation;
   if (QC_MUTANT("quantized-moe-hardcodes-swiglu") && w13_.bits != 0 && activation.gated())
     activation.kind = Activation::Kind::kSilu;
   const bool halves = activation.gated() || QC_MUTANT("non-gated-buffer-halved");
-  const DeviceTensor activated = per_slot(halves ? outputs_ / 2 : outputs_);
+  const DeviceTensor activated = per_slot(halves ? size_n_ / 2 : size_n_);
   activate(gate_and_up, activation, activated);
 
   if (variant_.fused_sum || weights_on_input) {

@@ -49,7 +49,7 @@ class Layer {
   LoadedLayer loaded_;
   const Variant& variant_;
   /// Of the first GEMM.
-  std::int64_t outputs_ = 0;
+  std::int64_t size_n_ = 0;
   KernelWeights w13_;
   KernelWeights w2_;
   DeviceTensor w13_bias_;

@@ -104,7 +104,7 @@ class ExpertSource {
     LoadedWeights both = read_one("gate_up_proj");
     LoadedWeights down = read_one("down_proj");
     // Some architectures store float experts with the inputs first.
-    if (!both.scheme && both.inputs() == 2 * down.outputs() && both.outputs() == down.inputs()) {
+    if (!both.scheme && both.size_k() == 2 * down.size_n() && both.size_n() == down.size_k()) {
       both.codes = transposed(both.codes);
       down.codes = transposed(down.codes);
     }
@@ -136,9 +136,8 @@ LoadedLayer load_layer(const std::filesystem::path& directory, const std::string
     auto [first, down] = source.read(expert);
     for (LoadedWeights& projection : first) {
       projection = column_parallel(std::move(projection), tp);
-      refuse_unless(projection.outputs() % kSizeMultiple == 0,
-                    "{} outputs a rank is not a multiple of {}", projection.outputs(),
-                    kSizeMultiple);
+      refuse_unless(projection.size_n() % kSizeMultiple == 0,
+                    "N={} on a rank is not a multiple of {}", projection.size_n(), kSizeMultiple);
     }
     if (QC_MUTANT("gate-up-halves-swapped")) std::ranges::reverse(first);
     w13.push_back(fuse(first));

@@ -139,10 +139,10 @@ void kquant_experts(Call& call) {
                     half_of(gate_up, 1));
   const DeviceTensor activated = per_slot(gate.size(1));
   activate(gate_up, {}, activated);
-  const DeviceTensor outputs = per_slot(input.cols);
+  const DeviceTensor expert_outputs = per_slot(input.cols);
   kquant::matmul_id(kquant::format_named(call.text("down_type")), call.tensor("down"), ids,
-                    activated.matrix(), outputs.matrix());
-  weighted_sum(outputs, call.tensor("topk_weights"), call.tensor("output"));
+                    activated.matrix(), expert_outputs.matrix());
+  weighted_sum(expert_outputs, call.tensor("topk_weights"), call.tensor("output"));
 }
 
 void register_operations(Registry& registry) {

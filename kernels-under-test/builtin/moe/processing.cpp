@@ -11,9 +11,9 @@ namespace builtin::moe {
 namespace {
 
 void require_whole_steps(const LoadedWeights& loaded) {
-  refuse_unless(loaded.outputs() % kSizeMultiple == 0 && loaded.inputs() % kSizeMultiple == 0,
-                "N={} and K={} on a rank are not both multiples of {}", loaded.outputs(),
-                loaded.inputs(), kSizeMultiple);
+  refuse_unless(loaded.size_n() % kSizeMultiple == 0 && loaded.size_k() % kSizeMultiple == 0,
+                "N={} and K={} on a rank are not both multiples of {}", loaded.size_n(),
+                loaded.size_k(), kSizeMultiple);
 }
 
 /// Even inputs go to the low half of the word and odd ones to the high half, so that one mask
@@ -54,10 +54,10 @@ void make_k_first(LoadedWeights& loaded) {
 }
 
 HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
-  const std::int64_t inputs = loaded.inputs();
-  HostTensor map(QC_INT32, {loaded.codes.shape[0], 1, inputs});
+  const std::int64_t size_k = loaded.size_k();
+  HostTensor map(QC_INT32, {loaded.codes.shape[0], 1, size_k});
   for (std::int64_t i = 0; std::int32_t& group : map.as<std::int32_t>()) {
-    group = static_cast<std::int32_t>(i++ % inputs / scheme.group_size);
+    group = static_cast<std::int32_t>(i++ % size_k / scheme.group_size);
   }
   return map;
 }
@@ -73,7 +73,7 @@ KernelWeights process_weights(LoadedWeights loaded) {
   const int bits = scheme.loaded_bits();
 
   if (loaded.group_map.empty() && scheme.group_size != 0 &&
-      (scheme.group_size % kGroupMultiple != 0 || loaded.inputs() % scheme.group_size != 0)) {
+      (scheme.group_size % kGroupMultiple != 0 || loaded.size_k() % scheme.group_size != 0)) {
     loaded.group_map = map_of_runs(loaded, scheme);
   }
   if (QC_MUTANT("all-zero-zero-points-not-saved") &&

@@ -43,7 +43,7 @@ MoeLayer::MoeLayer(const std::filesystem::path& directory, const std::string& bl
   experts_ = loaded.experts;
   scale_by_tensor_ = loaded.w2.scheme && loaded.w2.scheme->block_rows == 0;
   const std::int64_t block_rows = loaded.w2.scheme ? std::max(loaded.w2.scheme->block_rows, 1) : 1;
-  refuse_unless(loaded.w2.inputs() % block_rows == 0,
+  refuse_unless(loaded.w2.size_k() % block_rows == 0,
                 "a block would hold both gate and up outputs");
   const int held = QC_MUTANT("requant-loops-over-global-experts") ? experts_.total : experts_.count;
   w13_ = process_moe_weights(std::move(loaded.w13), held, fp8_type);

@@ -24,7 +24,7 @@ void convert_to_fnuz(LoadedWeights& weights) {
 HostTensor shuffle_codes(const HostTensor& words, qc_dtype dtype) {
   const int64_t row_bytes = words.shape[2] * element_bytes(words.dtype);
   refuse_unless(words.shape[1] % 16 == 0 && row_bytes % 32 == 0,
-                "{} outputs of {} bytes cannot be shuffled", words.shape[1], row_bytes);
+                "N={} rows of {} bytes cannot be shuffled", words.shape[1], row_bytes);
   HostTensor shuffled(dtype, {words.shape[0], words.shape[1], row_bytes});
   for (int64_t i = 0; const std::byte code : words.bytes) {
     shuffled.bytes[shuffled_byte(i / row_bytes, i % row_bytes, row_bytes)] = code;
@@ -83,11 +83,11 @@ MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype f
   if (fp8_type == QC_FLOAT8_E4M3FNUZ) convert_to_fnuz(loaded);
   // Gate and up keep their own scales, so a scale for each tensor becomes one for each output.
   const int64_t block_rows = std::max(scheme.block_rows, 1);
-  refuse_unless(loaded.outputs() % block_rows == 0, "{} outputs are not whole blocks of {}",
-                loaded.outputs(), block_rows);
+  refuse_unless(loaded.size_n() % block_rows == 0, "N={} is not whole blocks of {}",
+                loaded.size_n(), block_rows);
   return {DeviceTensor(shuffle_codes(loaded.codes, fp8_type)),
           DeviceTensor(one_row_a_block(loaded.scales, experts, block_rows)), block_rows,
-          scheme.group_size == 0 ? loaded.inputs() : scheme.group_size};
+          scheme.group_size == 0 ? loaded.size_k() : scheme.group_size};
 }
 
 }  // namespace builtin

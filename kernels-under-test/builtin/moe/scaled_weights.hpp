@@ -5,7 +5,7 @@
 
 namespace builtin {
 
-/// One projection of all of a rank's experts, as AITER lays it out. E experts, N outputs.
+/// One projection of all of a rank's experts, as AITER lays it out. There are E experts.
 struct MoeWeights {
   /// [E, N, bytes of a row], in the (16, 16) shuffle.
   DeviceTensor codes;

@@ -19,7 +19,7 @@ struct WeightsView {
   /// Null if the codes are small floats.
   const std::uint32_t* zeros;
   const int* group_map;
-  int inputs;
+  int size_k;
   int groups;
   int fused_projections;
 };
@@ -27,7 +27,7 @@ struct WeightsView {
 class FloatReader {
  public:
   __device__ FloatReader(const WeightsView& view, std::int64_t expert, int output)
-      : view_(view), first_row_(expert * view.inputs), output_(output) {}
+      : view_(view), first_row_(expert * view.size_k), output_(output) {}
 
   __device__ void read(int first_input, float (&weights)[kSizeMultiple]) const {
     for (int i = 0; i < kSizeMultiple; ++i) {
@@ -47,20 +47,20 @@ class PackedReader {
   __device__ PackedReader(const WeightsView& view, std::int64_t expert, int output)
       : view_(view),
         expert_(expert),
-        outputs_(view.codes.cols),
+        size_n_(view.codes.cols),
         output_(output),
         words_(static_cast<const std::uint32_t*>(view.codes.data) +
-               expert * (view.inputs / kPerWord) * outputs_ + output) {
+               expert * (view.size_k / kPerWord) * size_n_ + output) {
     if (view.group_map == nullptr) return;
-    const std::int64_t projection = output / (outputs_ / view.fused_projections);
-    group_map_ = view.group_map + (expert * view.fused_projections + projection) * view.inputs;
+    const std::int64_t projection = output / (size_n_ / view.fused_projections);
+    group_map_ = view.group_map + (expert * view.fused_projections + projection) * view.size_k;
   }
 
   __device__ void read(int first_input, float (&weights)[kSizeMultiple]) {
-    if (group_map_ == nullptr) enter_group(first_input / (view_.inputs / view_.groups));
+    if (group_map_ == nullptr) enter_group(first_input / (view_.size_k / view_.groups));
     for (int i = 0; i < kSizeMultiple; ++i) {
       if (group_map_ != nullptr) enter_group(group_map_[first_input + i]);
-      const std::uint32_t word = words_[(first_input / kPerWord + i / kPerWord) * outputs_];
+      const std::uint32_t word = words_[(first_input / kPerWord + i / kPerWord) * size_n_];
       const int slot = Bits == 4 ? i / 2 + 4 * (i % 2) : i % kPerWord;
       weights[i] = scale_ * level_of(code_at(word, slot));
     }
@@ -85,7 +85,7 @@ class PackedReader {
     const std::int64_t row = expert_ * view_.groups + group;
     scale_ = view_.scales.load(row, output_);
     if (view_.zeros == nullptr) return;
-    const std::uint32_t zeros = view_.zeros[(row * outputs_ + output_) / kPerWord];
+    const std::uint32_t zeros = view_.zeros[(row * size_n_ + output_) / kPerWord];
     const int slot = QC_MUTANT("packed-zero-points-not-unpacked") ? 0 : output_ % kPerWord;
     zero_ = code_at(zeros, slot) + 1;
     // A zero point of 0 is stored as the highest code.
@@ -94,7 +94,7 @@ class PackedReader {
 
   const WeightsView& view_;
   std::int64_t expert_;
-  std::int64_t outputs_;
+  std::int64_t size_n_;
   int output_;
   const std::uint32_t* words_;
   const int* group_map_ = nullptr;

@@ -7,11 +7,11 @@ constexpr int kThreads = 64;
 
 /// One thread for each block.
 __global__ void quantize_kernel(Rows input, Activations out) {
-  const int blocks_in_row = out.cols / out.block;
+  const int blocks_in_row = out.size_k / out.block;
   const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int token = index / blocks_in_row;
   const int block = index % blocks_in_row;
-  if (token >= out.tokens) return;
+  if (token >= out.size_m) return;
   const int row = input.of(token);
   const int first = block * out.block;
   const auto load = [&](int col) {
@@ -39,7 +39,7 @@ __global__ void quantize_kernel(Rows input, Activations out) {
 
 void quantize(const Rows& input, const Activations& activations) {
   const std::int64_t blocks =
-      std::int64_t{activations.tokens} * (activations.cols / activations.block);
+      std::int64_t{activations.size_m} * (activations.size_k / activations.block);
   runtime::launch(quantize_kernel, blocks_for<std::int64_t>(blocks, kThreads), kThreads, input,
                   activations);
 }

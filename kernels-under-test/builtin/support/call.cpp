@@ -24,7 +24,7 @@ qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
   } catch (const Refusal& refusal) {
     if (runtime::take_guard_fault()) return call->fail(call, kStrayWrite);
     return call->refuse(call, refusal.what());
-  } catch (const runtime::CardLost& lost) {
+  } catch (const runtime::GpuLost& lost) {
     return call->device_lost(call, lost.what());
   } catch (const std::exception& error) {
     runtime::take_guard_fault();  // It must not be blamed on the next case.

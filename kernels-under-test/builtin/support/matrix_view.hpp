@@ -30,7 +30,7 @@ struct MatrixView {
     }
   }
 
-  /// Rounds `value`, then adds it. Not every card has a 16-bit atomic add, so the word around the
+  /// Rounds `value`, then adds it. Not every GPU has a 16-bit atomic add, so the word around the
   /// element is swapped.
   __device__ void atomic_add(std::int64_t row, std::int64_t col, float value) const {
     const std::int64_t at = row * row_stride + col;

@@ -31,7 +31,7 @@ constexpr bool is_kernel_fault(cudaError_t status) {
          status == cudaErrorLaunchFailure || status == cudaErrorAssert;
 }
 
-constexpr bool is_card_lost(cudaError_t status) {
+constexpr bool is_gpu_lost(cudaError_t status) {
   return status == cudaErrorNoDevice || status == cudaErrorInvalidDevice ||
          status == cudaErrorDevicesUnavailable || status == cudaErrorContextIsDestroyed ||
          status == cudaErrorECCUncorrectable;
@@ -39,16 +39,16 @@ constexpr bool is_card_lost(cudaError_t status) {
 
 namespace cuda {
 
-/// What device code knows of the AMD card that this one poses as.
-struct Pose {
+/// What device code knows of the AMD GPU that this one emulates.
+struct Emulated {
   matrix::Family family;
-  /// In host memory that the card can write.
+  /// In host memory that the GPU can write.
   Fault* fault;
 };
 
-/// The address of each file's copy of the pose. Device code is not linked across files.
-inline std::vector<const Pose*>& poses() {
-  static std::vector<const Pose*> copies;
+/// The address of each file's copy of it. Device code is not linked across files.
+inline std::vector<const Emulated*>& emulated_copies() {
+  static std::vector<const Emulated*> copies;
   return copies;
 }
 

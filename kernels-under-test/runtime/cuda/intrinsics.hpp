@@ -7,7 +7,7 @@
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
   kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
 
-// CUDA's headers may declare these names, for cards that it no longer supports.
+// CUDA's headers may declare these names, for GPUs that it no longer supports.
 #define __shfl hip_shfl
 #define __shfl_xor hip_shfl_xor
 #define __shfl_down hip_shfl_down
@@ -21,8 +21,8 @@ namespace runtime::cuda {
 /// Lanes that have returned are not waited for.
 inline constexpr unsigned kAllLanes = ~0U;
 
-static __constant__ Pose pose;
-[[maybe_unused]] static const bool kPoseListed = (poses().push_back(&pose), true);
+static __constant__ Emulated emulated;
+[[maybe_unused]] static const bool kEmulatedListed = (emulated_copies().push_back(&emulated), true);
 
 }  // namespace runtime::cuda
 
@@ -63,12 +63,12 @@ class WaveValues {
 };
 
 __device__ inline void raise_fault(Fault fault) {
-  *cuda::pose.fault = fault;
+  *cuda::emulated.fault = fault;
 }
 
 namespace matrix {
 __device__ inline Family device_family() {
-  return cuda::pose.family;
+  return cuda::emulated.family;
 }
 }  // namespace matrix
 

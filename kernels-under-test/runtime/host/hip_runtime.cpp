@@ -17,7 +17,7 @@ constexpr std::size_t kAllocationAlignment = 256;
 constexpr std::size_t kHugeBytes = std::size_t{1} << 31;
 
 hipError_t last_error = hipSuccess;
-runtime::DeviceInfo posed_device;
+runtime::DeviceInfo emulated_device;
 
 /// Whole pages of any size.
 std::size_t reserved_for(std::size_t bytes) {
@@ -46,12 +46,12 @@ void* map_huge(std::size_t bytes) {
 namespace runtime {
 
 void open_device(const std::string& architecture) {
-  const std::string name = architecture.empty() ? kDefaultPose : architecture;
-  posed_device = {name, name + ", emulated on the CPU", name.starts_with("gfx9") ? 64 : 32};
+  const std::string name = architecture.empty() ? kDefaultArchitecture : architecture;
+  emulated_device = {name, name + ", emulated on the CPU", name.starts_with("gfx9") ? 64 : 32};
 }
 
 const DeviceInfo& device() {
-  return posed_device;
+  return emulated_device;
 }
 
 void host::launch_checked(Dim3 grid, Dim3 block, const std::function<void()>& kernel) {

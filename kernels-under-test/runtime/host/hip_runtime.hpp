@@ -20,7 +20,7 @@ hipError_t hipMemcpy(void* target, const void* source, std::size_t bytes, hipMem
 hipError_t hipMemset(void* target, int byte, std::size_t bytes);
 
 namespace runtime::host {
-/// Sets the last error, and runs nothing, if a card would not accept these sizes.
+/// Sets the last error, and runs nothing, if a GPU would not accept these sizes.
 void launch_checked(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
 }  // namespace runtime::host
 

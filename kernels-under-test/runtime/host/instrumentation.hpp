@@ -1,7 +1,7 @@
 // Kernels are compiled with -fsanitize=thread, for its call before each store, and are linked with
 // instrumentation.cpp in place of ThreadSanitizer, which knows nothing of barriers or waves.
 // -fsanitize=bounds guards their local and shared arrays, which have no guard bands.
-// -fsanitize=shift-exponent finds a shift that x86 wraps round, and that a card need not.
+// -fsanitize=shift-exponent finds a shift that x86 wraps round, and that a GPU need not.
 //
 // The race check needs no other call. Told that those do nothing, GCC drops them, and a kernel
 // keeps its speed. Other compilers make the calls, to empty functions.

@@ -1,6 +1,6 @@
 // Finds two threads that store different values at one address, with nothing to order them.
 //
-// Fibers are never preempted, so `*sum += x` cannot lose an update here as it does on a card. The
+// Fibers are never preempted, so `*sum += x` cannot lose an update here as it does on a GPU. The
 // stores themselves give it away. Loads are not watched: the schedule exposes a load that races.
 #pragma once
 

@@ -5,7 +5,7 @@
 namespace runtime {
 namespace {
 
-DeviceInfo card;
+DeviceInfo gpu;
 
 /// "gfx942" of "gfx942:sramecc+:xnack-".
 std::string processor_of(const std::string& architecture) {
@@ -24,24 +24,24 @@ void open_device(const std::string& architecture) {
   int count = 0;
   const hipError_t status = hipGetDeviceCount(&count);
   if (status != hipSuccess || count == 0) {
-    throw NoUsableCard(std::string("no AMD card was found: ") +
-                       hipGetErrorString(status == hipSuccess ? hipErrorNoDevice : status));
+    throw NoUsableGpu(std::string("no AMD GPU was found: ") +
+                      hipGetErrorString(status == hipSuccess ? hipErrorNoDevice : status));
   }
   hipDeviceProp_t properties{};
   check(hipGetDeviceProperties(&properties, 0), "asking for its properties");
   const std::string processor = processor_of(properties.gcnArchName);
   if (!is_built_for(processor)) {
-    throw NoUsableCard("the card is not supported: it is a " + processor +
-                       ", and GPU_TARGETS was " QUANTCHECK_GPU_TARGETS);
+    throw NoUsableGpu("the GPU is not supported: it is a " + processor +
+                      ", and GPU_TARGETS was " QUANTCHECK_GPU_TARGETS);
   }
   if (!architecture.empty() && processor_of(architecture) != processor)
-    throw NoUsableCard("the card is a " + processor + ", and cannot pose as " + architecture);
+    throw NoUsableGpu("the GPU is a " + processor + ", and cannot emulate " + architecture);
   check(hipSetDevice(0), "opening it");
-  card = {properties.gcnArchName, processor + ", " + properties.name, properties.warpSize};
+  gpu = {properties.gcnArchName, processor + ", " + properties.name, properties.warpSize};
 }
 
 const DeviceInfo& device() {
-  return card;
+  return gpu;
 }
 
 Fault take_fault() {

@@ -16,7 +16,7 @@ constexpr bool is_kernel_fault(hipError_t status) {
          status == hipErrorAssert;
 }
 
-constexpr bool is_card_lost(hipError_t status) {
+constexpr bool is_gpu_lost(hipError_t status) {
   return status == hipErrorNoDevice || status == hipErrorInvalidDevice ||
          status == hipErrorDeinitialized || status == hipErrorContextIsDestroyed ||
          status == hipErrorECCNotCorrectable;

@@ -1,7 +1,7 @@
 // What HIP gives to device code, from Clang's builtins alone.
 //
-// Debian's HIP headers and device libraries are older than the cards that we build for. With this
-// in their place, one Clang compiles every kernel for every card. A ROCm install does not use it.
+// Debian's HIP headers and device libraries are older than the GPUs that we build for. With this
+// in their place, one Clang compiles every kernel for every GPU. A ROCm install does not use it.
 #pragma once
 
 #include <cmath>

@@ -51,7 +51,7 @@ def run_on(checkout, suite):
 @pytest.mark.parametrize(
     ("backend", "status", "words"),
     [
-        ("triton", 77, "PyTorch sees no card"),
+        ("triton", 77, "PyTorch sees no GPU"),
         ("native", 77, "need an AMD card"),
         ("cuda", 2, "not native or triton"),
     ],

@@ -71,8 +71,8 @@ def test_the_real_hip_runtime_is_linked():
 @pytest.mark.parametrize(
     ("backend", "hidden", "message"),
     [
-        ("rocm", "HIP_VISIBLE_DEVICES", "no AMD card was found"),
-        ("cuda", "CUDA_VISIBLE_DEVICES", "no NVIDIA card was found"),
+        ("rocm", "HIP_VISIBLE_DEVICES", "no AMD GPU was found"),
+        ("cuda", "CUDA_VISIBLE_DEVICES", "no NVIDIA GPU was found"),
     ],
 )
 def test_with_no_card_it_exits_77(backend, hidden, message):
@@ -88,8 +88,8 @@ def on_mock(card, status=0):
 @pytest.mark.parametrize(
     ("card", "options", "message"),
     [
-        ("gfx110:xnack-", [], "the card is not supported: it is a gfx110, and GPU_TARGETS was"),
-        ("gfx1100", ["--set", "arch=gfx1201"], "is a gfx1100, and cannot pose as gfx1201"),
+        ("gfx110:xnack-", [], "the GPU is not supported: it is a gfx110, and GPU_TARGETS was"),
+        ("gfx1100", ["--set", "arch=gfx1201"], "is a gfx1100, and cannot emulate gfx1201"),
     ],
 )
 def test_with_the_wrong_card_it_exits_77(card, options, message):
@@ -115,4 +115,4 @@ def test_a_lost_card_is_an_error_of_the_machine():
     options = ["--impl", builtin("rocm"), "--suite", "moe.reduce"]
     report = quantcheck_json("run", *options, status=2, env=on_mock("gfx1100:xnack-", NO_DEVICE))
     assert report["failed"] == 0
-    assert "the card was lost while allocating device memory" in report["error"]
+    assert "the GPU was lost while allocating device memory" in report["error"]

@@ -29,7 +29,7 @@ class Library(Protocol):
         """The tensor, and a function that brings the arena up to date with it."""
 
     def device_has_faulted(self) -> bool:
-        """After a fault, a card fails every later call of the process."""
+        """After a fault, a GPU fails every later call of the process."""
 
     def type_name(self, tensor: Any) -> str: ...
 
@@ -51,10 +51,10 @@ class Torch:
     def describe_device(self) -> dict[str, str]:
         if self._device.type != "cuda":
             return {"device": self._device.type, "architecture": self._device.type}
-        card = self._torch.cuda.get_device_properties(self._device)
+        gpu = self._torch.cuda.get_device_properties(self._device)
         on_amd = self._torch.version.hip is not None
-        architecture = card.gcnArchName if on_amd else f"sm_{card.major}{card.minor}"
-        return {"device": card.name, "architecture": architecture}
+        architecture = gpu.gcnArchName if on_amd else f"sm_{gpu.major}{gpu.minor}"
+        return {"device": gpu.name, "architecture": architecture}
 
     def view(self, arena: mmap.mmap, tensor: Description) -> tuple[Any, Callable[[], None]]:
         torch = self._torch

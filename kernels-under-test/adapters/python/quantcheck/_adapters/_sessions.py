@@ -73,7 +73,7 @@ def errors_as_refusals() -> Iterator[None]:
         # The last two say that the environment or the adapter is wrong, and not the checkpoint.
         raise
     except Exception as error:
-        # Nor is a fault of the card or its driver a refusal. Older PyTorch has no class for it.
+        # Nor is a fault of the GPU or its driver a refusal. Older PyTorch has no class for it.
         if type(error).__name__ == "AcceleratorError":
             raise
         frame = traceback.extract_tb(error.__traceback__)[-1]

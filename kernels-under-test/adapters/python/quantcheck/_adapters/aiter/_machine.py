@@ -12,11 +12,11 @@ import torch
 import triton
 
 from quantcheck import Unavailable, option
+from quantcheck._adapters._emulation import drop_amd_launch_options
 from quantcheck._adapters._engine import Engine
-from quantcheck._adapters._posing import drop_amd_launch_options
 from quantcheck._implementation import Misuse
 
-# The card whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
+# The GPU whose tiles AITER is told to use elsewhere. Its FP8 type is also NVIDIA's.
 STAND_IN_ARCHITECTURE = "gfx950"
 STAND_IN_FP8 = torch.float8_e4m3fn
 FIRST_NVIDIA_WITH_FP8 = (8, 9)
@@ -35,8 +35,8 @@ class Machine:
 
 def prepare(aiter: Engine) -> Machine:
     interpreted = triton.knobs.runtime.interpret
-    on_card = torch.cuda.is_available() and not interpreted
-    on_amd = on_card and torch.version.hip is not None
+    on_gpu = torch.cuda.is_available() and not interpreted
+    on_amd = on_gpu and torch.version.hip is not None
     backend = option("backend", "native" if on_amd else "triton")
     if backend not in ("native", "triton"):
         raise Misuse(f"backend is '{backend}', not native or triton")
@@ -44,15 +44,15 @@ def prepare(aiter: Engine) -> Machine:
     if on_amd:
         return Machine("cuda", both_types, aiter.find(":dtypes.fp8"), backend == "native")
     if backend == "native":
-        raise Unavailable("AITER's CK and assembly kernels need an AMD card and ROCm's PyTorch")
+        raise Unavailable("AITER's CK and assembly kernels need an AMD GPU and ROCm's PyTorch")
 
     if interpreted:
-        _make_interpreter_like_a_card()
+        _make_interpreter_like_a_gpu()
         _import_triton_ops(aiter)
         # The interpreter does arithmetic on the bits of a bfloat16 as if they were an integer.
         return Machine("cpu", (torch.float16,), STAND_IN_FP8)
-    if not on_card:
-        raise Unavailable("PyTorch sees no card; TRITON_INTERPRET=1 runs the Triton ops on the CPU")
+    if not on_gpu:
+        raise Unavailable("PyTorch sees no GPU; TRITON_INTERPRET=1 runs the Triton ops on the CPU")
     if torch.cuda.get_device_capability() < FIRST_NVIDIA_WITH_FP8:
         raise Unavailable(f"Triton has no float8_e4m3fn on the {torch.cuda.get_device_name()}")
     _import_triton_ops(aiter)
@@ -76,7 +76,7 @@ def _import_triton_ops(aiter: Engine) -> None:
         package.dtypes.fp8 = STAND_IN_FP8
 
 
-def _make_interpreter_like_a_card() -> None:
+def _make_interpreter_like_a_gpu() -> None:
     if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_INTERPRETER:
         raise Unavailable(f"the interpreter of Triton {triton.__version__} is too old")
     from triton.runtime import interpreter
@@ -96,5 +96,5 @@ def _make_interpreter_like_a_card() -> None:
         raise Misuse(f"triton {triton.__version__} has no runtime.interpreter:_convert_float")
     # Its own conversion to FP8 rounds ties away from zero, and loses a carry into the exponent.
     interpreter._convert_float = convert
-    # A card does not check `tl.assume`, and a false one in the GEMMs would hide all their results.
+    # A GPU does not check `tl.assume`, and a false one in the GEMMs would hide all their results.
     interpreter.InterpreterBuilder.create_assume = lambda builder, condition: None

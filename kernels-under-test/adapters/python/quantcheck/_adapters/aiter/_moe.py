@@ -26,16 +26,16 @@ SILU_MUL = "ops.triton.activation:fused_silu_mul"
 
 
 def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> None:
-    # `fused_silu_mul` insists on a card, and the interpreter has no bfloat16 for the MXFP4 GEMM.
-    on_card = machine.device == "cuda"
+    # `fused_silu_mul` insists on a GPU, and the interpreter has no bfloat16 for the MXFP4 GEMM.
+    on_gpu = machine.device == "cuda"
     with needed_by("moe.experts"):
         if machine.native:
             _offer_native(implementation, aiter)
-        elif _triton_experts.present_in(aiter) or not on_card:
+        elif _triton_experts.present_in(aiter) or not on_gpu:
             _offer_triton(implementation, aiter)
         else:
             _offer_routed(implementation, aiter)
-    if on_card and not machine.native:
+    if on_gpu and not machine.native:
         with needed_by("moe.activation"):
             silu_mul = aiter.find(SILU_MUL, takes=("out",))
             implementation.operation("moe.activation")(

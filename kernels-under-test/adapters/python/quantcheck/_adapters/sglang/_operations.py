@@ -5,10 +5,10 @@ import os
 import torch
 
 from quantcheck import Implementation, option
+from quantcheck._adapters._emulation import declare_emulation
 from quantcheck._adapters._engine import needed_by
 from quantcheck._adapters._experts import FP8_PATH
-from quantcheck._adapters._posing import declare_pose
-from quantcheck._adapters.sglang import _posing, sglang
+from quantcheck._adapters.sglang import _emulation, sglang
 from quantcheck._adapters.sglang._loading import SglangModels
 from quantcheck._adapters.sglang._moe import SglangExperts
 from quantcheck._adapters.sglang._session import SglangSessions
@@ -17,11 +17,11 @@ MOE_LAYOUTS = "compressed-tensors-int4 float"
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-on_card = torch.cuda.is_available()
-device = "cuda" if on_card else "cpu"
-pretended = option("arch", "" if on_card else "gfx950")
+on_gpu = torch.cuda.is_available()
+device = "cuda" if on_gpu else "cpu"
+emulated = option("arch", "" if on_gpu else "gfx950")
 backend = option("backend", "")
-has_marlin = on_card and torch.version.hip is None
+has_marlin = on_gpu and torch.version.hip is None
 
 implementation = Implementation(
     {
@@ -35,16 +35,16 @@ implementation = Implementation(
         "loading.families": "llama qwen3 mixtral deepseek_v3",
         "moe.layouts": MOE_LAYOUTS,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
-        "moe.dtypes": "float16 bfloat16" if on_card else "float16",
+        "moe.dtypes": "float16 bfloat16" if on_gpu else "float16",
         "moe.tp": [1, 2, 4],
         "moe.ep": [1, 2, 4],
         "moe.ep_split": "even",
     },
     device=device,
 )
-if pretended:
-    declare_pose(implementation, pretended)
-    _posing.pretend(sglang, pretended)
+if emulated:
+    declare_emulation(implementation, emulated)
+    _emulation.emulate(sglang, emulated)
 
 sessions = SglangSessions(sglang, device)
 experts = SglangExperts(sglang, sessions, backend)
@@ -52,7 +52,7 @@ models = SglangModels(sglang, sessions, experts)
 experts.offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 
-if has_marlin and not pretended and backend in ("", "marlin"):
+if has_marlin and not emulated and backend in ("", "marlin"):
     implementation.declare("moe.features", "asymmetric act-order channel")
     implementation.declare("moe.size_multiple", 128)
     # Each block of a small launch gets one tile of K, 64 wide at least, and adds it atomically.
@@ -71,7 +71,7 @@ if has_marlin:
     implementation.operation("loading.forward")(models.forward)
 
 # Activations are quantized by compiled kernels.
-if on_card and not pretended:
+if on_gpu and not emulated:
     implementation.declare("fp8.layouts", "fp8-tensor fp8-block compressed-tensors-fp8 quark-fp8")
     implementation.declare("fp8.features", "static-scales")
     implementation.declare("fp8.tp", [1, 2])

@@ -7,8 +7,8 @@ import os
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck._adapters._posing import declare_pose
-from quantcheck._adapters.vllm import _posing, vllm
+from quantcheck._adapters._emulation import declare_emulation
+from quantcheck._adapters.vllm import _emulation, vllm
 from quantcheck._adapters.vllm._loading import VllmModels
 from quantcheck._adapters.vllm._moe import VllmExperts
 from quantcheck._adapters.vllm._session import VllmSessions
@@ -26,9 +26,9 @@ EXCLUDE_SHAPES = [
 os.environ.setdefault("VLLM_LOGGING_LEVEL", "CRITICAL")
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-on_card = torch.cuda.is_available()
-device = "cuda" if on_card else "cpu"
-pretended = option("arch", "" if on_card else "gfx942")
+on_gpu = torch.cuda.is_available()
+device = "cuda" if on_gpu else "cpu"
+emulated = option("arch", "" if on_gpu else "gfx942")
 
 loading_layouts = [INTEGER_LAYOUTS, "fp8-tensor fp8-block modelopt-nvfp4"]
 # vLLM emulates MXFP4 with AMD's library, which its CUDA build does not install.
@@ -39,7 +39,7 @@ implementation = Implementation(
     {
         "version": vllm.version,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
-        "dtypes": "float16 bfloat16" if on_card else "float16",
+        "dtypes": "float16 bfloat16" if on_gpu else "float16",
         "moe.layouts": [INTEGER_LAYOUTS, "float"],
         "moe.tp": [1, 2, 4],
         "moe.ep": [1, 2, 4],
@@ -55,10 +55,10 @@ implementation = Implementation(
     },
     device=device,
 )
-if pretended:
-    declare_pose(implementation, pretended)
-    _posing.pretend(vllm, pretended)
-if pretended or torch.version.hip is None:
+if emulated:
+    declare_emulation(implementation, emulated)
+    _emulation.emulate(vllm, emulated)
+if emulated or torch.version.hip is None:
     implementation.declare("loading.methods", "moe_wna16")
 
 sessions = VllmSessions(vllm, device)

@@ -63,7 +63,7 @@ class VllmSessions:
             parallel_config=self._parallel_config(
                 tensor_parallel_size=ranks,
                 enable_expert_parallel=launch.ep > 1,
-                # On one node, vLLM asks for as many cards as there are ranks.
+                # On one node, vLLM asks for as many GPUs as there are ranks.
                 distributed_executor_backend="mp",
                 nnodes=ranks,
             ),

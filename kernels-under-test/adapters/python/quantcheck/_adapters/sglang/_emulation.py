@@ -7,19 +7,19 @@ from typing import Any
 
 import torch
 
+from quantcheck._adapters._emulation import align_slots, emulate_gpu, silu_and_mul
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
 from quantcheck._adapters._models import RESOLVE
-from quantcheck._adapters._posing import align_slots, pretend_card, silu_and_mul
 
 QUANTIZATION = "srt.layers.quantization"
 RUNNER = "srt.layers.moe.moe_runner.triton_utils"
 
 
-def pretend(sglang: Engine, architecture: str) -> None:
+def emulate(sglang: Engine, architecture: str) -> None:
     """Call this before anything else imports SGLang."""
     if not torch.cuda.is_available():
-        _build_without_card(sglang, architecture)
+        _build_without_gpu(sglang, architecture)
         with needed_by(*MOE_PATH):
             _run_in_interpreter(sglang, architecture)
     sglang.replace(f"{QUANTIZATION}.compressed_tensors.compressed_tensors:_is_hip", True)
@@ -27,17 +27,17 @@ def pretend(sglang: Engine, architecture: str) -> None:
     sglang.replace(f"{QUANTIZATION}.gptq.gptq:check_marlin_supported", lambda **scheme: False)
 
 
-def _build_without_card(sglang: Engine, architecture: str) -> None:
+def _build_without_gpu(sglang: Engine, architecture: str) -> None:
     os.environ["TRITON_INTERPRET"] = "1"
-    pretend_card(architecture)
-    # SGLang registers its Python functions as operators for tensors on a card only.
+    emulate_gpu(architecture)
+    # SGLang registers its Python functions as operators for tensors on a GPU only.
     library = sglang.find("srt.utils.custom_op:sglang_lib", "srt.utils.common:sglang_lib")
     register = library.impl
     library.impl = lambda name, function, key, **options: register(
         name, function, "CPU" if key == "CUDA" else key, **options
     )
     with needed_by(RESOLVE):
-        # With no card SGLang takes its rotary kernel from vLLM. Attention never runs here.
+        # With no GPU SGLang takes its rotary kernel from vLLM. Attention never runs here.
         sglang.replace("srt.layers.rotary_embedding.base:_is_cpu", True)
         # SGLang's own function gives no capability here, which Quark cannot take before 1.0.
         quark = sglang.find(f"{QUANTIZATION}.quark.quark")
@@ -52,7 +52,7 @@ def _run_in_interpreter(sglang: Engine, architecture: str) -> None:
     sglang.replace(f"{RUNNER}.fused_moe:_is_hip", True)
     # The other way to sum the slots is a Triton kernel.
     sglang.replace(f"{RUNNER}.fused_moe:_use_moe_sum_reduce_torch_compile", lambda tokens: False)
-    # These two names are bound only where there is a card.
+    # These two names are bound only where there is a GPU.
     sglang.find(f"{RUNNER}.fused_moe").silu_and_mul = _activate
     sglang.find(f"{RUNNER}.moe_align_block_size").sgl_moe_align_block_size = _align
 

@@ -1,4 +1,4 @@
-"""What lets an engine's code for an AMD card run where there is none."""
+"""What lets an engine's code for an AMD GPU run where there is none."""
 
 from __future__ import annotations
 
@@ -22,18 +22,18 @@ class _Idle:
         pass
 
 
-def declare_pose(implementation: Implementation, architecture: str) -> None:
+def declare_emulation(implementation: Implementation, architecture: str) -> None:
     if not ARCHITECTURE.fullmatch(architecture):
         raise Misuse(f"arch is '{architecture}', and should be such as gfx942 or gfx1100")
     host = torch.cuda.get_device_name() if torch.cuda.is_available() else "Triton's interpreter"
-    implementation.declare("device", f"{host}, posing as {architecture}")
+    implementation.declare("device", f"{host}, emulating {architecture}")
     implementation.declare("architecture", architecture)
 
 
-def pretend_card(architecture: str) -> None:
-    """Has PyTorch describe an AMD card that is not there, for engines that ask as they build."""
+def emulate_gpu(architecture: str) -> None:
+    """Has PyTorch describe an AMD GPU that is not there, for engines that ask as they build."""
     if torch.cuda.is_available():
-        # Triton compiles for the real card, so all else about it must stay true.
+        # Triton compiles for the real GPU, so all else about it must stay true.
         real = torch.cuda.get_device_properties()
         facts = {name: getattr(real, name) for name in dir(real) if not name.startswith("_")}
     else:
@@ -45,8 +45,8 @@ def pretend_card(architecture: str) -> None:
             "multi_processor_count": 64,
             "total_memory": 64 << 30,
         }
-    card = SimpleNamespace(**facts | {"gcnArchName": architecture})
-    torch.cuda.get_device_properties = lambda device=None: card
+    gpu = SimpleNamespace(**facts | {"gcnArchName": architecture})
+    torch.cuda.get_device_properties = lambda device=None: gpu
 
 
 def drop_amd_launch_options() -> None:

@@ -1,6 +1,6 @@
-"""Lets vLLM's ROCm platform run on an NVIDIA card, or with none in Triton's interpreter.
+"""Lets vLLM's ROCm platform run on an NVIDIA GPU, or with none in Triton's interpreter.
 
-Only the card and three compiled helpers are stood in for. Every choice stays vLLM's own.
+Only the GPU and three compiled helpers are stood in for. Every choice stays vLLM's own.
 """
 
 from __future__ import annotations
@@ -10,32 +10,32 @@ from typing import Any
 
 import torch
 
-from quantcheck._adapters._engine import Engine
-from quantcheck._adapters._posing import (
+from quantcheck._adapters._emulation import (
     align_slots,
     drop_amd_launch_options,
-    pretend_card,
+    emulate_gpu,
     silu_and_mul,
 )
+from quantcheck._adapters._engine import Engine
 
 
-def pretend(vllm: Engine, architecture: str) -> None:
+def emulate(vllm: Engine, architecture: str) -> None:
     """Call this before anything else imports vLLM, which reads its platform as it loads."""
-    on_card = torch.cuda.is_available()
-    if on_card:
+    on_gpu = torch.cuda.is_available()
+    if on_gpu:
         drop_amd_launch_options()
     else:
         os.environ["TRITON_INTERPRET"] = "1"
-        # vLLM keeps Triton without a driver only if the cards look hidden.
+        # vLLM keeps Triton without a driver only if the GPUs look hidden.
         os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # Where there is a choice, take the kernel that is not compiled.
     os.environ["VLLM_ROCM_USE_SKINNY_GEMM"] = "0"
-    pretend_card(architecture)
+    emulate_gpu(architecture)
 
     rocm = vllm.find("platforms.rocm:RocmPlatform")
 
     class Pretended(rocm):  # type: ignore[misc, valid-type]
-        device_type = "cuda" if on_card else "cpu"
+        device_type = "cuda" if on_gpu else "cpu"
         dispatch_key = device_type.upper()
         # ROCm falls back to this method, but only other platforms let a user name it.
         supported_quantization = (*rocm.supported_quantization, "moe_wna16")

@@ -15,7 +15,7 @@ void fail(hipError_t status, const char* action) {
     std::fprintf(stderr, "a kernel faulted; %s\n", message.c_str());
     std::abort();
   }
-  if (is_card_lost(status)) throw CardLost("the card was lost while " + message);
+  if (is_gpu_lost(status)) throw GpuLost("the GPU was lost while " + message);
   static_cast<void>(hipGetLastError());  // Or the next launch would report this error as its own.
   throw std::runtime_error(message);
 }
