@@ -13,14 +13,16 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build/bin"
 CHECKS = {"vllm": "vLLM, relative L2", "aiter": "AITER, 0.1", "ggml": "ggml, NMSE"}
-# By a known bug's suite, or a source file's folder.
-CHECK_FOR = {"moe": "vllm", "loader": "vllm", "fp8": "aiter", "support": "aiter", "kquant": "ggml"}
+# By a known bug's suite, or the first suite that the plan runs for a source file.
+CHECK_FOR = {"moe": "vllm", "fp8": "aiter", "kquant": "ggml"}
+PLAN = json.loads((ROOT / "golden/mutation-plan.json").read_text())
 
 
 @dataclass
@@ -48,12 +50,21 @@ def known_bugs(seed: str) -> list[Fault]:
     return faults
 
 
+def first_suite_for(file: str) -> str:
+    target = next(
+        target
+        for target in PLAN["targets"]
+        if any(fnmatch(file, f"{pattern}*") for pattern in target["files"])
+    )
+    return str(target["checks"][0]["suites"][0])
+
+
 def source_mutants(report: Any, libraries: Path) -> list[Fault]:
     return [
         Fault(
             mutant["mutator"],
             mutant["status"] != "survived",
-            CHECK_FOR.get(Path(mutant["file"]).parent.name),
+            CHECK_FOR.get(first_suite_for(mutant["file"])),
             [str(libraries / f"{mutant['id']}.so")],
         )
         for mutant in report["mutants"]
@@ -87,9 +98,8 @@ def main(count: str = "100", seed: str = "1") -> None:
         if fails(check, ["builtin"]):
             sys.exit(f"the usual check of {check} fails with no fault")
     print_table("Known bugs", known_bugs(seed))
-    plan = json.loads((ROOT / "golden/mutation-plan.json").read_text())
     with tempfile.TemporaryDirectory() as kept:
-        build = f"{plan['build']} && cp {plan['impl']} {kept}/$QUANTCHECK_SOURCE_MUTANT.so"
+        build = f"{PLAN['build']} && cp {PLAN['impl']} {kept}/$QUANTCHECK_SOURCE_MUTANT.so"
         report = mutate("--source", "--count", count, "--seed", seed, "--build", build)
         print_table("Source mutants", source_mutants(report, Path(kept)))
 
