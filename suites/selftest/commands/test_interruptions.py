@@ -135,7 +135,7 @@ def test_a_killed_job_is_not_blamed_on_the_implementation(start):
 
 def test_everything_dies_with_the_runner_and_no_older_report_stays(start):
     Path("out").mkdir()
-    Path("out/report.json").write_text('{"verdict": "passed"}')
+    Path("out/report.json").write_text('{"format": "quantcheck-report", "verdict": "passed"}')
     run = start(stuck_run(2), 2)
     run.kill()
     run.wait()

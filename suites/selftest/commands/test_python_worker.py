@@ -111,7 +111,7 @@ def test_a_checkout_after_the_at_sign_is_imported_from(ending_with, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("setting", "words"), [("tlie=8", "no option 'tlie'.*mean 'tile'"), ("tile=", "tile.*empty")]
+    ("setting", "words"), [("tlie=8", "no option 'tlie'.*mean 'tile'"), ("tile=", "not 'tile='")]
 )
 def test_a_slip_in_an_option_is_an_error(ending_with, tmp_path, setting, words):
     run = ending_with("return result\n")

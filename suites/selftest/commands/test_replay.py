@@ -22,7 +22,7 @@ def test_no_code_is_taken_from_the_file(name):
     Path("venv/bin").mkdir(parents=True)
     Path("venv/bin/python").write_text("#!/bin/sh\ntouch ran\n")
     Path("venv/bin/python").chmod(0o755)
-    case = witness_case(BUG, "moe.whole_path") | {"implementation": {"name": name}}
+    case = witness_case(BUG, "moe.processing") | {"implementation": {"name": name}}
     Path("case.json").write_text(json.dumps(case))
 
     message = quantcheck("replay", "case.json", status=2, env=ENVIRONMENT).stderr

@@ -108,7 +108,7 @@ def test_every_command_is_tried():
 @pytest.mark.parametrize("command", PASSING)
 def test_an_empty_value(command):
     quantcheck("generate", "--layout", "awq", "--out", "model")
-    Path("case.json").write_text(json.dumps(witness_case(BUG, "moe.whole_path")))
+    Path("case.json").write_text(json.dumps(witness_case(BUG, "moe.processing")))
     for option in re.findall(r"(?m)^  (--[a-z-]+) [A-Z]", quantcheck(command, "--help").stdout):
         rest = list(PASSING[command])
         if option in rest:
@@ -200,6 +200,6 @@ def test_a_comment_is_no_slip():
 
 
 def test_a_misspelled_bug_in_a_saved_case():
-    case = witness_case(BUG, "moe.whole_path") | {"implementation": {"mutants": [misspelled(BUG)]}}
+    case = witness_case(BUG, "moe.processing") | {"implementation": {"mutants": [misspelled(BUG)]}}
     Path("case.json").write_text(json.dumps(case))
     assert f"did you mean {BUG}?" in quantcheck("replay", "case.json", status=2).stderr

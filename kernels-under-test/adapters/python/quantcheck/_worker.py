@@ -43,9 +43,6 @@ def _is_plumbing(file: str) -> bool:
 
 
 def _load(target: str) -> api.Implementation:
-    for name, value in api.options.items():
-        if not value:
-            raise api.Misuse(f"the option '{name}' is empty; give it a value, or leave it out")
     if target.endswith(".py"):
         sys.path.insert(0, str(Path(target).parent))
         # Registered as a module, because Triton and dataclasses look their definitions up.
