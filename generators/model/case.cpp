@@ -17,7 +17,7 @@ namespace {
 
 /// The narrowest tile of the usual 4-bit kernels.
 constexpr Index kLeastSize = 64;
-constexpr Index kExpertCount = 4;
+constexpr Index kExperts = 4;
 constexpr Index kTopK = 2;
 
 std::vector<Index> numbers_in(const std::string& text) {
@@ -103,7 +103,7 @@ ModelCase& ModelCase::fit_sizes() {
   // That architecture takes a head's size from the hidden size, and not from its config.
   if (family.attention == Attention::kBiased) shape.hidden = 2 * shape.width;
   shape.dense_layers = family.mixes_layers ? 1 : 0;
-  shape.experts = family.has_experts() ? kExpertCount : 0;
+  shape.experts = family.has_experts() ? kExperts : 0;
   shape.top_k = family.has_experts() ? kTopK : 0;
   shape.expert_width = family.has_experts() ? shape.width : 0;
   shape.vision_width = family.has_vision ? shape.width : 0;

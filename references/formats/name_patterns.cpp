@@ -18,13 +18,14 @@
 namespace qc {
 namespace {
 
+constexpr auto kNowhere = std::string_view::npos;
+
 bool is_punctuation(char letter) {
   return std::ispunct(static_cast<unsigned char>(letter)) != 0;
 }
 
 bool has_segments(std::string_view name, std::string_view segments) {
-  for (std::size_t at = name.find(segments); at != std::string_view::npos;
-       at = name.find(segments, at + 1)) {
+  for (std::size_t at = name.find(segments); at != kNowhere; at = name.find(segments, at + 1)) {
     const std::size_t end = at + segments.size();
     if ((at == 0 || name[at - 1] == '.') && (end == name.size() || name[end] == '.')) return true;
   }
@@ -42,9 +43,8 @@ std::string regex_of_glob(std::string_view glob) {
     const char letter = glob[at];
     const bool negated = glob.substr(at).starts_with("[!");
     const std::size_t first = at + (negated ? 2 : 1);
-    if (const std::size_t close =
-            letter == '[' ? glob.find(']', first + 1) : std::string_view::npos;
-        close != std::string_view::npos) {
+    if (const std::size_t close = letter == '[' ? glob.find(']', first + 1) : kNowhere;
+        close != kNowhere) {
       regex += negated ? "[^" : "[";
       for (const char member : glob.substr(first, close - first)) {
         if (member != '-' && is_punctuation(member)) regex += '\\';

@@ -7,7 +7,7 @@
 namespace qc {
 namespace {
 
-struct OffsetSums {
+struct GroupSums {
   double signed_sum = 0;
   double magnitude = 0;
   double squares = 0;
@@ -27,20 +27,20 @@ OffsetFormError::OffsetFormError(const Estimates& x, Range rows, Index slice_wid
   // Codes are placed in the mantissa of 1024 (float16) or 128 (bfloat16), with the zero point of 8.
   const double largest_operand = (dtype == DType::kBF16 ? 136.0 : 1032.0) + 8;
   const double error = largest_operand * numerics.accumulator().error_at(1);
-  std::vector<OffsetSums> groups(steps_.rows());
+  std::vector<GroupSums> groups(steps_.rows());
   for (Index row = 0; row < rows.count; ++row) {
     for (Index first = 0; first < x.cols(); first += slice_width) {
       for (Index col = first; col < std::min(first + slice_width, x.cols()); ++col) {
         const Estimate& input = x(rows.first + row, col);
         if (input.is_exactly_zero()) continue;
-        OffsetSums& sums = groups[group_of[col]];
+        GroupSums& sums = groups[group_of[col]];
         sums.signed_sum += input.value;
         sums.magnitude += std::abs(input.value) + input.worst;
         sums.squares += input.value * input.value;
         ++sums.nonzeros;
       }
       for (Index group = 0; group < std::ssize(groups); ++group) {
-        const OffsetSums sums = std::exchange(groups[group], {});
+        const GroupSums sums = std::exchange(groups[group], {});
         if (sums.nonzeros == 0) continue;
         const double roundings = 2 * (sums.nonzeros + 2);
         const double growth = numerics.truncating_accumulator ? roundings * roundings : roundings;

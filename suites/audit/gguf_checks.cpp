@@ -22,7 +22,7 @@ struct Projection {
   bool closes;
 };
 
-constexpr auto kGgufProjections = std::to_array<Projection>({
+constexpr auto kProjections = std::to_array<Projection>({
     {"attn_q.weight", false},
     {"attn_qkv.weight", false},
     {"attn_output.weight", true},
@@ -38,18 +38,18 @@ constexpr auto kGgufProjections = std::to_array<Projection>({
     {"ffn_down_exps.weight", true},
 });
 
-std::string gguf_module_of(std::string_view tensor) {
+std::string module_of(std::string_view tensor) {
   if (tensor.ends_with(kWeightSuffix)) tensor.remove_suffix(kWeightSuffix.size());
   return std::string(tensor);
 }
 
 void check_type(const GgufTensor& tensor, Findings& findings) {
   if (tensor.type == nullptr) {
-    findings.warn("not-checked", gguf_module_of(tensor.name),
+    findings.warn("not-checked", module_of(tensor.name),
                   "Its type is newer than this release, so its size is not known.");
   } else if (tensor.type->id == "q8_1" || tensor.type->id == "q8_k") {
     findings.error(
-        "misshapen-tensor", gguf_module_of(tensor.name),
+        "misshapen-tensor", module_of(tensor.name),
         fmt::format("It is {}, which ggml has for activations, and multiplies by nothing.",
                     tensor.type->id));
   }
@@ -58,12 +58,12 @@ void check_type(const GgufTensor& tensor, Findings& findings) {
 /// False if it is no projection whose split is known.
 bool check_split(const GgufTensor& tensor, Ranks ranks, Findings& findings) {
   const auto projection =
-      std::ranges::find(kGgufProjections, GgufName(tensor.name).role, &Projection::role);
-  if (projection == kGgufProjections.end() || tensor.shape.size() < 2 || tensor.type == nullptr)
+      std::ranges::find(kProjections, GgufName(tensor.name).role, &Projection::role);
+  if (projection == kProjections.end() || tensor.shape.size() < 2 || tensor.type == nullptr)
     return false;
   const bool stacked = tensor.shape.size() == 3;
   if (stacked && projection->closes && tensor.shape[0] % ranks.ep != 0) {
-    findings.error("split", gguf_module_of(tensor.name),
+    findings.error("split", module_of(tensor.name),
                    fmt::format("At --ep {0} the {1} experts do not divide among {0} ranks.",
                                ranks.ep, tensor.shape[0]));
   }
@@ -72,7 +72,7 @@ bool check_split(const GgufTensor& tensor, Ranks ranks, Findings& findings) {
   const Index unit = projection->closes ? tensor.type->values : 1;
   if (size % (pieces * unit) == 0) return true;
   findings.error(
-      "split", gguf_module_of(tensor.name),
+      "split", module_of(tensor.name),
       fmt::format(
           "At --tp {} its {} {} do not make {} equal parts{}.", ranks.tp, size,
           projection->closes ? "inputs" : "outputs", pieces,
@@ -85,7 +85,7 @@ void check_experts(const GgufExperts& experts, std::optional<Index> count, Findi
   for (const GgufTensor* tensor : {experts.gate, experts.up, experts.gate_up, experts.down}) {
     if (tensor == nullptr) continue;
     const auto misshapen = [&](const std::string& reason) {
-      findings.error("misshapen-tensor", gguf_module_of(tensor->name),
+      findings.error("misshapen-tensor", module_of(tensor->name),
                      fmt::format("It is {}, {}.", to_string(tensor->shape), reason));
     };
     // ggml drops an outer dimension of 1 as it writes.
@@ -110,7 +110,7 @@ void check_metadata(const GgufFile& file, Findings& findings) {
   const GgufTensor* embedding = file.find("token_embd.weight");
   if (hidden && embedding && embedding->shape.back() != *hidden) {
     findings.error(
-        "misshapen-tensor", gguf_module_of(embedding->name),
+        "misshapen-tensor", module_of(embedding->name),
         fmt::format("It is {}, but embedding_length is {}.", to_string(embedding->shape), *hidden));
   }
   const std::optional<Index> layers = file.model_integer("block_count");
@@ -118,7 +118,7 @@ void check_metadata(const GgufFile& file, Findings& findings) {
     return layers && GgufName(tensor.name).layer >= layers;
   });
   if (beyond != file.tensors().end()) {
-    findings.warn("metadata", gguf_module_of(beyond->name),
+    findings.warn("metadata", module_of(beyond->name),
                   fmt::format("It lies past the last layer: block_count is {}.", *layers));
   }
 }
