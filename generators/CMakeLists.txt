@@ -1,4 +1,2 @@
-quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-add_library(quantcheck-generators STATIC ${sources})
-target_link_libraries(quantcheck-generators PUBLIC quantcheck-references PRIVATE rapidcheck)
-quantcheck_precompile(quantcheck-generators generators/case_space.hpp)
+quantcheck_add_library(quantcheck-generators STATIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(quantcheck-generators PUBLIC quantcheck-references rapidcheck)

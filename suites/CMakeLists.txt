@@ -1,14 +1,12 @@
 add_subdirectory(harness)
 
 # An object library, because a suite registers itself and nothing else refers to it.
-quantcheck_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-list(FILTER sources EXCLUDE REGEX "^(cli|harness|mutation|selftest)/")
-add_library(quantcheck-suites OBJECT ${sources})
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(REMOVE_ITEM folders CMakeLists.txt harness selftest tools)
+quantcheck_add_library(quantcheck-suites OBJECT ${folders})
 target_link_libraries(quantcheck-suites PUBLIC quantcheck-harness)
-quantcheck_precompile(quantcheck-suites suites/harness/property.hpp)
 
-add_subdirectory(mutation)
-add_subdirectory(cli)
+add_subdirectory(tools)
 if(QUANTCHECK_SELFTEST)
   add_subdirectory(selftest)
 endif()

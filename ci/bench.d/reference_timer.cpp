@@ -13,9 +13,9 @@
 #endif
 
 #include "references/formats/safetensors.hpp"
-#include "references/ops/instruction_set.hpp"
+#include "references/ops/fast/instruction_set.hpp"
 #include "references/ops/moe_forward.hpp"
-#include "references/ops/parallel.hpp"
+#include "references/base/parallel.hpp"
 
 namespace qc {
 namespace {

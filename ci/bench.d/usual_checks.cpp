@@ -17,9 +17,9 @@
 
 #include <fmt/core.h>
 
-#include "suites/fp8/properties.hpp"
-#include "suites/harness/catalogue.hpp"
-#include "suites/harness/runner.hpp"
+#include "suites/common/fp8_support.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/run/runner.hpp"
 
 namespace qc {
 namespace {

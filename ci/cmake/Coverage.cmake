@@ -7,7 +7,6 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 quantcheck_add_plugin(builtin-counted ${PROJECT_BINARY_DIR}/test-plugins ${kernels})
 target_link_libraries(plugin-builtin-counted
   PRIVATE builtin-common-hooks $<LINK_ONLY:quantcheck-runtime-host>)
-quantcheck_precompile(plugin-builtin-counted)
 
 foreach(target quantcheck-references quantcheck-generators
         builtin-common builtin-common-hooks plugin-builtin-counted)

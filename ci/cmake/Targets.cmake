@@ -10,7 +10,17 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
 
-# The command finds these beside itself (suites/harness/installation.cpp).
+# A build that has ccache uses it. These settings let it cache files with a precompiled header.
+find_program(QUANTCHECK_CCACHE ccache)
+if(QUANTCHECK_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${QUANTCHECK_CCACHE})
+  add_compile_options(
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>"
+    "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+
+# The command finds these beside itself (suites/harness/worker/installation.cpp).
 set(QUANTCHECK_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(QUANTCHECK_LIB_DIR ${PROJECT_BINARY_DIR}/lib/quantcheck)
 set(QUANTCHECK_SHARE_DIR ${PROJECT_BINARY_DIR}/share/quantcheck)
@@ -24,34 +34,8 @@ function(quantcheck_add_plugin name directory)
   target_link_options(plugin-${name} PRIVATE LINKER:--no-undefined)
 endfunction()
 
-# Parsing and printing code gains nothing from optimization, and takes twice as long to build.
-function(quantcheck_build_quickly)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
-endfunction()
-
-# quantcheck_build_quickly_but(TARGET [SOURCE]...) does so for all of a target but those sources.
-function(quantcheck_build_quickly_but target)
-  target_compile_options(${target} PRIVATE -O0)
-  string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
-  string(REGEX MATCHALL "-O[0-9a-z]*" levels "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}")
-  list(POP_BACK levels level)
-  if(CMAKE_CONFIGURATION_TYPES)
-    set(level $<$<NOT:$<CONFIG:Debug>>:-O2>)
-  endif()
-  if(ARGN AND level)
-    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS ${level})
-  endif()
-endfunction()
-
-# Of the copies of an inline function, the linker keeps the first. If that is from a file built
-# quickly, optimized code calls it too, and reads JSON at half the speed.
-function(quantcheck_link_optimized_code_first target)
-  target_link_options(${target} PRIVATE
-    "LINKER:--whole-archive,$<TARGET_FILE:quantcheck-references>,--no-whole-archive")
-endfunction()
-
-# quantcheck_sources(VARIABLE FOLDER...) lists every source under the folders, so that a new layout,
-# kernel, suite or test is a new file and nothing more.
+# quantcheck_sources(VARIABLE FOLDER...) lists every source under the folders, so that a new
+# file needs no edit to the build.
 function(quantcheck_sources variable)
   set(patterns "")
   foreach(folder IN LISTS ARGN)
@@ -69,24 +53,20 @@ function(quantcheck_sources_of variable target)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# quantcheck_precompile(TARGET [HEADER]...) precompiles the usual headers, and those given. They
-# take a third of the time to compile a file. Call it after giving files options of their own:
-# those cannot use it.
-function(quantcheck_precompile target)
-  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
-  target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/ci/cmake/usual_headers.hpp ${ARGN})
-  quantcheck_sources_of(sources ${target})
-  foreach(source IN LISTS sources)
-    get_source_file_property(options ${source} COMPILE_OPTIONS)
-    if(options)
-      set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-    endif()
-  endforeach()
-endfunction()
+# What all of the product but the kernels is compiled with, and its one precompiled header. The three
+# options let `#pragma omp simd` vectorize loops with a square root or a choice.
+add_library(quantcheck-base OBJECT ${PROJECT_BINARY_DIR}/precompile.cpp)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompile.cpp CONTENT "")
+target_include_directories(quantcheck-base PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(quantcheck-base PUBLIC Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_options(quantcheck-base PUBLIC -fopenmp-simd -fno-math-errno -fno-trapping-math)
+target_compile_definitions(quantcheck-base PUBLIC QUANTCHECK_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(quantcheck-base PRIVATE ${PROJECT_SOURCE_DIR}/ci/cmake/usual_headers.hpp)
 
-# For a preset in which the files' own options do not differ from the target's, or do not matter.
-function(quantcheck_precompile_for_every_file target)
-  quantcheck_sources_of(sources ${target})
-  # Unset, since CMake skips the header for any value, even OFF.
-  set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS)
+# quantcheck_add_library(NAME TYPE FOLDER...) builds the sources under the folders with those.
+function(quantcheck_add_library name type)
+  quantcheck_sources(sources ${ARGN})
+  add_library(${name} ${type} ${sources})
+  target_link_libraries(${name} PUBLIC quantcheck-base)
+  target_precompile_headers(${name} REUSE_FROM quantcheck-base)
 endfunction()

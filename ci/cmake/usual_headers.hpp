@@ -23,4 +23,6 @@
 #include <variant>
 #include <vector>
 
-#include <fmt/core.h>
+#include <Eigen/Core>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>

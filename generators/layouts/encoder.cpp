@@ -1,6 +1,6 @@
 #include "generators/layouts/encoder.hpp"
 
-#include "references/formats/lookup.hpp"
+#include "references/base/lookup.hpp"
 
 namespace qc {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "generators/quantized_matrix.hpp"
-#include "references/formats/json_value.hpp"
+#include "generators/weights/quantized_matrix.hpp"
+#include "references/base/json_value.hpp"
 
 namespace qc {
 

@@ -1,7 +1,7 @@
 #include "generators/model/answers.hpp"
 
 #include "generators/model/linear_share.hpp"
-#include "references/formats/files.hpp"
+#include "references/base/files.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/ops/moe_forward.hpp"
 

@@ -9,8 +9,8 @@
 
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
-#include "generators/moe/case.hpp"
-#include "generators/scheme_params.hpp"
+#include "generators/cases/moe/case.hpp"
+#include "generators/weights/scheme_params.hpp"
 
 namespace qc {
 namespace {

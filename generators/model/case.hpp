@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "generators/model/structure.hpp"
-#include "generators/params.hpp"
-#include "references/formats/scheme.hpp"
+#include "generators/space/params.hpp"
+#include "references/quant/scheme.hpp"
 
 namespace qc {
 

@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "generators/random.hpp"
+#include "generators/space/random.hpp"
 
 namespace qc {
 namespace {

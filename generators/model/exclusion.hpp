@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "generators/model/case.hpp"
-#include "references/formats/json_value.hpp"
+#include "references/base/json_value.hpp"
 
 namespace qc {
 

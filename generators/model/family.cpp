@@ -1,6 +1,6 @@
 #include "generators/model/family.hpp"
 
-#include "references/formats/lookup.hpp"
+#include "references/base/lookup.hpp"
 
 namespace qc {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "generators/checkpoint_writer.hpp"
-#include "generators/matrix_maker.hpp"
+#include "generators/files/checkpoint_writer.hpp"
+#include "generators/weights/matrix_maker.hpp"
 #include "generators/model/exclude_shapes.hpp"
 #include "generators/model/skeleton.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "generators/model/exclusion.hpp"
-#include "generators/moe/data.hpp"
+#include "generators/cases/moe/data.hpp"
 
 namespace qc {
 

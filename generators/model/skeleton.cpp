@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/moe_layer.hpp"
+#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {

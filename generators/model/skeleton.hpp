@@ -2,8 +2,8 @@
 #pragma once
 
 #include "generators/model/structure.hpp"
-#include "generators/random.hpp"
-#include "references/formats/json_value.hpp"
+#include "generators/space/random.hpp"
+#include "references/base/json_value.hpp"
 
 namespace qc {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "generators/case_space.hpp"
+#include "generators/space/case_space.hpp"
 #include "generators/model/exclude_shapes.hpp"
 
 namespace qc {

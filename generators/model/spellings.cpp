@@ -5,9 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "generators/checkpoint_writer.hpp"
+#include "generators/files/checkpoint_writer.hpp"
 #include "generators/layouts/encoder.hpp"
-#include "references/formats/files.hpp"
+#include "references/base/files.hpp"
 #include "references/formats/safetensors.hpp"
 
 namespace qc {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "references/formats/scheme.hpp"
+#include "references/quant/scheme.hpp"
 
 namespace qc {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "generators/model/family.hpp"
-#include "references/formats/grid.hpp"
-#include "references/formats/lookup.hpp"
+#include "references/base/grid.hpp"
+#include "references/base/lookup.hpp"
 
 namespace qc {
 

@@ -10,14 +10,12 @@ foreach(hooks "" -hooks)
   target_link_libraries(${common}
     PUBLIC quantcheck::api quantcheck-runtime-headers fmt::fmt
     PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
-  quantcheck_precompile(${common})
   if(hooks)
     target_compile_definitions(${common} PUBLIC QUANTCHECK_HOOKS)
   endif()
 
   quantcheck_add_plugin(builtin${hooks} ${QUANTCHECK_LIB_DIR} ${kernels})
   target_link_libraries(plugin-builtin${hooks} PRIVATE ${common} quantcheck-runtime-host)
-  quantcheck_precompile(plugin-builtin${hooks})
 
   if(hooks AND NOT QUANTCHECK_CARD_HOOKS)
     continue()

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/input_error.hpp"
+#include "references/base/input_error.hpp"
 #include "references/formats/safetensors.hpp"
 
 namespace qc {

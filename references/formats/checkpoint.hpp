@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "references/formats/json.hpp"
+#include "references/base/json.hpp"
 #include "references/formats/model_config.hpp"
-#include "references/formats/tensor.hpp"
+#include "references/base/tensor.hpp"
 #include "references/formats/weight_files.hpp"
 
 namespace qc {

@@ -7,12 +7,12 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/files.hpp"
-#include "references/formats/input_error.hpp"
-#include "references/formats/json_document.hpp"
-#include "references/formats/json_value.hpp"
-#include "references/formats/limits.hpp"
-#include "references/formats/lower_case.hpp"
+#include "references/base/files.hpp"
+#include "references/base/input_error.hpp"
+#include "references/base/json_document.hpp"
+#include "references/base/json_value.hpp"
+#include "references/base/limits.hpp"
+#include "references/base/lower_case.hpp"
 
 namespace qc {
 namespace {

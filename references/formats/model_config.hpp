@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "references/formats/json.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "references/formats/grid.hpp"
+#include "references/base/grid.hpp"
 
 namespace qc {
 

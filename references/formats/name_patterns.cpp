@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/limits.hpp"
+#include "references/base/limits.hpp"
 #include "references/formats/name_outline.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "references/formats/json.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 

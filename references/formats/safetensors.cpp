@@ -7,11 +7,11 @@
 
 #include <fmt/format.h>
 
-#include "references/formats/files.hpp"
-#include "references/formats/input_error.hpp"
-#include "references/formats/json.hpp"
-#include "references/formats/json_value.hpp"
-#include "references/formats/limits.hpp"
+#include "references/base/files.hpp"
+#include "references/base/input_error.hpp"
+#include "references/base/json.hpp"
+#include "references/base/json_value.hpp"
+#include "references/base/limits.hpp"
 
 namespace qc {
 namespace {

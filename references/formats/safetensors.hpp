@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "references/formats/tensor.hpp"
+#include "references/base/tensor.hpp"
 
 namespace qc {
 

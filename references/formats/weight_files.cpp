@@ -5,10 +5,10 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/input_error.hpp"
-#include "references/formats/json.hpp"
-#include "references/formats/json_document.hpp"
-#include "references/formats/limits.hpp"
+#include "references/base/input_error.hpp"
+#include "references/base/json.hpp"
+#include "references/base/json_document.hpp"
+#include "references/base/limits.hpp"
 #include "references/formats/safetensors.hpp"
 
 namespace qc {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "references/formats/grid.hpp"
+#include "references/base/grid.hpp"
 
 namespace qc {
 

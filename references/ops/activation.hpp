@@ -1,8 +1,8 @@
 // What lies between an expert's two GEMMs. Each result stands in float32, before it is stored.
 #pragma once
 
-#include "references/formats/moe_layer.hpp"
-#include "references/ops/numerics.hpp"
+#include "references/model/moe_layer.hpp"
+#include "references/bounds/numerics.hpp"
 
 namespace qc {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <optional>
 
-#include "references/ops/error_product.hpp"
-#include "references/ops/gemm_runs.hpp"
-#include "references/ops/offset_form.hpp"
-#include "references/ops/parallel.hpp"
+#include "references/ops/fast/error_product.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
+#include "references/ops/fast/offset_form.hpp"
+#include "references/base/parallel.hpp"
 
 namespace qc {
 namespace {

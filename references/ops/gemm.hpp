@@ -1,8 +1,8 @@
 #pragma once
 
-#include "references/formats/weight_matrix.hpp"
-#include "references/ops/estimate.hpp"
-#include "references/ops/numerics.hpp"
+#include "references/quant/weight_matrix.hpp"
+#include "references/bounds/estimate.hpp"
+#include "references/bounds/numerics.hpp"
 
 namespace qc {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "references/ops/estimate.hpp"
+#include "references/bounds/estimate.hpp"
 
 namespace qc {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "references/ops/activation.hpp"
-#include "references/ops/expert_batches.hpp"
+#include "references/ops/fast/expert_batches.hpp"
 #include "references/ops/gemm.hpp"
 
 namespace qc {

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "references/formats/gguf/blocks.hpp"
-#include "references/ops/kquant_activations.hpp"
-#include "references/ops/numerics.hpp"
+#include "references/formats/layouts/ggml_blocks.hpp"
+#include "references/quant/block_activations.hpp"
+#include "references/bounds/numerics.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {

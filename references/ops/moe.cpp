@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "references/ops/activation.hpp"
-#include "references/ops/expert_batches.hpp"
-#include "references/ops/gemm_runs.hpp"
+#include "references/ops/fast/expert_batches.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/top_k_sum.hpp"
 
 namespace qc {

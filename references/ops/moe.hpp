@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "references/formats/moe_layer.hpp"
-#include "references/ops/numerics.hpp"
-#include "references/ops/quantize.hpp"
+#include "references/model/moe_layer.hpp"
+#include "references/bounds/numerics.hpp"
+#include "references/quant/quantizer.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {

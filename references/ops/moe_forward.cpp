@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "references/ops/expert_batches.hpp"
-#include "references/ops/gemm_runs.hpp"
+#include "references/ops/fast/expert_batches.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
 
 namespace qc {
 namespace {

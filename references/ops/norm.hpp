@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "references/formats/tensor.hpp"
-#include "references/ops/numerics.hpp"
+#include "references/base/tensor.hpp"
+#include "references/bounds/numerics.hpp"
 
 namespace qc {
 

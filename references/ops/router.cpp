@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "references/ops/gemm_runs.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/grouped_router.hpp"
 
 namespace qc {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "references/formats/moe_layer.hpp"
-#include "references/ops/estimate.hpp"
+#include "references/model/moe_layer.hpp"
+#include "references/bounds/estimate.hpp"
 
 namespace qc {
 

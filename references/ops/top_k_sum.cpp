@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "references/ops/gemm_runs.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
 
 namespace qc {
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "references/ops/estimate_run.hpp"
-#include "references/ops/numerics.hpp"
+#include "references/bounds/estimate_run.hpp"
+#include "references/bounds/numerics.hpp"
 
 namespace qc {
 

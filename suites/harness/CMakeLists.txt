@@ -1,15 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp diagnosis/*.cpp jobs/*.cpp reports/*.cpp)
-add_library(quantcheck-harness STATIC ${sources})
+quantcheck_add_library(quantcheck-harness STATIC check contract diagnosis report run worker)
 target_link_libraries(quantcheck-harness PUBLIC quantcheck-generators)
-list(FILTER sources INCLUDE REGEX "/(diagnosis/.*|guarded_buffer|judge|stride.*|trial)\\.cpp$")
-quantcheck_build_quickly_but(quantcheck-harness ${sources})
-quantcheck_precompile(quantcheck-harness suites/harness/property.hpp)
-include(reports/page/Embed.cmake)
+include(report/page/Embed.cmake)
 
-quantcheck_sources(sources worker)
-add_executable(quantcheck-worker ${sources})
-target_link_libraries(quantcheck-worker PRIVATE quantcheck-harness quantcheck::api ${CMAKE_DL_LIBS})
-quantcheck_link_optimized_code_first(quantcheck-worker)
+# The process that loads a C plug-in.
+quantcheck_add_library(quantcheck-host OBJECT host)
+target_link_libraries(quantcheck-host PUBLIC quantcheck-harness quantcheck::api ${CMAKE_DL_LIBS})
+add_executable(quantcheck-worker)
+target_link_libraries(quantcheck-worker PRIVATE quantcheck-host)
 set_target_properties(quantcheck-worker PROPERTIES
   OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_LIB_DIR})
 

@@ -1,6 +1,6 @@
 // What docs/operations/loading.md describes.
 
-#include "suites/harness/contract.hpp"
+#include "suites/harness/contract/contract.hpp"
 
 #include <set>
 

@@ -6,10 +6,10 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/listed_space.hpp"
+#include "generators/space/listed_space.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
-#include "suites/loading/protocol.hpp"
+#include "suites/common/loading_calls.hpp"
 #include "suites/loading/support.hpp"
 
 namespace qc {

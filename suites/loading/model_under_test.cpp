@@ -6,10 +6,10 @@
 
 #include "generators/model/linear_share.hpp"
 #include "references/ops/moe_forward.hpp"
-#include "suites/loading/protocol.hpp"
+#include "suites/common/loading_calls.hpp"
 #include "suites/loading/suspects.hpp"
-#include "suites/moe/layer_under_test.hpp"
-#include "suites/moe/suspects.hpp"
+#include "suites/common/layer_under_test.hpp"
+#include "suites/common/layer_mistakes.hpp"
 
 namespace qc {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "generators/model/model.hpp"
-#include "suites/harness/trial.hpp"
+#include "suites/harness/check/trial.hpp"
 
 namespace qc {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "suites/harness/property.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 

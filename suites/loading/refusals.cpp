@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/listed_space.hpp"
-#include "generators/matrix_maker.hpp"
+#include "generators/space/listed_space.hpp"
+#include "generators/weights/matrix_maker.hpp"
 #include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"

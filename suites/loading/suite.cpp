@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "suites/harness/catalogue.hpp"
+#include "suites/harness/check/catalogue.hpp"
 #include "suites/loading/properties.hpp"
 
 namespace qc {

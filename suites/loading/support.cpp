@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "suites/harness/failure.hpp"
+#include "suites/harness/check/failure.hpp"
 
 namespace qc {
 namespace {

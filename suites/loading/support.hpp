@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "generators/model/space.hpp"
-#include "generators/moe/support.hpp"
-#include "suites/harness/declaration.hpp"
+#include "generators/cases/moe/support.hpp"
+#include "suites/harness/contract/declaration.hpp"
 
 namespace qc {
 

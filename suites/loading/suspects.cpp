@@ -7,7 +7,7 @@
 
 #include "generators/model/linear_share.hpp"
 #include "suites/harness/diagnosis/inquiry.hpp"
-#include "suites/harness/diagnosis/weight_mistakes.hpp"
+#include "suites/common/weight_mistakes.hpp"
 
 namespace qc {
 namespace {

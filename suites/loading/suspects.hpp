@@ -2,8 +2,8 @@
 #pragma once
 
 #include "generators/model/model.hpp"
-#include "references/ops/numerics.hpp"
-#include "suites/harness/trial.hpp"
+#include "references/bounds/numerics.hpp"
+#include "suites/harness/check/trial.hpp"
 
 namespace qc {
 

@@ -1,11 +1,11 @@
 // What docs/operations/moe.md describes.
 
-#include "suites/harness/contract.hpp"
+#include "suites/harness/contract/contract.hpp"
 
 #include <set>
 
-#include "generators/matrix_maker.hpp"
-#include "generators/moe/support.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "generators/cases/moe/support.hpp"
 
 namespace qc {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "generators/checkpoint_writer.hpp"
-#include "generators/moe/checkpoint.hpp"
+#include "generators/files/checkpoint_writer.hpp"
+#include "generators/cases/moe/checkpoint.hpp"
 #include "suites/harness/diagnosis/inquiry.hpp"
-#include "suites/moe/layer_under_test.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

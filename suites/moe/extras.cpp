@@ -1,6 +1,6 @@
 // The whole path, with what only some models and engines have.
 
-#include "suites/moe/layer_under_test.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

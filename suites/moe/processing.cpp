@@ -4,7 +4,7 @@
 #include <array>
 
 #include "suites/harness/diagnosis/inquiry.hpp"
-#include "suites/moe/layer_under_test.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

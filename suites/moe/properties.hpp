@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/moe/space.hpp"
-#include "suites/harness/property.hpp"
+#include "generators/cases/moe/space.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "generators/moe/case.hpp"
-#include "generators/product_space.hpp"
-#include "suites/harness/property.hpp"
+#include "generators/cases/moe/case.hpp"
+#include "generators/space/product_space.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 

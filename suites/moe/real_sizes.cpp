@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/real_size_property.hpp"
-#include "suites/moe/layer_under_test.hpp"
+#include "suites/common/real_size_property.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

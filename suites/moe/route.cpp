@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "generators/product_space.hpp"
-#include "generators/random.hpp"
+#include "generators/space/product_space.hpp"
+#include "generators/space/random.hpp"
 #include "references/ops/grouped_router.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_suspects.hpp"

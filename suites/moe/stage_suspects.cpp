@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "suites/harness/diagnosis/inquiry.hpp"
-#include "suites/moe/suspects.hpp"
+#include "suites/common/layer_mistakes.hpp"
 
 namespace qc {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "references/ops/moe.hpp"
-#include "suites/harness/trial.hpp"
+#include "suites/harness/check/trial.hpp"
 
 namespace qc {
 

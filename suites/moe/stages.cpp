@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "generators/product_space.hpp"
-#include "suites/moe/layer_under_test.hpp"
+#include "generators/space/product_space.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_suspects.hpp"
-#include "suites/moe/suspects.hpp"
+#include "suites/common/layer_mistakes.hpp"
 
 namespace qc {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "suites/harness/catalogue.hpp"
+#include "suites/harness/check/catalogue.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "generators/moe/sample.hpp"
-#include "suites/moe/layer_under_test.hpp"
+#include "generators/cases/moe/sample.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {

@@ -1,22 +1,18 @@
 # unit/ is GoogleTest, commands/ is pytest on the built command, plugins/ are judged by it, and fuzz/
 # is libFuzzer.
 
-quantcheck_sources(sources unit)
-add_executable(quantcheck-selftest ${sources})
-quantcheck_build_quickly_but(quantcheck-selftest)
-quantcheck_precompile(quantcheck-selftest)
-target_precompile_headers(quantcheck-selftest PRIVATE <gtest/gtest.h>)
+quantcheck_add_library(quantcheck-unit-tests OBJECT unit)
+target_link_libraries(quantcheck-unit-tests PUBLIC quantcheck-tools GTest::gmock)
+target_compile_definitions(quantcheck-unit-tests PRIVATE QUANTCHECK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_executable(quantcheck-selftest)
 target_link_libraries(quantcheck-selftest
-  PRIVATE quantcheck-suites quantcheck-mutation GTest::gmock GTest::gtest_main)
-target_compile_definitions(quantcheck-selftest PRIVATE QUANTCHECK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  PRIVATE quantcheck-unit-tests quantcheck-suites GTest::gtest_main)
 set_target_properties(quantcheck-selftest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
 add_dependencies(quantcheck-selftest quantcheck)
 include(GoogleTest)
 gtest_discover_tests(quantcheck-selftest DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-set(usual_checks ${PROJECT_SOURCE_DIR}/ci/bench.d/usual_checks.cpp)
-quantcheck_build_quickly(${usual_checks})
-add_executable(quantcheck-usual-checks ${usual_checks})
+add_executable(quantcheck-usual-checks ${PROJECT_SOURCE_DIR}/ci/bench.d/usual_checks.cpp)
 target_link_libraries(quantcheck-usual-checks PRIVATE quantcheck-suites)
 set_target_properties(quantcheck-usual-checks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "references/formats/tensor.hpp"
+#include "references/base/tensor.hpp"
 
 namespace qc {
 

@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/lookup.hpp"
-#include "references/formats/lower_case.hpp"
+#include "references/base/lookup.hpp"
+#include "references/base/lower_case.hpp"
 
 namespace qc {
 namespace {

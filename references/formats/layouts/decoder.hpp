@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "references/formats/layouts/stored_module.hpp"
-#include "references/formats/scheme.hpp"
-#include "references/formats/weight_matrix.hpp"
+#include "references/quant/scheme.hpp"
+#include "references/quant/weight_matrix.hpp"
 
 namespace qc {
 

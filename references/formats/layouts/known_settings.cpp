@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 
 #include "references/formats/layouts/decoder.hpp"
-#include "references/formats/lower_case.hpp"
-#include "references/formats/words.hpp"
+#include "references/base/lower_case.hpp"
+#include "references/base/words.hpp"
 
 namespace qc {
 namespace {

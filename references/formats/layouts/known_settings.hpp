@@ -1,6 +1,6 @@
 #pragma once
 
-#include "references/formats/json.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 

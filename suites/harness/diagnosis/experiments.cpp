@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "suites/harness/diagnosis/inquiry.hpp"
-#include "suites/harness/runner.hpp"
+#include "suites/harness/run/runner.hpp"
 
 namespace qc {
 

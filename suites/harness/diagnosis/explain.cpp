@@ -1,7 +1,7 @@
 #include "suites/harness/diagnosis/explain.hpp"
 
 #include "suites/harness/diagnosis/experiments.hpp"
-#include "suites/harness/runner.hpp"
+#include "suites/harness/run/runner.hpp"
 
 namespace qc {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "suites/harness/property.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 

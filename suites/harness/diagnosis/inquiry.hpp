@@ -6,7 +6,7 @@
 #include <string>
 
 #include "suites/harness/diagnosis/places.hpp"
-#include "suites/harness/trial.hpp"
+#include "suites/harness/check/trial.hpp"
 
 namespace qc {
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "suites/harness/property.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "suites/harness/judge.hpp"
+#include "suites/harness/check/judge.hpp"
 
 namespace qc {
 

@@ -1,7 +1,7 @@
 # One libFuzzer program for each *_fuzzer.cpp. They link only in the preset `sanitize`; other builds
 # list them so that clang-tidy has their flags.
 add_library(fuzz-support OBJECT EXCLUDE_FROM_ALL support.cpp)
-target_link_libraries(fuzz-support PUBLIC quantcheck-suites)
+target_link_libraries(fuzz-support PUBLIC quantcheck-suites quantcheck-tools)
 
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)

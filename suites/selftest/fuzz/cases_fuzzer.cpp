@@ -3,14 +3,14 @@
 
 #include <string>
 
-#include "references/formats/files.hpp"
-#include "suites/harness/bug_record.hpp"
-#include "suites/harness/case_file.hpp"
-#include "suites/harness/catalogue.hpp"
-#include "suites/harness/expected_failures.hpp"
-#include "suites/harness/reports/junit.hpp"
-#include "suites/harness/reports/merge.hpp"
-#include "suites/harness/reports/run_text.hpp"
+#include "references/base/files.hpp"
+#include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/report/case_file.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/run/expected_failures.hpp"
+#include "suites/harness/report/junit.hpp"
+#include "suites/harness/report/merge.hpp"
+#include "suites/harness/report/run_text.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
 namespace qc::fuzz {

@@ -1,7 +1,7 @@
 // The parts of an input: config.json, then any of the files that tools save beside it.
 
-#include "references/formats/files.hpp"
-#include "suites/audit/architecture.hpp"
+#include "references/base/files.hpp"
+#include "suites/tools/audit/architecture.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
 namespace qc::fuzz {

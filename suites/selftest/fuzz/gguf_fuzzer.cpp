@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "references/formats/files.hpp"
-#include "references/formats/gguf/file.hpp"
-#include "suites/audit/gguf_checks.hpp"
+#include "references/base/files.hpp"
+#include "references/formats/gguf.hpp"
+#include "suites/tools/audit/gguf_checks.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
 namespace qc::fuzz {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "references/formats/files.hpp"
+#include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
-#include "references/formats/moe_layer.hpp"
+#include "references/model/moe_layer.hpp"
 #include "references/formats/safetensors.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 

@@ -17,7 +17,7 @@ SOURCE = Path(__file__).resolve().parents[3]
 GOLDEN = SOURCE / "golden"
 SEPARATOR = b"\n====\n"
 GGUF_HEADER_BYTES = 3000
-READERS = ["references/formats", "suites/audit"]
+READERS = ["references/formats", "references/model", "suites/tools/audit"]
 TOKENS = [
     *("null", "true", "false", "NaN", "-Infinity", "[]", "{}", "[0]", "-1", "0.5", "1e999"),
     *(str(2**bits + offset) for bits in (16, 24, 31, 32, 40, 62, 63) for offset in (-1, 0)),

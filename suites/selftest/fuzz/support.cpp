@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "references/formats/files.hpp"
-#include "references/formats/input_error.hpp"
-#include "suites/audit/checks.hpp"
+#include "references/base/files.hpp"
+#include "references/base/input_error.hpp"
+#include "suites/tools/audit/checks.hpp"
 
 namespace qc::fuzz {
 

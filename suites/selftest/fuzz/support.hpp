@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "references/formats/model_config.hpp"
-#include "suites/audit/model.hpp"
+#include "suites/tools/audit/model.hpp"
 
 namespace qc::fuzz {
 

@@ -4,10 +4,10 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/matrix_maker.hpp"
-#include "references/ops/gemm_runs.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/router.hpp"
-#include "suites/harness/judge.hpp"
+#include "suites/harness/check/judge.hpp"
 #include "suites/selftest/unit/support.hpp"
 
 namespace qc {

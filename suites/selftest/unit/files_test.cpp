@@ -1,4 +1,4 @@
-#include "references/formats/files.hpp"
+#include "references/base/files.hpp"
 
 #include <csignal>
 #include <iterator>

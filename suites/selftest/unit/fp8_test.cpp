@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/fp8/moe_case.hpp"
-#include "generators/fp8/shuffles.hpp"
-#include "suites/fp8/properties.hpp"
-#include "suites/harness/catalogue.hpp"
-#include "suites/harness/runner.hpp"
+#include "generators/cases/moe/fp8_case.hpp"
+#include "generators/cases/linear/shuffles.hpp"
+#include "suites/common/fp8_support.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/run/runner.hpp"
 
 namespace qc {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/harness/judge.hpp"
+#include "suites/harness/check/judge.hpp"
 
 #include <cmath>
 

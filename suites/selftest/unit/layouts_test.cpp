@@ -4,13 +4,13 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/checkpoint_writer.hpp"
-#include "generators/matrix_maker.hpp"
-#include "generators/moe/checkpoint.hpp"
-#include "references/formats/files.hpp"
+#include "generators/files/checkpoint_writer.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "generators/cases/moe/checkpoint.hpp"
+#include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/safetensors.hpp"
-#include "suites/harness/runner.hpp"
+#include "suites/harness/run/runner.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/selftest/unit/support.hpp"
 

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/moe/data.hpp"
+#include "generators/cases/moe/data.hpp"
 
 namespace qc {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "suites/mutation/source/mutant.hpp"
+#include "suites/tools/mutation/source/mutant.hpp"
 
 namespace qc {
 namespace {

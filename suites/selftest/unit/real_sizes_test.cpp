@@ -1,13 +1,13 @@
-#include "generators/real_sizes.hpp"
+#include "generators/model/real_sizes.hpp"
 
 #include <map>
 
 #include <gtest/gtest.h>
 
-#include "generators/product_space.hpp"
-#include "generators/resized_space.hpp"
-#include "references/formats/files.hpp"
-#include "references/formats/tensor.hpp"
+#include "generators/space/product_space.hpp"
+#include "generators/space/resized_space.hpp"
+#include "references/base/files.hpp"
+#include "references/base/tensor.hpp"
 
 namespace qc {
 namespace {

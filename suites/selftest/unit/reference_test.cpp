@@ -8,13 +8,13 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/matrix_maker.hpp"
-#include "generators/moe/sample.hpp"
-#include "references/ops/gemm_runs.hpp"
-#include "references/ops/instruction_set.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "generators/cases/moe/sample.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
+#include "references/ops/fast/instruction_set.hpp"
 #include "references/ops/moe_forward.hpp"
-#include "references/ops/panel.hpp"
-#include "references/ops/parallel.hpp"
+#include "references/ops/fast/panel.hpp"
+#include "references/base/parallel.hpp"
 #include "suites/selftest/unit/support.hpp"
 
 namespace qc {

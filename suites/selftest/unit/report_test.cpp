@@ -1,10 +1,10 @@
-#include "suites/harness/report.hpp"
+#include "suites/harness/report/finding_text.hpp"
 
 #include <limits>
 
 #include <gmock/gmock.h>
 
-#include "suites/harness/reports/junit.hpp"
+#include "suites/harness/report/junit.hpp"
 
 namespace qc {
 namespace {

@@ -1,11 +1,11 @@
-#include "suites/harness/runner.hpp"
+#include "suites/harness/run/runner.hpp"
 
 #include <algorithm>
 
 #include <gmock/gmock.h>
 
-#include "generators/product_space.hpp"
-#include "suites/harness/catalogue.hpp"
+#include "generators/space/product_space.hpp"
+#include "suites/harness/check/catalogue.hpp"
 
 namespace qc {
 namespace {

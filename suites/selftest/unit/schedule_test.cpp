@@ -1,4 +1,4 @@
-#include "suites/harness/jobs/schedule.hpp"
+#include "suites/harness/run/jobs/schedule.hpp"
 
 #include <optional>
 #include <vector>

@@ -6,8 +6,8 @@
 #include <functional>
 #include <string>
 
-#include "references/formats/input_error.hpp"
-#include "references/ops/estimate.hpp"
+#include "references/base/input_error.hpp"
+#include "references/bounds/estimate.hpp"
 
 namespace qc {
 

@@ -1,0 +1,178 @@
+#include "generators/cases/moe/data.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "generators/weights/matrix_maker.hpp"
+
+namespace qc {
+namespace {
+
+/// A probe's gate values are about this large: there SiLU is neither flat nor yet a line.
+constexpr double kProbeGate = 2;
+
+ExpertFacts expert_of(MoeExtra extra, QuantizedMatrix gate, QuantizedMatrix up,
+                      QuantizedMatrix down) {
+  const auto shared = [&](QuantizedMatrix& matrix) {
+    if (extra == MoeExtra::kZeroPointsAllZero) std::ranges::fill(matrix.zeros.cells(), 0);
+    return std::make_shared<QuantizedMatrix>(std::move(matrix));
+  };
+  ExpertFacts expert{shared(gate), shared(up), shared(down), nullptr, activation_of(extra)};
+  if (!expert.activation.gated()) expert.gate = expert.up;
+  return expert;
+}
+
+/// A matrix like `other`, with a group map of its own, and a clearly different matrix scale.
+QuantizedMatrix calibrated_apart(const QuantizedMatrix& other, DType dtype, const Random& random) {
+  const bool scaled = encoder_of(other.scheme.layout).has_matrix_scale;
+  for (Index attempt = 0;; ++attempt) {
+    QuantizedMatrix matrix = MatrixMaker(other.scheme, dtype, random.fork("apart", attempt))
+                                 .dense(other.rows(), other.cols());
+    if (!scaled || std::abs(matrix.matrix_scale / other.matrix_scale - 1) > 0.25) return matrix;
+  }
+}
+
+/// Connects position i of the one side to `units[i]`, for as many units as fit.
+std::optional<Index> unit_at(const std::vector<Index>& units, Index position, Index room) {
+  if (position < 0 || position >= std::min(room, std::ssize(units))) return std::nullopt;
+  return units[position];
+}
+
+ExpertFacts make_expert(const MoeCase& moe_case, Index expert) {
+  Random random = Random(moe_case.seed).fork("expert", expert);
+  MatrixMaker maker(moe_case.scheme, moe_case.dtype, random);
+  const Index hidden = moe_case.hidden;
+  const Index units = moe_case.intermediate;
+  const std::vector<Index> shuffled_units = random.permutation(units);
+
+  // Gives each unit an output of its own. A token's experts are consecutive, so they share none.
+  const auto readout = [&] {
+    const Index room = hidden / moe_case.top_k;
+    return maker.selector(hidden, units, 1, [&](Index output) {
+      return unit_at(shuffled_units, output - expert % moe_case.top_k * room, room);
+    });
+  };
+  // Gives each unit an input of its own, so that a one-hot token gives a one-hot activation.
+  const auto fan_in = [&] {
+    return maker.selector(units, hidden, typical_weight(hidden), [&](Index unit) {
+      return shuffled_units[unit] < hidden ? std::optional(shuffled_units[unit]) : std::nullopt;
+    });
+  };
+  const auto random_matrix = [&](Index rows, Index cols) {
+    return moe_case.data == MoeData::kExtreme ? maker.extreme(rows, cols) : maker.dense(rows, cols);
+  };
+  const auto first_stage = [&](MoeData constant_in) {
+    if (moe_case.data == MoeData::kDownProbe) return fan_in();
+    return moe_case.data == constant_in ? maker.constant(units, hidden)
+                                        : random_matrix(units, hidden);
+  };
+
+  QuantizedMatrix gate = first_stage(MoeData::kUpProbe);
+  QuantizedMatrix up = moe_case.extra == MoeExtra::kSeparateGateUp
+                           ? calibrated_apart(gate, moe_case.dtype, random)
+                           : first_stage(MoeData::kGateProbe);
+  const bool reads_out = moe_case.data == MoeData::kGateProbe || moe_case.data == MoeData::kUpProbe;
+  return expert_of(moe_case.extra, std::move(gate), std::move(up),
+                   reads_out ? readout() : random_matrix(hidden, units));
+}
+
+/// A layer of a real model's size would not fit in memory, so its experts pair the gate and up of
+/// one of its first few with the down of another. The number is a prime, so that an index that is
+/// off by one, or by a power of two, never reaches the same weights.
+Index pool_size(const MoeCase& moe_case) {
+  const Index weights = moe_case.hidden * moe_case.intermediate;
+  if (moe_case.experts <= (Index{1} << 26) / weights) return moe_case.experts;
+  if (weights <= Index{1} << 22) return 11;
+  return weights <= Index{1} << 24 ? 5 : 3;
+}
+
+/// One bias in eight puts its unit near a limit. Probes have none, which would hide the weights.
+GptOssTerms make_gpt_oss_terms(const MoeCase& moe_case, Index expert) {
+  Random random = Random(moe_case.seed).fork("biases", expert);
+  const auto biases = [&](Index count, double far) {
+    std::vector<double> values(count);
+    if (moe_case.is_probe()) return values;
+    for (Index i = 0; double& value : values) {
+      const double centre = i % 8 != 0 ? 0 : (i % 16 == 0 ? far : -far);
+      value = round_to(moe_case.dtype, centre + random.normal() / 2);
+      ++i;
+    }
+    return values;
+  };
+  return {biases(moe_case.intermediate, kGptOssLimit), biases(moe_case.intermediate, kGptOssLimit),
+          biases(moe_case.hidden, 0)};
+}
+
+/// Visits the (input, experts, sign) triples in a random order, so fewer tokens are a sample.
+void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
+  const Index sets = ceil_div(moe_case.experts, moe_case.top_k);
+  const Index signs = moe_case.data == MoeData::kGateProbe ? 2 : 1;
+  const std::vector<Index> order = random.permutation(moe_case.tokens_to_cover());
+  Grid<double> one_hot(moe_case.tokens, moe_case.hidden);
+  for (Index token = 0; token < moe_case.tokens; ++token) {
+    const Index probe = order[token % order.size()];
+    const double sign = probe % signs == 0 ? 1 : -1;
+    one_hot(token, probe / signs / sets) = sign * kProbeGate / typical_weight(moe_case.hidden);
+    const Index first =
+        std::min(probe / signs % sets * moe_case.top_k, moe_case.experts - moe_case.top_k);
+    std::ranges::transform(random.permutation(moe_case.top_k),
+                           tokens.routing.experts.row(token).begin(),
+                           [&](Index choice) { return first + choice; });
+  }
+  tokens.hidden_states = Tensor::from_grid(moe_case.dtype, one_hot);
+}
+
+}  // namespace
+
+std::vector<ExpertFacts> make_experts(const MoeCase& moe_case) {
+  std::vector<ExpertFacts> experts;
+  experts.reserve(moe_case.experts);
+  const Index pool = pool_size(moe_case);
+  for (Index expert = 0; expert < moe_case.experts; ++expert) {
+    experts.push_back(expert < pool ? make_expert(moe_case, expert) : experts[expert % pool]);
+    experts.back().down = experts[(expert + expert / pool) % pool].down;
+    if (moe_case.is_gpt_oss())
+      experts.back().gpt_oss = std::make_shared<GptOssTerms>(make_gpt_oss_terms(moe_case, expert));
+  }
+  return experts;
+}
+
+RoutedTokens make_tokens(const MoeCase& moe_case) {
+  const Random random(moe_case.seed);
+  RoutedTokens tokens{{},
+                      make_routing(moe_case.routing, moe_case.tokens, moe_case.experts,
+                                   moe_case.top_k, random.fork("routing"))};
+  if (moe_case.is_probe()) {
+    aim_probes(moe_case, random.fork("probes"), tokens);
+  } else {
+    tokens.hidden_states =
+        random.fork("tokens").normal_tensor(moe_case.dtype, {moe_case.tokens, moe_case.hidden});
+  }
+  return tokens;
+}
+
+Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k, Random random) {
+  std::vector<Index> in_use = random.permutation(experts);
+  if (kind == RoutingKind::kSameExperts) in_use.resize(top_k);
+  if (kind == RoutingKind::kSomeEmpty) in_use.resize(top_k + (experts - top_k) / 2);
+
+  Routing routing{{tokens, top_k}, {tokens, top_k}};
+  for (Index token = 0; token < tokens; ++token) {
+    const std::vector<Index> order = random.permutation(std::ssize(in_use));
+    for (Index choice = 0; choice < top_k; ++choice) {
+      routing.experts(token, choice) = in_use[order[choice]];
+      routing.weights(token, choice) = round_to(DType::kF32, random.uniform(0.1, 0.9));
+    }
+  }
+  return routing;
+}
+
+std::vector<Expert> as_experts(const std::vector<ExpertFacts>& facts) {
+  std::vector<Expert> experts;
+  experts.reserve(facts.size());
+  for (const ExpertFacts& expert : facts)
+    experts.push_back({expert.gate, expert.up, expert.down, expert.gpt_oss, expert.activation});
+  return experts;
+}
+
+}  // namespace qc

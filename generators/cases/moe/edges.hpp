@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "generators/cases/moe/support.hpp"
+
+namespace qc {
+
+struct MoeEdge {
+  std::string name;
+  std::function<bool(const MoeCase&)> holds;
+};
+
+/// Each kind of data.
+std::vector<MoeEdge> data_edges(const std::vector<MoeData>& kinds);
+
+/// Each thing declared, sizes on and beside the declared tile, and the routings that break kernels.
+std::vector<MoeEdge> declared_edges(const MoeSupport& support);
+
+/// Each layout, and each with a group map.
+std::vector<MoeEdge> layout_edges(const MoeSupport& support);
+
+/// Each kind of parallelism that is declared. Where they may, experts do not divide over the ranks.
+std::vector<MoeEdge> sharding_edges(const MoeSupport& support);
+
+/// Each extra that is declared.
+std::vector<MoeEdge> extra_edges(const MoeSupport& support);
+
+}  // namespace qc

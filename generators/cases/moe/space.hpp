@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "generators/space/case_space.hpp"
+#include "generators/cases/moe/edges.hpp"
+#include "generators/cases/moe/support.hpp"
+
+namespace qc {
+
+/// Which MoE cases a property wants.
+struct MoeFocus {
+  std::vector<MoeData> data{MoeData::kDense, MoeData::kExtreme};
+  /// Whether a run must hit every edge class, or only each kind of data. One property that hits
+  /// them all is enough, and the others stay short.
+  bool every_edge = false;
+  /// A further condition. It must hold for a fair share of cases.
+  std::function<bool(const MoeCase&)> wanted = [](const MoeCase&) { return true; };
+  /// Classes to hit besides.
+  std::vector<MoeEdge> (*more_edges)(const MoeSupport&) = nullptr;
+  /// Each case has a MoeExtra. The declaration must admit one.
+  bool extras = false;
+  /// With the least sizes, and as few experts and tokens as two, in every tier.
+  bool tiny = false;
+};
+
+/// Cases inside the declaration, aimed at its edges.
+std::unique_ptr<CaseSpace> declared_moe_cases(const MoeSupport& support, Tier tier,
+                                              const MoeFocus& focus);
+
+/// Cases outside it. Null if it admits all that can be generated.
+std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier tier);
+
+}  // namespace qc

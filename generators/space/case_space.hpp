@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/space/params.hpp"
+
+namespace qc {
+
+/// How much a run checks. Each tier has more cases than the one before, and larger ones.
+enum class Tier { kQuick, kStandard, kComprehensive, kFull };
+
+/// The cases of a property, for one implementation.
+class CaseSpace {
+ public:
+  virtual ~CaseSpace() = default;
+
+  /// Makes a case with the choose functions below. The seed is added by the caller.
+  virtual Params draw() const = 0;
+  /// Cases of this space that are one step simpler, the boldest step first.
+  virtual std::vector<Params> simpler(const Params& params) const = 0;
+
+  /// The kinds of case that a run must include.
+  virtual std::vector<std::string> edge_classes() const = 0;
+  /// Those of them that a case is in.
+  virtual std::vector<std::string> classify(const Params& params) const = 0;
+};
+
+/// Case `index` of a run. Successive cases aim at the edge classes in turn, so no seed misses one.
+Params generate_case(const CaseSpace& space, Index seed, Index index);
+
+/// The simplest case reached from `failing` through cases that `still_fails` accepts.
+Params shrink_case(const CaseSpace& space, const Params& failing,
+                   const std::function<bool(const Params&)>& still_fails);
+
+// RapidCheck's choices, for use inside draw().
+
+/// In [lowest, highest].
+Index choose_between(Index lowest, Index highest);
+inline bool one_time_in(Index times) {
+  return choose_between(1, times) == 1;
+}
+template <class T>
+T choose_from(const std::vector<T>& options) {
+  return options[choose_between(0, std::ssize(options) - 1)];
+}
+
+/// Calls `draw` until it gives a case. Throws InputError if it keeps giving none.
+Params first_drawn(const std::function<std::optional<Params>()>& draw);
+
+/// For simpler(): multiples of `unit` from `lowest` up to below `size`, the smallest first.
+std::vector<Index> smaller_sizes(Index size, Index lowest, Index unit = 1);
+
+}  // namespace qc

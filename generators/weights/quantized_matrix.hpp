@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "references/quant/scheme.hpp"
+#include "references/quant/weight_matrix.hpp"
+
+namespace qc {
+
+/// The logical facts of a quantized matrix, before any layout: weight = scale * (level - zero).
+/// Expected answers come from these, never from decoding what an encoder wrote.
+class QuantizedMatrix final : public WeightMatrix {
+ public:
+  /// All zero, with groups that are runs of columns.
+  QuantizedMatrix(Scheme quantization, Index row_count, Index col_count);
+
+  Index groups() const { return scales.cols(); }
+  /// The row of `scales` and `zeros` that serves a row of weights.
+  Index block_of(Index row) const { return scheme.block_rows == 0 ? 0 : row / scheme.block_rows; }
+  float zero_at(Index row, Index col) const { return zeros(block_of(row), group_map[col]); }
+
+  void dequantize_row(Index row, std::span<double> values) const override;
+  Index group_of(Index col) const override { return group_map[col]; }
+  double integer_step(Index row, Index group) const override {
+    return float_codes ? 0 : scales(block_of(row), group);
+  }
+
+  Scheme scheme;
+  /// What each code stands for: the unsigned code of an integer layout, or a small float's value.
+  Grid<float> levels;
+  /// [blocks of rows, groups of columns]
+  Grid<double> scales;
+  Grid<float> zeros;
+  std::vector<Index> group_map;
+  /// A factor of every scale, which some layouts store apart.
+  double matrix_scale = 1;
+  bool float_codes = false;
+};
+
+}  // namespace qc

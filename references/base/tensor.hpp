@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "references/base/dtype.hpp"
+#include "references/base/grid.hpp"
+
+namespace qc {
+
+using Shape = std::vector<Index>;
+
+Index element_count(const Shape& shape);
+/// In elements, with the last dimension contiguous.
+Shape row_major_strides(const Shape& shape);
+/// "[2, 3]"
+std::string to_string(const Shape& shape);
+
+/// An immutable row-major array. Copies share the bytes, which may lie in a mapped file.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(DType dtype, Shape shape, std::vector<std::byte> bytes);
+  Tensor(DType dtype, Shape shape, std::shared_ptr<const std::byte> data);
+
+  /// Element i, in row-major order, is `value_at(i)` rounded to `dtype`.
+  static Tensor generate(DType dtype, Shape shape, const std::function<double(Index)>& value_at);
+
+  template <class T>
+  static Tensor from_grid(DType dtype, const Grid<T>& grid) {
+    return generate(dtype, {grid.rows(), grid.cols()},
+                    [&](Index i) { return static_cast<double>(grid.cells()[i]); });
+  }
+
+  /// Takes the bytes of `elements` as they are.
+  template <class T>
+  static Tensor from_bits(DType dtype, Shape shape, std::span<const T> elements) {
+    const auto bytes = std::as_bytes(elements);
+    return {dtype, std::move(shape), std::vector<std::byte>(bytes.begin(), bytes.end())};
+  }
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  Index size() const { return element_count(shape_); }
+  const std::byte* data() const { return data_.get(); }
+  std::span<const std::byte> bytes() const;
+
+  /// The element at a row-major position.
+  double at(Index position) const;
+  /// The values, with all dimensions but the last folded into rows.
+  Grid<double> to_grid() const;
+  Tensor reshaped(Shape shape) const;
+  /// "float16 [2, 3]"
+  std::string type_and_shape() const;
+
+  /// Same type, shape and bytes.
+  bool operator==(const Tensor& other) const;
+
+ private:
+  DType dtype_ = DType::kU8;
+  Shape shape_{0};
+  std::shared_ptr<const std::byte> data_;
+};
+
+using TensorMap = std::map<std::string, Tensor, std::less<>>;
+
+/// Joins tensors of one type and shape along a new first dimension.
+Tensor stack(std::span<const Tensor> tensors);
+
+}  // namespace qc

@@ -1,0 +1,304 @@
+#include "references/model/moe_layer.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "references/base/input_error.hpp"
+#include "references/formats/layouts/decoder.hpp"
+#include "references/formats/layouts/known_settings.hpp"
+#include "references/model/moe_config.hpp"
+#include "references/base/words.hpp"
+
+namespace qc {
+namespace {
+
+const std::array<std::string, 3> kProjections{"gate_proj", "up_proj", "down_proj"};
+const std::array<std::string, 3> kMixtralProjections{"w1", "w3", "w2"};
+
+/// The modules that hold a language model's layers. Draft heads, talkers and vision towers number
+/// their layers from 0 too.
+constexpr std::string_view kLanguageModelParts =
+    "model language_model text_model thinker llm backbone transformer";
+/// How the names in a block begin, for the two parts that are not routed experts.
+constexpr std::string_view kRouterParts =
+    "gate. router. expert_bias e_score_correction_bias experts.e_score_correction_bias";
+constexpr std::string_view kSharedParts =
+    "shared_expert. shared_experts. shared_expert_gate. shared_mlp.";
+
+/// The N of "PARENTS.layers.N.BLOCK", if those parents are the language model.
+std::optional<Index> layer_of(std::string_view block) {
+  const std::vector<std::string_view> path = split(block, '.');
+  const auto layers = std::ranges::find_if_not(
+      path, [](std::string_view part) { return lists(kLanguageModelParts, part); });
+  if (path.end() - layers < 2 || *layers != "layers") return std::nullopt;
+  const std::string_view number = layers[1];
+  Index layer = 0;
+  const auto [stop, error] = std::from_chars(number.begin(), number.end(), layer);
+  return error == std::errc() && stop == number.end() ? std::optional(layer) : std::nullopt;
+}
+
+/// The full names of the language model's blocks that have experts, by layer.
+std::map<Index, std::set<std::string>> moe_blocks(const Checkpoint& checkpoint) {
+  std::set<std::string> all;
+  for (const std::string& name : checkpoint.names_starting_with("")) {
+    if (const std::size_t experts = name.find(".experts."); experts != std::string::npos)
+      all.emplace(name, 0, experts);
+  }
+  std::map<Index, std::set<std::string>> blocks;
+  for (const std::string& block : all) {
+    if (const std::optional<Index> layer = layer_of(block)) blocks[*layer].insert(block);
+  }
+  if (!blocks.empty() || all.empty()) return blocks;
+  throw InputError(
+      checkpoint.directory(),
+      fmt::format("has experts in {}, but in no layer of a known language model", *all.begin()));
+}
+
+std::string block_of(const Checkpoint& checkpoint, Index layer) {
+  const std::set<std::string> blocks = moe_blocks(checkpoint)[layer];
+  if (blocks.size() == 1) return *blocks.begin();
+  throw InputError(checkpoint.directory(),
+                   blocks.empty()
+                       ? fmt::format("layer {} has no experts; the layers with experts are {}",
+                                     layer, to_string(MoeLayer::layers_in(checkpoint)))
+                       : fmt::format("layer {} has experts in both {} and {}", layer,
+                                     *blocks.begin(), *blocks.rbegin()));
+}
+
+bool is_part_of(const std::string& block, std::string_view parts, std::string_view tensor) {
+  tensor.remove_prefix(block.size() + 1);
+  return std::ranges::any_of(split(parts, ' '), [&](std::string_view part) {
+    return part.ends_with('.') ? tensor.starts_with(part) : tensor == part;
+  });
+}
+
+[[noreturn]] void reject_unread(const Checkpoint& checkpoint, const std::string& tensor) {
+  checkpoint.reject(tensor, "is part of the MoE block, and what it does is not supported");
+}
+
+bool holds_only_zeros(const Tensor& tensor) {
+  for (Index position = 0; position < tensor.size(); ++position) {
+    if (tensor.at(position) != 0) return false;
+  }
+  return true;
+}
+
+/// Adds the names of the tensors that decoding a module accounts for.
+void add_tensors_of(const StoredModule& module, const Scheme& scheme,
+                    std::set<std::string>& names) {
+  for (const TensorSpec& spec : decoder_of(scheme.layout).tensors(scheme, {})) {
+    if (module.has(spec.suffix)) names.insert(module.full_name(spec.suffix));
+  }
+  // Some writers save these whether or not the scheme has them.
+  for (const char* suffix : {"weight_zero_point", "input_zero_point", "bias"}) {
+    const std::string name = module.full_name(suffix);
+    if (module.has(suffix) && !names.contains(name) &&
+        holds_only_zeros(module.checkpoint().tensor(name))) {
+      names.insert(name);
+    }
+  }
+  if (scheme.activations == Activations::kDynamic && module.has("input_scale"))
+    names.insert(module.full_name("input_scale"));
+}
+
+std::vector<double> biases_of(const StoredModule& module, Range rows, Index step,
+                              std::string_view suffix = "bias") {
+  const Tensor stored = module.tensor(suffix, module.tensor(suffix).dtype(), {rows.count * step});
+  std::vector<double> biases(rows.count);
+  for (Index i = 0; i < rows.count; ++i) biases[i] = stored.at(rows.first + i * step);
+  return biases;
+}
+
+}  // namespace
+
+MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Activation> activation)
+    : checkpoint_(checkpoint), block_(block_of(checkpoint, layer)) {
+  const MoeConfig config(checkpoint);
+  require_known_settings(checkpoint.quantization_config());
+  activation_ = activation ? *activation : config.activation();
+  gpt_oss_ = config.architecture().gating == MoeArchitecture::Gating::kGptOss;
+  const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
+  projections_ = mixtral ? kMixtralProjections : kProjections;
+
+  stacked_ = gpt_oss_ || !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
+  if (!activation_.gated() &&
+      (stacked_ || !checkpoint.names_starting_with(module_name(0, 0) + ".").empty())) {
+    checkpoint.text_config()[config.architecture().activation_key].reject(
+        "is relu2, which is supported only in experts without a gate");
+  }
+  const Index count = config.experts();
+  for (Index expert = 0; expert < count; ++expert) {
+    experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
+    if (!gpt_oss_) experts_.back().activation = activation_;
+    require_sizes(experts_.back(), expert);
+  }
+  if (stacked_) require_stack_heights();
+  for (const std::string& name : unread_tensors()) {
+    if (!is_part_of(block_, kRouterParts, name) && !is_part_of(block_, kSharedParts, name))
+      reject_unread(checkpoint, name);
+  }
+}
+
+std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
+  std::vector<Index> layers;
+  for (const auto& [layer, block] : moe_blocks(checkpoint)) layers.push_back(layer);
+  return layers;
+}
+
+DType MoeLayer::dtype() const {
+  const JsonView named = checkpoint_.dtype_name();
+  const std::string name = named.text_or("bfloat16");
+  try {
+    return activation_type(name);
+  } catch (const InputError& error) {
+    throw InputError(named.file(), error.what());
+  }
+}
+
+Index MoeLayer::top_k() const {
+  return MoeConfig(checkpoint_).top_k();
+}
+
+void MoeLayer::require_only_routed_experts() const {
+  for (const std::string& name : unread_tensors()) {
+    if (is_part_of(block_, kSharedParts, name))
+      checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
+  }
+  MoeConfig(checkpoint_).require_only_routed_experts();
+}
+
+Router MoeLayer::router() const {
+  const MoeConfig config(checkpoint_);
+  Router router = config.router();
+  const Range experts{0, std::ssize(experts_)};
+  const StoredModule module(checkpoint_, fmt::format("{}.{}", block_, config.router_rule().module));
+  const DecodedModule decoded = decode_module(module);
+  router.weights = decoded.weights;
+  const Shape shape{router.weights->rows(), router.weights->cols()};
+  if (const Shape wanted{experts.count, experts_.front().hidden()}; shape != wanted) {
+    module.reject("weight",
+                  fmt::format("is {}, and should be {}", to_string(shape), to_string(wanted)));
+  }
+
+  std::set<std::string> read;
+  add_tensors_of(module, decoded.scheme, read);
+  if (gpt_oss_) {
+    router.bias = biases_of(module, experts, 1);
+    read.insert(module.full_name("bias"));
+  }
+  if (const std::string_view name = config.choice_bias(); !name.empty()) {
+    const StoredModule block(checkpoint_, block_);
+    router.choice_bias = biases_of(block, experts, 1, name);
+    read.insert(block.full_name(name));
+  }
+  for (const std::string& name : unread_tensors()) {
+    if (!read.contains(name)) reject_unread(checkpoint_, name);
+  }
+  return router;
+}
+
+TensorMap MoeLayer::stacked_tensors() const {
+  TensorMap stacked;
+  if (stacked_) {
+    const std::string prefix = block_ + ".experts.";
+    for (const std::string& name : checkpoint_.names_starting_with(prefix))
+      stacked.emplace(name.substr(prefix.size()), checkpoint_.tensor(name));
+    return stacked;
+  }
+  for (std::size_t projection = 0; projection < projections_.size(); ++projection) {
+    const std::string first = module_name(0, projection) + ".";
+    for (const std::string& name : checkpoint_.names_starting_with(first)) {
+      const std::string suffix = name.substr(first.size());
+      const Tensor& model = checkpoint_.tensor(name);
+      std::vector<Tensor> parts;
+      parts.reserve(experts_.size());
+      for (Index expert = 0; expert < std::ssize(experts_); ++expert) {
+        parts.push_back(StoredModule(checkpoint_, module_name(expert, projection))
+                            .tensor(suffix, model.dtype(), model.shape()));
+      }
+      stacked.emplace(kProjections[projection] + "." + suffix, stack(parts));
+    }
+  }
+  return stacked;
+}
+
+std::string MoeLayer::module_name(Index expert, std::size_t projection) const {
+  return fmt::format("{}.experts.{}.{}", block_, expert, projections_[projection]);
+}
+
+SharedWeights MoeLayer::read(const StoredModule& module) {
+  DecodedModule decoded = decode_module(module);
+  add_tensors_of(module, decoded.scheme, read_);
+  if (!std::exchange(has_scheme_, true)) scheme_ = decoded.scheme;
+  uniform_ = uniform_ && decoded.scheme == scheme_;
+  quantizes_activations_ |= decoded.scheme.activations != Activations::kFloat;
+  return std::move(decoded.weights);
+}
+
+Expert MoeLayer::read_expert(Index expert) {
+  const auto projection = [&](std::size_t which) {
+    return read({checkpoint_, module_name(expert, which)});
+  };
+  const SharedWeights first = projection(activation_.gated() ? 0 : 1);
+  return {first, activation_.gated() ? projection(1) : first, projection(2)};
+}
+
+Expert MoeLayer::read_stacked_expert(Index expert) {
+  const StoredModule first(checkpoint_, block_ + ".experts.gate_up_proj", expert);
+  const StoredModule second(checkpoint_, block_ + ".experts.down_proj", expert);
+  SharedWeights gate_up = read(first);
+  SharedWeights down = read(second);
+  // Some architectures store float experts with the inputs first. No sizes fit both ways.
+  if (!scheme_.quantized() && gate_up->cols() == 2 * down->rows() &&
+      gate_up->rows() == down->cols()) {
+    gate_up = transposed_float_weights(first.tensor("weight"));
+    down = transposed_float_weights(second.tensor("weight"));
+  }
+  const Index units = gate_up->rows() / 2;
+  if (gate_up->rows() % 2 != 0) first.reject("weight", "has an odd number of outputs");
+  if (!gpt_oss_)
+    return {some_rows(gate_up, {0, units}, 1), some_rows(gate_up, {units, units}, 1), down};
+
+  read_.insert({first.full_name("bias"), second.full_name("bias")});
+  return {some_rows(gate_up, {0, units}, 2), some_rows(gate_up, {1, units}, 2), down,
+          std::make_shared<GptOssTerms>(
+              GptOssTerms{biases_of(first, {0, units}, 2), biases_of(first, {1, units}, 2),
+                          biases_of(second, {0, down->rows()}, 1), activation_.limit})};
+}
+
+void MoeLayer::require_stack_heights() const {
+  for (const std::string& name : read_) {
+    const Tensor& stack = checkpoint_.tensor(name);
+    if (!stack.shape().empty() && stack.shape().front() == std::ssize(experts_)) continue;
+    checkpoint_.reject(name, fmt::format("is {}, but the config has {} experts",
+                                         stack.type_and_shape(), experts_.size()));
+  }
+}
+
+std::vector<std::string> MoeLayer::unread_tensors() const {
+  const bool has_block = MoeConfig(checkpoint_).architecture().has_block;
+  std::vector<std::string> names =
+      checkpoint_.names_starting_with(block_ + (has_block ? "." : ".experts."));
+  std::erase_if(names, [&](const std::string& name) { return read_.contains(name); });
+  return names;
+}
+
+void MoeLayer::require_sizes(const Expert& expert, Index number) const {
+  const WeightMatrix& gate = *experts_.front().gate;
+  const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
+  const std::array matrices{expert.gate, expert.up, expert.down};
+  for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
+    const Shape wanted = projection == 2 ? Shape{hidden, gate.rows()} : Shape{gate.rows(), hidden};
+    const Shape shape{matrices[projection]->rows(), matrices[projection]->cols()};
+    if (shape == wanted) continue;
+    throw InputError(checkpoint_.directory(),
+                     fmt::format("{} is {}, and should be {}", module_name(number, projection),
+                                 to_string(shape), to_string(wanted)));
+  }
+}
+
+}  // namespace qc

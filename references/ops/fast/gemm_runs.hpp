@@ -1,0 +1,38 @@
+// The product of gemm.hpp in pieces, for an operation that uses each while it is still in cache.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "references/bounds/estimate_run.hpp"
+#include "references/ops/gemm.hpp"
+
+namespace qc {
+
+/// Takes up to kRunLength neighbouring elements of a product, as terms that are still to be added:
+/// each slice of K that the numerics allow, as it stands in the float32 accumulator, and then the
+/// bias if there is one.
+using UseRun = std::function<void(Index row, Range cols, std::span<const EstimateRun> terms)>;
+
+/// x · weightsᵀ + bias, as an implementation with these numerics computes it.
+struct Projection {
+  /// For one of batches_of(x.rows()) and some columns of the result, on this thread.
+  void for_each_run(const Estimates& x, Range batch, Range outputs, const UseRun& use) const;
+  /// All of the result, summed by sum_of_terms().
+  Estimates of(const Estimates& x, bool stored) const;
+
+  WeightBlock weights;
+  DType dtype;
+  const Numerics& numerics;
+  /// One for each row of the whole matrix, or none.
+  std::span<const double> bias;
+};
+
+/// It is rounded to `dtype` if `stored`, or if K may be split.
+EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const Numerics& numerics,
+                         bool stored);
+
+/// x · weightsᵀ in float64, with no bound.
+Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights);
+
+}  // namespace qc

@@ -1,0 +1,89 @@
+#include "references/quant/weight_matrix.hpp"
+
+#include <cstdint>
+#include <cstring>
+
+#include "references/base/half_floats.hpp"
+
+namespace qc {
+namespace {
+
+/// Reads 16-bit elements that lie `stride` apart.
+template <float (*kDecode)(std::uint32_t)>
+void read_halves(const std::byte* source, Index stride, std::span<double> values) {
+  for (Index position = 0; double& value : values) {
+    std::uint16_t code = 0;
+    std::memcpy(&code, source + position * sizeof code, sizeof code);
+    value = kDecode(code);
+    position += stride;
+  }
+}
+
+class FloatWeights final : public WeightMatrix {
+ public:
+  FloatWeights(Tensor tensor, bool transposed)
+      : WeightMatrix(tensor.shape().at(transposed ? 1 : 0), tensor.shape().at(transposed ? 0 : 1)),
+        tensor_(std::move(tensor)),
+        row_stride_(transposed ? 1 : cols()),
+        col_stride_(transposed ? rows() : 1) {}
+
+  void dequantize_row(Index row, std::span<double> values) const override {
+    const Index first = row * row_stride_;
+    if (tensor_.dtype() == DType::kBF16) {
+      read_halves<decode_bfloat16>(tensor_.data() + 2 * first, col_stride_, values);
+    } else if (tensor_.dtype() == DType::kF16) {
+      read_halves<decode_float16>(tensor_.data() + 2 * first, col_stride_, values);
+    } else {
+      for (Index col = 0; col < cols(); ++col) values[col] = tensor_.at(first + col * col_stride_);
+    }
+  }
+
+ private:
+  Tensor tensor_;
+  Index row_stride_;
+  Index col_stride_;
+};
+
+class SomeRows final : public WeightMatrix {
+ public:
+  SomeRows(SharedWeights whole, Range some, Index step)
+      : WeightMatrix(some.count, whole->cols()),
+        whole_(std::move(whole)),
+        first_(some.first),
+        step_(step) {}
+
+  void dequantize_row(Index row, std::span<double> values) const override {
+    whole_->dequantize_row(first_ + row * step_, values);
+  }
+  Index group_of(Index col) const override { return whole_->group_of(col); }
+  double integer_step(Index row, Index group) const override {
+    return whole_->integer_step(first_ + row * step_, group);
+  }
+
+ private:
+  SharedWeights whole_;
+  Index first_;
+  Index step_;
+};
+
+}  // namespace
+
+Grid<double> WeightMatrix::dequantize() const {
+  Grid<double> values(rows_, cols_);
+  for (Index row = 0; row < rows_; ++row) dequantize_row(row, values.row(row));
+  return values;
+}
+
+SharedWeights float_weights(Tensor tensor) {
+  return std::make_shared<FloatWeights>(std::move(tensor), false);
+}
+
+SharedWeights transposed_float_weights(Tensor tensor) {
+  return std::make_shared<FloatWeights>(std::move(tensor), true);
+}
+
+SharedWeights some_rows(SharedWeights whole, Range rows, Index step) {
+  return std::make_shared<SomeRows>(std::move(whole), rows, step);
+}
+
+}  // namespace qc

@@ -1,0 +1,142 @@
+#include "suites/common/block_products.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "suites/common/block_mistakes.hpp"
+
+namespace qc {
+namespace {
+
+/// A larger output is judged in bands of tokens, so that its estimates fit in memory.
+constexpr Index kMostCellsInBand = Index{1} << 22;
+
+std::vector<BlockActivations> declared_activations(const Declaration& declaration, Index block) {
+  const std::string key = fmt::format("kquant.activations_{}", block);
+  std::vector<BlockActivations> formats;
+  for (const std::string& name : declaration.words(key))
+    formats.push_back(kBlockActivationNames.parse(name));
+  return formats;
+}
+
+Grid<double> rows_of(const Tensor& matrix, Range rows) {
+  Grid<double> part(rows.count, matrix.shape().back());
+  for (Index i = rows.first * part.cols(); double& cell : part.cells()) cell = matrix.at(i++);
+  return part;
+}
+
+Tensor stacked(const BlockStack& weights) {
+  std::vector<Tensor> stored;
+  stored.reserve(weights.size());
+  for (const SharedBlocks& matrix : weights) stored.push_back(matrix->stored());
+  return stack(stored);
+}
+
+std::string type_of(const BlockStack& weights) {
+  return std::string(weights.front()->type().id);
+}
+
+}  // namespace
+
+KquantSupport::KquantSupport(const Declaration& declaration)
+    : types(declaration.words("kquant.types")),
+      dtypes(declaration.dtypes("kquant")),
+      numerics(declaration.numerics("kquant")),
+      short_activations(declared_activations(declaration, kBlockGroup)),
+      long_activations(declared_activations(declaration, kSuperBlock)),
+      tile_m(declaration.integer("kquant.tile_m")),
+      tile_n(declaration.integer("kquant.tile_n")) {}
+
+bool KquantSupport::has(const BlockType& type) const {
+  return std::ranges::count(types, type.id) != 0;
+}
+
+std::optional<std::string> KquantSupport::objection_to(const BlockType& type, DType dtype) const {
+  if (!has(type)) return fmt::format("weights of type {}", type.id);
+  if (std::ranges::count(dtypes, dtype) == 0) return fmt::format("{} activations", name_of(dtype));
+  return std::nullopt;
+}
+
+KquantReference KquantSupport::reference(DType dtype) const {
+  return {dtype, numerics, [support = *this](const BlockType& type) {
+            return type.values == kSuperBlock ? support.long_activations
+                                              : support.short_activations;
+          }};
+}
+
+Tensor call_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input) {
+  return trial
+      .invoke(Call("kquant.matmul")
+                  .set("type", std::string(weights.type().id))
+                  .input("weights", weights.stored())
+                  .input("input", input)
+                  .output("output", input.dtype(), {input.shape().front(), weights.rows()}))
+      .outputs.at("output");
+}
+
+void check_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input) {
+  const KquantSupport support(trial.declaration());
+  const Tensor output = call_matmul(trial, weights, input);
+  const Index tokens = input.shape().front();
+  const Index band = ceil_div(tokens, ceil_div(output.size(), kMostCellsInBand));
+  for (Index first = 0; first < tokens; first += band) {
+    const Range rows{first, std::min(band, tokens - first)};
+    const Estimates x = exactly(rows_of(input, rows));
+    const std::string name =
+        band == tokens ? "output" : fmt::format("output[{}:{}]", rows.first, rows.end());
+    trial.expect_within(rows_of(output, rows), support.reference(input.dtype()).matmul(x, weights),
+                        {name, "token", "column"},
+                        matmul_suspects(support, input.dtype(), x, weights));
+  }
+}
+
+void check_matmul_id(Trial& trial, const BlockStack& weights, const Tensor& input,
+                     const Grid<Index>& expert_ids) {
+  const KquantSupport support(trial.declaration());
+  const Reply reply = trial.invoke(
+      Call("kquant.matmul_id")
+          .set("type", type_of(weights))
+          .input("weights", stacked(weights))
+          .input("input", input)
+          .input("topk_ids", Tensor::from_grid(DType::kI32, expert_ids))
+          .output("output", input.dtype(), {std::ssize(expert_ids.cells()), weights[0]->rows()}));
+  const Estimates x = exactly(input.to_grid());
+  trial.expect_within(reply.outputs.at("output").to_grid(),
+                      support.reference(input.dtype()).matmul_id(x, weights, expert_ids),
+                      {"output", "slot", "column"},
+                      matmul_id_suspects(support, input.dtype(), x, weights, expert_ids));
+}
+
+void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& input,
+                   const Routing& routing) {
+  const Reply reply =
+      trial.invoke(Call("kquant.experts")
+                       .set("gate_type", type_of(weights.gate))
+                       .set("up_type", type_of(weights.up))
+                       .set("down_type", type_of(weights.down))
+                       .input("gate", stacked(weights.gate))
+                       .input("up", stacked(weights.up))
+                       .input("down", stacked(weights.down))
+                       .input("input", input)
+                       .input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts))
+                       .input("topk_weights", Tensor::from_grid(DType::kF32, routing.weights))
+                       .output("output", input.dtype(), input.shape()));
+  const KquantReference reference = KquantSupport(trial.declaration()).reference(input.dtype());
+  const Estimates x = exactly(input.to_grid());
+  trial.expect_within(reply.outputs.at("output").to_grid(), reference.experts(x, weights, routing),
+                      {"output", "token", "column"},
+                      experts_suspects(reference, x, weights, routing));
+}
+
+void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,
+                         const std::function<void(Trial&)>& check) {
+  Implementation implementation(spec);
+  Trial other(implementation, params.seed(), trial.explains());
+  check(other);
+  trial.expect(other.evidence().checks > 0, FailureKind::kWeakCase,
+               "nothing was expected of the second worker");
+  for (const std::string& remark : other.evidence().notes) trial.note(remark);
+}
+
+}  // namespace qc

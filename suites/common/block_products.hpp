@@ -1,0 +1,46 @@
+// What an implementation declares of the kquant operations, and how they are called and judged.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/cases/linear/block_matmul.hpp"
+#include "suites/harness/check/trial.hpp"
+
+namespace qc {
+
+struct KquantSupport {
+  explicit KquantSupport(const Declaration& declaration);
+
+  bool has(const BlockType& type) const;
+  /// What puts a case outside the declaration, if anything does.
+  std::optional<std::string> objection_to(const BlockType& type, DType dtype) const;
+  KquantReference reference(DType dtype) const;
+
+  std::vector<std::string> types;
+  std::vector<DType> dtypes;
+  Numerics numerics;
+  /// For weights in blocks of 32, and of 256.
+  std::vector<BlockActivations> short_activations;
+  std::vector<BlockActivations> long_activations;
+  Index tile_m;
+  Index tile_n;
+};
+
+/// kquant.matmul's output, unjudged.
+Tensor call_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input);
+
+// Each calls its operation, and holds the output against the reference.
+
+void check_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input);
+void check_matmul_id(Trial& trial, const BlockStack& weights, const Tensor& input,
+                     const Grid<Index>& expert_ids);
+void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& input,
+                   const Routing& routing);
+
+/// Runs `check` on a second worker, started from `spec`, and counts it as a check of `trial`.
+void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,
+                         const std::function<void(Trial&)>& check);
+
+}  // namespace qc

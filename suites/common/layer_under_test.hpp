@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "generators/cases/moe/batch.hpp"
+#include "suites/harness/check/trial.hpp"
+
+namespace qc {
+
+/// A layer on disk, and its true weights.
+struct LayerSource {
+  std::filesystem::path checkpoint;
+  Index layer;
+  /// Such as "model.layers.0.mlp".
+  std::string block;
+  std::vector<Expert> experts;
+};
+
+/// Writes a case's checkpoint into a folder of the trial's.
+LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
+                        const std::vector<ExpertFacts>& facts);
+
+/// Throws Skip unless the whole path is offered, in either form.
+void require_whole_path(const Declaration& declaration);
+
+/// Sets the attributes that name an activation. Plain SiLU has none.
+void set_activation(Call& call, const Activation& activation);
+
+/// Loads and processes one rank's share of a layer.
+Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
+                 const Shard& shard);
+
+/// Adds the batch to each rank's call, runs them one after another, and sums their outputs exactly.
+Grid<double> sum_over_ranks(Trial& trial, const std::vector<Call>& ranks, const Batch& batch,
+                            const std::string& input_name = "hidden_states");
+
+/// A layer in the implementation: on every rank by moe.load, or handed whole to moe.experts.
+class LayerUnderTest {
+ public:
+  LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism);
+
+  Grid<double> forward(const Batch& batch) const { return sum_over_ranks(trial_, calls_, batch); }
+  Grid<double> forward(const RoutedTokens& tokens) const { return forward(batch_of(tokens)); }
+  /// What forward() should give.
+  Estimates expected(const RoutedTokens& tokens) const;
+  /// Holds forward() against expected().
+  void check(const RoutedTokens& tokens) const { check(tokens, batch_of(tokens)); }
+  /// The same, where the tokens are sent in another spelling.
+  void check(const RoutedTokens& tokens, const Batch& sent) const;
+  /// The same for any number of tokens: where their reference is too dear, for a sample of them.
+  void check_sample(const RoutedTokens& tokens, Index seed) const;
+  /// For a wrong output of forward(). See layer_suspects().
+  Suspects suspects(const RoutedTokens& tokens, const Tensor* sent_weights = nullptr) const;
+
+ private:
+  Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;
+
+  Trial& trial_;
+  const LayerSource& source_;
+  Parallelism parallelism_;
+  /// One for each rank, without the tokens.
+  std::vector<Call> calls_;
+};
+
+inline const Labels kMoeOutput{"output", "token", "channel"};
+
+}  // namespace qc

@@ -1,0 +1,43 @@
+// The properties that run under --shapes-from.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "generators/model/real_sizes.hpp"
+#include "generators/space/resized_space.hpp"
+#include "suites/harness/check/property.hpp"
+
+namespace qc {
+
+struct RealSizeRecipe {
+  std::string id;
+  /// The property whose cases are resized.
+  std::string_view base;
+  std::string summary;
+  /// May throw Skip.
+  std::function<Resizing(const RealSizes&, const Scope&)> resizing;
+  /// Why a resized case cannot exist or lies outside the declaration, if so. It is then skipped.
+  std::function<std::optional<std::string>(const Params&, const Declaration&)> objection;
+  /// In place of the base's.
+  std::function<void(const Params&, Trial&)> check;
+};
+
+/// `properties` must hold the base.
+void add_real_size_property(std::vector<Property>& properties, const RealSizeRecipe& recipe);
+
+/// The numbers of tokens in a tier's cases. Each is past a power of two, so that tiles have a tail.
+std::vector<Index> real_token_counts(Tier tier);
+
+/// A target for each linear module, with each of these numbers of tokens.
+std::vector<Resizing::Target> linear_targets(
+    const RealSizes& model, const std::vector<Index>& token_counts,
+    const std::function<Params(const LinearSize&, Index tokens)>& changes);
+
+/// Throws Skip for a dense model.
+void require_experts(const RealSizes& model);
+
+}  // namespace qc

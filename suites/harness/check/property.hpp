@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "generators/space/case_space.hpp"
+#include "suites/harness/check/trial.hpp"
+
+namespace qc {
+
+/// What decides a property's cases, besides the seed.
+struct Scope {
+  const Declaration& declaration;
+  Tier tier = Tier::kQuick;
+  /// From --checkpoint.
+  std::filesystem::path checkpoint;
+  /// From --shapes-from.
+  std::filesystem::path shapes_from;
+};
+
+/// What a property's cases are made from. A run has one input, and only properties that need it.
+enum class Input {
+  kGenerated,
+  /// These two are Scope::checkpoint.
+  kSafetensors,
+  kGguf,
+  /// Scope::shapes_from.
+  kModelConfig,
+};
+
+/// One thing that must hold of an implementation, over a space of cases.
+struct Property {
+  /// "SUITE.NAME". Case files and bug records hold it, so it never changes.
+  std::string id;
+  std::string summary;
+  /// In the quick tier. A run has at least one case for each edge class.
+  Index cases = 0;
+
+  /// Throws Skip if the implementation gives the property nothing to check.
+  std::function<std::unique_ptr<CaseSpace>(const Scope&)> space;
+  /// Throws Failure or Skip. It must depend on the parameters alone.
+  std::function<void(const Params&, Trial&)> check;
+  std::function<std::string(const Params&)> describe = [](const Params& params) {
+    return to_string(params);
+  };
+
+  /// Properties that check one stage each and take this one's parameters, in the order of the path.
+  /// A failure is placed at the first that fails too.
+  std::vector<std::string> stages;
+  Input input = Input::kGenerated;
+};
+
+struct Suite {
+  std::string id;
+  std::string summary;
+  std::vector<Property> properties;
+  /// The names that its cases' parameters have. A case with one named "property" holds a case of
+  /// that property, and has its parameters too.
+  Words parameters;
+};
+
+}  // namespace qc

@@ -1,0 +1,108 @@
+#include "suites/harness/check/trial.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "suites/harness/diagnosis/inquiry.hpp"
+
+namespace qc {
+namespace {
+
+/// Whole numbers in 32-bit words are packed codes, which read best in hexadecimal.
+std::string element_text(const Tensor& tensor, Index position) {
+  const double value = tensor.at(position);
+  if (tensor.dtype() != DType::kI32) return fmt::format("{}", value);
+  return fmt::format("{:#010x}", static_cast<std::uint32_t>(static_cast<std::int32_t>(value)));
+}
+
+}  // namespace
+
+std::filesystem::path Trial::new_directory() {
+  if (!scratch_) scratch_.emplace();
+  std::filesystem::path directory = scratch_->path() / std::to_string(directories_++);
+  std::filesystem::create_directory(directory);
+  return directory;
+}
+
+Reply Trial::invoke(Call call) {
+  last_operation_ = call.operation;
+  call.set("schedule", schedule_);
+  if (adjust_) adjust_(call);
+  return relay_ ? relay_(std::move(call)) : implementation_.invoke(call);
+}
+
+void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
+                          const Labels& labels, const Suspects& suspects) {
+  expect(actual.rows() == expected.rows() && actual.cols() == expected.cols(),
+         FailureKind::kWrongLayout,
+         fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
+                     actual.cols(), expected.rows(), expected.cols()));
+  if (criterion_) {
+    expect(criterion_(actual, expected), FailureKind::kWrongValues,
+           "the criterion rejects " + labels.tensor);
+    return;
+  }
+  const Comparison comparison(actual, expected);
+  if (!comparison.passed()) {
+    Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, suspects) : Diagnosis{};
+    diagnosis.map = comparison.error_map(labels);
+    throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels),
+                  diagnosis);
+  }
+  expect(!comparison.zeros_would_pass(), FailureKind::kWeakCase,
+         fmt::format("an all-zero {} would pass, so this case checks nothing", labels.tensor));
+  evidence_.worst_ratio = std::max(evidence_.worst_ratio, comparison.worst_ratio());
+  evidence_.slack = std::max(evidence_.slack, comparison.median_slack());
+}
+
+void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
+                        const Suspects& suspects) {
+  expect(actual.dtype() == expected.dtype() && actual.shape() == expected.shape(),
+         FailureKind::kWrongLayout,
+         fmt::format("{} is {}, and should be {}", name, actual.type_and_shape(),
+                     expected.type_and_shape()));
+  if (actual == expected) return;
+  const Index count = actual.size();
+  const Index width = size_of(actual.dtype());
+  Index differing = 0;
+  Index first = 0;
+  for (Index position = count; position-- > 0;) {
+    const std::byte* element = actual.data() + position * width;
+    if (std::equal(element, element + width, expected.data() + position * width)) continue;
+    ++differing;
+    first = position;
+  }
+  throw Failure(
+      FailureKind::kWrongLayout, last_operation_,
+      fmt::format("{} of {} elements of {} ({}) differ\nfirst: {}: expected {}, got {}", differing,
+                  count, name, actual.type_and_shape(), coordinates_of(first, actual.shape()),
+                  element_text(expected, first), element_text(actual, first)),
+      explain_ ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, suspects)
+               : Diagnosis{});
+}
+
+void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise,
+                   const std::optional<Cause>& cause) {
+  if (!holds) throw Failure(kind, last_operation_, otherwise, {.cause = cause});
+  ++evidence_.checks;
+}
+
+void Trial::allow_refusal_if(const std::optional<std::string>& objection,
+                             const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const Failure& failure) {
+    if (!objection) throw;
+    if (failure.kind != FailureKind::kRefused) {
+      throw Failure(failure.kind, failure.operation,
+                    fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
+                                failure.what(), *objection),
+                    failure.diagnosis);
+    }
+    evidence_.declined = true;
+    note("refused, outside the declaration: " + *objection);
+  }
+}
+
+}  // namespace qc

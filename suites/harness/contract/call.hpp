@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/space/params.hpp"
+#include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/contract/strided_tensor.hpp"
+
+namespace qc {
+
+/// Names the state that a load operation kept. 0: none.
+using Handle = Index;
+
+/// One request to an implementation.
+struct Call {
+  struct Argument {
+    std::string name;
+    /// Empty strides leave the choice to the harness, which pads rows where it may.
+    StridedLayout layout;
+    /// Nothing for an output.
+    std::optional<Tensor> contents;
+  };
+
+  explicit Call(std::string name, Handle state = 0) : operation(std::move(name)), handle(state) {}
+
+  Call& set(std::string_view name, Params::Value value) {
+    attributes.set(name, std::move(value));
+    return *this;
+  }
+  Call& input(std::string name, const Tensor& tensor, Shape strides = {}) {
+    arguments.push_back(
+        {std::move(name), {tensor.dtype(), tensor.shape(), std::move(strides)}, tensor});
+    return *this;
+  }
+  Call& output(std::string name, DType dtype, Shape shape, Shape strides = {}) {
+    arguments.push_back(
+        {std::move(name), {dtype, std::move(shape), std::move(strides)}, std::nullopt});
+    return *this;
+  }
+
+  std::string operation;
+  Handle handle;
+  Params attributes;
+  std::vector<Argument> arguments;
+};
+
+/// The answer to a call that succeeded.
+struct Reply {
+  Handle handle = 0;
+  Settings facts;
+  /// The outputs that the harness allocated.
+  TensorMap outputs;
+  /// Those that the implementation allocated. They had no guards.
+  std::map<std::string, StridedTensor, std::less<>> given;
+};
+
+}  // namespace qc

@@ -1,0 +1,61 @@
+#include "suites/harness/report/finding_text.hpp"
+
+#include <fmt/format.h>
+
+namespace qc {
+namespace {
+
+std::string reruns_of(const Finding& finding) {
+  return fmt::format("{}: it failed {} of {} runs",
+                     finding.failing_runs == finding.runs ? "deterministic" : "flaky",
+                     finding.failing_runs, finding.runs);
+}
+
+}  // namespace
+
+std::string field(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<8}{}\n", label, indented(text, 10));
+}
+
+std::string describe(const Implementation& implementation) {
+  std::string text = implementation.spec().name;
+  if (const std::string version = implementation.declaration().text("version"); !version.empty()) {
+    text += " (" + version + ")";
+  }
+  if (const std::string device = implementation.declaration().text("device"); !device.empty()) {
+    text += " on " + device;
+  }
+  if (const auto& mutants = implementation.spec().mutants; !mutants.empty()) {
+    text += fmt::format(", with {} on", fmt::join(mutants, " and "));
+  }
+  return printable(text);
+}
+
+std::string headline(const Failure& failure) {
+  return kFailureNames(failure.kind) +
+         (failure.operation.empty() ? "" : " in " + failure.operation);
+}
+
+std::string to_text(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  std::string text = printable(fmt::format("FAILED {}: {}\n", finding.property, headline(failure)));
+  text += field("case", finding.description) + field("what", failure.what());
+  const Diagnosis& diagnosis = failure.diagnosis;
+  if (!diagnosis.where.empty()) text += field("where", diagnosis.where);
+  if (finding.stage) {
+    const auto& [id, stage_failure] = *finding.stage;
+    text += field("stage", fmt::format("{} is the first to fail alone: {}\n{}", id,
+                                       kFailureNames(stage_failure.kind), stage_failure.what()));
+  }
+  if (diagnosis.cause) {
+    text += field("cause", fmt::format("{} ({})", diagnosis.cause->words,
+                                       kMistakeNames(diagnosis.cause->kind)));
+  } else if (diagnosis.searched) {
+    text += field("cause", "not known: no generic mistake reproduces the output");
+  }
+  if (finding.runs > 1) text += field("rerun", reruns_of(finding));
+  if (!finding.replay.empty()) text += field("replay", finding.replay);
+  return text;
+}
+
+}  // namespace qc

@@ -1,0 +1,68 @@
+#include "suites/harness/report/report_folder.hpp"
+
+#include <cerrno>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include <unistd.h>
+
+#include "references/base/files.hpp"
+#include "references/base/input_error.hpp"
+#include "references/base/json.hpp"
+#include "suites/harness/report/html.hpp"
+#include "suites/harness/report/junit.hpp"
+
+namespace qc {
+namespace {
+
+constexpr const char* kJunitName = "junit.xml";
+constexpr const char* kHtmlName = "report.html";
+
+/// A file of a report, and text that every release writes into that file.
+struct ReportFile {
+  const char* name;
+  std::string_view mark;
+
+  bool is_in(const std::filesystem::path& folder) const {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(folder / name, ignored) &&
+           contents_of(folder / name).find(mark) != std::string::npos;
+  }
+};
+
+}  // namespace
+
+ReportFolder::ReportFolder(std::filesystem::path path,
+                           const std::vector<std::filesystem::path>& inputs, bool with_stryker)
+    : path_(std::move(path)) {
+  std::vector<ReportFile> files{{kReportJsonName, R"("format": "quantcheck-report")"},
+                                {kJunitName, R"(<testsuites name="quantcheck" )"},
+                                {kHtmlName, "<title>quantcheck</title>"}};
+  if (with_stryker) files.push_back({kStrykerName, R"("name": "quantcheck")"});
+  for (const ReportFile& file : files) {
+    require_not_an_input(path_ / file.name, inputs);
+    if (is_taken(path_ / file.name) && !file.is_in(path_)) {
+      throw InputError(path_ / file.name,
+                       "is not a report of quantcheck's, so it is not replaced; move it, or give "
+                       "--report another folder");
+    }
+  }
+  std::error_code error;
+  std::filesystem::create_directories(path_, error);
+  if (!error && ::access(path_.c_str(), W_OK) != 0) error = {errno, std::generic_category()};
+  for (const ReportFile& file : files) {
+    if (!error) std::filesystem::remove(path_ / file.name, error);
+  }
+  if (error) throw InputError(path_, "cannot hold a report: " + error.message());
+}
+
+void ReportFolder::write(JsonValue report) const {
+  const std::string json =
+      report.set("format", kReportFormat).set("version", kReportVersion).pretty();
+  write_file(path_ / kReportJsonName, json);
+  write_file(path_ / kJunitName, to_junit(JsonView::parse(json, path_ / kReportJsonName)));
+  write_file(path_ / kHtmlName, to_html(report));
+}
+
+}  // namespace qc

@@ -1,0 +1,110 @@
+#include "suites/harness/report/results.hpp"
+
+#include <algorithm>
+
+#include "suites/harness/check/median.hpp"
+
+namespace qc {
+namespace {
+
+constexpr Index kMostFailures = 5;
+
+Index total_of(const Counts& counts) {
+  Index total = 0;
+  for (const auto& [key, count] : counts) total += count;
+  return total;
+}
+
+void add_to(Counts& total, const Counts& counts) {
+  for (const auto& [key, count] : counts) total[key] += count;
+}
+
+Index& count_for(const CaseOutcome& outcome, CellCounts& cell) {
+  if (outcome.finding) return cell.failed;
+  if (outcome.excused_by) return cell.expected_failures;
+  return outcome.skipped_because || outcome.evidence.declined ? cell.unchecked : cell.passed;
+}
+
+}  // namespace
+
+bool PropertyResult::add(Index index, const CaseOutcome& outcome) {
+  if (index < planned) ++completed;
+  for (auto& [name, count] : edge_counts) count += std::ranges::count(outcome.edges, name);
+  if (!outcome.cell.first.empty()) ++count_for(outcome, coverage[outcome.cell]);
+
+  if (outcome.finding) {
+    ++failed;
+    if (has_finding(outcome.finding->failure.kind)) return false;
+    findings.push_back(*outcome.finding);
+    return true;
+  }
+  if (outcome.excused_by) {
+    ++failed_as_expected[*outcome.excused_by];
+  } else if (outcome.skipped_because) {
+    ++skips[*outcome.skipped_because];
+  } else {
+    const Evidence& evidence = outcome.evidence;
+    ++passed;
+    if (evidence.declined) ++declined;
+    for (const std::string& note : evidence.notes) ++notes[note];
+    worst_ratio = std::max(worst_ratio, evidence.worst_ratio);
+    if (evidence.slack > 0) slacks.push_back(evidence.slack);
+  }
+  return false;
+}
+
+void PropertyResult::add(const PropertyResult& shard) {
+  completed += shard.completed;
+  passed += shard.passed;
+  declined += shard.declined;
+  failed += shard.failed;
+  add_to(skips, shard.skips);
+  add_to(notes, shard.notes);
+  add_to(failed_as_expected, shard.failed_as_expected);
+  for (std::size_t edge = 0; edge < edge_counts.size(); ++edge)
+    edge_counts[edge].second += shard.edge_counts.at(edge).second;
+  for (const auto& [key, counts] : shard.coverage) {
+    CellCounts& cell = coverage[key];
+    cell.passed += counts.passed;
+    cell.failed += counts.failed;
+    cell.expected_failures += counts.expected_failures;
+    cell.unchecked += counts.unchecked;
+  }
+  for (const Finding& finding : shard.findings) {
+    if (!has_finding(finding.failure.kind)) findings.push_back(finding);
+  }
+  worst_ratio = std::max(worst_ratio, shard.worst_ratio);
+  slacks.insert(slacks.end(), shard.slacks.begin(), shard.slacks.end());
+}
+
+bool PropertyResult::has_failed_enough() const {
+  return failed >= kMostFailures || has_finding(FailureKind::kHang);
+}
+
+Index PropertyResult::skipped() const {
+  return total_of(skips);
+}
+
+Index PropertyResult::expected_failures() const {
+  return total_of(failed_as_expected);
+}
+
+double PropertyResult::median_slack() const {
+  return median_of(slacks);
+}
+
+std::vector<std::string> PropertyResult::missed_edges() const {
+  if (completed < planned || failed > 0) return {};
+  std::vector<std::string> missed;
+  for (const auto& [name, count] : edge_counts) {
+    if (count == 0) missed.push_back(name);
+  }
+  return missed;
+}
+
+bool PropertyResult::has_finding(FailureKind kind) const {
+  return std::ranges::any_of(findings,
+                             [&](const Finding& known) { return known.failure.kind == kind; });
+}
+
+}  // namespace qc

@@ -1,0 +1,142 @@
+#include "suites/harness/report/run_report.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/report_folder.hpp"
+#include "suites/harness/report/results_json.hpp"
+#include "suites/harness/report/stored_format.hpp"
+
+namespace qc {
+namespace {
+
+constexpr EnumNames<Verdict, 4> kVerdictNames("verdict", "passed", "failed", "incomplete",
+                                              "nothing-checked");
+
+JsonValue to_json(const EntryStatus& entry) {
+  return JsonValue::object({{"link", entry.link},
+                            {"expired_on", entry.expired_on},
+                            {"judged_by_cases", entry.judged_by_cases},
+                            {"witness_passed", entry.witness_passed},
+                            {"passed", entry.passed},
+                            {"failed", entry.failed}});
+}
+
+EntryStatus entry_from(const JsonView& object) {
+  return {object["link"].text(),
+          object["expired_on"].text(),
+          object["judged_by_cases"].boolean(),
+          object["witness_passed"].boolean(),
+          count_from(object["passed"]),
+          count_from(object["failed"])};
+}
+
+}  // namespace
+
+RunTotals RunReport::totals() const {
+  RunTotals totals;
+  for (const PropertyResult& result : properties) {
+    totals.passed += result.passed;
+    totals.failed += result.failed;
+    totals.skipped += result.skipped();
+    totals.expected_failures += result.expected_failures();
+    totals.missed_edges += std::ssize(result.missed_edges());
+    totals.judged += result.judged();
+  }
+  return totals;
+}
+
+std::vector<std::string> RunReport::stale_entries() const {
+  // The case that still fails may be one that another shard has, or that did not run.
+  const bool saw_all = std::ranges::all_of(
+      properties, [](const PropertyResult& result) { return result.completed == result.planned; });
+  std::vector<std::string> stale;
+  for (const EntryStatus& entry : entries) {
+    const bool cases_pass = entry.judged_by_cases && entry.passed > 0 && entry.failed == 0;
+    if (!entry.expired_on.empty()) {
+      stale.push_back(
+          fmt::format("the expected failure {} expired on {}", entry.link, entry.expired_on));
+    } else if (entry.witness_passed || (saw_all && cases_pass)) {
+      stale.push_back(
+          fmt::format("the expected failure {} now passes; remove its entry", entry.link));
+    }
+  }
+  return stale;
+}
+
+Words RunReport::unchecked() const {
+  Words complaints;
+  std::map<std::string, bool> was_checked;
+  for (const PropertyResult& result : properties) {
+    const bool out_of_time = result.completed == 0 && result.skips.contains(kTimeUp);
+    if (out_of_time) complaints.push_back(result.id + " had no case before the time was up");
+    // A property that can run may have all its judged cases in other shards.
+    was_checked[result.id] =
+        result.was_checked() || out_of_time || (shard.count > 1 && result.planned > 0);
+  }
+  for (const std::string& name : unchecked_among(named, was_checked))
+    complaints.push_back(name + " was asked for, and none of its cases was judged");
+  return complaints;
+}
+
+Verdict RunReport::verdict() const {
+  const RunTotals all = totals();
+  if (all.failed > 0 || all.missed_edges > 0 || !stale_entries().empty()) return Verdict::kFailed;
+  if (!error.empty()) return Verdict::kIncomplete;
+  return all.judged > 0 && unchecked().empty() ? Verdict::kPassed : Verdict::kNothingChecked;
+}
+
+JsonValue to_json(const RunReport& report) {
+  JsonValue properties = JsonValue::list();
+  for (const PropertyResult& result : report.properties) properties.push(to_json(result));
+  JsonValue entries = JsonValue::list();
+  for (const EntryStatus& entry : report.entries) entries.push(to_json(entry));
+
+  const RunTotals totals = report.totals();
+  JsonValue document = JsonValue::object({
+      {"format", kReportFormat},
+      {"version", kReportVersion},
+      {"release", report.release},
+      {"verdict", kVerdictNames(report.verdict())},
+      {"implementation", report.implementation},
+      {"tier", report.tier},
+      {"seed", report.seed},
+      {"shard", report.shard.number},
+      {"shards", report.shard.count},
+      {"named", JsonValue::list_of(report.named)},
+      {"withdrawn", JsonValue::object_of(report.withdrawn)},
+      {"unchecked", JsonValue::list_of(report.unchecked())},
+      {"passed", totals.passed},
+      {"failed", totals.failed},
+      {"skipped", totals.skipped},
+      {"expected_failures", totals.expected_failures},
+      {"stale_entries", JsonValue::list_of(report.stale_entries())},
+      {"entries", entries},
+      {"properties", properties},
+  });
+  if (!report.error.empty()) document.set("error", report.error);
+  return document;
+}
+
+RunReport run_report_from(const JsonView& document) {
+  require_format(document, kReportFormat, kReportVersion);
+  if (!document["properties"].present()) document.reject("is not a report of `run`");
+  const Index shards = document["shards"].integer_in(1, RunShard::kMost);
+  RunReport report{.release = document["release"].text(),
+                   .implementation = document["implementation"].text(),
+                   .tier = document["tier"].text(),
+                   .seed = document["seed"].integer(),
+                   .shard = {document["shard"].integer_in(1, shards), shards},
+                   .named = document["named"].texts(),
+                   .withdrawn = settings_of(document["withdrawn"]),
+                   .error = document["error"].text_or("")};
+  for (const JsonView& object : document["properties"].items())
+    report.properties.push_back(property_result_from(object));
+  for (const JsonView& object : document["entries"].items())
+    report.entries.push_back(entry_from(object));
+  return report;
+}
+
+}  // namespace qc

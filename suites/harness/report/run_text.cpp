@@ -1,0 +1,93 @@
+#include "suites/harness/report/run_text.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "suites/harness/report/finding_text.hpp"
+
+namespace qc {
+namespace {
+
+constexpr std::size_t kMostLines = 3;
+
+std::string commonest(std::string_view label, const Counts& counts) {
+  if (counts.empty()) return "";
+  using Item = std::pair<std::string, Index>;
+  std::vector<Item> items(counts.begin(), counts.end());
+  std::ranges::stable_sort(items, std::greater(), &Item::second);
+  std::vector<std::string> lines;
+  lines.reserve(items.size());
+  for (const auto& [text, count] : items) lines.push_back(fmt::format("{}: {}", text, count));
+  if (lines.size() > kMostLines + 1) {
+    lines.resize(kMostLines);
+    lines.push_back(fmt::format("and {} more, in --report or --json", items.size() - kMostLines));
+  }
+  return field(label, fmt::format("{}", fmt::join(lines, "\n")));
+}
+
+std::string counts_line(const PropertyResult& result) {
+  std::string text = fmt::format("{:<28} {:>4} passed", printable(result.id), result.passed);
+  if (result.failed > 0) text += fmt::format(", {} failed", result.failed);
+  if (result.skipped() > 0) text += fmt::format(", {} skipped", result.skipped());
+  if (!result.slacks.empty()) {
+    const double percent = 100 * result.median_slack();
+    text += fmt::format("; bounds typically {:.{}g}% of a value, at most {:.0f}% used", percent,
+                        percent < 99 ? 2 : 4, 100 * result.worst_ratio);
+  }
+  return text + "\n";
+}
+
+}  // namespace
+
+std::string heading_of(const RunReport& report) {
+  std::string text =
+      fmt::format("{}; {} tier, seed {}", report.implementation, report.tier, report.seed);
+  if (report.shard.count > 1)
+    text += fmt::format(", shard {}/{}", report.shard.number, report.shard.count);
+  return printable(text) + "\n\n";
+}
+
+std::string to_text(const PropertyResult& result) {
+  std::string text = counts_line(result) + commonest("notes", result.notes) +
+                     commonest("skipped", result.skips) +
+                     commonest("known", result.failed_as_expected);
+  if (const std::vector<std::string> missed = result.missed_edges(); !missed.empty()) {
+    text += printable(fmt::format("\nFAILED {}: no case was in these edge classes: {}\n\n",
+                                  result.id, fmt::join(missed, ", ")));
+  }
+  for (const Finding& finding : result.findings) text += "\n" + to_text(finding);
+  return result.findings.empty() ? text : text + "\n";
+}
+
+std::string summary_of(const RunReport& report) {
+  std::string text;
+  for (const auto& [operation, reason] : report.withdrawn)
+    text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
+  const Words unchecked = report.unchecked();
+  if (!unchecked.empty()) text += "\n";
+  for (const std::string& complaint : unchecked)
+    text += "NOT CHECKED: " + printable(complaint) + "\n";
+  for (const std::string& complaint : report.stale_entries())
+    text += "\nFAILED: " + printable(complaint) + "\n";
+  const RunTotals totals = report.totals();
+  text += fmt::format("\n{} passed, {} failed, {} skipped", totals.passed, totals.failed,
+                      totals.skipped);
+  if (totals.expected_failures > 0)
+    text += fmt::format(", {} failed as expected", totals.expected_failures);
+  if (totals.missed_edges > 0)
+    text += fmt::format("; {} edge classes never hit", totals.missed_edges);
+  if (totals.judged == 0) {
+    text += "; nothing was checked";
+  } else if (!unchecked.empty()) {
+    text += "; not all that was asked for was checked";
+  }
+  if (!report.error.empty()) text += "; the run is incomplete";
+  return text + "\n";
+}
+
+}  // namespace qc

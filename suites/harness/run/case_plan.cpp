@@ -1,0 +1,49 @@
+#include "suites/harness/run/case_plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "generators/space/random.hpp"
+
+namespace qc {
+namespace {
+
+constexpr auto kCasesPerQuickCase = std::to_array<Index>({1, 4, 16, 64});
+constexpr std::chrono::seconds kShrinkBudget{20};
+
+}  // namespace
+
+const ExpectedFailure* RunOptions::excuse_for(const Property& property, const Params& params,
+                                              const Failure& failure,
+                                              const Declaration& declaration) const {
+  const auto found = std::ranges::find_if(expected, [&](const ExpectedFailure& entry) {
+    return entry.applies_to(declaration) && entry.covers(property.id, params) &&
+           entry.excuses(failure);
+  });
+  return found == expected.end() ? nullptr : &*found;
+}
+
+CasePlan::CasePlan(const Property& property, const Declaration& declaration,
+                   const RunOptions& options)
+    : space_(property.space({declaration, options.tier, options.checkpoint, options.shapes_from})),
+      size_(options.cases.value_or(std::max(property.cases, std::ssize(space_->edge_classes())) *
+                                   kCasesPerQuickCase.at(static_cast<std::size_t>(options.tier)))),
+      seed_(static_cast<Index>(Random(options.seed).fork(property.id).bits())) {}
+
+Params CasePlan::shrink(const Params& failing, Failure& failure, const ImplementationSpec& spec,
+                        const std::function<std::optional<Failure>(const Params&)>& rerun) const {
+  // Each case that still hangs costs a whole time-out.
+  const std::chrono::duration<double> step(failure.kind == FailureKind::kHang ? spec.timeout_seconds
+                                                                              : 0);
+  const auto deadline = std::chrono::steady_clock::now() + kShrinkBudget - step;
+  return shrink_case(*space_, failing, [&](const Params& candidate) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    const std::optional<Failure> found = rerun(candidate);
+    if (!found || found->kind != failure.kind) return false;
+    failure = *found;
+    return true;
+  });
+}
+
+}  // namespace qc

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "suites/harness/run/expected_failures.hpp"
+#include "suites/harness/check/property.hpp"
+
+namespace qc {
+
+struct RunOptions {
+  Tier tier = Tier::kQuick;
+  Index seed = 0;
+  /// For each property, in place of the tier's number.
+  std::optional<Index> cases;
+  std::filesystem::path checkpoint;
+  std::filesystem::path shapes_from;
+  std::vector<ExpectedFailure> expected;
+  /// The suites and properties that the user asked for by name. Each must be checked.
+  Words named;
+  /// Leave a property at its first failure, and neither shrink nor explain it.
+  bool first_failure_only = false;
+
+  /// The entry that expects this failure of this implementation, or null.
+  const ExpectedFailure* excuse_for(const Property& property, const Params& params,
+                                    const Failure& failure, const Declaration& declaration) const;
+};
+
+/// The cases of one property in one run.
+class CasePlan {
+ public:
+  /// Throws Skip if the declaration gives the property nothing to check.
+  CasePlan(const Property& property, const Declaration& declaration, const RunOptions& options);
+
+  const CaseSpace& space() const { return *space_; }
+  Index size() const { return size_; }
+  Params at(Index index) const { return generate_case(*space_, seed_, index); }
+
+  /// Shrinks a case within a time budget. `rerun` gives a candidate's failure, if it has one that
+  /// counts; `failure` becomes that of the case returned, and keeps its kind.
+  Params shrink(const Params& failing, Failure& failure, const ImplementationSpec& spec,
+                const std::function<std::optional<Failure>(const Params&)>& rerun) const;
+
+ private:
+  std::unique_ptr<CaseSpace> space_;
+  Index size_;
+  Index seed_;
+};
+
+}  // namespace qc

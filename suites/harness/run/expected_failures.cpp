@@ -1,0 +1,116 @@
+#include "suites/harness/run/expected_failures.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <set>
+
+#include <fnmatch.h>
+
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/stored_format.hpp"
+
+namespace qc {
+namespace {
+
+bool glob_matches(const std::string& pattern, const std::string& text) {
+  return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+std::string date_of(std::time_t moment) {
+  std::tm parts{};
+  std::array<char, sizeof "YYYY-MM-DD"> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F", ::gmtime_r(&moment, &parts))};
+}
+
+std::string checked_date(const JsonView& value) {
+  std::string text = value.text();
+  std::tm parts{};
+  // Only a real date, in full, survives the round trip.
+  if (::strptime(text.c_str(), "%F", &parts) == nullptr || date_of(::timegm(&parts)) != text) {
+    value.reject("is " + text + ", which is not a date as YYYY-MM-DD");
+  }
+  return text;
+}
+
+std::vector<std::string> patterns_of(const JsonView& value) {
+  std::vector<std::string> patterns;
+  for (const JsonView& item : value.is_list() ? value.items() : std::vector{value}) {
+    patterns.push_back(to_string(Params::value_from_json(item)));
+  }
+  return patterns;
+}
+
+/// Of the properties that match. Throws InputError if none does.
+Words parameters_of(const std::string& pattern) {
+  std::set<std::string> names;
+  for (const Suite& suite : all_suites()) {
+    const auto matches = [&](const Property& each) { return glob_matches(pattern, each.id); };
+    if (std::ranges::none_of(suite.properties, matches)) continue;
+    // A suite whose cases hold another's has the parameters of any.
+    for (const Suite& other : all_suites()) {
+      if (&other == &suite || std::ranges::count(suite.parameters, "property") != 0)
+        names.insert(other.parameters.begin(), other.parameters.end());
+    }
+  }
+  if (names.empty()) throw unknown_name(pattern, all_property_ids(), "property");
+  return {names.begin(), names.end()};
+}
+
+ExpectedFailure entry_from(const JsonView& object) {
+  require_members(object,
+                  {"property", "params", "kind", "architecture", "link", "expires", "witness"});
+  ExpectedFailure entry{.property = object["property"].text(),
+                        .architecture = object["architecture"].text(),
+                        .link = object["link"].text(),
+                        .expires = checked_date(object["expires"])};
+  for (const auto& [name, value] : object["params"].members())
+    entry.params.emplace_back(name, patterns_of(value));
+  if (const JsonView kind = object["kind"]; kind.present())
+    entry.kind = blaming(kind, [&] { return kFailureNames.parse(kind.text()); });
+  blaming(object, [&] {
+    const Words parameters = parameters_of(entry.property);
+    for (const auto& [name, patterns] : entry.params) require_name(name, parameters, "parameter");
+  });
+  if (const JsonView witness = object["witness"]; witness.present()) {
+    require_members(witness, {"property", "params"});
+    entry.witness.emplace(witness["property"].text(), Params::from_json(witness["params"]));
+    blaming(witness, [&] { property_of_case(entry.witness->first, entry.witness->second); });
+    if (!entry.covers(entry.witness->first, entry.witness->second))
+      witness.reject("does not match its own entry");
+  }
+  return entry;
+}
+
+}  // namespace
+
+bool ExpectedFailure::covers(const std::string& property_id, const Params& case_params) const {
+  return glob_matches(property, property_id) &&
+         std::ranges::all_of(params, [&](const auto& wanted) {
+           return case_params.has(wanted.first) &&
+                  std::ranges::any_of(wanted.second, [&](const std::string& pattern) {
+                    return glob_matches(pattern, to_string(case_params.value(wanted.first)));
+                  });
+         });
+}
+
+bool ExpectedFailure::applies_to(const Declaration& declaration) const {
+  const std::string declared = declaration.text("architecture");
+  // "gfx942" also names "gfx942:sramecc+:xnack-".
+  return glob_matches(architecture, declared) || glob_matches(architecture + ":*", declared);
+}
+
+bool ExpectedFailure::expired() const {
+  return date_of(std::time(nullptr)) > expires;
+}
+
+std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file) {
+  const JsonView document = JsonView::read(file);
+  require_format(document, "quantcheck-expected-failures", 1);
+  require_members(document, {"format", "version", "entries"});
+  std::vector<ExpectedFailure> entries;
+  for (const JsonView& object : document["entries"].items()) entries.push_back(entry_from(object));
+  return entries;
+}
+
+}  // namespace qc

@@ -1,0 +1,39 @@
+// Failures that a team knows of and has a ticket for. docs/formats.md describes the file.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "generators/space/params.hpp"
+#include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/check/failure.hpp"
+
+namespace qc {
+
+/// The patterns are shell globs.
+struct ExpectedFailure {
+  std::string property;
+  /// A parameter's value must match one of its patterns.
+  std::vector<std::pair<std::string, std::vector<std::string>>> params;
+  std::optional<FailureKind> kind;
+  std::string architecture;
+  std::string link;
+  /// The last day on which it holds, as YYYY-MM-DD.
+  std::string expires;
+  /// A property and a case of it that must still fail.
+  std::optional<std::pair<std::string, Params>> witness;
+
+  bool covers(const std::string& property_id, const Params& case_params) const;
+  bool excuses(const Failure& failure) const { return !kind || kind == failure.kind; }
+  bool applies_to(const Declaration& declaration) const;
+  /// By today's date in UTC.
+  bool expired() const;
+};
+
+/// Throws InputError.
+std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file);
+
+}  // namespace qc

@@ -1,0 +1,81 @@
+#include "suites/harness/run/jobs/case_server.hpp"
+
+#include "suites/harness/run/jobs/answer.hpp"
+#include "suites/harness/report/finding_text.hpp"
+
+namespace qc {
+
+std::string plan_request() {
+  return JsonValue::object({{"plan", true}}).compact();
+}
+
+std::string request_for(const Task& task) {
+  JsonValue request = JsonValue::object({{"property", task.property}, {"index", task.index}});
+  if (task.finding) request.set("finding", to_json(*task.finding));
+  return request.compact();
+}
+
+std::string witness_request(Index entry) {
+  return JsonValue::object({{"witness", entry}}).compact();
+}
+
+std::string CaseServer::answer(const std::string& request) {
+  return write_answer([&] { return respond(JsonView::parse(request, "the runner's request")); });
+}
+
+JsonValue CaseServer::respond(const JsonView& request) {
+  if (!implementation_) implementation_.emplace(workload_.spec);
+  if (request["plan"].present()) return JsonValue::object({{"report", to_json(plan())}});
+  if (const JsonView entry = request["witness"]; entry.present()) {
+    return JsonValue::object(
+        {{"witness_passed", witness_passes(workload_.options.expected.at(entry.integer()))}});
+  }
+
+  const Index property = request["property"].integer();
+  const Index index = request["index"].integer();
+  const PropertyRun& cases = cases_of(property);
+  JsonValue answer = JsonValue::object({{"property", property}, {"index", index}});
+  if (const JsonView finding = request["finding"]; finding.present())
+    return answer.set("finding", to_json(cases.study(index, finding_from(finding).failure)));
+  return answer.set("outcome", to_json(cases.run(index)));
+}
+
+RunReport CaseServer::plan() {
+  RunReport report{.implementation = describe(*implementation_),
+                   .withdrawn = implementation_->declaration().withdrawn()};
+  for (Index property = 0; property < std::ssize(workload_.properties); ++property) {
+    try {
+      report.properties.push_back(cases_of(property).empty_result());
+    } catch (const Skip& skip) {
+      report.properties.push_back(
+          {.id = workload_.properties[property].property->id, .skips = {{skip.what(), 1}}});
+    }
+  }
+  for (const ExpectedFailure& entry : workload_.options.expected) {
+    report.entries.push_back(
+        {.link = entry.link,
+         .expired_on = entry.expired() ? entry.expires : "",
+         .judged_by_cases = !entry.witness && entry.applies_to(implementation_->declaration())});
+  }
+  return report;
+}
+
+bool CaseServer::witness_passes(const ExpectedFailure& entry) {
+  if (!entry.applies_to(implementation_->declaration())) return false;
+  for (const Workload::Selected& selected : workload_.properties) {
+    if (selected.property->id != entry.witness->first) continue;
+    const CaseResult result = run_case(*selected.property, entry.witness->second, *implementation_);
+    return !result.failure && !result.skipped_because;
+  }
+  return false;
+}
+
+const PropertyRun& CaseServer::cases_of(Index property) {
+  const Workload::Selected& selected = workload_.properties.at(property);
+  return runs_
+      .try_emplace(property, *selected.property, selected.siblings, *implementation_,
+                   workload_.options)
+      .first->second;
+}
+
+}  // namespace qc

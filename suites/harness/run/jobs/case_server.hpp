@@ -1,0 +1,54 @@
+// What a job does, and what the runner asks of it. Requests and answers are lines of JSON.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "suites/harness/run/jobs/schedule.hpp"
+#include "suites/harness/run/runner.hpp"
+
+namespace qc {
+
+/// What to run, and on what.
+struct Workload {
+  struct Selected {
+    const Property* property;
+    /// The properties of its suite, among which are its stages.
+    std::span<const Property> siblings;
+  };
+
+  ImplementationSpec spec;
+  std::vector<Selected> properties;
+  RunOptions options;
+};
+
+/// Answered by "report": a RunReport with the implementation, the plans and the entries.
+std::string plan_request();
+/// Answered by "property", and "index" and "outcome" or, for a study, "finding".
+std::string request_for(const Task& task);
+/// For a position in RunOptions::expected. Answered by "witness_passed".
+std::string witness_request(Index entry);
+
+/// Lives in a job, and starts its worker at the first request.
+class CaseServer {
+ public:
+  explicit CaseServer(const Workload& workload) : workload_(workload) {}
+
+  std::string answer(const std::string& request);
+
+ private:
+  JsonValue respond(const JsonView& request);
+  RunReport plan();
+  bool witness_passes(const ExpectedFailure& entry);
+  /// Throws Skip.
+  const PropertyRun& cases_of(Index property);
+
+  const Workload& workload_;
+  std::optional<Implementation> implementation_;
+  std::map<Index, PropertyRun> runs_;
+};
+
+}  // namespace qc

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <sys/types.h>
+
+#include "references/base/files.hpp"
+#include "suites/harness/worker/line_socket.hpp"
+
+namespace qc {
+
+/// A forked copy of this process, which answers one request at a time.
+///
+/// It has a process group and a temporary folder of its own, which its worker shares. Both end with
+/// this object, or with this process if that is killed, so that nothing a case made is left behind.
+class Job {
+ public:
+  /// Called in the copy, to make what lives there and answers.
+  using Start = std::function<std::function<std::string(const std::string& request)>()>;
+
+  /// This process must have only one thread.
+  explicit Job(const Start& start);
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  bool busy() const { return busy_; }
+  /// It becomes readable when receive() has something to do.
+  int descriptor() const { return socket_.descriptor(); }
+
+  void send(const std::string& request);
+  /// The answer, if all of it has come. Throws std::runtime_error if the copy has died.
+  std::optional<std::string> receive();
+  /// Lets an idle job and its worker exit normally, before the destructor kills what is left.
+  void dismiss();
+
+ private:
+  /// Kills the whole group, waits for it, and gives the copy's own wait status.
+  int reap();
+
+  TemporaryDirectory scratch_;
+  LineSocket socket_;
+  pid_t id_ = 0;
+  bool busy_ = false;
+  bool dismissed_ = false;
+};
+
+}  // namespace qc

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "suites/harness/run/jobs/case_server.hpp"
+#include "suites/harness/run/jobs/job_pool.hpp"
+#include "suites/harness/worker/process.hpp"
+
+namespace qc {
+
+struct Pace {
+  Index jobs = 1;
+  RunShard shard;
+  /// How long to go on starting cases, in place of ending with the plan.
+  std::optional<Seconds> duration;
+};
+
+struct Progress {
+  Seconds elapsed;
+  /// Of the plan or of the time, from 0 to 1.
+  double share_done;
+};
+
+/// A run whose cases are done by jobs. This process only hands them out and counts, so it can stop
+/// at once, whatever a case is doing.
+class ParallelRun {
+ public:
+  struct Observer {
+    /// For each property, in order, when its result is final.
+    std::function<void(PropertyResult&)> concluded;
+    /// Several times a second at least.
+    std::function<void(const Progress&)> progressed;
+  };
+
+  /// Starts the implementation and plans the cases, or throws what stopped that. After an
+  /// interrupt there is still a report, with no properties.
+  ParallelRun(Workload workload, const Pace& pace);
+
+  RunReport& report() { return report_; }
+  /// What ends the run early, such as an interrupt or a lost device, becomes the report's error.
+  void finish(const Observer& observer);
+
+ private:
+  /// Waits for the answer that has this member.
+  JsonView ask(const std::string& request, const char* member);
+  void advance(Schedule& schedule);
+  void try_witnesses();
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Workload workload_;
+  Pace pace_;
+  /// Gone when the run has finished, and every process with it.
+  std::optional<JobPool> pool_;
+  RunReport report_;
+};
+
+}  // namespace qc

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "references/base/json_value.hpp"
+#include "suites/harness/contract/strided_tensor.hpp"
+
+namespace qc {
+
+/// One tensor of a call, in hostile memory. Everything that is not an input's element is poison:
+/// guard bands, the gaps between rows, and an output before it is written. Where rows lie
+/// further apart than their guards reach, each has its own, and the rest is neither touched nor
+/// read.
+class GuardedBuffer {
+ public:
+  /// An output has no `contents`. `offset` is where in the arena the buffer will lie.
+  GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
+                Index offset);
+
+  const std::string& name() const { return name_; }
+  bool is_output() const { return !contents_; }
+  /// The arena's next free offset.
+  Index end() const { return storage_.end(); }
+
+  JsonValue describe() const;
+  void write(std::span<std::byte> arena) const;
+  /// Throws Failure if anything but an output's elements has changed.
+  void check_untouched(std::span<const std::byte> arena, const std::string& operation) const;
+  /// An output's elements. Throws Failure if some were never written.
+  Tensor read(std::span<const std::byte> arena, const std::string& operation) const;
+
+ private:
+  void fill_with_poison(std::span<std::byte> memory) const;
+  /// The first byte of the storage that is neither poison nor one of these elements.
+  std::optional<Index> first_stray_byte(std::span<const std::byte> storage,
+                                        const Tensor& elements) const;
+
+  std::string name_;
+  StridedLayout layout_;
+  std::optional<Tensor> contents_;
+  Index guard_bytes_;
+  Range storage_;
+  /// The parts of the storage that are in use: all of it, or a row with its guards each.
+  Index parts_ = 1;
+  Index part_bytes_;
+  Index part_stride_ = 0;
+};
+
+/// Whether an element is a NaN that came from poison, through any arithmetic and conversions that
+/// keep a NaN's payload.
+bool holds_poison(const Tensor& tensor);
+
+}  // namespace qc

@@ -1,0 +1,168 @@
+#include "suites/harness/worker/implementation.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "suites/harness/worker/arena.hpp"
+#include "suites/harness/check/failure.hpp"
+#include "suites/harness/worker/guarded_buffer.hpp"
+#include "suites/harness/worker/launchers.hpp"
+#include "suites/harness/worker/process.hpp"
+#include "suites/harness/worker/protocol.hpp"
+
+namespace qc {
+namespace {
+
+/// Importing an engine can take far longer than any call.
+constexpr double kLeastStartSeconds = 300;
+/// In processor time, which does not depend on how busy the machine is.
+constexpr Seconds kCheapStart{0.05};
+
+std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
+  if (call.arguments.empty()) return {};
+  const std::string family = call.operation.substr(0, call.operation.find('.'));
+  const std::vector<std::string> paddable = declaration.words(family + ".row_strides");
+  // Half the schedules leave rows contiguous, since kernels often have a faster path for that.
+  const bool pad =
+      call.attributes.has("schedule") && call.attributes.integer("schedule") / 2 % 2 == 1;
+
+  std::vector<GuardedBuffer> buffers;
+  for (const auto& [name, requested, contents] : call.arguments) {
+    StridedLayout layout = requested;
+    if (layout.strides.empty()) {
+      Shape padded = layout.shape;
+      if (pad && padded.size() > 1 && std::ranges::count(paddable, name) != 0)
+        padded.back() = (padded.back() + 2) | 1;
+      layout.strides = row_major_strides(padded);
+    }
+    buffers.emplace_back(name, layout, contents, buffers.empty() ? 0 : buffers.back().end());
+  }
+  return buffers;
+}
+
+StridedTensor read_given(const JsonView& description, std::span<const std::byte> arena) {
+  const std::optional<DType> dtype = dtype_named(description["dtype"].text());
+  if (!dtype) description["dtype"].reject("is not a known type");
+  const StridedLayout layout{*dtype, description["shape"].integers(),
+                             description["strides"].integers()};
+  const auto memory =
+      arena.subspan(description["offset"].integer_in(0, std::ssize(arena) - layout.span_bytes()),
+                    layout.span_bytes());
+  return {layout, {memory.begin(), memory.end()}};
+}
+
+}  // namespace
+
+struct Implementation::Worker {
+  Worker(std::vector<std::string> command, const Settings& environment)
+      : process(std::move(command), environment), arena(process.arena_descriptor()) {}
+
+  JsonView receive(double timeout_seconds, const std::string& operation) {
+    return JsonView::parse(process.receive(Seconds(timeout_seconds), operation),
+                           "the worker's reply");
+  }
+
+  Process process;
+  Arena arena;
+  bool holds_state = false;
+  bool started_cheaply = false;
+};
+
+Implementation::Implementation(ImplementationSpec spec) : spec_(std::move(spec)) {
+  start();
+}
+
+Implementation::~Implementation() = default;
+
+void Implementation::start() {
+  Settings environment = spec_.environment;
+  environment["QUANTCHECK_MUTANTS"] = fmt::format("{}", fmt::join(spec_.mutants, ","));
+  worker_ = std::make_unique<Worker>(worker_command(spec_), environment);
+
+  JsonView hello;
+  try {
+    hello = worker_->receive(std::max(spec_.timeout_seconds, kLeastStartSeconds), "start");
+  } catch (const Failure& failure) {
+    throw InputError(spec_.name, fmt::format("cannot be started: it {}", failure.what()));
+  }
+  const std::string status = hello["status"].text();
+  const std::string message = hello["message"].text_or("");
+  if (status == "refused")
+    throw Unavailable(fmt::format("{} cannot run here: {}", spec_.name, message));
+  if (status != "ok") throw InputError(spec_.name, "cannot be started: " + message);
+
+  worker_->started_cheaply = worker_->process.processor_time() < kCheapStart;
+  try {
+    declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"]),
+                    settings_of(hello["withdrawn"])};
+  } catch (const InputError& error) {
+    throw InputError(spec_.name, error.what());
+  }
+  if (!spec_.numerics.empty()) judge_by(numerics_preset(spec_.numerics));
+}
+
+void Implementation::judge_by(const Numerics& preset) {
+  spec_.numerics = preset.id;
+  declaration_.override_value("numerics", spec_.numerics);
+}
+
+Reply Implementation::invoke(const Call& call) {
+  if (!worker_) start();
+  try {
+    return exchange(call);
+  } catch (const Failure& failure) {
+    // After these the process is gone, or its memory may be damaged.
+    using enum FailureKind;
+    if (failure.kind == kCrash || failure.kind == kHang || failure.kind == kOutOfBoundsWrite)
+      worker_.reset();
+    throw;
+  }
+}
+
+void Implementation::release_all() {
+  if (worker_ && std::exchange(worker_->holds_state, false))
+    invoke(Call(protocol::kReleaseOperation));
+}
+
+void Implementation::replace_worker_if_cheap() {
+  if (worker_ && worker_->started_cheaply) worker_.reset();
+}
+
+Reply Implementation::exchange(const Call& call) {
+  const std::vector<GuardedBuffer> buffers = place(call, declaration_);
+  const Index used = buffers.empty() ? 0 : buffers.back().end();
+  worker_->arena.reserve(used);
+  JsonValue tensors = JsonValue::object();
+  for (const GuardedBuffer& buffer : buffers) {
+    buffer.write(worker_->arena.map());
+    tensors.set(buffer.name(), buffer.describe());
+  }
+  const JsonValue request = JsonValue::object({{"operation", call.operation},
+                                               {"handle", call.handle},
+                                               {"attributes", call.attributes.to_json()},
+                                               {"tensors", tensors},
+                                               {"free_offset", used}});
+  worker_->process.send(request.compact());
+  const JsonView answer = worker_->receive(spec_.timeout_seconds, call.operation);
+
+  Reply reply{answer["handle"].integer_or(0), settings_of(answer["facts"])};
+  worker_->holds_state |= reply.handle != 0;
+  const std::span<const std::byte> arena = worker_->arena.map();
+  for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);
+  if (const std::string status = answer["status"].text(); status != "ok") {
+    if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
+    throw Failure(status == "refused" ? FailureKind::kRefused : FailureKind::kError, call.operation,
+                  answer["message"].text_or(""));
+  }
+  for (const GuardedBuffer& buffer : buffers) {
+    if (buffer.is_output())
+      reply.outputs.emplace(buffer.name(), buffer.read(arena, call.operation));
+  }
+  for (const auto& [name, description] : answer["tensors"].members()) {
+    reply.given.emplace(name, read_given(description, arena));
+  }
+  return reply;
+}
+
+}  // namespace qc

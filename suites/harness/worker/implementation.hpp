@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "suites/harness/contract/call.hpp"
+#include "suites/harness/contract/declaration.hpp"
+
+namespace qc {
+
+/// Which implementation to run, and how. Saved cases hold one.
+struct ImplementationSpec {
+  /// As --impl takes it.
+  std::string name = "builtin";
+  /// Known bugs to switch on.
+  std::vector<std::string> mutants;
+  /// From --set.
+  Settings options;
+  /// Variables added to the worker's environment.
+  Settings environment;
+  /// Replaces the declared preset, unless empty.
+  std::string numerics;
+  /// For one call.
+  double timeout_seconds = 30;
+};
+
+/// Thrown when an implementation says that it cannot run on this machine.
+class Unavailable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A fault of the machine, and so neither a failed check nor a skip.
+class DeviceLost : public std::runtime_error {
+ public:
+  explicit DeviceLost(const std::string& sign)
+      : std::runtime_error("the device was lost, which is no failed check: " + sign) {}
+};
+
+/// An implementation under test, in a worker process that is replaced when it can't be trusted.
+class Implementation {
+ public:
+  /// Throws InputError if it cannot be started, or Unavailable.
+  explicit Implementation(ImplementationSpec spec);
+  ~Implementation();
+  Implementation(const Implementation&) = delete;
+  Implementation& operator=(const Implementation&) = delete;
+
+  const ImplementationSpec& spec() const { return spec_; }
+  const Declaration& declaration() const { return declaration_; }
+  /// Replaces the declared preset.
+  void judge_by(const Numerics& preset);
+
+  /// Throws Failure unless the operation succeeds, writes all its outputs and touches nothing else.
+  /// The attribute "schedule" also decides whether rows are padded.
+  Reply invoke(const Call& call);
+  /// Frees what load operations kept. Throws Failure.
+  void release_all();
+  /// The next call gets a new worker, unless starting one is dear, as with an engine or a card.
+  void replace_worker_if_cheap();
+
+ private:
+  struct Worker;
+  void start();
+  Reply exchange(const Call& call);
+
+  ImplementationSpec spec_;
+  Declaration declaration_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace qc

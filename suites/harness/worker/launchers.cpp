@@ -1,0 +1,107 @@
+#include "suites/harness/worker/launchers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
+
+#include <fmt/core.h>
+
+#include "references/base/lookup.hpp"
+#include "suites/harness/worker/installation.hpp"
+#include "suites/harness/worker/protocol.hpp"
+
+namespace qc {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> host_plugin(const fs::path& library) {
+  return {library_directory() / "worker", fs::absolute(library)};
+}
+
+std::vector<std::string> library(const ImplementationSpec& spec) {
+  return host_plugin(spec.name);
+}
+
+/// Those with hooks come as two libraries.
+std::vector<std::string> bundled(const ImplementationSpec& spec) {
+  const fs::path plain = library_directory() / (spec.name + ".so");
+  const fs::path hooked = library_directory() / (spec.name + "-hooks.so");
+  if (!fs::exists(plain)) {
+    throw InputError(spec.name + " was not built; `quantcheck list impls` says how to build it");
+  }
+  const bool needs_hooks =
+      !spec.mutants.empty() || spec.environment.contains(protocol::kHooksReachedVariable);
+  return host_plugin(needs_hooks && fs::exists(hooked) ? hooked : plain);
+}
+
+/// After an @ comes a virtual environment to run in, or a checkout to import from, or both.
+std::vector<std::string> python(const ImplementationSpec& spec) {
+  const char* chosen = std::getenv("QUANTCHECK_PYTHON");
+  std::string interpreter = chosen == nullptr ? "python3" : chosen;
+  if (interpreter.empty())
+    throw InputError("QUANTCHECK_PYTHON is empty; name a Python, or unset it");
+  std::string checkout;
+  const std::vector<std::string> parts = parts_of_name(spec.name);
+  for (const fs::path place : std::span(parts).subspan(1)) {
+    if (!fs::is_directory(place)) throw InputError(place, "is not a folder");
+    if (fs::exists(place / "bin" / "python")) {
+      interpreter = fs::absolute(place / "bin" / "python");
+    } else {
+      checkout = fs::absolute(place);
+    }
+  }
+  const std::string target = parts[0].ends_with(".py") ? fs::absolute(parts[0]).string() : parts[0];
+  // Unbuffered, so that what it printed survives a crash; and no bytecode in others' checkouts.
+  return {interpreter, "-uB", library_directory() / "python" / "quantcheck_worker.py", target,
+          checkout};
+}
+
+constexpr auto kNamed = std::to_array<NamedImplementation>({
+    {"builtin", "quantcheck's own loader and HIP kernels, emulated on the CPU", bundled},
+    {"builtin-rocm", "the same, on an AMD card (preset rocm); it has never run on one", bundled},
+    {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
+    {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
+    {"vllm", "vLLM's own loading and MoE; its ROCm paths have never run on an AMD card", python},
+    {"sglang", "SGLang's own loading and MoE; its ROCm paths have never run on an AMD card",
+     python},
+    {"aiter", "AITER's FP8 ops, GEMMs and fused MoE; it has never run on an AMD card", python},
+});
+
+}  // namespace
+
+std::span<const NamedImplementation> named_implementations() {
+  return kNamed;
+}
+
+bool is_bundled(const std::string& name) {
+  return std::ranges::count(kNamed, name, &NamedImplementation::id) != 0;
+}
+
+std::vector<std::string> parts_of_name(const std::string& name) {
+  if (fs::is_regular_file(name)) return {name};
+  std::vector<std::string> parts;
+  std::istringstream stream(name + "@");
+  for (std::string part; std::getline(stream, part, '@');) parts.push_back(part);
+  return parts;
+}
+
+std::vector<std::string> worker_command(const ImplementationSpec& spec) {
+  const std::string name = parts_of_name(spec.name).front();
+  const bool is_path = name.find_first_of("./") != std::string::npos;
+  if (is_path && !fs::is_regular_file(name)) throw InputError(name, "is not a file");
+  const auto launcher = !is_path                ? find_by_id(kNamed, name, "implementation").command
+                        : name.ends_with(".py") ? python
+                                                : library;
+  if (launcher != python && name != spec.name)
+    throw InputError("only a Python implementation takes @PATH");
+
+  std::vector<std::string> command = launcher(spec);
+  for (const auto& [option, value] : spec.options)
+    command.push_back(fmt::format("{}={}", option, value));
+  return command;
+}
+
+}  // namespace qc

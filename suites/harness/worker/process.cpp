@@ -1,0 +1,164 @@
+#include "suites/harness/worker/process.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <ctime>
+#include <optional>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "suites/harness/check/failure.hpp"
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/harness/worker/protocol.hpp"
+
+namespace qc {
+namespace {
+
+constexpr off_t kLogTailBytes = 2000;
+constexpr std::chrono::seconds kTimeToExit{2};
+
+/// Moves a new descriptor above the numbers that the child's are to take.
+Descriptor set_aside(const Descriptor& created) {
+  Descriptor moved(created.number() < 0 ? -1
+                                        : ::fcntl(created.number(), F_DUPFD_CLOEXEC,
+                                                  protocol::kArenaDescriptor + 1));
+  if (moved.number() < 0)
+    throw std::system_error(errno, std::generic_category(), "starting a worker");
+  return moved;
+}
+
+Descriptor memory_file(const char* name) {
+  return set_aside(Descriptor(::memfd_create(name, MFD_CLOEXEC)));
+}
+
+std::vector<std::string> environment_with(const Settings& additions) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!additions.contains(text.substr(0, text.find('=')))) entries.emplace_back(text);
+  }
+  for (const auto& [name, value] : additions) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+/// Gives up after a while, and leaves the child to be reaped.
+void await_exit(pid_t child) {
+  const auto deadline = std::chrono::steady_clock::now() + kTimeToExit;
+  siginfo_t ended{};
+  while (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0 &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace
+
+std::string ending_of(int wait_status) {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return fmt::format("died of signal {} ({})", signal, ::strsignal(signal));
+}
+
+Process::Process(std::vector<std::string> command, const Settings& environment)
+    : arena_(memory_file("quantcheck-arena")), log_(memory_file("quantcheck-log")) {
+  auto [ours, theirs] = LineSocket::connected_pair();
+  socket_ = LineSocket(std::move(ours));
+  const Descriptor child_end = set_aside(theirs);
+  ::fcntl(log_.number(), F_SETFL, O_APPEND);
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, log_.number(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, log_.number(), STDERR_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, child_end.number(), protocol::kSocketDescriptor);
+  ::posix_spawn_file_actions_adddup2(&actions, arena_.number(), protocol::kArenaDescriptor);
+  std::vector<std::string> variables = environment_with(environment);
+  const int error = ::posix_spawnp(&id_, command.front().c_str(), &actions, nullptr,
+                                   pointers_to(command).data(), pointers_to(variables).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw InputError(command.front(), fmt::format("cannot be started: {}", std::strerror(error)));
+}
+
+Process::~Process() {
+  if (idle_) {
+    // Coverage tools, profilers and leak checkers write their results at a normal exit.
+    ::shutdown(socket_.descriptor(), SHUT_WR);
+    await_exit(id_);
+  }
+  reap();
+}
+
+Seconds Process::processor_time() const {
+  timespec used{};
+  if (clockid_t clock = 0; ::clock_getcpuclockid(id_, &clock) == 0) ::clock_gettime(clock, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+void Process::send(const std::string& line) {
+  std::ignore = ::ftruncate(log_.number(), 0);
+  socket_.send(line);
+  idle_ = false;
+}
+
+std::string Process::receive(Seconds timeout, const std::string& operation) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (true) {
+    if (std::optional<std::string> line = socket_.take_line()) {
+      idle_ = true;
+      return *std::move(line);
+    }
+    const Seconds left = deadline - std::chrono::steady_clock::now();
+    if (left.count() <= 0) {
+      reap();
+      throw Failure(FailureKind::kHang, operation,
+                    fmt::format("gave no answer in {:g} s{}", timeout.count(), printed()));
+    }
+    pollfd waiting{socket_.descriptor(), POLLIN, 0};
+    const int ready = ::poll(&waiting, 1, static_cast<int>(std::min(left.count(), 1.0) * 1000) + 1);
+    // A terminal's interrupt also ends the worker, and that is no crash.
+    throw_if_interrupted();
+    if (ready > 0 && !socket_.fill()) {
+      const std::string ending = reap();
+      throw Failure(FailureKind::kCrash, operation, ending + printed());
+    }
+  }
+}
+
+std::string Process::reap() {
+  if (id_ == 0) return {};
+  // A process that is already exiting keeps its own status.
+  ::kill(id_, SIGKILL);
+  int status = 0;
+  while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) continue;
+  id_ = 0;
+  return ending_of(status);
+}
+
+std::string Process::printed() const {
+  const off_t size = ::lseek(log_.number(), 0, SEEK_END);
+  std::string tail(std::clamp<off_t>(size, 0, kLogTailBytes), ' ');
+  std::ignore = ::pread(log_.number(), tail.data(), tail.size(), size - std::ssize(tail));
+  tail.erase(tail.find_last_not_of(" \n") + 1);
+  return tail.empty() ? "" : ", after printing:\n" + tail;
+}
+
+}  // namespace qc

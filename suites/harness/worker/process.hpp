@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include <sys/types.h>
+
+#include "references/base/files.hpp"
+#include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/worker/line_socket.hpp"
+
+namespace qc {
+
+using Seconds = std::chrono::duration<double>;
+
+/// "exited with status 3", from a status that waitpid gave.
+std::string ending_of(int wait_status);
+
+/// A worker process, with the descriptors of protocol.hpp. It ends with this object.
+class Process {
+ public:
+  /// `environment` adds to this process's own. Throws InputError if the program cannot be started.
+  Process(std::vector<std::string> command, const Settings& environment);
+  ~Process();
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  int arena_descriptor() const { return arena_.number(); }
+  /// What it has used so far.
+  Seconds processor_time() const;
+
+  /// Also forgets what the process has printed so far.
+  void send(const std::string& line);
+  /// The next line. Throws Failure, a crash or a hang, with the end of what the process printed;
+  /// or Interrupted.
+  std::string receive(Seconds timeout, const std::string& operation);
+
+ private:
+  /// Kills the process if it still runs, and says how it ended.
+  std::string reap();
+  std::string printed() const;
+
+  pid_t id_ = 0;
+  LineSocket socket_;
+  Descriptor arena_;
+  Descriptor log_;
+  bool idle_ = false;
+};
+
+}  // namespace qc

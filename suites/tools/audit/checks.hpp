@@ -1,0 +1,22 @@
+// Each check compares one aspect of a Model with its config. docs/audit.md lists their findings.
+#pragma once
+
+#include "suites/tools/audit/findings.hpp"
+#include "suites/tools/audit/model.hpp"
+
+namespace qc::audit {
+
+/// Float modules that the config quantizes, and packed ones that it does not.
+void check_exclusions(const Model& model, Findings& findings);
+/// Entries that match nothing, or that engines do not read.
+void check_entries(const Model& model, Findings& findings);
+/// Fused modules whose shards are not quantized alike.
+void check_fusions(const Model& model, Findings& findings);
+/// Missing or misshapen codes, scales and zero points.
+void check_tensors(const Model& model, Findings& findings);
+/// Layers, experts, routers and projections that the model must have, and lacks.
+void check_completeness(const Model& model, Findings& findings);
+/// Sizes that the ranks cannot share.
+void check_splits(const Model& model, Findings& findings);
+
+}  // namespace qc::audit

@@ -1,0 +1,112 @@
+#include "suites/tools/audit/findings.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "suites/tools/audit/module_names.hpp"
+#include "suites/harness/report/printable.hpp"
+
+namespace qc::audit {
+namespace {
+
+const char* name_of(Severity severity) {
+  return severity == Severity::kError ? "error" : "warning";
+}
+
+}  // namespace
+
+void Findings::error(std::string_view check, std::string module, std::string message) {
+  add({Severity::kError, check, std::move(module), std::move(message)});
+}
+
+void Findings::warn(std::string_view check, std::string module, std::string message) {
+  add({Severity::kWarning, check, std::move(module), std::move(message)});
+}
+
+void Findings::note_limit(std::string message) {
+  not_checked(std::move(message));
+  all_.back().allows_pass = true;
+}
+
+std::vector<std::string> Findings::unchecked() const {
+  std::set<std::string> messages;
+  for (const Finding& finding : all_) {
+    if (finding.check != "not-checked" || finding.allows_pass) continue;
+    messages.insert(finding.module.empty()
+                        ? finding.message
+                        : without_numbers(finding.module) + ": " + finding.message);
+  }
+  return {messages.begin(), messages.end()};
+}
+
+Index Findings::count(Severity severity) const {
+  return std::ranges::count(all_, severity, &Finding::severity);
+}
+
+std::vector<const Finding*> Findings::errors_first() const {
+  std::vector<const Finding*> order;
+  for (const Severity severity : {Severity::kError, Severity::kWarning}) {
+    for (const Finding& finding : all_) {
+      if (finding.severity == severity) order.push_back(&finding);
+    }
+  }
+  return order;
+}
+
+std::string Findings::text() const {
+  using Kind = std::tuple<Severity, std::string_view, std::string>;
+  std::map<Kind, std::size_t> places;
+  std::vector<std::vector<const Finding*>> groups;
+  for (const Finding* finding : errors_first()) {
+    const Kind kind{finding->severity, finding->check,
+                    finding->module.empty() ? finding->message : without_numbers(finding->module)};
+    const auto [place, is_new] = places.try_emplace(kind, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(finding);
+  }
+
+  std::string text;
+  for (const std::vector<const Finding*>& group : groups) {
+    const Finding& first = *group.front();
+    text += fmt::format("{} [{}]{}{}\n  {}\n", name_of(first.severity), first.check,
+                        first.module.empty() ? "" : " ", indented(first.module, 2),
+                        indented(first.message, 2));
+    if (group.size() > 1) {
+      text += fmt::format("  And {} more in {}; --json lists them all.\n", group.size() - 1,
+                          indented(without_numbers(first.module), 2));
+    }
+  }
+  return text;
+}
+
+JsonValue Findings::json() const {
+  JsonValue list = JsonValue::list();
+  for (const Finding* finding : errors_first()) {
+    JsonValue item = JsonValue::object({{"severity", name_of(finding->severity)},
+                                        {"check", finding->check},
+                                        {"module", finding->module},
+                                        {"message", finding->message}});
+    if (const std::optional<Fix>& fix = finding->fix) {
+      item.set("fix", JsonValue::object({{"key", fix->key},
+                                         {"remove", JsonValue::list_of(fix->remove)},
+                                         {"add", JsonValue::list_of(fix->add)}}));
+    }
+    list.push(item);
+  }
+  return list;
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::size_t kShown = 3;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(kShown, names.size()); ++i) {
+    text += (i == 0 ? "" : ", ") + JsonValue(names[i]).compact();
+  }
+  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
+}
+
+}  // namespace qc::audit

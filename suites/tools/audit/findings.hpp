@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "references/base/json_value.hpp"
+
+namespace qc::audit {
+
+enum class Severity { kError, kWarning };
+
+/// An edit to one list of the quantization config.
+struct Fix {
+  std::string key;
+  std::vector<std::string> remove;
+  std::vector<std::string> add;
+};
+
+struct Finding {
+  Severity severity;
+  /// One of the ids in docs/audit.md.
+  std::string_view check;
+  /// Empty for a finding about the whole checkpoint.
+  std::string module;
+  /// It names no file or place in one, so that it does not depend on how a config was saved.
+  std::string message;
+  std::optional<Fix> fix;
+  /// For `not-checked`: it is a limit that the user chose, or that a pass does not rest on.
+  bool allows_pass = false;
+};
+
+class Findings {
+ public:
+  void add(Finding finding) { all_.push_back(std::move(finding)); }
+  void error(std::string_view check, std::string module, std::string message);
+  void warn(std::string_view check, std::string module, std::string message);
+  /// Says what the audit could not do. The checkpoint then does not pass.
+  void not_checked(std::string message) { warn("not-checked", "", std::move(message)); }
+  /// Says how far a pass reaches, as for a config that was given alone.
+  void note_limit(std::string message);
+
+  /// The different messages of the `not-checked` findings that stand in the way of a pass.
+  std::vector<std::string> unchecked() const;
+  Index count(Severity severity) const;
+  /// Errors first. Of modules that differ only in their numbers, one is shown and the rest counted.
+  std::string text() const;
+  JsonValue json() const;
+
+ private:
+  std::vector<const Finding*> errors_first() const;
+
+  std::vector<Finding> all_;
+};
+
+/// The first few, quoted, and how many more there are.
+std::string some_of(const std::vector<std::string>& names);
+
+}  // namespace qc::audit

@@ -1,0 +1,213 @@
+#include "suites/tools/audit/model.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include <fmt/core.h>
+
+namespace qc::audit {
+namespace {
+
+/// Past this a decoder's arithmetic could overflow, and only an empty tensor can claim it.
+constexpr Index kLargestExtent = Index{1} << 40;
+
+/// The names that layouts give to their codes, other than "weight".
+const std::set<std::string>& code_suffixes() {
+  static const std::set<std::string> suffixes = [] {
+    std::set<std::string> all;
+    for (const Decoder& decoder : decoders()) {
+      all.insert(decoder.tensors({.layout = decoder.id, .bits = 4}, {}).front().suffix);
+    }
+    all.erase("weight");
+    return all;
+  }();
+  return suffixes;
+}
+
+Storage storage_of(const Module& module) {
+  const StoredTensor* weights = module.weights();
+  if (weights == nullptr) return Storage::kNothing;
+  if (weights != module.stored.find("weight")) return Storage::kPacked;
+  if (!weights->header) {
+    const bool scaled = std::ranges::any_of(module.stored.tensors, [](const StoredTensor& tensor) {
+      const std::string& ending = tensor.ending;
+      return ending.starts_with(".weight_scale") || ending.starts_with("_scale") ||
+             ending.starts_with("_weight_scale") || ending == ".scale";
+    });
+    return scaled ? Storage::kPacked : Storage::kFloat;
+  }
+  const std::optional<DType> dtype = weights->header->dtype;
+  return dtype && is_float(*dtype) && size_of(*dtype) > 1 ? Storage::kFloat : Storage::kPacked;
+}
+
+/// A shape overrules a name: "patch_embed.proj" is a convolution, and a router that has a tensor
+/// of its own beside its weight is no Linear.
+Role refined_role(const Module& module) {
+  const Role role = module.place.role;
+  if (module.storage != Storage::kFloat) return role;
+  if (role == Role::kRouter && module.stored.find("e_score_correction_bias") != nullptr) {
+    return Role::kOther;
+  }
+  const std::optional<TensorHeader>& header = module.weights()->header;
+  if (!header) {
+    const bool embeds_patches = module.name().find("patch_emb") != std::string::npos;
+    return role == Role::kUnknown || embeds_patches ? Role::kOther : role;
+  }
+  const std::size_t rank = header->shape.size();
+  return rank == 2 || (rank == 3 && role == Role::kProjection) ? role : Role::kOther;
+}
+
+std::string_view class_of(const Module& module) {
+  if (module.place.role == Role::kEmbedding) return "Embedding";
+  return module.place.may_be_linear() || module.storage == Storage::kPacked ? "Linear" : "";
+}
+
+/// Lists name bare parameters too, such as a router's e_score_correction_bias.
+void count_uses_by_parameters(const Module& module, Selection& selection) {
+  if (module.storage == Storage::kPacked || module.place.role == Role::kProjection) return;
+  for (const StoredTensor& tensor : module.stored.tensors) {
+    selection.decide(module.name() + tensor.ending, {.region = module.place.region}, "");
+  }
+}
+
+std::string name_of_ending(const std::string& ending) {
+  return ending.empty() ? "weight" : ending.substr(1);
+}
+
+}  // namespace
+
+const Scheme* Module::scheme() const {
+  if (!decision.quantizes() || !decision.rules.front()->scheme) return nullptr;
+  return &*decision.rules.front()->scheme;
+}
+
+const StoredTensor* Module::weights() const {
+  for (const std::string& suffix : code_suffixes()) {
+    if (const StoredTensor* codes = stored.find(suffix)) return codes;
+  }
+  return stored.find("weight");
+}
+
+bool Module::has_lost_its_codes() const {
+  if (storage != Storage::kNothing || scheme() == nullptr) return false;
+  // AWQ also keeps "scales" for an activation function, which has no weight.
+  if (place.role == Role::kUnknown || place.role == Role::kOther) return false;
+  return std::ranges::any_of(
+      decoder_of(scheme()->layout).tensors(*scheme(), {}),
+      [&](const TensorSpec& spec) { return stored.find(spec.suffix) != nullptr; });
+}
+
+Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
+    : architecture(config), selection(config, findings), ranks(asked) {
+  Inventory inventory = take_inventory(config, findings);
+  evidence = inventory.evidence;
+  if (evidence == Evidence::kConfig) {
+    for (std::string& name : architecture.usual_modules())
+      inventory.modules.push_back({std::move(name)});
+  }
+  const bool describes_model = !architecture.id().empty() || architecture.layers() > 0;
+  if (!config.quantization().present() && !describes_model) {
+    findings.not_checked(
+        "The JSON is no model's config: it has no model_type, no number of layers and no "
+        "quantization settings. Nothing is checked against it.");
+  } else if (!config.quantization().present() && inventory.modules.empty()) {
+    findings.not_checked(
+        "The config has no quantization settings, and its modules are not known, so there is "
+        "nothing to check.");
+  } else if (!architecture.is_known()) {
+    findings.note_limit(fmt::format(
+        "The architecture {} is not known, so {}.",
+        architecture.id().empty() ? "is not stated, and" : JsonValue(architecture.id()).compact(),
+        evidence == Evidence::kConfig
+            ? "its modules cannot be listed from the config"
+            : "which modules are linear, fused and split is inferred from their names"));
+  }
+
+  modules.reserve(inventory.modules.size());
+  for (StoredTensors& stored : inventory.modules) {
+    Module& module = modules.emplace_back(Module{std::move(stored)});
+    module.place = place_of(module.name(), architecture.draft_layers());
+    module.place.renamed |= architecture.is_multimodal();
+    module.storage = storage_of(module);
+    module.place.role = refined_role(module);
+    module.decision = selection.decide(module.name(), module.place, class_of(module));
+    count_uses_by_parameters(module, selection);
+  }
+}
+
+Index Model::pieces_of(const Module& module) const {
+  const Place& place = module.place;
+  if (place.split == Split::kUnknown || place.split == Split::kNothing) return 1;
+  if (place.of_experts) return ranks.tp / std::gcd(ranks.tp, ranks.ep);
+  // With more ranks than key-value heads, each head is copied to several.
+  const Index heads = architecture.key_value_heads();
+  return place.split == Split::kKeyValueHeads && heads > 0 ? std::min(ranks.tp, heads) : ranks.tp;
+}
+
+std::optional<MatrixSize> Model::share_of(const Module& module, MatrixSize size) const {
+  const bool by_inputs = module.place.split == Split::kInputs;
+  Index& split = by_inputs ? size.cols : size.rows;
+  const Index pieces = pieces_of(module) * (pieces_of(module) > 1 ? module.place.parts : 1);
+  if (split % pieces != 0) return std::nullopt;
+  split /= pieces;
+  return size;
+}
+
+std::string Model::describe_share(const Module& module) const {
+  std::string text = fmt::format("At --tp {}", ranks.tp);
+  if (ranks.ep > 1 && module.place.of_experts) text += fmt::format(" --ep {}", ranks.ep);
+  if (module.place.parts > 1 && pieces_of(module) > 1) {
+    text += fmt::format(", for each of its {} parts,", module.place.parts);
+  }
+  return text;
+}
+
+Slice::Slice(const Module& module, const Scheme& scheme, bool transposed)
+    : module_(module), scheme_(scheme), transposed_(transposed) {
+  const StoredTensor* weights = module.weights();
+  if (weights == nullptr || !weights->header) return;
+  const Shape& shape = weights->header->shape;
+  // Every layout's codes have at least two dimensions, so most modules need no more than this.
+  if (shape.size() <= 2) return;
+  const TensorSpec codes = decoder_of(scheme.layout).tensors(scheme, {}).front();
+  if (shape.size() == codes.shapes.front().size() + 1) experts_ = shape.front();
+}
+
+std::optional<Shape> Slice::shape_of(std::string_view suffix) const {
+  const StoredTensor* tensor = module_.stored.find(suffix);
+  if (tensor == nullptr || !tensor->header) return std::nullopt;
+  Shape shape = tensor->header->shape;
+  if (std::ranges::any_of(shape, [](Index extent) { return extent > kLargestExtent; })) {
+    return std::nullopt;
+  }
+  if (experts_ == 0) return shape;
+  // One scalar may serve all the experts.
+  if (shape.size() <= 1 && element_count(shape) == 1) return shape;
+  if (shape.front() != experts_) return std::nullopt;
+  shape.erase(shape.begin());
+  if (transposed_ && shape.size() == 2) std::swap(shape[0], shape[1]);
+  return shape;
+}
+
+std::optional<MatrixSize> Slice::size() const {
+  return decoder_of(scheme_.layout).size(scheme_, [&](std::string_view suffix) {
+    return shape_of(suffix);
+  });
+}
+
+std::string describe(const StoredTensor& tensor) {
+  if (!tensor.header) return name_of_ending(tensor.ending) + " is in the index";
+  const std::optional<DType> dtype = tensor.header->dtype;
+  return fmt::format("{} is {} {}", name_of_ending(tensor.ending),
+                     dtype ? name_of(*dtype) : "of an unknown type",
+                     to_string(tensor.header->shape));
+}
+
+std::string describe(const TensorSpec& spec) {
+  const bool any_float = spec.dtypes.size() > 1 && std::ranges::all_of(spec.dtypes, is_float);
+  return fmt::format("{} {}", any_float ? "float" : name_of(spec.dtypes.front()),
+                     to_string(spec.shapes.front()));
+}
+
+}  // namespace qc::audit

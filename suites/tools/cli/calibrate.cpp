@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "suites/tools/cli/selection.hpp"
+#include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/harness/report/finding_text.hpp"
+
+namespace qc {
+namespace {
+
+struct Attempt {
+  std::optional<Finding> failure;
+  /// The suites in which some case was judged.
+  std::set<std::string> suites;
+  std::map<std::string, bool> was_checked;
+};
+
+Attempt attempt(const std::vector<const Property*>& properties, Implementation& implementation,
+                const RunOptions& options) {
+  Attempt outcome;
+  for (const Property* property : properties) {
+    const PropertyResult result = run_property(*property, {}, implementation, options);
+    if (!result.findings.empty()) return {result.findings.front()};
+    outcome.was_checked[property->id] = result.was_checked();
+    if (result.passed > result.declined) outcome.suites.insert(suite_of(property->id).id);
+  }
+  return outcome;
+}
+
+/// The properties of these suites in which a bug shows, unless it shows in more than its numbers.
+std::vector<const Property*> numeric_tests_of(const BugRecord& bug,
+                                              const std::set<std::string>& suites) {
+  std::vector<const Property*> properties;
+  for (const BugRecord::RedTest& test : bug.red) {
+    if (!suites.contains(suite_of(test.property).id)) continue;
+    if (test.kind != FailureKind::kWrongValues) return {};
+    properties.push_back(&property_named(test.property));
+  }
+  return properties;
+}
+
+class CalibrateCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"calibrate",
+            "Find the tightest numerics preset that an implementation passes",
+            {"calibrate --impl ./my_kernels.so",
+             "calibrate --impl my_moe.py --suite moe --tier standard"}};
+  }
+
+  std::vector<Option> options() override {
+    return joined(
+        {only(implementation_.options(), {"--impl", "--set", "--timeout"}), selection_.options()});
+  }
+
+  ExitStatus run(const Output& output) override {
+    RunOptions options = selection_.run_options();
+    options.first_failure_only = true;
+    const std::vector<const Property*> properties = selection_.properties();
+    catch_interruptions();
+    Implementation implementation(implementation_.applied_to(selection_.defaults()));
+    output.text(fmt::format("{}; {} tier, seed {}\n\n", describe(implementation), selection_.tier(),
+                            options.seed));
+
+    Attempt last;
+    for (const Numerics& preset : numerics_presets()) {
+      implementation.judge_by(preset);
+      last = attempt(properties, implementation, options);
+      if (!last.failure) {
+        require_checked(options.named, last.was_checked);
+        return conclude(preset, last.suites, options, output);
+      }
+      output.text(fmt::format("{:<15} fails {}\n", preset.id, last.failure->property));
+      // A looser bound cures nothing else.
+      if (last.failure->failure.kind != FailureKind::kWrongValues) break;
+    }
+    selection_.save(*last.failure, implementation.spec());
+    output.text("\nNo preset passes, so this is a bug and not rounding.\n\n" +
+                to_text(*last.failure));
+    output.json(JsonValue::object({{"preset", JsonValue()}, {"failure", to_json(*last.failure)}}));
+    return ExitStatus::kFailed;
+  }
+
+ private:
+  /// Runs the known bugs, in the built-in implementation, under the preset.
+  static ExitStatus conclude(const Numerics& preset, const std::set<std::string>& suites,
+                             const RunOptions& options, const Output& output) {
+    if (suites.empty()) throw Unavailable("the implementation offers nothing that was selected");
+    output.text(fmt::format("{:<15} passes\n\nDeclare numerics as '{}'.\n", preset.id, preset.id));
+
+    Index tried = 0;
+    std::vector<std::string> missed;
+    for (const BugRecord& bug : known_bugs()) {
+      const std::vector<const Property*> tests = numeric_tests_of(bug, suites);
+      if (tests.empty()) continue;
+      ++tried;
+      Implementation with_bug({.mutants = {bug.id}, .numerics = std::string(preset.id)});
+      const RunOptions generated{
+          .tier = options.tier, .seed = options.seed, .first_failure_only = true};
+      if (!attempt(tests, with_bug, generated).failure) missed.push_back(bug.id);
+    }
+    output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
+                            tried,
+                            missed.empty() ? "none" : fmt::format("{}", fmt::join(missed, ", "))));
+    output.json(JsonValue::object(
+        {{"preset", preset.id}, {"bugs_tried", tried}, {"missed", JsonValue::list_of(missed)}}));
+    return ExitStatus::kHeld;
+  }
+
+  ImplementationOptions implementation_;
+  Selection selection_;
+};
+
+const RegisteredCommand kRegistered(make_command<CalibrateCommand>);
+
+}  // namespace
+}  // namespace qc

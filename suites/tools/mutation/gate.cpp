@@ -1,0 +1,82 @@
+#include "suites/tools/mutation/gate.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <span>
+
+#include <fmt/core.h>
+
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/harness/run/jobs/answer.hpp"
+#include "suites/harness/run/jobs/job_pool.hpp"
+#include "suites/harness/report/finding_text.hpp"
+
+namespace qc {
+namespace {
+
+JsonValue result_or_red(Index number, const std::function<JsonValue(Index)>& task) {
+  try {
+    return JsonValue::object({{"task", number}, {"result", task(number)}});
+  } catch (const RedBaseline& red) {
+    return JsonValue::object({{"red", red.what()}});
+  }
+}
+
+}  // namespace
+
+GreenCases GreenCases::from_json(const JsonView& object) {
+  GreenCases green{{}, object["slowest_seconds"].real()};
+  for (const JsonView& params : object["passed"].items())
+    green.passed.push_back(Params::from_json_as_written(params));
+  return green;
+}
+
+JsonValue GreenCases::to_json() const {
+  JsonValue cases = JsonValue::list();
+  for (const Params& params : passed) cases.push(params.to_json());
+  return JsonValue::object({{"passed", cases}, {"slowest_seconds", slowest_seconds}});
+}
+
+GreenCases run_unmutated(const Property& property, Implementation& implementation,
+                         const RunOptions& options) {
+  std::optional<PropertyRun> cases;
+  try {
+    cases.emplace(property, std::span<const Property>(), implementation, options);
+  } catch (const Skip&) {
+    return {};
+  }
+  GreenCases green;
+  for (Index index = 0; index < cases->plan().size(); ++index) {
+    const auto start = std::chrono::steady_clock::now();
+    const CaseOutcome outcome = cases->run(index);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    if (outcome.finding)
+      throw RedBaseline("The unmutated run must be green first.\n\n" + to_text(*outcome.finding));
+    if (outcome.excused_by) continue;
+    if (!outcome.skipped_because) green.passed.push_back(cases->plan().at(index));
+    green.slowest_seconds = std::max(green.slowest_seconds, taken.count());
+  }
+  return green;
+}
+
+void in_jobs(Index count, Index jobs, const std::function<JsonValue(Index)>& task,
+             const std::function<void(Index, const JsonView&)>& done) {
+  catch_interruptions();
+  JobPool pool(jobs, [&] {
+    return [&](const std::string& request) {
+      return write_answer([&] { return result_or_red(std::stol(request), task); });
+    };
+  });
+  for (Index started = 0, finished = 0; finished < count;) {
+    while (started < count && pool.has_room()) pool.submit(std::to_string(started++));
+    const std::optional<std::string> line = pool.wait();
+    if (!line) continue;
+    const JsonView answer = read_answer(*line);
+    if (answer["red"].present()) throw RedBaseline(answer["red"].text());
+    done(answer["task"].integer(), answer["result"]);
+    ++finished;
+  }
+}
+
+}  // namespace qc

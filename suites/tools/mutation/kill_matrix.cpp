@@ -1,0 +1,203 @@
+#include "suites/tools/mutation/kill_matrix.hpp"
+
+#include <algorithm>
+#include <fstream>
+
+#include <fmt/core.h>
+
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/worker/protocol.hpp"
+#include "suites/harness/run/runner.hpp"
+
+namespace qc {
+namespace {
+
+using Cell = KillMatrix::Cell;
+
+/// A named test goes on past its tier's cases, so that no seed fails the gate by bad luck.
+constexpr Index kNamedTestPatience = 8;
+/// Any other test that reaches the hook gets a glance. All its cases would take ten times as long.
+constexpr std::size_t kGlancedCases = 3;
+
+struct Baseline {
+  const Property* property = nullptr;
+  std::vector<Params> passed;
+  std::set<std::string> hooks;
+};
+
+JsonValue run_with_hooks_off(const Property& property, ImplementationSpec spec,
+                             const RunOptions& options) {
+  const TemporaryDirectory scratch;
+  const std::filesystem::path reached = scratch.path() / "reached";
+  spec.environment[protocol::kHooksReachedVariable] = reached;
+  Implementation implementation(spec);
+  JsonValue result = run_unmutated(property, implementation, options).to_json();
+  JsonValue hooks = JsonValue::list();
+  std::ifstream ids(reached);
+  for (std::string id; std::getline(ids, id);) hooks.push(id);
+  return result.set("hooks", hooks);
+}
+
+std::vector<Baseline> run_baselines(const ImplementationSpec& spec, const GateOptions& options) {
+  std::vector<Baseline> baselines(options.properties.size());
+  in_jobs(
+      std::ssize(baselines), options.jobs,
+      [&](Index task) { return run_with_hooks_off(*options.properties[task], spec, options.run); },
+      [&](Index task, const JsonView& result) {
+        const std::vector<std::string> hooks = result["hooks"].texts();
+        baselines[task] = {options.properties[task],
+                           GreenCases::from_json(result).passed,
+                           {hooks.begin(), hooks.end()}};
+      });
+  return baselines;
+}
+
+const BugRecord::RedTest* red_test(const BugRecord& bug, const std::string& property, Tier tier) {
+  const auto found = std::ranges::find_if(bug.red, [&](const BugRecord::RedTest& test) {
+    return test.property == property && test.tier <= tier;
+  });
+  return found == bug.red.end() ? nullptr : &*found;
+}
+
+Cell run_named(const Baseline& baseline, FailureKind kind, Implementation& mutated,
+               const ImplementationSpec& unmutated, const RunOptions& options) {
+  if (baseline.passed.empty()) return Cell::kMissed;
+  const Property& property = *baseline.property;
+  const auto is_green = [&](const Params& params) {
+    if (std::ranges::count(baseline.passed, params) != 0) return true;
+    Implementation original(unmutated);
+    return !run_case(property, params, original).failure;
+  };
+  const CasePlan plan(property, mutated.declaration(), options);
+  for (Index index = 0; index < plan.size() * kNamedTestPatience; ++index) {
+    const Params params = plan.at(index);
+    const std::optional<Failure> failure = run_case(property, params, mutated).failure;
+    if (failure && failure->kind == kind && is_green(params)) return Cell::kKilled;
+    // Each further case might cost a time-out too.
+    if (failure && failure->kind == FailureKind::kHang) break;
+  }
+  return Cell::kMissed;
+}
+
+Cell glance(const Baseline& baseline, Implementation& mutated) {
+  for (std::size_t i = 0; i < std::min(kGlancedCases, baseline.passed.size()); ++i) {
+    const std::optional<Failure> failure =
+        run_case(*baseline.property, baseline.passed[i], mutated).failure;
+    if (failure && failure->kind != FailureKind::kWeakCase) return Cell::kKilled;
+  }
+  return Cell::kPassed;
+}
+
+JsonValue cells_of(const BugRecord& bug, const std::vector<Baseline>& baselines,
+                   const ImplementationSpec& unmutated, const RunOptions& options) {
+  ImplementationSpec spec = unmutated;
+  spec.mutants = {bug.id};
+  Implementation mutated(spec);
+  JsonValue cells = JsonValue::object();
+  for (const Baseline& baseline : baselines) {
+    const std::string& test = baseline.property->id;
+    if (const BugRecord::RedTest* named = red_test(bug, test, options.tier)) {
+      cells.set(test, kCellNames(run_named(baseline, named->kind, mutated, unmutated, options)));
+    } else if (baseline.hooks.contains(bug.id) && !baseline.passed.empty()) {
+      cells.set(test, kCellNames(glance(baseline, mutated)));
+    }
+  }
+  return cells;
+}
+
+}  // namespace
+
+bool KillMatrix::Row::killed() const {
+  return std::ranges::any_of(cells, [](const auto& cell) { return cell.second == Cell::kKilled; });
+}
+
+bool is_in_scope(const BugRecord& bug, const GateOptions& options) {
+  return std::ranges::any_of(options.properties, [&](const Property* property) {
+    return red_test(bug, property->id, options.run.tier) != nullptr;
+  });
+}
+
+std::vector<const Property*> tests_named_by(const std::vector<const BugRecord*>& bugs,
+                                            std::vector<const Property*> among) {
+  std::erase_if(among, [&](const Property* property) {
+    return std::ranges::none_of(bugs, [&](const BugRecord* bug) {
+      return red_test(*bug, property->id, Tier::kFull) != nullptr;
+    });
+  });
+  return among;
+}
+
+KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
+                          const ImplementationSpec& implementation, const GateOptions& options) {
+  const std::vector<Baseline> baselines = run_baselines(implementation, options);
+  KillMatrix matrix;
+  std::size_t cases = 0;
+  std::map<std::string, bool> was_checked;
+  for (const Baseline& baseline : baselines) {
+    was_checked[baseline.property->id] = !baseline.passed.empty();
+    if (!baseline.passed.empty()) matrix.tests.push_back(baseline.property->id);
+    matrix.hooks.insert(baseline.hooks.begin(), baseline.hooks.end());
+    cases += baseline.passed.size();
+  }
+  require_checked(options.run.named, was_checked);
+  options.print(fmt::format("With no bug on, {} cases pass.\n", cases));
+
+  matrix.rows.resize(bugs.size());
+  in_jobs(
+      std::ssize(bugs), options.jobs,
+      [&](Index task) { return cells_of(*bugs[task], baselines, implementation, options.run); },
+      [&](Index task, const JsonView& cells) {
+        KillMatrix::Row& row = matrix.rows[task] = {bugs[task]};
+        for (const auto& [test, cell] : cells.members())
+          row.cells[test] = kCellNames.parse(cell.text());
+        // A hook in code on a card cannot report itself.
+        row.reached = matrix.hooks.contains(row.bug->id) || row.killed();
+      });
+  return matrix;
+}
+
+std::vector<std::string> problems_with_bugs(const KillMatrix& matrix,
+                                            std::span<const BugRecord> catalogue) {
+  std::vector<std::string> problems;
+  for (const KillMatrix::Row& row : matrix.rows) {
+    const std::string& id = row.bug->id;
+    if (!row.killed()) {
+      problems.push_back(id +
+                         (row.reached ? " survived" : " survived: its hook was never reached"));
+      continue;
+    }
+    for (const BugRecord::RedTest& test : row.bug->red) {
+      const auto cell = row.cells.find(test.property);
+      if (cell == row.cells.end() || cell->second != Cell::kMissed) continue;
+      problems.push_back(fmt::format("{} should fail with {} when {} is on, and did not",
+                                     test.property, kFailureNames(test.kind), id));
+    }
+  }
+  for (const std::string& hook : matrix.hooks) {
+    if (std::ranges::count(catalogue, hook, &BugRecord::id) == 0)
+      problems.push_back(fmt::format("the hook {} has no record", hook));
+  }
+  return problems;
+}
+
+std::vector<std::string> problems_with_tests(const KillMatrix& matrix,
+                                             std::span<const BugRecord> catalogue) {
+  std::set<std::string> useful;
+  for (const BugRecord& bug : catalogue) {
+    const auto row = std::ranges::find(matrix.rows, &bug, &KillMatrix::Row::bug);
+    if (row == matrix.rows.end()) {
+      for (const BugRecord::RedTest& test : bug.red) useful.insert(test.property);
+      continue;
+    }
+    for (const auto& [test, cell] : row->cells) {
+      if (cell == Cell::kKilled) useful.insert(test);
+    }
+  }
+  std::vector<std::string> problems;
+  for (const std::string& test : matrix.tests) {
+    if (!useful.contains(test)) problems.push_back(test + " kills no bug");
+  }
+  return problems;
+}
+
+}  // namespace qc
