@@ -12,10 +12,10 @@
 #include <immintrin.h>
 #endif
 
+#include "references/base/parallel.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/ops/fast/instruction_set.hpp"
-#include "references/ops/moe_forward.hpp"
-#include "references/base/parallel.hpp"
+#include "references/ops/moe.hpp"
 
 namespace qc {
 namespace {
@@ -74,7 +74,7 @@ double answer(const MoeLayer& layer, const std::string& request, const std::stri
     expert = static_cast<Index>(inputs.at("topk_ids").at(slot++));
   if (request == "values") return seconds_for([&] { moe_values(layer.experts(), x, routing); });
   return seconds_for([&] {
-    moe_forward(layer.experts(), x, routing, {}, layer.dtype(), numerics_preset(request));
+    MoeReference(layer.dtype(), numerics_preset(request)).forward(layer.experts(), x, routing);
   });
 }
 

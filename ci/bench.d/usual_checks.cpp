@@ -17,9 +17,11 @@
 
 #include <fmt/core.h>
 
-#include "suites/common/fp8_support.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/linear/properties.hpp"
+#include "suites/moe/properties.hpp"
+#include "suites/quantize/properties.hpp"
 
 namespace qc {
 namespace {

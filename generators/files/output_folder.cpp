@@ -9,7 +9,6 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 
 namespace qc {
 namespace {
@@ -40,11 +39,10 @@ std::map<fs::path, std::string> files_under(const fs::path& source) {
   for (const fs::directory_entry& file : fs::recursive_directory_iterator(source)) {
     if (file.is_regular_file()) files[file.path().lexically_relative(source)] = contents_of(file);
   }
-  JsonValue digests = JsonValue::object();
-  for (const auto& [name, bytes] : files) digests.set(name.string(), digest_of(bytes));
+  Json digests = Json::object();
+  for (const auto& [name, bytes] : files) digests[name.string()] = digest_of(bytes);
   files[kManifest] =
-      JsonValue::object({{"format", kManifestFormat}, {"version", 1}, {"digests", digests}})
-          .pretty();
+      pretty(Json{{"format", kManifestFormat}, {"version", 1}, {"digests", digests}});
   return files;
 }
 

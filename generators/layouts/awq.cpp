@@ -26,15 +26,15 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   };
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
-  return JsonValue::object({
+Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  return Json{
       {"quant_method", "awq"},
       {"version", "gemm"},
-      {"bits", scheme.bits},
-      {"group_size", scheme.group_size},
+      {"bits", scheme.weights.bits},
+      {"group_size", scheme.weights.group_size},
       {"zero_point", true},
-      {"modules_to_not_convert", entries.empty() ? JsonValue() : JsonValue::list_of(entries)},
-  });
+      {"modules_to_not_convert", entries.empty() ? Json() : Json(entries)},
+  };
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ Encoder awq_encoder() {
       .size_multiple = 8,
   };
   for (const Index group_size : {32, 64, 128})
-    encoder.schemes.push_back({encoder.id, 4, group_size, 1, false});
+    encoder.schemes.push_back({encoder.id, integers(4, group_size, false)});
   return encoder;
 }
 

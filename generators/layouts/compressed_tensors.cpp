@@ -13,12 +13,12 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
   const Scheme& scheme = matrix.scheme;
   const Shape shape{matrix.rows(), matrix.cols()};
   TensorMap tensors{
-      {"weight_packed", packed_words(matrix.levels, scheme.bits, Along::kCols)},
+      {"weight_packed", packed_words(matrix.levels, scheme.weights.bits, Along::kCols)},
       {"weight_scale", Tensor::from_grid(dtype, matrix.scales)},
       {"weight_shape", Tensor::from_bits<Index>(DType::kI64, {2}, shape)},
   };
-  if (!scheme.symmetric)
-    tensors["weight_zero_point"] = packed_words(matrix.zeros, scheme.bits, Along::kRows);
+  if (!scheme.weights.symmetric)
+    tensors["weight_zero_point"] = packed_words(matrix.zeros, scheme.weights.bits, Along::kRows);
   if (scheme.act_order) tensors["weight_g_idx"] = group_map_tensor(matrix);
   return tensors;
 }
@@ -26,50 +26,70 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
 TensorMap encode_fp8(const QuantizedMatrix& matrix, DType dtype) {
   const Tensor scales = Tensor::from_grid(dtype, matrix.scales);
   return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
-          {"weight_scale", matrix.scheme.block_rows == 0 ? scales.reshaped({1}) : scales}};
+          {"weight_scale", matrix.scheme.weights.block_rows == 0 ? scales.reshaped({1}) : scales}};
 }
 
 std::string_view strategy_of(const Scheme& scheme) {
-  if (scheme.block_rows != 1) return scheme.block_rows == 0 ? "tensor" : "block";
-  return scheme.group_size == 0 ? "channel" : "group";
+  if (scheme.weights.block_rows != 1) return scheme.weights.block_rows == 0 ? "tensor" : "block";
+  return scheme.weights.group_size == 0 ? "channel" : "group";
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
-  return compressed_tensors_config(scheme, entries,
-                                   scheme.act_order ? JsonValue("group") : JsonValue());
+const char* type_of(const Quantization& codes) {
+  return codes.element == Element::kInteger ? "int" : "float";
+}
+
+Json input_activations(const Scheme& scheme) {
+  if (!scheme.activations) return {};
+  const ActivationQuantization& codes = *scheme.activations;
+  Json inputs{{"num_bits", codes.bits},
+              {"type", type_of(codes)},
+              {"symmetric", codes.symmetric},
+              {"strategy", codes.by_tensor() ? "tensor" : "token"},
+              {"dynamic", !codes.is_static}};
+  if (codes.group_size != 0)
+    inputs.update({{"strategy", "group"}, {"group_size", codes.group_size}});
+  return inputs;
+}
+
+const char* format_of(const Scheme& scheme) {
+  if (scheme.weights.element == Element::kInteger) return "pack-quantized";
+  return scheme.activations ? "float-quantized" : "naive-quantized";
+}
+
+Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  return compressed_tensors_config(scheme, entries, scheme.act_order ? Json("group") : Json());
 }
 
 }  // namespace
 
-JsonValue compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries,
-                                    const JsonValue& actorder) {
-  const bool fp8 = scheme.layout == "compressed-tensors-fp8";
+Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries,
+                               const Json& actorder) {
   const std::string_view strategy = strategy_of(scheme);
-  JsonValue weights = JsonValue::object({
-      {"num_bits", scheme.bits},
-      {"type", fp8 ? "float" : "int"},
-      {"symmetric", scheme.symmetric},
+  Json weights{
+      {"num_bits", scheme.weights.bits},
+      {"type", type_of(scheme.weights)},
+      {"symmetric", scheme.weights.symmetric},
       {"strategy", strategy},
-      {"group_size", strategy == "group" ? JsonValue(scheme.group_size) : JsonValue()},
+      {"group_size", strategy == "group" ? Json(scheme.weights.group_size) : Json()},
       {"actorder", actorder},
       {"dynamic", false},
-  });
+  };
   if (strategy == "block")
-    weights.set("block_structure", JsonValue::list({scheme.block_rows, scheme.group_size}));
-  const JsonValue group = JsonValue::object({
-      {"targets", JsonValue::list({"Linear"})},
+    weights["block_structure"] =
+        Json::array({scheme.weights.block_rows, scheme.weights.group_size});
+  const Json group{
+      {"targets", Json::array({"Linear"})},
       {"weights", weights},
-      {"input_activations", JsonValue()},
-      {"output_activations", JsonValue()},
-  });
-  return JsonValue::object({
+      {"input_activations", input_activations(scheme)},
+      {"output_activations", Json()},
+  };
+  return Json{
       {"quant_method", "compressed-tensors"},
-      // The library says "float-quantized" only if activations are quantized too.
-      {"format", fp8 ? "naive-quantized" : "pack-quantized"},
+      {"format", format_of(scheme)},
       {"quantization_status", "compressed"},
-      {"config_groups", JsonValue::object({{"group_0", group}})},
-      {"ignore", JsonValue::list_of(entries)},
-  });
+      {"config_groups", Json{{"group_0", group}}},
+      {"ignore", entries},
+  };
 }
 
 Encoder pack_quantized_encoder(Index bits) {
@@ -94,11 +114,12 @@ Encoder compressed_tensors_fp8_encoder() {
       .summary = "compressed-tensors, E4M3 with a scale for each channel, tensor or block",
       .quant_method = "compressed-tensors",
       .exclusion_key = "ignore",
-      .schemes = {{id, 8, 0, 1}, {id, 8, 0, 0}, {id, 8, 128, 128}},
+      .schemes = {{id, kFp8ByRow}, {id, kFp8ByTensor}, {id, fp8_blocks(128, 128)}},
       .code_book = float_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_fp8,
       .config = config,
+      .activations = AsksForActivations::kIfTold,
   };
 }
 

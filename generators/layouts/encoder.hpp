@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "generators/space/fields.hpp"
 #include "generators/weights/quantized_matrix.hpp"
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 
@@ -29,6 +30,9 @@ enum class ExpertStorage {
   kStacked,   ///< Only stacked. The layout is then for experts alone: all else stays float.
 };
 
+/// Whether a layout's config asks to quantize activations.
+enum class AsksForActivations { kNever, kIfTold, kAlways };
+
 /// One weight layout, as a writer sees it. `dtype` is always the model's float type.
 struct Encoder {
   std::string id;
@@ -37,7 +41,7 @@ struct Encoder {
   std::string quant_method;
   /// The key of the config that lists what stays float.
   std::string exclusion_key;
-  /// The schemes that cases are drawn from, the plainest first.
+  /// The schemes that cases are drawn from, the plainest first. None has activations.
   std::vector<Scheme> schemes;
 
   CodeBook (*code_book)(const Scheme& scheme, DType dtype);
@@ -45,9 +49,9 @@ struct Encoder {
   double (*storable_scale)(double scale, DType dtype);
   /// A module's tensors, by the suffix of their names.
   TensorMap (*encode)(const QuantizedMatrix& matrix, DType dtype);
-  /// The `quantization_config`, with these entries under `exclusion_key`. They go in as they are,
-  /// except that GPTQ's `dynamic` puts "-:" before each.
-  JsonValue (*config)(const Scheme& scheme, const std::vector<std::string>& entries);
+  /// The `quantization_config`, with the scheme's activations, and with these entries under
+  /// `exclusion_key`. They go in as they are, except that GPTQ's `dynamic` puts "-:" before each.
+  Json (*config)(const Scheme& scheme, const std::vector<std::string>& entries);
 
   /// The format's tools write only matrices whose two sizes are multiples of this, and whose
   /// columns are whole groups.
@@ -55,12 +59,20 @@ struct Encoder {
   /// `storable_scale` is then in units of a second scale, which serves the whole matrix.
   bool has_matrix_scale = false;
   ExpertStorage expert_storage = ExpertStorage::kOneByOne;
+  AsksForActivations activations = AsksForActivations::kNever;
 };
 
 /// Every layout, in the order in which a case shrinks toward the first.
 std::span<const Encoder> encoders();
 /// Throws InputError for an unknown layout.
 const Encoder& encoder_of(std::string_view layout);
+
+/// A scheme's part of a case's list of fields.
+void scheme_fields(Fields& fields, Scheme& scheme);
+/// Whether its layout's encoder can write it.
+bool can_be_generated(const Scheme& scheme);
+/// What both sizes of a matrix are multiples of, in whole groups and blocks of a scheme.
+Index natural_size_unit(const Scheme& scheme);
 
 // One for each layout, listed in encoder.cpp.
 Encoder pack_quantized_encoder(Index bits);

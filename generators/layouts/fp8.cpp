@@ -9,23 +9,24 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   const Scheme& scheme = matrix.scheme;
   const Tensor scales = Tensor::from_grid(DType::kF32, matrix.scales);
   return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
-          {scheme.block_rows > 1 ? "weight_scale_inv" : "weight_scale",
-           scheme.block_rows == 0 ? scales.reshaped({}) : scales}};
+          {scheme.weights.block_rows > 1 ? "weight_scale_inv" : "weight_scale",
+           scheme.weights.block_rows == 0 ? scales.reshaped({}) : scales}};
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
+Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
   const Encoder& encoder = encoder_of(scheme.layout);
-  JsonValue result = JsonValue::object({{"quant_method", encoder.quant_method}});
-  if (scheme.block_rows == 1) {
-    result.set("activation_scale_ub", 1200.0);
+  Json result{{"quant_method", encoder.quant_method}};
+  if (scheme.weights.block_rows == 1) {
+    result["activation_scale_ub"] = 1200.0;
   } else {
-    result.set("activation_scheme", "dynamic");
+    result["activation_scheme"] = scheme.has_static_activations() ? "static" : "dynamic";
   }
-  if (scheme.block_rows > 1) {
-    result.set("fmt", "e4m3");
-    result.set("weight_block_size", JsonValue::list({scheme.block_rows, scheme.group_size}));
+  if (scheme.weights.block_rows > 1) {
+    result["fmt"] = "e4m3";
+    result["weight_block_size"] =
+        Json::array({scheme.weights.block_rows, scheme.weights.group_size});
   }
-  return result.set(encoder.exclusion_key, JsonValue::list_of(entries));
+  return merged(result, {{encoder.exclusion_key, entries}});
 }
 
 Encoder fp8_encoder(const std::string& unit, Index block_rows, Index group_size) {
@@ -34,11 +35,12 @@ Encoder fp8_encoder(const std::string& unit, Index block_rows, Index group_size)
       .summary = "E4M3 with a float32 scale for each " + unit,
       .quant_method = "fp8",
       .exclusion_key = "modules_to_not_convert",
-      .schemes = {{"fp8-" + unit, 8, group_size, block_rows, true, false, Activations::kDynamic}},
+      .schemes = {{"fp8-" + unit, fp8_blocks(block_rows, group_size)}},
       .code_book = float_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode,
       .config = config,
+      .activations = AsksForActivations::kAlways,
   };
 }
 

@@ -12,7 +12,7 @@ namespace qc {
 namespace {
 
 /// Value i is scale · group_scales[g] · codes[i] − min_scale · group_mins[g], where g is its group.
-struct Facts {
+struct LogicalValues {
   double scale = 0;
   double min_scale = 0;
   std::array<int, 16> group_scales{1};
@@ -42,66 +42,67 @@ class Packer {
   std::byte* block_;
 };
 
-void pack_q4_0(const Facts& facts, Packer out) {
-  out.half(0, facts.scale);
-  out.nibbles(2, std::span(facts.codes).first(32));
+void pack_q4_0(const LogicalValues& logical, Packer out) {
+  out.half(0, logical.scale);
+  out.nibbles(2, std::span(logical.codes).first(32));
 }
 
-void pack_q8_0(const Facts& facts, Packer out) {
-  out.half(0, facts.scale);
-  for (Index i = 0; i < 32; ++i) out.bits(2 + i, 0, 8, facts.codes[i]);
+void pack_q8_0(const LogicalValues& logical, Packer out) {
+  out.half(0, logical.scale);
+  for (Index i = 0; i < 32; ++i) out.bits(2 + i, 0, 8, logical.codes[i]);
 }
 
-void pack_k_scales_and_nibbles(const Facts& facts, Packer out, Index nibbles_at) {
-  out.half(0, facts.scale);
-  out.half(2, facts.min_scale);
+void pack_k_scales_and_nibbles(const LogicalValues& logical, Packer out, Index nibbles_at) {
+  out.half(0, logical.scale);
+  out.half(2, logical.min_scale);
   for (Index group = 0; group < 4; ++group) {
-    out.bits(4 + group, 0, 6, facts.group_scales[group]);
-    out.bits(8 + group, 0, 6, facts.group_mins[group]);
-    out.bits(12 + group, 0, 4, facts.group_scales[group + 4]);
-    out.bits(12 + group, 4, 4, facts.group_mins[group + 4]);
-    out.bits(4 + group, 6, 2, facts.group_scales[group + 4] >> 4);
-    out.bits(8 + group, 6, 2, facts.group_mins[group + 4] >> 4);
+    out.bits(4 + group, 0, 6, logical.group_scales[group]);
+    out.bits(8 + group, 0, 6, logical.group_mins[group]);
+    out.bits(12 + group, 0, 4, logical.group_scales[group + 4]);
+    out.bits(12 + group, 4, 4, logical.group_mins[group + 4]);
+    out.bits(4 + group, 6, 2, logical.group_scales[group + 4] >> 4);
+    out.bits(8 + group, 6, 2, logical.group_mins[group + 4] >> 4);
   }
   for (Index pair = 0; pair < 4; ++pair)
-    out.nibbles(nibbles_at + 32 * pair, std::span(facts.codes).subspan(64 * pair, 64));
+    out.nibbles(nibbles_at + 32 * pair, std::span(logical.codes).subspan(64 * pair, 64));
 }
 
-void pack_q4_k(const Facts& facts, Packer out) {
-  pack_k_scales_and_nibbles(facts, out, 16);
+void pack_q4_k(const LogicalValues& logical, Packer out) {
+  pack_k_scales_and_nibbles(logical, out, 16);
 }
 
-void pack_q5_k(const Facts& facts, Packer out) {
-  pack_k_scales_and_nibbles(facts, out, 48);
-  for (Index i = 0; i < kSuperBlock; ++i) out.bits(16 + i % 32, i / 32, 1, facts.codes[i] >> 4);
+void pack_q5_k(const LogicalValues& logical, Packer out) {
+  pack_k_scales_and_nibbles(logical, out, 48);
+  for (Index i = 0; i < kSuperBlock; ++i) out.bits(16 + i % 32, i / 32, 1, logical.codes[i] >> 4);
 }
 
-void pack_q3_k(const Facts& facts, Packer out) {
+void pack_q3_k(const LogicalValues& logical, Packer out) {
   for (Index i = 0; i < kSuperBlock; ++i) {
-    const int code = facts.codes[i] + 4;
+    const int code = logical.codes[i] + 4;
     out.bits(i % 32, i / 32, 1, code >> 2);
     out.bits(32 + 32 * (i / 128) + i % 32, 2 * (i / 32 % 4), 2, code);
   }
-  out.nibbles(96, facts.group_scales, 32);
+  out.nibbles(96, logical.group_scales, 32);
   for (Index group = 0; group < 16; ++group)
-    out.bits(104 + group % 4, 2 * (group / 4), 2, (facts.group_scales[group] + 32) >> 4);
-  out.half(108, facts.scale);
+    out.bits(104 + group % 4, 2 * (group / 4), 2, (logical.group_scales[group] + 32) >> 4);
+  out.half(108, logical.scale);
 }
 
-void pack_q6_k(const Facts& facts, Packer out) {
+void pack_q6_k(const LogicalValues& logical, Packer out) {
   for (Index half = 0; half < 2; ++half) {
-    const auto codes = std::span(facts.codes).subspan(128 * half, 128);
+    const auto codes = std::span(logical.codes).subspan(128 * half, 128);
     out.nibbles(64 * half, codes, 32);
     for (Index i = 0; i < 128; ++i)
       out.bits(128 + 32 * half + i % 32, 2 * (i / 32), 2, (codes[i] + 32) >> 4);
   }
-  for (Index group = 0; group < 16; ++group) out.bits(192 + group, 0, 8, facts.group_scales[group]);
-  out.half(208, facts.scale);
+  for (Index group = 0; group < 16; ++group)
+    out.bits(192 + group, 0, 8, logical.group_scales[group]);
+  out.half(208, logical.scale);
 }
 
-void pack_mxfp4(const Facts& facts, Packer out) {
-  out.bits(0, 0, 8, exponent_of(facts.scale) + 127);
-  out.nibbles(1, std::span(facts.codes).first(32));
+void pack_mxfp4(const LogicalValues& logical, Packer out) {
+  out.bits(0, 0, 8, exponent_of(logical.scale) + 127);
+  out.nibbles(1, std::span(logical.codes).first(32));
 }
 
 enum class Style {
@@ -123,7 +124,7 @@ struct Encoder {
   Range group_scales;
   /// Roughly the root mean square of a value over the block's scale.
   double spread;
-  void (*pack)(const Facts&, Packer);
+  void (*pack)(const LogicalValues&, Packer);
 };
 
 // Q8_0 has no code -128: ggml never writes it, and kernels that negate codes rely on that.
@@ -147,13 +148,13 @@ class GeneratedBlocks final : public BlockMatrix {
   void read_row(Index row, std::span<double> values, std::span<double> offsets) const override {
     Random random = random_.fork("row", row);
     for (Index first = 0; first < cols(); first += type().values) {
-      const Facts facts = draw(random);
+      const LogicalValues logical = draw(random);
       for (Index i = 0, group = 0; i < type().values; ++group) {
-        const double step = facts.scale * facts.group_scales[group];
-        const double offset = facts.min_scale * facts.group_mins[group];
+        const double step = logical.scale * logical.group_scales[group];
+        const double offset = logical.min_scale * logical.group_mins[group];
         offsets[(first + i) / kBlockGroup] = offset;
         for (const Index end = i + encoder_.group; i < end; ++i) {
-          const int code = facts.codes[i];
+          const int code = logical.codes[i];
           values[first + i] =
               step * (encoder_.style == Style::kMicroscaled ? kE2m1.decode(code) : code) - offset;
         }
@@ -173,33 +174,33 @@ class GeneratedBlocks final : public BlockMatrix {
   }
 
  private:
-  Facts draw(Random& random) const {
+  LogicalValues draw(Random& random) const {
     const auto within = [&](Range range) {
       return static_cast<int>(range.first + random.below(range.count));
     };
-    Facts facts;
+    LogicalValues logical;
     const double size = 1 / (encoder_.spread * std::sqrt(static_cast<double>(cols())));
-    facts.scale = kFloat16.round(size * random.uniform(0.4, 1.6));
+    logical.scale = kFloat16.round(size * random.uniform(0.4, 1.6));
     const Index groups = type().values / encoder_.group;
     for (Index group = 0; group < groups; ++group)
-      facts.group_scales[group] = within(encoder_.group_scales);
-    for (Index i = 0; i < type().values; ++i) facts.codes[i] = within(encoder_.codes);
+      logical.group_scales[group] = within(encoder_.group_scales);
+    for (Index i = 0; i < type().values; ++i) logical.codes[i] = within(encoder_.codes);
 
     const Style style = encoder_.style;
-    if (style == Style::kMicroscaled) facts.scale = power_of_two(exponent_of(facts.scale));
+    if (style == Style::kMicroscaled) logical.scale = power_of_two(exponent_of(logical.scale));
     if ((style == Style::kSignedScale || style == Style::kBiased) && random.below(2) == 0)
-      facts.scale = -facts.scale;
+      logical.scale = -logical.scale;
     if (style == Style::kBiased) {
-      facts.min_scale = facts.scale;
-      facts.group_mins[0] = 8;
+      logical.min_scale = logical.scale;
+      logical.group_mins[0] = 8;
     }
     if (style == Style::kWithMinimums) {
       const double middle_code = static_cast<double>(encoder_.codes.count - 1) / 2;
-      facts.min_scale = kFloat16.round(facts.scale * middle_code * random.uniform(0.8, 1.2));
+      logical.min_scale = kFloat16.round(logical.scale * middle_code * random.uniform(0.8, 1.2));
       for (Index group = 0; group < groups; ++group)
-        facts.group_mins[group] = within(encoder_.group_scales);
+        logical.group_mins[group] = within(encoder_.group_scales);
     }
-    return facts;
+    return logical;
   }
 
   const Encoder& encoder_;

@@ -6,14 +6,13 @@ namespace qc {
 namespace {
 
 TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
-  const Shape blocks{matrix.rows(), matrix.groups(), matrix.scheme.group_size / 2};
+  const Shape blocks{matrix.rows(), matrix.groups(), matrix.scheme.weights.group_size / 2};
   return {{"blocks", packed_e2m1(matrix.levels).reshaped(blocks)},
           {"scales", exponent_bytes(matrix.scales)}};
 }
 
-JsonValue config(const Scheme& /*scheme*/, const std::vector<std::string>& entries) {
-  return JsonValue::object(
-      {{"quant_method", "mxfp4"}, {"modules_to_not_convert", JsonValue::list_of(entries)}});
+Json config(const Scheme& /*scheme*/, const std::vector<std::string>& entries) {
+  return Json::object({{"quant_method", "mxfp4"}, {"modules_to_not_convert", entries}});
 }
 
 }  // namespace
@@ -25,7 +24,7 @@ Encoder gpt_oss_mxfp4_encoder() {
       .summary = "gpt-oss, stacked experts in E2M1 with a power-of-two scale for each 32",
       .quant_method = "mxfp4",
       .exclusion_key = "modules_to_not_convert",
-      .schemes = {{id, 4, 32}},
+      .schemes = {{id, kMxFp4}},
       .code_book = float_codes,
       .storable_scale = scale_as_exponent,
       .encode = encode,

@@ -21,7 +21,7 @@ CodeBook code_book(const Scheme& scheme, DType dtype) {
 }
 
 TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
-  const Index bits = matrix.scheme.bits;
+  const Index bits = matrix.scheme.weights.bits;
   Grid<float> zeros = transposed(matrix.zeros);
   if (is_version_1(matrix.scheme)) {
     for (float& zero : zeros.cells()) zero -= 1;
@@ -34,20 +34,20 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   };
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
-  JsonValue result = JsonValue::object({
+Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  Json result{
       {"quant_method", "gptq"},
       {"checkpoint_format", is_version_1(scheme) ? "gptq" : "gptq_v2"},
-      {"bits", scheme.bits},
-      {"group_size", scheme.group_size == 0 ? -1 : scheme.group_size},
-      {"sym", scheme.symmetric},
+      {"bits", scheme.weights.bits},
+      {"group_size", scheme.weights.group_size == 0 ? -1 : scheme.weights.group_size},
+      {"sym", scheme.weights.symmetric},
       {"desc_act", scheme.act_order},
       {"lm_head", false},
       {"pack_dtype", "int32"},
-  });
-  JsonValue dynamic = JsonValue::object();
-  for (const std::string& entry : entries) dynamic.set("-:" + entry, JsonValue::object());
-  if (!entries.empty()) result.set("dynamic", dynamic);
+  };
+  Json dynamic = Json::object();
+  for (const std::string& entry : entries) dynamic["-:" + entry] = Json::object();
+  if (!entries.empty()) result["dynamic"] = dynamic;
   return result;
 }
 

@@ -19,20 +19,20 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   };
 }
 
-JsonValue config(const Scheme& scheme, const std::vector<std::string>& entries) {
-  const JsonValue fp4 = JsonValue::object({{"dynamic", false},
-                                           {"num_bits", scheme.bits},
-                                           {"type", "float"},
-                                           {"group_size", scheme.group_size}});
-  const JsonValue group = JsonValue::object(
-      {{"input_activations", fp4}, {"weights", fp4}, {"targets", JsonValue::list({"Linear"})}});
-  return JsonValue::object({
+Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
+  const Json fp4{{"dynamic", false},
+                 {"num_bits", scheme.weights.bits},
+                 {"type", "float"},
+                 {"group_size", scheme.weights.group_size}};
+  const Json group = Json::object(
+      {{"input_activations", fp4}, {"weights", fp4}, {"targets", Json::array({"Linear"})}});
+  return Json{
       {"quant_method", "modelopt"},
       {"quant_algo", "NVFP4"},
-      {"config_groups", JsonValue::object({{"group_0", group}})},
-      {"ignore", JsonValue::list_of(entries)},
-      {"producer", JsonValue::object({{"name", "modelopt"}, {"version", "0.37.0"}})},
-  });
+      {"config_groups", Json{{"group_0", group}}},
+      {"ignore", entries},
+      {"producer", Json{{"name", "modelopt"}, {"version", "0.37.0"}}},
+  };
 }
 
 }  // namespace
@@ -44,12 +44,13 @@ Encoder modelopt_nvfp4_encoder() {
       .summary = "NVIDIA ModelOpt, E2M1 with an E4M3 scale for each 16 and a float32 one for all",
       .quant_method = "modelopt",
       .exclusion_key = "ignore",
-      .schemes = {{id, 4, 16, 1, true, false, Activations::kStatic}},
+      .schemes = {{id, kNvFp4}},
       .code_book = float_codes,
       .storable_scale = [](double scale, DType) { return kE4m3fn.round(scale); },
       .encode = encode,
       .config = config,
       .has_matrix_scale = true,
+      .activations = AsksForActivations::kAlways,
   };
 }
 

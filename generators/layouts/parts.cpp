@@ -4,20 +4,23 @@
 #include <cmath>
 #include <numeric>
 
+#include "references/quant/quantizer.hpp"
+
 namespace qc {
 
 CodeBook unsigned_codes(const Scheme& scheme, DType /*dtype*/) {
-  CodeBook book{std::vector<float>(1U << scheme.bits), static_cast<float>(1U << (scheme.bits - 1))};
+  CodeBook book{std::vector<float>(1U << scheme.weights.bits),
+                static_cast<float>(1U << (scheme.weights.bits - 1))};
   std::iota(book.levels.begin(), book.levels.end(), 0.0F);
   return book;
 }
 
 CodeBook float_codes(const Scheme& scheme, DType /*dtype*/) {
-  const Minifloat& format = scheme.bits == 4 ? kE2m1 : kE4m3fn;
+  const Minifloat& format = minifloat_of(scheme.weights);
   // With one scale a tensor, only codes that survive requantizing to a scale this much larger.
-  const double headroom = scheme.block_rows == 0 ? 8 : 1;
+  const double headroom = scheme.weights.block_rows == 0 ? 8 : 1;
   CodeBook book{.floats = true};
-  for (std::uint32_t code = 0; code < 1U << scheme.bits; ++code) {
+  for (std::uint32_t code = 0; code < 1U << scheme.weights.bits; ++code) {
     const double level = format.decode(code);
     if (!std::isnan(level) && format.round(level / headroom) == level / headroom)
       book.levels.push_back(static_cast<float>(level));
@@ -83,7 +86,7 @@ std::vector<Scheme> integer_schemes(const std::string& layout, Index bits) {
     for (const bool symmetric : {true, false}) {
       for (const Index group_size : {32, 64, 128, 16, 0}) {
         if (act_order && group_size == 0) continue;
-        schemes.push_back({layout, bits, group_size, 1, symmetric, act_order});
+        schemes.push_back({layout, integers(bits, group_size, symmetric), act_order});
       }
     }
   }

@@ -3,26 +3,26 @@
 #include "generators/model/linear_share.hpp"
 #include "references/base/files.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/moe_forward.hpp"
+#include "references/ops/moe.hpp"
 
 namespace qc {
 namespace {
 
-JsonValue describe(const GeneratedModel& model, const ModelModule& module) {
-  JsonValue shards = JsonValue::list();
+Json describe(const GeneratedModel& model, const ModelModule& module) {
+  Json shards = Json::array();
   for (const StoredLinear& shard : module.shards) {
     const Scheme& scheme = model.exclusion().scheme_of(shard);
-    shards.push(JsonValue::object({{"name", shard.name},
-                                   {"shape", JsonValue::list({shard.rows, shard.cols})},
-                                   {"layout", scheme.layout},
-                                   {"bits", scheme.bits}}));
+    shards.push_back(Json{{"name", shard.name},
+                          {"shape", Json::array({shard.rows, shard.cols})},
+                          {"layout", scheme.layout},
+                          {"bits", scheme.weights.bits}});
   }
   const std::optional<bool> quantized = model.exclusion().quantized(module);
   const char* answer = quantized.value_or(false) ? "quantized" : "float";
-  return JsonValue::object({{"name", module.name},
-                            {"kind", kModuleKindNames(module.kind)},
-                            {"expected", quantized ? answer : "refused"},
-                            {"shards", shards}});
+  return Json{{"name", module.name},
+              {"kind", kModuleKindNames(module.kind)},
+              {"expected", quantized ? answer : "refused"},
+              {"shards", shards}};
 }
 
 void add_output(TensorMap& tensors, const GeneratedModel& model, const ModelModule& module,
@@ -31,8 +31,8 @@ void add_output(TensorMap& tensors, const GeneratedModel& model, const ModelModu
   const Tensor& input = tokens.hidden_states;
   Estimates output;
   if (module.kind == ModuleKind::kExperts) {
-    output = moe_forward(model.experts_of(weights), input.to_grid(), tokens.routing, {},
-                         DType::kF32, {});
+    output = MoeReference(DType::kF32, {})
+                 .forward(model.experts_of(weights), input.to_grid(), tokens.routing);
     tensors[module.name + ".topk_ids"] = Tensor::from_grid(DType::kI32, tokens.routing.experts);
     tensors[module.name + ".topk_weights"] = Tensor::from_grid(DType::kF32, tokens.routing.weights);
   } else {
@@ -53,19 +53,19 @@ void write_with_answers(const std::filesystem::path& directory, const GeneratedM
            module.layer == float_layer + 1 || module.layer == model_case.shape.layers - 1;
   });
 
-  JsonValue modules = JsonValue::list();
+  Json modules = Json::array();
   TensorMap outputs;
   for (const ModelModule& module : model.modules()) {
-    modules.push(describe(model, module));
+    modules.push_back(describe(model, module));
     if (weights.contains(module.name)) add_output(outputs, model, module, weights.at(module.name));
   }
   std::filesystem::create_directories((directory / kExpectedModules).parent_path());
   write_safetensors(directory / kExpectedOutputs, outputs);
-  const JsonValue document = JsonValue::object({{"format", "quantcheck-expected"},
-                                                {"version", 1},
-                                                {"case", model_case.params().to_json()},
-                                                {"modules", modules}});
-  write_file(directory / kExpectedModules, document.pretty());
+  const Json document{{"format", "quantcheck-expected"},
+                      {"version", 1},
+                      {"case", model_case.params().to_json()},
+                      {"modules", modules}};
+  write_file(directory / kExpectedModules, pretty(document));
 }
 
 }  // namespace qc

@@ -9,8 +9,6 @@
 
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
-#include "generators/cases/moe/case.hpp"
-#include "generators/weights/scheme_params.hpp"
 
 namespace qc {
 namespace {
@@ -39,7 +37,7 @@ bool well_formed(const ModelCase& model_case) {
   };
   const bool experts_fit = splits(shape.expert_width) && shape.top_k > 0 &&
                            shape.top_k <= shape.experts && shape.experts > 1;
-  return std::ranges::count(encoder_of(model_case.scheme.layout).schemes, model_case.scheme) != 0 &&
+  return can_be_generated(model_case.scheme) && !model_case.scheme.has_static_activations() &&
          exclude.fits(model_case.scheme.layout, family) && shape.hidden % unit == 0 &&
          splits(shape.width) && shape.dense_layers >= 0 &&
          (family.mixes_layers || shape.dense_layers == 0) &&
@@ -51,49 +49,37 @@ bool well_formed(const ModelCase& model_case) {
 
 }  // namespace
 
-ModelCase ModelCase::from(const Params& params) {
-  // Apart, since GCC 12 destroys a nested aggregate twice if a later member throws.
-  const LoadRequest request{params.text("method"), params.text("platform"), params.text("backend")};
-  const ModelCase result{
-      .scheme = scheme_in(params),
-      .dtype = params.dtype(),
-      .exclude = params.text("exclude"),
-      .shape = {&model_family(params.text("family")), params.size("layers"),
-                params.integer("dense_layers"), params.size("hidden"), params.size("width"),
-                params.integer("experts"), params.integer("top_k"), params.integer("expert_width"),
-                params.integer("vision_width")},
-      .float_layers = numbers_in(params.text("float_layers")),
-      .layer = params.integer("layer"),
-      .tp = params.size("tp"),
-      .request = request,
-      .seed = params.seed(),
-  };
-  if (!well_formed(result)) throw InputError("no such model can exist: " + to_string(result));
-  return result;
+void ModelCase::fields(Fields& fields) {
+  std::string family(shape.family == nullptr ? "" : shape.family->id);
+  std::string layers_kept_float = fmt::format("{}", fmt::join(float_layers, " "));
+  scheme_fields(fields, scheme);
+  fields.dtype("dtype", dtype);
+  fields.text("exclude", exclude);
+  fields.text("family", family);
+  fields.size("layers", shape.layers);
+  fields.integer("dense_layers", shape.dense_layers);
+  fields.size("hidden", shape.hidden);
+  fields.size("width", shape.width);
+  fields.integer("experts", shape.experts);
+  fields.integer("top_k", shape.top_k);
+  fields.integer("expert_width", shape.expert_width);
+  fields.integer("vision_width", shape.vision_width);
+  fields.text("float_layers", layers_kept_float);
+  fields.integer("layer", layer);
+  fields.size("tp", tp);
+  fields.text("method", request.method);
+  fields.text("platform", request.platform);
+  fields.text("backend", request.backend);
+  fields.integer("seed", seed);
+  if (!fields.reading()) return;
+  shape.family = &model_family(family);
+  float_layers = numbers_in(layers_kept_float);
 }
 
-Params ModelCase::params() const {
-  const Params rest{
-      {"dtype", std::string(name_of(dtype))},
-      {"exclude", exclude},
-      {"family", std::string(shape.family->id)},
-      {"layers", shape.layers},
-      {"dense_layers", shape.dense_layers},
-      {"hidden", shape.hidden},
-      {"width", shape.width},
-      {"experts", shape.experts},
-      {"top_k", shape.top_k},
-      {"expert_width", shape.expert_width},
-      {"vision_width", shape.vision_width},
-      {"float_layers", fmt::format("{}", fmt::join(float_layers, " "))},
-      {"layer", layer},
-      {"tp", tp},
-      {"method", request.method},
-      {"platform", request.platform},
-      {"backend", request.backend},
-      {"seed", seed},
-  };
-  return with_scheme(scheme, rest);
+ModelCase ModelCase::from(const Params& params) {
+  auto result = Fields::read<ModelCase>(params);
+  if (!well_formed(result)) throw InputError("no such model can exist: " + to_string(params));
+  return result;
 }
 
 ModelCase& ModelCase::fit_sizes() {
@@ -112,22 +98,6 @@ ModelCase& ModelCase::fit_sizes() {
 
 bool ModelCase::is_float_layer(Index number) const {
   return std::ranges::count(float_layers, number) != 0;
-}
-
-std::string to_string(const ModelCase& model_case) {
-  const ModelShape& shape = model_case.shape;
-  const LoadRequest& request = model_case.request;
-  std::string text = fmt::format("{}, {}; exclude shape {}; {}, {} layers, hidden {}",
-                                 to_string(model_case.scheme), name_of(model_case.dtype),
-                                 model_case.exclude, shape.family->id, shape.layers, shape.hidden);
-  if (shape.family->has_experts())
-    text += fmt::format(", {} experts of width {}", shape.experts, shape.expert_width);
-  if (shape.family->has_vision) text += fmt::format(", vision width {}", shape.vision_width);
-  if (model_case.tp > 1) text += fmt::format("; TP {}", model_case.tp);
-  if (!request.method.empty()) text += "; as " + request.method;
-  if (!request.platform.empty()) text += "; on " + request.platform;
-  if (!request.backend.empty()) text += "; back end " + request.backend;
-  return text;
 }
 
 }  // namespace qc

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "generators/model/structure.hpp"
-#include "generators/space/params.hpp"
+#include "generators/space/fields.hpp"
 #include "references/quant/scheme.hpp"
 
 namespace qc {
@@ -34,13 +34,12 @@ struct ModelCase {
 
   /// Throws InputError if the parameters make no well-formed case.
   static ModelCase from(const Params& params);
-  Params params() const;
+  Params params() const { return Fields::write(*this); }
+  void fields(Fields& fields);
 
   /// Gives the model the least sizes that its family, its scheme and its ranks allow.
   ModelCase& fit_sizes();
   bool is_float_layer(Index number) const;
 };
-
-std::string to_string(const ModelCase& model_case);
 
 }  // namespace qc

@@ -187,31 +187,31 @@ void gptq_dynamic(const ModelCase& model_case, const Modules& modules, Exclusion
   // The first rule that matches wins: this one rescues a module from the rules below it.
   const Index rescued = model_case.float_layers.front();
   Scheme other = model_case.scheme;
-  other.bits = other.bits == 8 ? 4 : 8;
+  other.weights.bits = other.weights.bits == 8 ? 4 : 8;
   for (const ModelModule& module : modules) {
     if (module.layer == rescued && is_text_output(module))
       exclusion.store_as(module.shards.front(), other);
   }
   const std::string attention = fmt::format(R"(+:.*\.layers\.{}\.self_attn\.)", rescued);
-  const JsonValue other_bits = JsonValue::object({{"bits", other.bits}});
-  JsonValue rules = JsonValue::object({{attention + "o_proj", other_bits}});
+  const Json other_bits{{"bits", other.weights.bits}};
+  Json rules{{attention + "o_proj", other_bits}};
   for (const std::string& expression : whole_layer_expressions(model_case, modules))
-    rules.set("-:" + expression, JsonValue::object());
+    rules["-:" + expression] = Json::object();
   // And this one comes too late to rescue any.
-  exclusion.set_key("dynamic", rules.set(attention, other_bits));
+  exclusion.set_key("dynamic", merged(rules, {{attention, other_bits}}));
 }
 
 void gptq_block_list(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
   std::set<std::string> seen;
-  JsonValue steps = JsonValue::list();
+  Json steps = Json::array();
   for (const ModelModule& module : modules) {
     if (module.vision || !module.asked_about() || is_text_output(module)) {
       exclusion.keep_float(module);
     } else if (seen.insert(name_in_layer(model_case, module, module.name)).second) {
-      JsonValue step = JsonValue::list();
+      Json step = Json::array();
       for (const StoredLinear& shard : module.shards)
-        step.push(name_in_layer(model_case, module, shard.name));
-      steps.push(step);
+        step.push_back(name_in_layer(model_case, module, shard.name));
+      steps.push_back(step);
     }
   }
   exclusion.set_key("modules_in_block_to_quantize", steps);

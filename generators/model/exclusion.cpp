@@ -33,9 +33,9 @@ void Exclusion::list(const std::string& entry) {
   entries_.push_back(quant_method_of(usual_.layout) == "gptq" ? escaped(entry) + "$" : entry);
 }
 
-JsonValue Exclusion::quantization_config() const {
-  JsonValue config = encoder_of(usual_.layout).config(usual_, entries_);
-  for (const auto& [key, value] : keys_) config.set(key, value);
+Json Exclusion::quantization_config() const {
+  Json config = encoder_of(usual_.layout).config(usual_, entries_);
+  for (const auto& [key, value] : keys_) config[key] = value;
   return config;
 }
 

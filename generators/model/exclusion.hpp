@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "generators/model/case.hpp"
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 
@@ -28,14 +28,14 @@ class Exclusion {
   /// Adds to the layout's own list of modules that stay float.
   void list(const std::string& entry);
   /// Sets a key of `quantization_config`, for a dialect that is not such a list.
-  void set_key(const std::string& key, const JsonValue& value) { keys_[key] = value; }
-  JsonValue quantization_config() const;
+  void set_key(const std::string& key, const Json& value) { keys_[key] = value; }
+  Json quantization_config() const;
 
  private:
   Scheme usual_;
   std::map<std::string, Scheme> others_;
   std::vector<std::string> entries_;
-  std::map<std::string, JsonValue> keys_;
+  std::map<std::string, Json> keys_;
 };
 
 /// A dotted name as a regular expression.

@@ -4,12 +4,12 @@
 
 #include <fmt/core.h>
 
-#include "generators/layouts/ggml_blocks.hpp"
 #include "generators/files/gguf_writer.hpp"
-#include "references/model/gguf_experts.hpp"
+#include "generators/layouts/ggml_blocks.hpp"
 #include "references/base/lookup.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/model/gguf_experts.hpp"
+#include "references/ops/linear.hpp"
 
 namespace qc {
 namespace {

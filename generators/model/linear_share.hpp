@@ -1,7 +1,7 @@
 #pragma once
 
 #include "generators/model/model.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/ops/linear.hpp"
 
 namespace qc {
 
@@ -17,7 +17,12 @@ class LinearShare {
   Estimates output_for(const Tensor& input, const Numerics& numerics) const;
 
  private:
-  std::vector<WeightBlock> blocks_;
+  struct Block {
+    const Linear* layer;
+    Range rows;
+    Range cols;
+  };
+  std::vector<Block> blocks_;
 };
 
 }  // namespace qc

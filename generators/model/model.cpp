@@ -5,9 +5,10 @@
 #include <fmt/core.h>
 
 #include "generators/files/checkpoint_writer.hpp"
-#include "generators/weights/matrix_maker.hpp"
 #include "generators/model/exclude_shapes.hpp"
 #include "generators/model/skeleton.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "references/formats/layouts/stored_module.hpp"
 
 namespace qc {
 namespace {
@@ -16,7 +17,7 @@ constexpr Index kTokens = 3;
 constexpr Index kTensorsInAFile = 2000;
 
 struct EncodedLinear {
-  SharedWeights weights;
+  std::shared_ptr<const QuantizedMatrix> weights;
   TensorMap tensors;
 };
 
@@ -43,7 +44,7 @@ class LinearMaker {
     std::vector<EncodedLinear> shards;
     for (const StoredLinear& shard : module.shards) {
       const Scheme& scheme = exclusion_.scheme_of(shard);
-      const std::tuple key(scheme.layout, scheme.bits, shard.rows, shard.cols);
+      const std::tuple key(scheme.layout, scheme.weights.bits, shard.rows, shard.cols);
       if (!repeated_.contains(key)) {
         MatrixMaker maker(scheme, dtype_, random_.fork("repeated"));
         repeated_.emplace(key, make(maker, shard));
@@ -124,11 +125,15 @@ std::map<std::string, ModuleWeights> GeneratedModel::write(
     const bool stacked = module.kind == ModuleKind::kExperts && case_.shape.family->is_gpt_oss();
     tensors.merge(stacked ? stacked_tensors(module, shards) : separate_tensors(module, shards));
     if (!distinct) continue;
-    for (const EncodedLinear& shard : shards) weights[module.name].push_back(shard.weights);
+    for (const EncodedLinear& shard : shards) {
+      Linear& layer = weights[module.name].emplace_back(shard.weights);
+      if (const auto& activations = shard.weights->scheme.activations)
+        layer.input = Quantizer::of(*activations);
+    }
   }
   if (edit) edit(tensors);
-  JsonValue config = model_config(case_.shape, case_.dtype);
-  config.set("quantization_config", exclusion_.quantization_config());
+  Json config = model_config(case_.shape, case_.dtype);
+  config["quantization_config"] = exclusion_.quantization_config();
   write_checkpoint(directory, config, tensors, ceil_div(std::ssize(tensors), kTensorsInAFile));
   return weights;
 }
@@ -145,15 +150,14 @@ RoutedTokens GeneratedModel::tokens_for(const ModelModule& module) const {
 }
 
 std::vector<Expert> GeneratedModel::experts_of(const ModuleWeights& weights) const {
-  std::shared_ptr<const GptOssTerms> terms;
-  if (case_.shape.family->is_gpt_oss()) {
-    const std::vector<double> no_bias(case_.shape.expert_width);
-    terms =
-        std::make_shared<GptOssTerms>(no_bias, no_bias, std::vector<double>(case_.shape.hidden));
-  }
   std::vector<Expert> experts;
-  for (std::size_t gate = 0; gate < weights.size(); gate += 3)
-    experts.push_back({weights[gate], weights[gate + 1], weights[gate + 2], terms});
+  for (std::size_t gate = 0; gate < weights.size(); gate += 3) {
+    Expert& expert = experts.emplace_back(weights[gate], weights[gate + 1], weights[gate + 2]);
+    if (!case_.shape.family->is_gpt_oss()) continue;
+    expert.activation = {Activation::Kind::kGptOss, kGptOssLimit};
+    for (Linear* layer : {&expert.gate, &expert.up, &expert.down})
+      layer->bias.resize(layer->weights->rows());
+  }
   return experts;
 }
 

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "generators/model/exclusion.hpp"
 #include "generators/cases/moe/data.hpp"
+#include "generators/model/exclusion.hpp"
 
 namespace qc {
 
-/// The true weights of a module, one matrix for each shard.
-using ModuleWeights = std::vector<SharedWeights>;
+/// The true weights of a module, one layer for each shard.
+using ModuleWeights = std::vector<Linear>;
 
 /// A case's modules, and what was decided about them.
 class GeneratedModel {

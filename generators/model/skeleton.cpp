@@ -12,43 +12,44 @@ namespace {
 constexpr Index kPatchSize = 2;
 constexpr Index kImagePositions = 4;
 
-void describe_experts(JsonValue& config, const ModelShape& shape) {
+void describe_experts(Json& config, const ModelShape& shape) {
   const ModelFamily& family = *shape.family;
-  config.set(family.experts_key, shape.experts).set("num_experts_per_tok", shape.top_k);
-  if (family.is_gpt_oss()) config.set("swiglu_limit", kGptOssLimit);
+  config.update({{family.experts_key, shape.experts}, {"num_experts_per_tok", shape.top_k}});
+  if (family.is_gpt_oss()) config["swiglu_limit"] = kGptOssLimit;
   if (!family.mixes_layers) {
-    config.set("intermediate_size", shape.expert_width);
+    config["intermediate_size"] = shape.expert_width;
     return;
   }
-  config.set("moe_intermediate_size", shape.expert_width).set("norm_topk_prob", true);
+  config.update({{"moe_intermediate_size", shape.expert_width}, {"norm_topk_prob", true}});
   if (family.attention == Attention::kLatent) {
-    config.set("first_k_dense_replace", shape.dense_layers).set("n_shared_experts", 1);
-    config.set("n_group", 1).set("topk_group", 1).set("moe_layer_freq", 1);
-    config.set("scoring_func", "sigmoid").set("topk_method", "noaux_tc");
+    config.update({{"first_k_dense_replace", shape.dense_layers}, {"n_shared_experts", 1}});
+    config.update({{"n_group", 1}, {"topk_group", 1}, {"moe_layer_freq", 1}});
+    config.update({{"scoring_func", "sigmoid"}, {"topk_method", "noaux_tc"}});
     return;
   }
-  config.set("mlp_only_layers", JsonValue::list_of(std::views::iota(Index{0}, shape.dense_layers)));
-  if (!family.shared_expert.empty()) config.set("shared_expert_intermediate_size", shape.width);
+  Json& dense = config["mlp_only_layers"] = Json::array();
+  for (Index layer = 0; layer < shape.dense_layers; ++layer) dense.push_back(layer);
+  if (!family.shared_expert.empty()) config["shared_expert_intermediate_size"] = shape.width;
 }
 
-void describe_text(JsonValue& config, const ModelShape& shape) {
+void describe_text(Json& config, const ModelShape& shape) {
   const Index heads = 2 * shape.width / kHeadSize;
-  config.set("vocab_size", kVocabulary).set("hidden_size", shape.hidden);
-  config.set("intermediate_size", shape.width).set("hidden_act", "silu");
-  config.set("num_hidden_layers", shape.layers).set("max_position_embeddings", 2048);
-  config.set("num_attention_heads", heads).set("num_key_value_heads", heads / 2);
-  config.set("head_dim", kHeadSize);
-  if (shape.draft_layers > 0) config.set("num_nextn_predict_layers", shape.draft_layers);
+  config.update({{"vocab_size", kVocabulary}, {"hidden_size", shape.hidden}});
+  config.update({{"intermediate_size", shape.width}, {"hidden_act", "silu"}});
+  config.update({{"num_hidden_layers", shape.layers}, {"max_position_embeddings", 2048}});
+  config.update({{"num_attention_heads", heads}, {"num_key_value_heads", heads / 2}});
+  config["head_dim"] = kHeadSize;
+  if (shape.draft_layers > 0) config["num_nextn_predict_layers"] = shape.draft_layers;
   if (shape.family->attention == Attention::kLatent) {
-    config.set("num_key_value_heads", heads).set("v_head_dim", kHeadSize);
-    config.set("q_lora_rank", shape.hidden).set("kv_lora_rank", shape.hidden);
-    config.set("qk_nope_head_dim", kHeadSize).set("qk_rope_head_dim", kHeadSize);
+    config.update({{"num_key_value_heads", heads}, {"v_head_dim", kHeadSize}});
+    config.update({{"q_lora_rank", shape.hidden}, {"kv_lora_rank", shape.hidden}});
+    config.update({{"qk_nope_head_dim", kHeadSize}, {"qk_rope_head_dim", kHeadSize}});
   }
   if (shape.family->has_experts()) describe_experts(config, shape);
 }
 
-JsonValue vision_config(const ModelShape& shape) {
-  return JsonValue::object({
+Json vision_config(const ModelShape& shape) {
+  return Json{
       {"depth", kVisionBlocks},
       {"hidden_size", shape.vision_width},
       {"intermediate_size", shape.width},
@@ -58,8 +59,8 @@ JsonValue vision_config(const ModelShape& shape) {
       {"temporal_patch_size", 1},
       {"spatial_merge_size", 1},
       {"num_position_embeddings", kImagePositions},
-      {"deepstack_visual_indexes", JsonValue::list()},
-  });
+      {"deepstack_visual_indexes", Json::array()},
+  };
 }
 
 class Filler {
@@ -131,24 +132,24 @@ bool has_bias(const ModelModule& module, Attention attention) {
 
 }  // namespace
 
-JsonValue model_config(const ModelShape& shape, DType dtype) {
+Json model_config(const ModelShape& shape, DType dtype) {
   const ModelFamily& family = *shape.family;
-  JsonValue config = JsonValue::object({{"architectures", JsonValue::list({family.architecture})},
-                                        {"model_type", family.id},
-                                        {"dtype", name_of(dtype)},
-                                        {"torch_dtype", name_of(dtype)},
-                                        {"tie_word_embeddings", false}});
+  Json config{{"architectures", Json::array({family.architecture})},
+              {"model_type", family.id},
+              {"dtype", name_of(dtype)},
+              {"torch_dtype", name_of(dtype)},
+              {"tie_word_embeddings", false}};
   if (!family.has_vision) {
     describe_text(config, shape);
     return config;
   }
-  JsonValue text = JsonValue::object();
+  Json text = Json::object();
   describe_text(text, shape);
   // The sections share out half a head's size.
-  text.set("rope_scaling", JsonValue::object({{"rope_type", "default"},
-                                              {"mrope_interleaved", true},
-                                              {"mrope_section", JsonValue::list({6, 5, 5})}}));
-  return config.set("text_config", text).set("vision_config", vision_config(shape));
+  merged(text, {{"rope_scaling", Json{{"rope_type", "default"},
+                                      {"mrope_interleaved", true},
+                                      {"mrope_section", Json::array({6, 5, 5})}}}});
+  return merged(config, {{"text_config", text}, {"vision_config", vision_config(shape)}});
 }
 
 TensorMap other_tensors(const ModelShape& shape, const std::vector<ModelModule>& modules,

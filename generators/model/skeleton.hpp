@@ -3,12 +3,12 @@
 
 #include "generators/model/structure.hpp"
 #include "generators/space/random.hpp"
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 
 /// config.json, without `quantization_config`.
-JsonValue model_config(const ModelShape& shape, DType dtype);
+Json model_config(const ModelShape& shape, DType dtype);
 
 /// Embeddings, norms and biases. Biases are zero, so a module's output is that of its weights.
 TensorMap other_tensors(const ModelShape& shape, const std::vector<ModelModule>& modules,

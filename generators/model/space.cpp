@@ -113,8 +113,9 @@ class ModelSpace final : public CaseSpace {
       classes.push_back(model_case.is_float_layer(kFirstLayer)
                             ? "a float dense layer before a shared expert"
                             : list + " with latent attention and a shared expert");
-    } else if (!choices_.needs_experts && family.has_vision && model_case.scheme.block_rows == 0 &&
-               is_plain(exclude_shape(shape)) && !model_case.is_float_layer(model_case.layer)) {
+    } else if (!choices_.needs_experts && family.has_vision &&
+               model_case.scheme.weights.block_rows == 0 && is_plain(exclude_shape(shape)) &&
+               !model_case.is_float_layer(model_case.layer)) {
       classes.emplace_back("one scale for a stored qkv");
     }
   }

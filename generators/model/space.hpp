@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "generators/space/case_space.hpp"
 #include "generators/model/exclude_shapes.hpp"
+#include "generators/space/case_space.hpp"
 
 namespace qc {
 

@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "generators/space/params.hpp"
+#include "references/base/lookup.hpp"
 
 namespace qc {
 
 /// How much a run checks. Each tier has more cases than the one before, and larger ones.
 enum class Tier { kQuick, kStandard, kComprehensive, kFull };
+inline constexpr EnumNames<Tier, 4> kTierNames("tier", "quick", "standard", "comprehensive",
+                                               "full");
 
 /// The cases of a property, for one implementation.
 class CaseSpace {

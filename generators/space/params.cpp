@@ -1,7 +1,9 @@
 #include "generators/space/params.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <cstring>
 
 #include <fmt/core.h>
 
@@ -14,6 +16,25 @@ template <class T>
 const T& typed(const Params& params, std::string_view name, std::string_view kind) {
   if (const T* value = std::get_if<T>(&params.value(name))) return *value;
   throw InputError(fmt::format("the case's {} must be {}", name, kind));
+}
+
+/// A number, a flag or quoted text is JSON. Anything else is text as it stands.
+Params::Value value_from_word(const std::string& word) {
+  const Json json = Json::parse(word, nullptr, false);
+  const bool is_json = json.is_number() || json.is_boolean() || json.is_string();
+  return is_json ? Params::value_from_json(JsonView::parse(word, "the case")) : word;
+}
+
+std::string as_word(const Params::Value& value) {
+  const std::string* text = std::get_if<std::string>(&value);
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::strchr("_-.:/+", letter) != nullptr;
+  };
+  if (text != nullptr && !text->empty() && std::ranges::all_of(*text, is_plain) &&
+      value_from_word(*text) == value) {
+    return *text;
+  }
+  return std::visit([](const auto& held) { return compact(held); }, value);
 }
 
 }  // namespace
@@ -41,12 +62,37 @@ Params Params::from_json_as_written(const JsonView& object) {
   return params;
 }
 
-JsonValue Params::to_json() const {
-  JsonValue object = JsonValue::object();
-  for (const auto& [name, held] : entries_) {
-    object.set(name,
-               std::visit([](const auto& alternative) { return JsonValue(alternative); }, held));
+Params Params::from_text(std::string_view text) {
+  constexpr std::string_view kSeparators = " \t\r\n,";
+  Params params;
+  for (std::size_t at = 0; (at = text.find_first_not_of(kSeparators, at)) < text.size();) {
+    const std::size_t equals = text.find('=', at);
+    if (equals >= text.find_first_of(kSeparators, at) || equals == at)
+      throw InputError(fmt::format("a case is KEY=VALUE pairs, and '{}' is not", text.substr(at)));
+    std::size_t end = equals + 1;
+    for (bool quoted = false; end < text.size(); ++end) {
+      if (!quoted && kSeparators.find(text[end]) != std::string_view::npos) break;
+      if (text[end] == '"') quoted = !quoted;
+      if (quoted && text[end] == '\\') ++end;
+    }
+    const std::string_view name = text.substr(at, equals - at);
+    if (params.has(name)) throw InputError(fmt::format("the case has {} twice", name));
+    params.set(name, value_from_word(std::string(text.substr(equals + 1, end - equals - 1))));
+    at = end;
   }
+  return params;
+}
+
+std::vector<std::string> Params::names() const {
+  std::vector<std::string> all(entries_.size());
+  std::ranges::transform(entries_, all.begin(), &Entry::first);
+  return all;
+}
+
+Json Params::to_json() const {
+  Json object = Json::object();
+  for (const auto& [name, held] : entries_)
+    object[name] = std::visit([](const auto& alternative) { return Json(alternative); }, held);
   return object;
 }
 
@@ -115,10 +161,8 @@ std::string to_string(const Params::Value& value) {
 
 std::string to_string(const Params& params) {
   std::string text;
-  for (const auto& [name, value] : params.entries()) {
-    if (name != "seed")
-      text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name, to_string(value));
-  }
+  for (const auto& [name, value] : params.entries())
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, as_word(value));
   return text;
 }
 

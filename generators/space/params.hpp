@@ -8,7 +8,6 @@
 
 #include "references/base/dtype.hpp"
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 
 namespace qc {
 
@@ -25,13 +24,16 @@ class Params {
   /// In the order of their names, so that the order of a file's keys changes nothing.
   static Params from_json(const JsonView& object);
   static Params from_json_as_written(const JsonView& object);
-  JsonValue to_json() const;
+  /// From what to_string() gives. Commas may stand for the spaces. Throws InputError.
+  static Params from_text(std::string_view text);
+  Json to_json() const;
 
   Params& set(std::string_view name, Value value);
   Params& set_all(const Params& changes);
   bool has(std::string_view name) const;
   /// Whether it has each of those values. The seed does not count.
   bool includes(const Params& part) const;
+  std::vector<std::string> names() const;
   const std::vector<Entry>& entries() const { return entries_; }
 
   /// These throw InputError, since parameters may come from a file.
@@ -53,7 +55,8 @@ class Params {
 };
 
 std::string to_string(const Params::Value& value);
-/// "tokens 3, dtype float16". The seed is left out.
+/// "tokens=3 dtype=float16 seed=7". Text is in JSON's quotes where it would be read as something
+/// else.
 std::string to_string(const Params& params);
 
 }  // namespace qc

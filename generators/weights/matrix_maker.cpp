@@ -84,7 +84,7 @@ QuantizedMatrix MatrixMaker::drawn_from(const std::vector<float>& levels, Index 
   QuantizedMatrix matrix = blank(rows, cols);
   const auto any_level = [&] { return levels[random_.below(std::ssize(levels))]; };
   std::ranges::generate(matrix.levels.cells(), any_level);
-  if (!scheme_.symmetric) {
+  if (!scheme_.weights.symmetric) {
     std::ranges::generate(matrix.zeros.cells(),
                           [&] { return std::max(any_level(), codes_.lowest_zero); });
   }
@@ -92,7 +92,7 @@ QuantizedMatrix MatrixMaker::drawn_from(const std::vector<float>& levels, Index 
   double variance = 0;
   for (const float level : levels)
     variance += static_cast<double>(level - codes_.zero) * (level - codes_.zero);
-  variance *= (scheme_.symmetric ? 1.0 : 2.0) / static_cast<double>(levels.size());
+  variance *= (scheme_.weights.symmetric ? 1.0 : 2.0) / static_cast<double>(levels.size());
   for (double& scale : matrix.scales.cells())
     scale = scale_near(typical_weight(cols) / std::sqrt(variance), matrix);
   return matrix;
@@ -100,7 +100,7 @@ QuantizedMatrix MatrixMaker::drawn_from(const std::vector<float>& levels, Index 
 
 double MatrixMaker::scale_near(double typical, const QuantizedMatrix& matrix) {
   double scale = typical * random_.uniform(0.5, 2);
-  if (scheme_.block_rows == 0) {
+  if (scheme_.weights.block_rows == 0) {
     // Engines requantize fused projections to the largest of their scales. Scales that are a power
     // of two apart make that exact.
     const double significand = map_random_.fork("significand").uniform(1, 2);

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/weights/quantized_matrix.hpp"
 #include "generators/space/random.hpp"
+#include "generators/weights/quantized_matrix.hpp"
 
 namespace qc {
 
-/// Makes the facts of weight matrices in one scheme, for any layout.
+/// Makes the logical values of weight matrices in one scheme, for any layout.
 class MatrixMaker {
  public:
   /// Matrices of one width from one maker share their group map and their matrix scale, as the

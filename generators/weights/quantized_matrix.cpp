@@ -7,8 +7,8 @@ QuantizedMatrix::QuantizedMatrix(Scheme quantization, Index row_count, Index col
       scheme(std::move(quantization)),
       levels(row_count, col_count),
       group_map(col_count) {
-  const Index width = scheme.group_size == 0 ? cols() : scheme.group_size;
-  scales = {scheme.blocks_in(rows()), scheme.groups_in(cols())};
+  const Index width = scheme.weights.group_size == 0 ? cols() : scheme.weights.group_size;
+  scales = {scheme.weights.blocks_in(rows()), scheme.weights.groups_in(cols())};
   zeros = {scales.rows(), scales.cols()};
   for (Index col = 0; col < cols(); ++col) group_map[col] = col / width;
 }

@@ -7,7 +7,7 @@
 
 namespace qc {
 
-/// The logical facts of a quantized matrix, before any layout: weight = scale * (level - zero).
+/// The logical values of a quantized matrix, before any layout: weight = scale * (level - zero).
 /// Expected answers come from these, never from decoding what an encoder wrote.
 class QuantizedMatrix final : public WeightMatrix {
  public:
@@ -16,7 +16,9 @@ class QuantizedMatrix final : public WeightMatrix {
 
   Index groups() const { return scales.cols(); }
   /// The row of `scales` and `zeros` that serves a row of weights.
-  Index block_of(Index row) const { return scheme.block_rows == 0 ? 0 : row / scheme.block_rows; }
+  Index block_of(Index row) const {
+    return scheme.weights.block_rows == 0 ? 0 : row / scheme.weights.block_rows;
+  }
   float zero_at(Index row, Index col) const { return zeros(block_of(row), group_map[col]); }
 
   void dequantize_row(Index row, std::span<double> values) const override;

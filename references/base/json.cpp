@@ -12,6 +12,19 @@
 
 namespace qc {
 
+std::string compact(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string pretty(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json merged(Json object, const Json& more) {
+  object.update(more);
+  return object;
+}
+
 JsonView JsonView::read(const std::filesystem::path& file) {
   const InputFile input(file);
   if (input.size() > limits::kJsonBytes) {

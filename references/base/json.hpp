@@ -8,9 +8,21 @@
 #include <utility>
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
 #include "references/base/grid.hpp"
 
 namespace qc {
+
+/// JSON that we write. Members keep their order.
+using Json = nlohmann::ordered_json;
+
+/// On one line. Bytes that are not UTF-8 become U+FFFD.
+std::string compact(const Json& value);
+/// The same, indented, and with a final newline.
+std::string pretty(const Json& value);
+/// An object with the members of both.
+Json merged(Json object, const Json& more);
 
 class JsonDocument;
 struct JsonNode;

@@ -52,7 +52,7 @@ Index survey(std::string_view text, const std::filesystem::path& file) {
       ++values;
     }
   }
-  require_within(values, limits::kJsonValues, "JSON values", file);
+  require_within(values, limits::kJsons, "JSON values", file);
   end_stretch(text.size());
   return values;
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "references/base/json.hpp"
-#include "references/formats/model_config.hpp"
 #include "references/base/tensor.hpp"
+#include "references/formats/model_config.hpp"
 #include "references/formats/weight_files.hpp"
 
 namespace qc {

@@ -9,10 +9,10 @@
 
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
+#include "references/base/json.hpp"
 #include "references/base/json_document.hpp"
-#include "references/base/json_value.hpp"
 #include "references/base/limits.hpp"
-#include "references/base/lower_case.hpp"
+#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
@@ -86,9 +86,9 @@ JsonView flattened(const JsonView& settings) {
     return inner.or_else(settings);
   }
   if (!settings["w_bit"].present()) return settings;
-  const JsonValue renamed = JsonValue::object(
+  const Json renamed = Json::object(
       {{"bits", settings["w_bit"].integer()}, {"group_size", settings["q_group_size"].integer()}});
-  return settings.or_else(JsonView::parse(renamed.compact(), settings.file()));
+  return settings.or_else(JsonView::parse(compact(renamed), settings.file()));
 }
 
 std::string spelled(const JsonView& value) {
@@ -122,8 +122,8 @@ JsonView merged(const std::vector<JsonView>& copies) {
     result = result.or_else(copy);
   }
   if (!result.present() || method_of(result).empty()) return result;
-  const JsonValue method = JsonValue::object({{"quant_method", method_of(result)}});
-  return result.or_else(JsonView::parse(method.compact(), result.file()));
+  const Json method{{"quant_method", method_of(result)}};
+  return result.or_else(JsonView::parse(compact(method), result.file()));
 }
 
 }  // namespace

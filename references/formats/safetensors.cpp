@@ -10,7 +10,6 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 #include "references/base/limits.hpp"
 
 namespace qc {
@@ -146,7 +145,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
     return std::pair(-size_of(entry->second.dtype()), std::string_view(entry->first));
   });
 
-  // As text, since the time to add a member to a JsonValue grows with their number.
+  // As text, since the time to add a member to a Json grows with their number.
   std::string text = R"({"__metadata__":{"format":"pt"})";
   std::vector<std::span<const std::byte>> parts(2);
   Index offset = 0;
@@ -154,7 +153,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
     const Tensor& tensor = entry->second;
     const Index end = offset + std::ssize(tensor.bytes());
     text += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                        JsonValue(entry->first).compact(), safetensors_name_of(tensor.dtype()),
+                        compact(entry->first), safetensors_name_of(tensor.dtype()),
                         fmt::join(tensor.shape(), ","), offset, end);
     parts.push_back(tensor.bytes());
     offset = end;

@@ -44,7 +44,7 @@ struct SharedExpertRule {
 
 struct MoeArchitecture {
   /// What lies between an expert's projections: the activation alone, or within `swiglu_limit`, or
-  /// the terms of GptOssTerms.
+  /// a bias on each projection, with an activation of its own.
   enum class Gating { kPlain, kClamped, kGptOss };
 
   /// The `model_type` of the language model.

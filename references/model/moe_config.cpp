@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "references/base/words.hpp"
+#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
@@ -83,6 +83,7 @@ Activation MoeConfig::activation() const {
     const bool gpt_oss = architecture_.gating == MoeArchitecture::Gating::kGptOss;
     const JsonView limit = text_["swiglu_limit"];
     activation.limit = gpt_oss ? number_or(limit, kGptOssLimit) : limit.real();
+    if (gpt_oss) activation.kind = Activation::Kind::kGptOss;
     if (activation.limit <= 0) limit.reject("is not positive");
     require_number("swiglu_alpha", gpt_oss ? kGptOssAlpha : 1);
     read.insert(read.end(), {"swiglu_limit", "swiglu_alpha"});

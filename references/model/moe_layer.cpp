@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 
 #include "references/base/input_error.hpp"
+#include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/layouts/known_settings.hpp"
 #include "references/model/moe_config.hpp"
-#include "references/base/words.hpp"
 
 namespace qc {
 namespace {
@@ -101,7 +101,7 @@ void add_tensors_of(const StoredModule& module, const Scheme& scheme,
       names.insert(name);
     }
   }
-  if (scheme.activations == Activations::kDynamic && module.has("input_scale"))
+  if (scheme.activations && !scheme.has_static_activations() && module.has("input_scale"))
     names.insert(module.full_name("input_scale"));
 }
 
@@ -235,7 +235,7 @@ SharedWeights MoeLayer::read(const StoredModule& module) {
   add_tensors_of(module, decoded.scheme, read_);
   if (!std::exchange(has_scheme_, true)) scheme_ = decoded.scheme;
   uniform_ = uniform_ && decoded.scheme == scheme_;
-  quantizes_activations_ |= decoded.scheme.activations != Activations::kFloat;
+  quantizes_activations_ |= decoded.scheme.activations.has_value();
   return std::move(decoded.weights);
 }
 
@@ -244,7 +244,7 @@ Expert MoeLayer::read_expert(Index expert) {
     return read({checkpoint_, module_name(expert, which)});
   };
   const SharedWeights first = projection(activation_.gated() ? 0 : 1);
-  return {first, activation_.gated() ? projection(1) : first, projection(2)};
+  return {{first}, {activation_.gated() ? projection(1) : first}, {projection(2)}};
 }
 
 Expert MoeLayer::read_stacked_expert(Index expert) {
@@ -261,13 +261,15 @@ Expert MoeLayer::read_stacked_expert(Index expert) {
   const Index units = gate_up->rows() / 2;
   if (gate_up->rows() % 2 != 0) first.reject("weight", "has an odd number of outputs");
   if (!gpt_oss_)
-    return {some_rows(gate_up, {0, units}, 1), some_rows(gate_up, {units, units}, 1), down};
+    return {{some_rows(gate_up, {0, units}, 1)}, {some_rows(gate_up, {units, units}, 1)}, {down}};
 
   read_.insert({first.full_name("bias"), second.full_name("bias")});
-  return {some_rows(gate_up, {0, units}, 2), some_rows(gate_up, {1, units}, 2), down,
-          std::make_shared<GptOssTerms>(
-              GptOssTerms{biases_of(first, {0, units}, 2), biases_of(first, {1, units}, 2),
-                          biases_of(second, {0, down->rows()}, 1), activation_.limit})};
+  const auto every_other = [&](Index row) {
+    std::vector<double> bias = biases_of(first, {row, units}, 2);
+    return Linear{some_rows(gate_up, {row, units}, 2), std::move(bias)};
+  };
+  const Linear last{down, biases_of(second, {0, down->rows()}, 1)};
+  return {every_other(0), every_other(1), last};
 }
 
 void MoeLayer::require_stack_heights() const {
@@ -288,9 +290,9 @@ std::vector<std::string> MoeLayer::unread_tensors() const {
 }
 
 void MoeLayer::require_sizes(const Expert& expert, Index number) const {
-  const WeightMatrix& gate = *experts_.front().gate;
+  const WeightMatrix& gate = *experts_.front().gate.weights;
   const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
-  const std::array matrices{expert.gate, expert.up, expert.down};
+  const std::array matrices{expert.gate.weights, expert.up.weights, expert.down.weights};
   for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
     const Shape wanted = projection == 2 ? Shape{hidden, gate.rows()} : Shape{gate.rows(), hidden};
     const Shape shape{matrices[projection]->rows(), matrices[projection]->cols()};

@@ -8,75 +8,10 @@
 
 #include "references/formats/checkpoint.hpp"
 #include "references/formats/layouts/stored_module.hpp"
-#include "references/base/lookup.hpp"
+#include "references/model/modules.hpp"
 #include "references/quant/scheme.hpp"
-#include "references/quant/weight_matrix.hpp"
 
 namespace qc {
-
-/// The `swiglu_limit` of the gpt-oss models.
-inline constexpr double kGptOssLimit = 7;
-
-/// What lies between an expert's projections. g is the output of gate, and u that of up.
-struct Activation {
-  /// f(g) · u for the first three. kRelu2 is max(u, 0)², in an expert that has no gate.
-  enum class Kind { kSilu, kGelu, kGeluTanh, kRelu2 };
-
-  Kind kind = Kind::kSilu;
-  /// Unless it is 0, g is at most this, and u is within it either way.
-  double limit = 0;
-
-  bool gated() const { return kind != Kind::kRelu2; }
-  bool operator==(const Activation&) const = default;
-};
-
-/// As a config's `hidden_act` spells them.
-inline constexpr EnumNames<Activation::Kind, 4> kActivationNames("activation", "silu", "gelu",
-                                                                 "gelu_pytorch_tanh", "relu2");
-
-/// gpt-oss has a bias on each projection, and an activation of its own: g · sigmoid(1.702 g) ·
-/// (u + 1), where g is at most the limit, and u is within it either way.
-struct GptOssTerms {
-  std::vector<double> gate_bias;
-  std::vector<double> up_bias;
-  std::vector<double> down_bias;
-  double limit = kGptOssLimit;
-};
-
-/// down(activation(gate x, up x)). gate and up are [intermediate, hidden]; down is their
-/// transpose's shape. An expert without a gate has its up in that place too.
-struct Expert {
-  SharedWeights gate;
-  SharedWeights up;
-  SharedWeights down;
-  /// Null in other architectures.
-  std::shared_ptr<const GptOssTerms> gpt_oss;
-  Activation activation;
-
-  Index hidden() const { return gate->cols(); }
-  Index intermediate() const { return gate->rows(); }
-};
-
-struct Router {
-  /// [experts, hidden]
-  SharedWeights weights;
-  Index top_k = 1;
-  bool renormalize = false;
-  /// Added to the logits. Empty if there is none.
-  std::vector<double> bias;
-  /// Each expert's score is the sigmoid of its logit, in place of the softmax over all experts. The
-  /// next four members apply only then.
-  bool sigmoid = false;
-  /// Added to the scores for choosing, and not for weighting. Empty if there is none.
-  std::vector<double> choice_bias;
-  /// Experts are chosen within the best `top_groups` of this many equal runs.
-  Index groups = 1;
-  Index top_groups = 1;
-  /// Added to the sum in renormalizing.
-  double epsilon = 0;
-  /// A last factor of every weight.
-  double scaling = 1;
-};
 
 /// One mixture-of-experts block of a checkpoint's language model. All failures are InputErrors.
 class MoeLayer {

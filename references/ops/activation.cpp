@@ -55,21 +55,6 @@ Estimate squared_relu(const Estimate& x) {
   return result;
 }
 
-}  // namespace
-
-Estimate activated(const Activation& activation, const Estimate& gate, const Estimate& up,
-                   DType dtype, const Numerics& numerics) {
-  using enum Activation::Kind;
-  const double limit = activation.limit == 0 ? HUGE_VAL : activation.limit;
-  const Estimate linear = clamped(up, -limit, limit);
-  if (activation.kind == kRelu2) return squared_relu(linear);
-  const Estimate argument = clamped(gate, -HUGE_VAL, limit);
-  const Estimate gated = activation.kind == kSilu
-                             ? silu(argument, exp_error(numerics))
-                             : gelu(argument, activation.kind == kGeluTanh, numerics);
-  return step(gated, dtype, numerics) * linear;
-}
-
 Estimate gpt_oss_activated(double limit, const Estimate& gate, const Estimate& up, DType dtype,
                            const Numerics& numerics) {
   constexpr double kSigmoidGain = 1.702;
@@ -85,6 +70,22 @@ Estimate gpt_oss_activated(double limit, const Estimate& gate, const Estimate& u
   Estimate linear = clamped(up, -limit, limit) + Estimate{1};
   linear.add_error(kUnitRoundoff * std::abs(linear.value));
   return step(gated, dtype, numerics) * step(linear, dtype, numerics);
+}
+
+}  // namespace
+
+Estimate activated(const Activation& activation, const Estimate& gate, const Estimate& up,
+                   DType dtype, const Numerics& numerics) {
+  using enum Activation::Kind;
+  const double limit = activation.limit == 0 ? HUGE_VAL : activation.limit;
+  if (activation.kind == kGptOss) return gpt_oss_activated(limit, gate, up, dtype, numerics);
+  const Estimate linear = clamped(up, -limit, limit);
+  if (activation.kind == kRelu2) return squared_relu(linear);
+  const Estimate argument = clamped(gate, -HUGE_VAL, limit);
+  const Estimate gated = activation.kind == kSilu
+                             ? silu(argument, exp_error(numerics))
+                             : gelu(argument, activation.kind == kGeluTanh, numerics);
+  return step(gated, dtype, numerics) * linear;
 }
 
 }  // namespace qc

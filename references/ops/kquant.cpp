@@ -4,7 +4,7 @@
 
 #include "references/ops/activation.hpp"
 #include "references/ops/fast/expert_batches.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/ops/linear.hpp"
 
 namespace qc {
 namespace {

@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "references/formats/layouts/ggml_blocks.hpp"
-#include "references/quant/block_activations.hpp"
 #include "references/bounds/numerics.hpp"
+#include "references/formats/layouts/ggml_blocks.hpp"
 #include "references/ops/router.hpp"
+#include "references/quant/block_activations.hpp"
 
 namespace qc {
 

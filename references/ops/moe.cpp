@@ -1,6 +1,7 @@
 #include "references/ops/moe.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "references/ops/activation.hpp"
 #include "references/ops/fast/expert_batches.hpp"
@@ -10,17 +11,18 @@
 namespace qc {
 namespace {
 
-WeightBlock rows_of(const SharedWeights& matrix, Range rows) {
-  return {*matrix, rows, {0, matrix->cols()}};
+WeightBlock rows_of(const Linear& layer, Range rows) {
+  return {*layer.weights, rows, {0, layer.weights->cols()}};
 }
 
-WeightBlock cols_of(const SharedWeights& matrix, Range cols) {
-  return {*matrix, {0, matrix->rows()}, cols};
+WeightBlock cols_of(const Linear& layer, Range cols) {
+  return {*layer.weights, {0, layer.weights->rows()}, cols};
 }
 
-const GptOssTerms& biases_of(const Expert& expert) {
-  static const GptOssTerms none;
-  return expert.gpt_oss ? *expert.gpt_oss : none;
+/// SiLU experts with no bias, whose inputs stay float.
+bool is_plain(const Expert& expert) {
+  return expert.activation == Activation{} && !expert.up.input && expert.up.bias.empty() &&
+         expert.down.bias.empty();
 }
 
 }  // namespace
@@ -37,22 +39,6 @@ std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parall
     }
   }
   return shards;
-}
-
-Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
-                                const Routing& routing, Parallelism parallelism) const {
-  return run_path(experts, hidden_states, routing, parallelism,
-                  [](Estimates x, bool) { return x; });
-}
-
-Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
-                                const Routing& routing, Parallelism parallelism,
-                                const ActivationQuantizers& quantizers) const {
-  return run_path(
-      experts, hidden_states, routing, parallelism, [&](const Estimates& x, bool first) {
-        const Quantizer& quantizer = first ? quantizers.hidden_states : quantizers.activated;
-        return as_scaled_input(quantizer.round_trip(x), dtype_, numerics_);
-      });
 }
 
 Estimates MoeReference::gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -87,7 +73,7 @@ Estimates MoeReference::down(std::span<const Expert> experts, const Grid<double>
                              const Routing& routing, const Shard& shard) const {
   Estimates result(activated.rows(), experts.front().hidden());
   const auto project = [&](const ExpertBatch& batch, Range channels) {
-    const WeightBlock weights(*experts[batch.expert].down, channels, shard.intermediate);
+    const WeightBlock weights(*experts[batch.expert].down.weights, channels, shard.intermediate);
     batch.scatter(gemm(exactly(batch.gather(activated)), weights, dtype_, numerics_),
                   channels.first, result);
   };
@@ -117,10 +103,9 @@ Estimate MoeReference::activate_unit(const Activation& kind, const Estimate& gat
   return stored ? numerics_.store(dtype_)(product) : product;
 }
 
-Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
-                                 const Routing& routing, Parallelism parallelism,
-                                 const std::function<Estimates(Estimates, bool)>& prepare) const {
-  const Estimates x = prepare(exactly(hidden_states), true);
+Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                                const Routing& routing, Parallelism parallelism) const {
+  const Estimates x = input_of(experts.front().up, exactly(hidden_states), dtype_, numerics_);
   Estimates result(x.rows(), x.cols());
   for (const Shard& shard : shards_of(experts, parallelism)) {
     const Range units = shard.intermediate;
@@ -131,7 +116,7 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
                              {units.first + part.first, part.count}),
                     part.first, inner);
     });
-    inner = prepare(std::move(inner), false);
+    inner = input_of(experts.front().down, std::move(inner), dtype_, numerics_);
 
     batches.for_each_part(result.cols(), units.count, [&](Range channels) {
       TopKSum sum(result.rows(), channels, dtype_, numerics_);
@@ -142,7 +127,7 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
         };
         const Expert& expert = experts[batch.expert];
         Projection down{cols_of(expert.down, units), dtype_, numerics_};
-        if (shard.tp_rank == 0) down.bias = biases_of(expert).down_bias;
+        if (shard.tp_rank == 0) down.bias = expert.down.bias;
         down.for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)}, channels, add);
       }
       sum.add_total_to(result);
@@ -153,20 +138,49 @@ Estimates MoeReference::run_path(std::span<const Expert> experts, const Grid<dou
 
 Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range units) const {
   const bool stored = numerics_.rounds_intermediates;
-  const auto project = [&](const SharedWeights& matrix, const std::vector<double>& bias) {
-    return Projection{rows_of(matrix, units), dtype_, numerics_, bias}.of(x, stored);
+  const auto project = [&](const Linear& layer) {
+    return Projection{rows_of(layer, units), dtype_, numerics_, layer.bias}.of(x, stored);
   };
-  Estimates inner = project(expert.gate, biases_of(expert).gate_bias);
-  const Estimates up = project(expert.up, biases_of(expert).up_bias);
+  Estimates inner = project(expert.gate);
+  const Estimates up = project(expert.up);
   const Rounding store = numerics_.store(dtype_);
   for (std::size_t i = 0; Estimate& cell : inner.cells()) {
-    const Estimate& linear = up.cells()[i++];
-    cell = expert.gpt_oss
-               ? gpt_oss_activated(expert.gpt_oss->limit, cell, linear, dtype_, numerics_)
-               : activated(expert.activation, cell, linear, dtype_, numerics_);
+    cell = activated(expert.activation, cell, up.cells()[i++], dtype_, numerics_);
     if (stored) cell = store(cell);
   }
   return inner;
+}
+
+Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                        const Routing& routing) {
+  if (!is_plain(experts.front()))
+    return values_of(MoeReference(DType::kF32, {}).forward(experts, hidden_states, routing));
+  const ExpertBatches batches(routing, {0, std::ssize(experts)});
+  const Index hidden = hidden_states.cols();
+  Grid<double> inner(routing.tokens() * routing.top_k(), experts.front().intermediate());
+  batches.for_each(inner.cols(), 2 * hidden, [&](const ExpertBatch& batch, Range units) {
+    const Expert& expert = experts[batch.expert];
+    const Grid<double> x = batch.gather(hidden_states, routing.top_k());
+    const Grid<double> gate = gemm_values(x, rows_of(expert.gate, units));
+    Grid<double> up = gemm_values(x, rows_of(expert.up, units));
+    for (std::size_t i = 0; const double g : gate.cells())
+      up.cells()[i++] *= g / (1 + std::exp(-g));
+    batch.scatter(up, units.first, inner);
+  });
+
+  Grid<double> result(routing.tokens(), hidden);
+  batches.for_each_part(hidden, inner.cols(), [&](Range channels) {
+    for (const ExpertBatch& batch : batches.all()) {
+      const Grid<double> outputs =
+          gemm_values(batch.gather(inner), rows_of(experts[batch.expert].down, channels));
+      for (Index row = 0; const Index slot : batch.slots) {
+        const double weight = routing.weights.cells()[slot];
+        double* total = &result(slot / routing.top_k(), channels.first);
+        for (const double output : outputs.row(row++)) *total++ += weight * output;
+      }
+    }
+  });
+  return result;
 }
 
 }  // namespace qc

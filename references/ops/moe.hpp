@@ -2,13 +2,11 @@
 // row token * top_k + choice of the tensors between the two GEMMs.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <vector>
 
-#include "references/model/moe_layer.hpp"
 #include "references/bounds/numerics.hpp"
-#include "references/quant/quantizer.hpp"
+#include "references/model/modules.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {
@@ -33,25 +31,16 @@ struct Shard {
 /// Experts go to ranks in order; where they do not divide, the first ranks take one more.
 std::vector<Shard> shards_of(std::span<const Expert> experts, Parallelism parallelism);
 
-/// What is done to the inputs of the two GEMMs. A rank quantizes what it holds, and knows no
-/// other's.
-struct ActivationQuantizers {
-  Quantizer hidden_states;
-  Quantizer activated;
-};
-
 class MoeReference {
  public:
   /// `dtype` is that of the activations and the output.
   MoeReference(DType dtype, const Numerics& numerics) : dtype_(dtype), numerics_(numerics) {}
 
-  /// The whole path: [tokens, hidden], summed exactly over the ranks' rounded outputs.
+  /// The whole path: [tokens, hidden], summed exactly over the ranks' rounded outputs. The first
+  /// tensor-parallel rank adds the bias of down. All experts quantize their inputs as the first
+  /// does.
   Estimates forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
                     const Routing& routing, Parallelism parallelism = {}) const;
-  /// The same, with quantized activations.
-  Estimates forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
-                    const Routing& routing, Parallelism parallelism,
-                    const ActivationQuantizers& quantizers) const;
 
   /// The first GEMM: [slots, 2 * intermediate], gate then up. Zero for another rank's experts.
   Estimates gate_up(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -67,14 +56,14 @@ class MoeReference {
  private:
   Estimate activate_unit(const Activation& kind, const Estimate& gate, const Estimate& up,
                          bool stored) const;
-  /// `prepare` takes the input of a GEMM, and whether it is the first.
-  Estimates run_path(std::span<const Expert> experts, const Grid<double>& hidden_states,
-                     const Routing& routing, Parallelism parallelism,
-                     const std::function<Estimates(Estimates, bool)>& prepare) const;
   Estimates activate(const Expert& expert, const Estimates& x, Range units) const;
 
   DType dtype_;
   Numerics numerics_;
 };
+
+/// The values of MoeReference::forward alone, at less than half the cost.
+Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
+                        const Routing& routing);
 
 }  // namespace qc

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "references/model/moe_layer.hpp"
 #include "references/bounds/estimate.hpp"
+#include "references/model/modules.hpp"
 
 namespace qc {
 

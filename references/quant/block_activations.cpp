@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "references/formats/layouts/ggml_blocks.hpp"
 #include "references/bounds/interval.hpp"
+#include "references/formats/layouts/ggml_blocks.hpp"
 
 namespace qc {
 namespace {

@@ -110,6 +110,30 @@ Interval under_any_scale(const Quantizer& quantizer, Interval value, Interval sc
 
 }  // namespace
 
+const Minifloat& minifloat_of(const Quantization& quantization) {
+  if (quantization.element == Element::kE4m3) return kE4m3fn;
+  if (quantization.element == Element::kE4m3Fnuz) return kE4m3fnuz;
+  if (quantization.element == Element::kE2m1) return kE2m1;
+  throw InputError("no reference quantizes to that type");
+}
+
+bool has_known_activations(const Scheme& scheme) {
+  const Quantization& weights = scheme.weights;
+  if (scheme.activations == static_activations(weights)) return weights.scale == ScaleType::kFloat;
+  return scheme.activations == usual_activations(weights) && weights.scale != ScaleType::kE4m3;
+}
+
+Quantizer Quantizer::of(const ActivationQuantization& activations, double stored_scale) {
+  Quantizer quantizer{minifloat_of(activations),
+                      activations.scale == ScaleType::kE8m0 ? ScaleRule::kMxEven : ScaleRule::kAmax,
+                      activations.by_tensor() ? kWholeTensor : activations.group_size};
+  if (!activations.is_static) return quantizer;
+  quantizer.rule = ScaleRule::kStatic;
+  // Checkpoints store scales for e4m3fn, and an fnuz code is worth half the fn code of its bits.
+  quantizer.static_scale = (activations.element == Element::kE4m3Fnuz ? 2 : 1) * stored_scale;
+  return quantizer;
+}
+
 Estimates Quantizer::scales(const Estimates& values) const {
   const Grid<Interval> amaxes = amax_ranges(*this, values);
   Estimates result(amaxes.rows(), amaxes.cols());

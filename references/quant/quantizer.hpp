@@ -3,6 +3,7 @@
 #pragma once
 
 #include "references/bounds/estimate.hpp"
+#include "references/quant/scheme.hpp"
 
 namespace qc {
 
@@ -20,9 +21,19 @@ enum class ScaleRule {
   kStatic,
 };
 
+/// The values of a code. Throws InputError for a type that the references lack.
+const Minifloat& minifloat_of(const Quantization& quantization);
+
+/// Whether the references can judge a scheme's activations. Configs can pair any weights with any
+/// activations, and engines run only the usual pairs as they are written.
+bool has_known_activations(const Scheme& scheme);
+
 struct Quantizer {
   static constexpr Index kWholeRow = 0;
   static constexpr Index kWholeTensor = -1;
+
+  /// With the usual clamp and rule for MX scales. `stored_scale` is a static scheme's.
+  static Quantizer of(const ActivationQuantization& activations, double stored_scale = 1);
 
   Minifloat element;
   ScaleRule rule = ScaleRule::kAmax;

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
@@ -69,13 +69,13 @@ BlockStack misread_stack(const BlockStack& stack, const Misread& misread) {
 }
 
 /// The commonest false alarm is a wrong declaration, so each other format is a suspect.
-void suspect_other_formats(Inquiry& inquiry, const KquantSupport& support, DType dtype,
-                           const std::function<Estimates(const KquantReference&)>& outcome) {
+void consider_other_formats(Diagnoser& diagnoser, const KquantSupport& support, DType dtype,
+                            const std::function<Estimates(const KquantReference&)>& outcome) {
   using enum BlockActivations;
   for (const BlockActivations format : {kFloat, kQ80, kQ8K, kQ81}) {
     const KquantReference reference(dtype, support.numerics,
                                     [=](const BlockType&) { return std::vector{format}; });
-    inquiry.suspect(
+    diagnoser.consider(
         {kDispatch, fmt::format("the activations are {}, which is not declared for this type",
                                 kBlockActivationNames(format))},
         [&] { return outcome(reference); });
@@ -84,47 +84,47 @@ void suspect_other_formats(Inquiry& inquiry, const KquantSupport& support, DType
 
 }  // namespace
 
-Suspects matmul_suspects(const KquantSupport& support, DType dtype, const Estimates& x,
-                         const BlockMatrix& weights) {
-  return [&, dtype](Inquiry& inquiry) {
-    suspect_other_formats(inquiry, support, dtype, [&](const KquantReference& reference) {
+Hypotheses matmul_hypotheses(const KquantSupport& support, DType dtype, const Estimates& x,
+                             const BlockMatrix& weights) {
+  return [&, dtype](Diagnoser& diagnoser) {
+    consider_other_formats(diagnoser, support, dtype, [&](const KquantReference& reference) {
       return reference.matmul(x, weights);
     });
     for (const auto& mistake : block_mistakes())
-      inquiry.suspect(mistake.first, [&] {
+      diagnoser.consider(mistake.first, [&] {
         return support.reference(dtype).matmul(x, MisreadBlocks(weights, mistake.second));
       });
   };
 }
 
-Suspects matmul_id_suspects(const KquantSupport& support, DType dtype, const Estimates& x,
-                            const BlockStack& weights, const Grid<Index>& expert_ids) {
-  return [&, dtype](Inquiry& inquiry) {
+Hypotheses matmul_id_hypotheses(const KquantSupport& support, DType dtype, const Estimates& x,
+                                const BlockStack& weights, const Grid<Index>& expert_ids) {
+  return [&, dtype](Diagnoser& diagnoser) {
     const auto chosen = expert_ids.cells();
     for (const Index expert : std::set(chosen.begin(), chosen.end()))
-      inquiry.places().name_rows(fmt::format("the slots of expert {}", expert),
-                                 [&](Index slot) { return chosen[slot] == expert; });
-    suspect_other_formats(inquiry, support, dtype, [&](const KquantReference& reference) {
+      diagnoser.places().name_rows(fmt::format("the slots of expert {}", expert),
+                                   [&](Index slot) { return chosen[slot] == expert; });
+    consider_other_formats(diagnoser, support, dtype, [&](const KquantReference& reference) {
       return reference.matmul_id(x, weights, expert_ids);
     });
     const KquantReference reference = support.reference(dtype);
     for (const auto& mistake : block_mistakes())
-      inquiry.suspect(mistake.first, [&] {
+      diagnoser.consider(mistake.first, [&] {
         return reference.matmul_id(x, misread_stack(weights, mistake.second), expert_ids);
       });
-    inquiry.suspect({kRouting, "the first expert's weights are used for all experts"}, [&] {
+    diagnoser.consider({kRouting, "the first expert's weights are used for all experts"}, [&] {
       return reference.matmul_id(x, weights, Grid<Index>(expert_ids.rows(), expert_ids.cols()));
     });
   };
 }
 
-Suspects experts_suspects(const KquantReference& reference, const Estimates& x,
-                          const BlockExperts& weights, const Routing& routing) {
-  return [&](Inquiry& inquiry) {
-    inquiry.suspect({kActivation, "gate and up are swapped"}, [&] {
+Hypotheses experts_hypotheses(const KquantReference& reference, const Estimates& x,
+                              const BlockExperts& weights, const Routing& routing) {
+  return [&](Diagnoser& diagnoser) {
+    diagnoser.consider({kActivation, "gate and up are swapped"}, [&] {
       return reference.experts(x, {weights.up, weights.gate, weights.down}, routing);
     });
-    inquiry.suspect({kRouting, "the router weights are not applied"}, [&] {
+    diagnoser.consider({kRouting, "the router weights are not applied"}, [&] {
       return reference.experts(x, weights,
                                {routing.experts, {routing.tokens(), routing.top_k(), 1}});
     });
@@ -132,7 +132,7 @@ Suspects experts_suspects(const KquantReference& reference, const Estimates& x,
       const auto misread = [&](const BlockStack& stack) {
         return misread_stack(stack, mistake.second);
       };
-      inquiry.suspect(mistake.first, [&] {
+      diagnoser.consider(mistake.first, [&] {
         return reference.experts(
             x, {misread(weights.gate), misread(weights.up), misread(weights.down)}, routing);
       });

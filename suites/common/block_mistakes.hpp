@@ -6,11 +6,11 @@
 
 namespace qc {
 
-Suspects matmul_suspects(const KquantSupport& support, DType dtype, const Estimates& x,
-                         const BlockMatrix& weights);
-Suspects matmul_id_suspects(const KquantSupport& support, DType dtype, const Estimates& x,
-                            const BlockStack& weights, const Grid<Index>& expert_ids);
-Suspects experts_suspects(const KquantReference& reference, const Estimates& x,
-                          const BlockExperts& weights, const Routing& routing);
+Hypotheses matmul_hypotheses(const KquantSupport& support, DType dtype, const Estimates& x,
+                             const BlockMatrix& weights);
+Hypotheses matmul_id_hypotheses(const KquantSupport& support, DType dtype, const Estimates& x,
+                                const BlockStack& weights, const Grid<Index>& expert_ids);
+Hypotheses experts_hypotheses(const KquantReference& reference, const Estimates& x,
+                              const BlockExperts& weights, const Routing& routing);
 
 }  // namespace qc

@@ -37,6 +37,21 @@ std::string type_of(const BlockStack& weights) {
   return std::string(weights.front()->type().id);
 }
 
+/// The keys that more than one folder's operations read.
+std::vector<Contract> contracts() {
+  using enum Key::Form;
+  return {{.id = "kquant",
+           .keys = {
+               {"types", kSomeWords, "q4_k q6_k", generated_block_types()},
+               {"activations_256", kSomeWords, "float q8_0 q8_1 q8_k", kBlockActivationNames.all()},
+               {"activations_32", kSomeWords, "float q8_0 q8_1", kBlockActivationNames.all()},
+               {"tile_m", kSize, "16"},
+               {"tile_n", kSize, "16"},
+           }}};
+}
+
+const RegisteredContract kContracts(contracts);
+
 }  // namespace
 
 KquantSupport::KquantSupport(const Declaration& declaration)
@@ -52,7 +67,7 @@ bool KquantSupport::has(const BlockType& type) const {
   return std::ranges::count(types, type.id) != 0;
 }
 
-std::optional<std::string> KquantSupport::objection_to(const BlockType& type, DType dtype) const {
+std::optional<std::string> KquantSupport::unsupported(const BlockType& type, DType dtype) const {
   if (!has(type)) return fmt::format("weights of type {}", type.id);
   if (std::ranges::count(dtypes, dtype) == 0) return fmt::format("{} activations", name_of(dtype));
   return std::nullopt;
@@ -63,6 +78,24 @@ KquantReference KquantSupport::reference(DType dtype) const {
             return type.values == kSuperBlock ? support.long_activations
                                               : support.short_activations;
           }};
+}
+
+std::vector<Index> widths(const KquantSupport& support, std::vector<Index> sizes) {
+  std::erase_if(sizes, [&](Index size) {
+    return std::ranges::none_of(
+        support.types, [&](const std::string& id) { return size % block_type(id).values == 0; });
+  });
+  return sizes;
+}
+
+bool whole_blocks(const Params& params) {
+  return params.size("inputs") % block_type(params.text("type")).values == 0;
+}
+
+std::optional<std::string> unless_whole_blocks(const Params& params,
+                                               const Declaration& /*declaration*/) {
+  if (whole_blocks(params)) return std::nullopt;
+  return "a type whose blocks fit these rows";
 }
 
 Tensor call_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input) {
@@ -87,7 +120,7 @@ void check_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input)
         band == tokens ? "output" : fmt::format("output[{}:{}]", rows.first, rows.end());
     trial.expect_within(rows_of(output, rows), support.reference(input.dtype()).matmul(x, weights),
                         {name, "token", "column"},
-                        matmul_suspects(support, input.dtype(), x, weights));
+                        matmul_hypotheses(support, input.dtype(), x, weights));
   }
 }
 
@@ -105,7 +138,7 @@ void check_matmul_id(Trial& trial, const BlockStack& weights, const Tensor& inpu
   trial.expect_within(reply.outputs.at("output").to_grid(),
                       support.reference(input.dtype()).matmul_id(x, weights, expert_ids),
                       {"output", "slot", "column"},
-                      matmul_id_suspects(support, input.dtype(), x, weights, expert_ids));
+                      matmul_id_hypotheses(support, input.dtype(), x, weights, expert_ids));
 }
 
 void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& input,
@@ -126,7 +159,7 @@ void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& inpu
   const Estimates x = exactly(input.to_grid());
   trial.expect_within(reply.outputs.at("output").to_grid(), reference.experts(x, weights, routing),
                       {"output", "token", "column"},
-                      experts_suspects(reference, x, weights, routing));
+                      experts_hypotheses(reference, x, weights, routing));
 }
 
 void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "generators/cases/linear/block_matmul.hpp"
-#include "suites/harness/check/trial.hpp"
+#include "suites/harness/check/property.hpp"
 
 namespace qc {
 
@@ -15,7 +15,7 @@ struct KquantSupport {
 
   bool has(const BlockType& type) const;
   /// What puts a case outside the declaration, if anything does.
-  std::optional<std::string> objection_to(const BlockType& type, DType dtype) const;
+  std::optional<std::string> unsupported(const BlockType& type, DType dtype) const;
   KquantReference reference(DType dtype) const;
 
   std::vector<std::string> types;
@@ -27,6 +27,23 @@ struct KquantSupport {
   Index tile_m;
   Index tile_n;
 };
+
+/// The least outputs of a case, and of a case at real sizes. Fewer might all lie within their
+/// bounds of zero.
+inline constexpr Index kLeastCells = 12;
+inline constexpr Index kFewOutputs = 48;
+
+/// Those of the sizes that are whole blocks of some declared type.
+std::vector<Index> widths(const KquantSupport& support, std::vector<Index> sizes);
+/// Whether a case's "inputs" are whole blocks of its "type".
+bool whole_blocks(const Params& params);
+/// The same, as a RealSizeRecipe takes it.
+std::optional<std::string> unless_whole_blocks(const Params& params,
+                                               const Declaration& declaration);
+
+// On the weights of a GGUF file that the user gives.
+Property gguf_matrix_property();
+Property gguf_experts_property();
 
 /// kquant.matmul's output, unjudged.
 Tensor call_matmul(Trial& trial, const BlockMatrix& weights, const Tensor& input);

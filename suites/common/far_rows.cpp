@@ -45,12 +45,6 @@ void check(const Params& params, Trial& trial) {
   if (!*crossed) throw Skip(fmt::format("no call had {} with {} rows", name, kLeastRows));
 }
 
-std::string describe(const Params& params) {
-  return fmt::format("{}, with offsets into {} beyond 2^31 elements and 2^32 bytes; {}",
-                     params.text("property"), params.text("far_tensor"),
-                     property_named(params.text("property")).describe(params));
-}
-
 /// Each tensor of each property is an edge class. A case shrinks as that property's do.
 class FarRowsSpace final : public CaseSpace {
  public:
@@ -132,12 +126,12 @@ std::unique_ptr<CaseSpace> cases(const std::string& key, const std::vector<FarRo
 }  // namespace
 
 Property far_rows_property(const std::string& family, const std::vector<FarRowsSite>& sites) {
-  return {"large." + family,
-          fmt::format("the {} operations, with offsets into one tensor that need 64 bits", family),
-          1,
-          [=](const Scope& scope) { return cases(family + ".far_rows", sites, scope); },
-          check,
-          describe};
+  return {.id = "large." + family,
+          .summary = fmt::format(
+              "the {} operations, with offsets into one tensor that need 64 bits", family),
+          .cases = 1,
+          .space = [=](const Scope& scope) { return cases(family + ".far_rows", sites, scope); },
+          .check = check};
 }
 
 }  // namespace qc

@@ -1,5 +1,5 @@
-#include "suites/harness/check/catalogue.hpp"
 #include "suites/common/far_rows.hpp"
+#include "suites/harness/check/catalogue.hpp"
 
 namespace qc {
 namespace {
@@ -47,14 +47,16 @@ std::vector<FarRowsSite> fp8_sites() {
   };
 }
 
-Suite large_suite() {
-  return {"large",
-          "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
-          {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
-          {"far_tensor", "property"}};
+std::vector<Suite> suites() {
+  return {
+      {.id = "large",
+       .summary =
+           "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
+       .properties = {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
+       .parameters = {"far_tensor", "property"}}};
 }
 
-const RegisteredSuite kRegistered(large_suite);
+const RegisteredSuite kSuites(suites);
 
 }  // namespace
 }  // namespace qc

@@ -1,66 +1,46 @@
-#include <algorithm>
-#include <iterator>
+
+#include "suites/common/fp8_support.hpp"
 
 #include <fmt/core.h>
 
 #include "generators/cases/quantize/quant_case.hpp"
-#include "suites/common/fp8_support.hpp"
-#include "suites/harness/check/catalogue.hpp"
+#include "references/ops/linear.hpp"
+#include "suites/harness/check/stride_contract.hpp"
 
 namespace qc {
 namespace {
 
-Suite fp8_suite() {
-  std::vector<Property> properties = fp8_quant_properties();
-  std::ranges::move(fp8_exponent_properties(), std::back_inserter(properties));
-  std::ranges::move(fp8_gemm_properties(), std::back_inserter(properties));
-  std::ranges::move(fp8_moe_properties(), std::back_inserter(properties));
-  properties.push_back(fp8_native_type_property());
-  properties.push_back(fp8_checkpoint_property());
-  add_fp8_real_size_properties(properties);
-  return {"fp8",
-          "FP8 and MXFP4 activations and their scales, from producer to consumer",
-          properties,
-          {"arch",
-           "blocks",
-           "checkpoint",
-           "data",
-           "dtype",
-           "ep",
-           "experts",
-           "float32_input",
-           "fp8_type",
-           "gemm",
-           "group_size",
-           "groups",
-           "heads",
-           "hidden",
-           "layer",
-           "layout",
-           "normed",
-           "one_hot",
-           "operation",
-           "outputs",
-           "rank_intermediate",
-           "residual",
-           "rows",
-           "scale_form",
-           "scale_rule",
-           "scales",
-           "seed",
-           "splits",
-           "static_scales",
-           "strides",
-           "suffix",
-           "tail",
-           "tokens",
-           "top_k",
-           "tp",
-           "width2",
-           "width3"}};
+Key by_operation(Key key) {
+  key.by_operation = true;
+  return key;
 }
 
-const RegisteredSuite kRegistered(fp8_suite);
+/// The keys that more than one folder's operations read.
+std::vector<Contract> contracts() {
+  using enum Key::Form;
+  const Words features{"residual",      "normed",           "second-input",      "third-input",
+                       "float32-input", "short-groups",     "straddling-groups", "any-strides",
+                       "static-scales", "packed-exponents", "shuffled-scales",   "zero-padding",
+                       "gelu",          "gelu-tanh",        "swiglu-limit"};
+  const Words far_rows{"input",  "quantized", "residual", "sum",
+                       "normed", "output",    "weight",   "hidden_states"};
+  return {
+      {.id = "fp8",
+       .keys = {
+           by_operation(
+               {"fp8_types", kSomeWords, "float8_e4m3fn", {"float8_e4m3fn", "float8_e4m3fnuz"}}),
+           by_operation({"scale_forms", kSomeWords, "row-major", kMatrixFormNames.all()}),
+           by_operation({"scale_rules", kSomeWords, "float32", kScaleRuleNames.all()}),
+           by_operation({"group_sizes", kSizes, "128"}),
+           by_operation({"features", kWords, "", features}),
+           by_operation({"size_multiple", kSize, "1"}),
+           {"fnuz_max", kSize, "240", {"240", "224"}},
+           {"mx_scale_rule", kWord, "even", ids_of(kMxRules)},
+           {"far_rows", kWords, "", far_rows},
+       }}};
+}
+
+const RegisteredContract kContracts(contracts);
 
 }  // namespace
 
@@ -76,8 +56,7 @@ Fp8Support fp8_support(const Declaration& declaration, std::string_view operatio
       .size_multiple = declaration.integer(key("size_multiple")),
   };
   support.dtypes = declaration.dtypes(operation);
-  for (const std::string& name : declaration.words(key("fp8_types")))
-    support.fp8_types.push_back(fp8_type_named(name));
+  support.fp8_types = declared_fp8_types(declaration, operation);
   return support;
 }
 
@@ -91,13 +70,26 @@ std::vector<Fp8Support> offered_producers(const Declaration& declaration) {
   return producers;
 }
 
-ScaleRule declared_mx_rule(const Declaration& declaration) {
-  return find_by_id(kMxRules, declaration.text("fp8.mx_scale_rule"), "MX scale rule").rule;
+std::vector<DType> declared_fp8_types(const Declaration& declaration, std::string_view scope) {
+  std::vector<DType> types;
+  for (const std::string& name : declaration.words(fmt::format("{}.fp8_types", scope)))
+    types.push_back(fp8_type_named(name));
+  return types;
 }
 
-double declared_max(const Declaration& declaration, DType fp8_type) {
-  if (fp8_type != DType::kF8E4M3Fnuz) return minifloat_of(fp8_type).max();
-  return static_cast<double>(declaration.integer("fp8.fnuz_max"));
+Quantizer as_declared(Quantizer quantizer, const Declaration& declaration) {
+  if (quantizer.rule == ScaleRule::kMxEven)
+    quantizer.rule =
+        find_by_id(kMxRules, declaration.words("fp8.mx_scale_rule").front(), "rule").rule;
+  if (quantizer.element.specials == Minifloat::Specials::kNanIsMinusZero)
+    quantizer.max = static_cast<double>(declaration.integer("fp8.fnuz_max"));
+  return quantizer;
+}
+
+Estimates block_scaled_product(const Estimates& input, const WeightMatrix& weights, DType dtype,
+                               const Declaration& declaration) {
+  const Numerics numerics = declaration.numerics("fp8");
+  return gemm(as_scaled_input(input, dtype, numerics), WeightBlock(weights), dtype, numerics);
 }
 
 }  // namespace qc

@@ -1,4 +1,4 @@
-// The parts of the fp8 suite.
+// What an implementation declares of the operations with FP8 and MXFP4 activations.
 #pragma once
 
 #include <array>
@@ -11,21 +11,13 @@
 
 namespace qc {
 
-std::vector<Property> fp8_quant_properties();
-std::vector<Property> fp8_exponent_properties();
-std::vector<Property> fp8_gemm_properties();
-std::vector<Property> fp8_moe_properties();
-Property fp8_grouped_gemm_property();
-Property fp8_native_type_property();
-Property fp8_checkpoint_property();
-void add_fp8_real_size_properties(std::vector<Property>& properties);
-
 /// Throws Skip if the operation is not offered.
 Fp8Support fp8_support(const Declaration& declaration, std::string_view operation);
 /// Those of the three fused operations that are offered.
 std::vector<Fp8Support> offered_producers(const Declaration& declaration);
-/// The largest code that the implementation quantizes activations to.
-double declared_max(const Declaration& declaration, DType fp8_type);
+std::vector<DType> declared_fp8_types(const Declaration& declaration, std::string_view scope);
+/// With the clamp and the rule for MX scales that the implementation declares.
+Quantizer as_declared(Quantizer quantizer, const Declaration& declaration);
 
 struct MxRule {
   std::string_view id;
@@ -37,10 +29,9 @@ inline constexpr auto kMxRules = std::to_array<MxRule>({
     {"floor", ScaleRule::kMxFloor},
     {"ceil", ScaleRule::kPowerOfTwo},
 });
-ScaleRule declared_mx_rule(const Declaration& declaration);
 
 /// input · weightsᵀ, within the declared numerics.
-Estimates block_scaled_product(const Estimates& input, const BlockScaled& weights, DType dtype,
+Estimates block_scaled_product(const Estimates& input, const WeightMatrix& weights, DType dtype,
                                const Declaration& declaration);
 
 /// An output beside its reference, as a test with a fixed tolerance has them: quantized values are
@@ -49,8 +40,4 @@ struct PlainOutput {
   Grid<double> actual;
   Estimates expected;
 };
-std::vector<PlainOutput> plain_quant_outputs(const Params& params, Trial& trial);
-std::vector<PlainOutput> plain_gemm_outputs(const Params& params, Trial& trial);
-std::vector<PlainOutput> plain_moe_outputs(const Params& params, Trial& trial);
-
 }  // namespace qc

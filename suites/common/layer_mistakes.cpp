@@ -1,46 +1,50 @@
 #include "suites/common/layer_mistakes.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
 #include <fmt/core.h>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/common/quantizer_mistakes.hpp"
+#include "suites/common/shuffle_mistakes.hpp"
 #include "suites/common/weight_mistakes.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
 
 using enum MistakeKind;
-using Projections = std::vector<SharedWeights Expert::*>;
+using Projections = std::vector<Linear Expert::*>;
 
 /// A group that straddles two ranks is halved, and each scale should then come twice in a row.
 WeightMistake halved_groups_tiled() {
   return {{kSharding,
            "groups are halved to fit the ranks, and the row of scales is repeated, not each scale"},
           [](const WeightMatrix& matrix) {
-            return facts_of(matrix) != nullptr && facts_of(matrix)->scheme.group_size > 1;
+            return quantized_of(matrix) != nullptr &&
+                   quantized_of(matrix)->scheme.weights.group_size > 1;
           },
           [](StoredRow& row) {
-            const QuantizedMatrix& facts = *row.facts;
+            const QuantizedMatrix& logical = *row.logical;
             for (Index col = 0; col < row.size(); ++col) {
-              const Index group = col / (facts.scheme.group_size / 2) % facts.groups();
-              row.scales[col] = facts.scales(facts.block_of(row.index), group);
-              row.zeros[col] = facts.zeros(facts.block_of(row.index), group);
+              const Index group = col / (logical.scheme.weights.group_size / 2) % logical.groups();
+              row.scales[col] = logical.scales(logical.block_of(row.index), group);
+              row.zeros[col] = logical.zeros(logical.block_of(row.index), group);
             }
           }};
 }
 
 /// Tries mistakes in the experts, whatever is computed from them.
-class ExpertSuspects {
+class ExpertHypotheses {
  public:
-  ExpertSuspects(Inquiry& inquiry, const std::vector<Expert>& experts,
-                 std::function<Estimates(const std::vector<Expert>&)> reference)
-      : inquiry_(inquiry), experts_(experts), reference_(std::move(reference)) {}
+  ExpertHypotheses(Diagnoser& diagnoser, const std::vector<Expert>& experts,
+                   std::function<Estimates(const std::vector<Expert>&)> reference)
+      : diagnoser_(diagnoser), experts_(experts), reference_(std::move(reference)) {}
 
   void changed(const Cause& cause, const std::function<void(Expert&)>& change) const {
-    inquiry_.suspect(cause, [&] {
+    diagnoser_.consider(cause, [&] {
       std::vector<Expert> experts = experts_;
       std::ranges::for_each(experts, change);
       return reference_(experts);
@@ -49,13 +53,13 @@ class ExpertSuspects {
 
   void misread(const WeightMistake& mistake, const Projections& projections,
                const std::string& prefix = "") const {
-    const auto applies = [&](SharedWeights Expert::* projection) {
-      return mistake.applies(*(experts_.front().*projection));
+    const auto applies = [&](Linear Expert::* projection) {
+      return mistake.applies(*(experts_.front().*projection).weights);
     };
     if (std::ranges::none_of(projections, applies)) return;
     changed({mistake.cause.kind, prefix + mistake.cause.words}, [&](Expert& expert) {
       for (const auto projection : projections)
-        expert.*projection = mistake.applied_to(expert.*projection);
+        (expert.*projection).weights = mistake.applied_to((expert.*projection).weights);
     });
   }
 
@@ -74,57 +78,70 @@ class ExpertSuspects {
   /// A mistake that moves things across rows acts on gate and up as one matrix.
   void misread_when_fused() const {
     const Expert& first = experts_.front();
-    if (!first.activation.gated() || !fused({first.gate, first.up})) return;
+    if (!first.activation.gated() || !fused({first.gate.weights, first.up.weights})) return;
     for (const WeightMistake& mistake : weight_mistakes()) {
-      if (!mistake.applies(*first.gate) ||
+      if (!mistake.applies(*first.gate.weights) ||
           (mistake.cause.kind != kPackedLayout && mistake.cause.kind != kScaleLayout))
         continue;
       changed(mistake.cause, [&](Expert& expert) {
         const Index units = expert.intermediate();
-        if (const SharedWeights both = fused({expert.gate, expert.up})) {
-          expert.gate = some_rows(mistake.applied_to(both), {0, units}, 1);
-          expert.up = some_rows(mistake.applied_to(both), {units, units}, 1);
+        if (const SharedWeights both = fused({expert.gate.weights, expert.up.weights})) {
+          expert.gate.weights = some_rows(mistake.applied_to(both), {0, units}, 1);
+          expert.up.weights = some_rows(mistake.applied_to(both), {units, units}, 1);
         }
-        expert.down = mistake.applied_to(expert.down);
+        expert.down.weights = mistake.applied_to(expert.down.weights);
       });
     }
   }
 
   void gate_and_up_confused() const {
     changed({kActivation, "gate and up are swapped"},
-            [](Expert& expert) { std::swap(expert.gate, expert.up); });
-    if (facts_of(*experts_.front().gate) == nullptr || facts_of(*experts_.front().up) == nullptr)
+            [](Expert& expert) { std::swap(expert.gate.weights, expert.up.weights); });
+    if (quantized_of(*experts_.front().gate.weights) == nullptr ||
+        quantized_of(*experts_.front().up.weights) == nullptr)
       return;
     changed({kScaleEncoding, "up is given the global scale of gate"}, [](Expert& expert) {
-      const double factor =
-          facts_of(*expert.gate)->matrix_scale / facts_of(*expert.up)->matrix_scale;
+      const double factor = quantized_of(*expert.gate.weights)->matrix_scale /
+                            quantized_of(*expert.up.weights)->matrix_scale;
       const auto rescale = [=](StoredRow& row) {
         for (double& scale : row.scales) scale *= factor;
       };
-      expert.up = WeightMistake{{}, facts_of, rescale}.applied_to(expert.up);
+      expert.up.weights = WeightMistake{{}, quantized_of, rescale}.applied_to(expert.up.weights);
     });
   }
 
   void another_activation() const {
     const Expert& first = experts_.front();
-    if (!first.gpt_oss) {
-      for (const auto& [cause, activation] : mistaken_activations(first.activation))
-        changed(cause, [&wrong = activation](Expert& expert) { expert.activation = wrong; });
-      return;
-    }
-    const auto with_terms = [&](const std::string& words, void (*change)(GptOssTerms&)) {
-      changed({kActivation, words}, [&](Expert& expert) {
-        GptOssTerms terms = *expert.gpt_oss;
-        change(terms);
-        expert.gpt_oss = std::make_shared<GptOssTerms>(std::move(terms));
+    for (const auto& [cause, activation] : mistaken_activations(first.activation))
+      changed(cause, [&wrong = activation](Expert& expert) { expert.activation = wrong; });
+    if (first.down.bias.empty()) return;
+    changed({kActivation, "the biases are not added"}, [](Expert& expert) {
+      for (Linear* layer : {&expert.gate, &expert.up, &expert.down})
+        std::ranges::fill(layer->bias, 0);
+    });
+  }
+
+  void another_quantizer() const {
+    const auto quantizing = [&](const Cause& cause, const Quantizer& first,
+                                const Quantizer& second) {
+      changed(cause, [&](Expert& expert) {
+        expert.gate.input = expert.up.input = first;
+        expert.down.input = second;
       });
     };
-    with_terms("the activation's limit is not applied",
-               [](GptOssTerms& terms) { terms.limit = kFloat32.max(); });
-    with_terms("the biases are not added", [](GptOssTerms& terms) {
-      for (std::vector<double>* bias : {&terms.gate_bias, &terms.up_bias, &terms.down_bias})
-        std::ranges::fill(*bias, 0);
-    });
+    const Quantizer none{kFloat32, ScaleRule::kStatic};
+    const Quantizer& first = *experts_.front().up.input;
+    const Quantizer& second = *experts_.front().down.input;
+    quantizing({kActivation, "the second GEMM's input is not quantized"}, first, none);
+    quantizing({kDispatch, "activations are not quantized, as in a kernel for weights alone"}, none,
+               none);
+    quantizing({kDispatch, "the first GEMM's input is not quantized"}, none, second);
+    for (const auto& [cause, mistaken] : mistaken_quantizers(first)) {
+      Quantizer likewise = second;
+      likewise.rule = mistaken.rule;
+      likewise.max = mistaken.max;
+      quantizing(cause, mistaken, likewise);
+    }
   }
 
   void another_shard(Index ranks) const {
@@ -143,9 +160,9 @@ class ExpertSuspects {
             repeat_first(*part);
         }};
     changed(rows.cause, [&](Expert& expert) {
-      expert.gate = rows.applied_to(expert.gate);
-      expert.up = rows.applied_to(expert.up);
-      expert.down = cols.applied_to(expert.down);
+      expert.gate.weights = rows.applied_to(expert.gate.weights);
+      expert.up.weights = rows.applied_to(expert.up.weights);
+      expert.down.weights = cols.applied_to(expert.down.weights);
     });
     misread(rows, {&Expert::gate, &Expert::up}, "of gate and up, ");
     misread(cols, {&Expert::down}, "of the down projection, ");
@@ -161,10 +178,59 @@ class ExpertSuspects {
   }
 
  private:
-  Inquiry& inquiry_;
+  Diagnoser& diagnoser_;
   const std::vector<Expert>& experts_;
   std::function<Estimates(const std::vector<Expert>&)> reference_;
 };
+
+/// An engine shuffles all its experts as one matrix, with each one's gate above its up.
+void consider_shuffles(Diagnoser& diagnoser, const std::vector<Expert>& experts,
+                       const std::function<Estimates(const std::vector<Expert>&)>& outcome) {
+  std::vector<SharedWeights> firsts;
+  std::vector<SharedWeights> seconds;
+  for (const Expert& expert : experts) {
+    firsts.insert(firsts.end(), {expert.gate.weights, expert.up.weights});
+    seconds.push_back(expert.down.weights);
+  }
+  if (!fused(firsts) || !fused(seconds)) return;
+  for (const ShuffleMistake& mistake : shuffle_mistakes()) {
+    diagnoser.consider(mistake.cause, [&] {
+      const auto first = fused(firsts);
+      const auto second = fused(seconds);
+      mistake.misread(*first);
+      mistake.misread(*second);
+      std::vector<Expert> changed = experts;
+      for (Index number = 0; Expert& expert : changed) {
+        const Index units = expert.intermediate();
+        const Index hidden = expert.hidden();
+        expert.gate.weights = some_rows(first, {2 * number * units, units}, 1);
+        expert.up.weights = some_rows(first, {(2 * number + 1) * units, units}, 1);
+        expert.down.weights = some_rows(second, {number++ * hidden, hidden}, 1);
+      }
+      return outcome(changed);
+    });
+  }
+}
+
+/// Under a stored scale a value can lie past the last code, and FP8 has only a NaN there.
+void consider_missing_clamp(Diagnoser& diagnoser, const Quantizer& first,
+                            const Grid<double>& hidden_states) {
+  if (first.rule != ScaleRule::kStatic) return;
+  bool any_beyond = false;
+  for (Index token = 0; token < hidden_states.rows(); ++token) {
+    const auto beyond = [&](double value) {
+      return std::abs(value) / first.static_scale > 1.125 * first.element.max();
+    };
+    if (std::ranges::none_of(hidden_states.row(token), beyond)) continue;
+    if (std::ranges::any_of(diagnoser.actual().row(token),
+                            [](double value) { return !std::isnan(value); }))
+      return;
+    any_beyond = true;
+  }
+  if (any_beyond)
+    diagnoser.conclude(
+        {kOverflow, "values past the last code are not clamped: every token that has one is NaN"});
+}
 
 void name_tokens(Places& places, const Routing& routing, const std::vector<Shard>& shards) {
   const auto visits = [&](Range experts) {
@@ -184,13 +250,13 @@ void name_tokens(Places& places, const Routing& routing, const std::vector<Shard
                      visits(shard.experts));
 }
 
-void suspect_routing(Inquiry& inquiry, const RoutedTokens& tokens, const Grid<double>& sent,
-                     bool one_rank,
-                     const std::function<Estimates(const RoutedTokens&)>& reference) {
+void consider_routing(Diagnoser& diagnoser, const RoutedTokens& tokens, const Grid<double>& sent,
+                      bool one_rank,
+                      const std::function<Estimates(const RoutedTokens&)>& reference) {
   const Grid<double>& right = tokens.routing.weights;
   const auto weighted = [&](const std::string& words,
                             const std::function<double(Index, Index)>& weight) {
-    inquiry.suspect({kRouting, words}, [&] {
+    diagnoser.consider({kRouting, words}, [&] {
       RoutedTokens changed = tokens;
       for (Index slot = 0; double& cell : changed.routing.weights.cells()) {
         cell = weight(slot / right.cols(), slot % right.cols());
@@ -219,7 +285,7 @@ void suspect_routing(Inquiry& inquiry, const RoutedTokens& tokens, const Grid<do
            [&](Index token, Index choice) { return choice == 0 ? right(token, choice) : 0; });
   weighted("each expert's output overwrites the one before",
            [&](Index token, Index choice) { return choice == last ? right(token, choice) : 0; });
-  inquiry.suspect({kRouting, "the first expert's weights are used for all experts"}, [&] {
+  diagnoser.consider({kRouting, "the first expert's weights are used for all experts"}, [&] {
     RoutedTokens changed = tokens;
     std::ranges::fill(changed.routing.experts.cells(), 0);
     return reference(changed);
@@ -228,43 +294,49 @@ void suspect_routing(Inquiry& inquiry, const RoutedTokens& tokens, const Grid<do
 
 }  // namespace
 
-Suspects layer_suspects(const std::vector<Expert>& experts, const RoutedTokens& tokens,
-                        Parallelism parallelism, LayerReference reference,
-                        const Tensor* sent_weights) {
-  return [&, parallelism, sent_weights, reference = std::move(reference)](Inquiry& inquiry) {
-    name_tokens(inquiry.places(), tokens.routing, shards_of(experts, parallelism));
-    const ExpertSuspects suspects(inquiry, experts, [&](const std::vector<Expert>& changed) {
+Hypotheses layer_hypotheses(const std::vector<Expert>& experts, const RoutedTokens& tokens,
+                            Parallelism parallelism, LayerReference reference,
+                            const Tensor* sent_weights) {
+  return [&, parallelism, sent_weights, reference = std::move(reference)](Diagnoser& diagnoser) {
+    name_tokens(diagnoser.places(), tokens.routing, shards_of(experts, parallelism));
+    const auto outcome = [&](const std::vector<Expert>& changed) {
       return reference(changed, tokens);
-    });
-    suspects.gate_and_up_confused();
-    suspect_routing(inquiry, tokens,
-                    sent_weights == nullptr ? tokens.routing.weights : sent_weights->to_grid(),
-                    parallelism.ep == 1,
-                    [&](const RoutedTokens& changed) { return reference(experts, changed); });
-    suspects.another_activation();
+    };
+    const ExpertHypotheses hypotheses(diagnoser, experts, outcome);
+    if (const std::optional<Quantizer>& quantizer = experts.front().up.input) {
+      hypotheses.another_quantizer();
+      consider_missing_clamp(diagnoser, *quantizer, tokens.hidden_states.to_grid());
+      if (parallelism.ranks() == 1) consider_shuffles(diagnoser, experts, outcome);
+    }
+    hypotheses.gate_and_up_confused();
+    consider_routing(diagnoser, tokens,
+                     sent_weights == nullptr ? tokens.routing.weights : sent_weights->to_grid(),
+                     parallelism.ep == 1,
+                     [&](const RoutedTokens& changed) { return reference(experts, changed); });
+    hypotheses.another_activation();
     if (parallelism.tp > 1) {
-      suspects.another_shard(parallelism.tp);
-      inquiry.suspect({kSharding, "every rank computes the whole layer"}, [&] {
-        return scaled(inquiry.expected(), static_cast<double>(parallelism.tp));
+      hypotheses.another_shard(parallelism.tp);
+      diagnoser.consider({kSharding, "every rank computes the whole layer"}, [&] {
+        return scaled(diagnoser.expected(), static_cast<double>(parallelism.tp));
       });
     }
-    suspects.misread_everywhere();
-    suspects.misread_when_fused();
-    suspects.misread_in_one_gemm();
+    hypotheses.misread_everywhere();
+    hypotheses.misread_when_fused();
+    hypotheses.misread_in_one_gemm();
   };
 }
 
-Suspects grouped_gemm_suspects(const std::vector<Expert>& experts, const Routing& routing,
-                               std::function<Estimates(const std::vector<Expert>&)> reference) {
-  return [&, reference = std::move(reference)](Inquiry& inquiry) {
+Hypotheses grouped_gemm_hypotheses(const std::vector<Expert>& experts, const Routing& routing,
+                                   std::function<Estimates(const std::vector<Expert>&)> reference) {
+  return [&, reference = std::move(reference)](Diagnoser& diagnoser) {
     const auto chosen = routing.experts.cells();
     for (const Index expert : std::set(chosen.begin(), chosen.end()))
-      inquiry.places().name_rows(fmt::format("the slots of expert {}", expert),
-                                 [&](Index slot) { return chosen[slot] == expert; });
-    const ExpertSuspects suspects(inquiry, experts, reference);
-    suspects.gate_and_up_confused();
-    suspects.misread_everywhere();
-    suspects.misread_when_fused();
+      diagnoser.places().name_rows(fmt::format("the slots of expert {}", expert),
+                                   [&](Index slot) { return chosen[slot] == expert; });
+    const ExpertHypotheses hypotheses(diagnoser, experts, reference);
+    hypotheses.gate_and_up_confused();
+    hypotheses.misread_everywhere();
+    hypotheses.misread_when_fused();
   };
 }
 
@@ -273,6 +345,7 @@ std::vector<std::pair<Cause, Activation>> mistaken_activations(const Activation&
   std::vector<std::pair<Cause, Activation>> mistakes;
   if (right.limit != 0)
     mistakes.push_back({{kActivation, "the activation's limit is not applied"}, {right.kind}});
+  if (right.kind == kGptOss) return mistakes;
   for (const Activation::Kind kind : {kSilu, kGelu, kGeluTanh, kRelu2}) {
     if (kind == right.kind) continue;
     mistakes.push_back(

@@ -9,12 +9,21 @@
 #include "generators/cases/moe/checkpoint.hpp"
 #include "generators/cases/moe/sample.hpp"
 #include "references/formats/layouts/known_settings.hpp"
-#include "references/ops/moe_forward.hpp"
-#include "suites/moe/properties.hpp"
+#include "references/ops/moe.hpp"
+#include "suites/common/fp8_support.hpp"
 #include "suites/common/layer_mistakes.hpp"
+#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {
+
+/// The attribute that asks for FP8 or MXFP4 activations, and says which FP8 the device has.
+void set_fp8_type(Call& call, const Scheme& scheme, const Declaration& declaration) {
+  if (!scheme.activations || scheme.activations->element == Element::kInteger) return;
+  call.set("fp8_type", scheme.activations->element == Element::kE2m1
+                           ? declaration.words("fp8.moe.fp8_types").front()
+                           : kElementNames(scheme.activations->element));
+}
 
 Call one_call_form(const LayerSource& source) {
   const Checkpoint checkpoint(source.checkpoint);
@@ -24,64 +33,67 @@ Call one_call_form(const LayerSource& source) {
     throw Skip("moe.experts takes scales that multiply, and the checkpoint's divide");
   if (!layer.uniform()) throw Skip("moe.experts takes one scheme, and the layer has several");
   const Scheme& scheme = layer.scheme();
-  if (layer.stacked() && scheme.layout != "gpt-oss-mxfp4")
+  if (layer.stacked() && !MoeCase{scheme}.is_gpt_oss())
     throw Skip("moe.experts takes experts that are stored one by one");
   Call call("moe.experts");
-  call.set("layout", scheme.layout).set("bits", scheme.bits).set("group_size", scheme.group_size);
-  call.set("symmetric", scheme.symmetric).set("act_order", scheme.act_order);
-  call.set("intermediate", expert.intermediate()).set("block_rows", scheme.block_rows);
+  call.set("layout", scheme.layout)
+      .set("bits", scheme.weights.bits)
+      .set("group_size", scheme.weights.group_size);
+  call.set("symmetric", scheme.weights.symmetric).set("act_order", scheme.act_order);
+  call.set("intermediate", expert.intermediate()).set("block_rows", scheme.weights.block_rows);
   set_activation(call, expert.activation);
-  if (expert.gpt_oss) call.set("swiglu_limit", expert.gpt_oss->limit);
   for (const auto& [name, tensor] : layer.stacked_tensors()) call.input(name, tensor);
   return call;
 }
 
-/// These are matters for a model's code. They reach no kernel's gate, so are sent only if declared.
+/// Skips the case unless its activation and its TP/EP split are declared. Kernels validate neither,
+/// so no refusal can be expected.
 void require_declared(const MoeSupport& support, const std::vector<Expert>& experts,
                       Parallelism parallelism) {
-  if (const auto objection = support.objection_to_split(parallelism, std::ssize(experts)))
-    throw Skip("not declared: " + *objection);
+  if (const auto unsupported_reason = support.unsupported_split(parallelism, std::ssize(experts)))
+    throw Skip("not declared: " + *unsupported_reason);
   for (const MoeExtra extra : extras_of(experts.front().activation)) require_extra(support, extra);
 }
 
 }  // namespace
 
 void set_activation(Call& call, const Activation& activation) {
-  if (activation.kind != Activation::Kind::kSilu)
+  // The activation of gpt-oss comes with its layout.
+  if (activation.kind != Activation::Kind::kSilu && activation.kind != Activation::Kind::kGptOss)
     call.set("activation", kActivationNames(activation.kind));
   if (activation.limit != 0) call.set("swiglu_limit", activation.limit);
 }
 
-LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
-                        const std::vector<ExpertFacts>& facts) {
-  LayerSource source{trial.new_directory(), moe_case.layer, block_name(moe_case),
-                     as_experts(facts)};
-  write_moe_checkpoint(source.checkpoint, moe_case, facts);
-  return source;
+void LayerSource::quantize_inputs(const StaticScales& stored, const Declaration& declaration) {
+  if (!scheme.activations) return;
+  const auto quantizer = [&](double scale) {
+    return as_declared(Quantizer::of(*scheme.activations, scale), declaration);
+  };
+  for (Expert& expert : experts) {
+    expert.gate.input = expert.up.input = quantizer(stored.hidden_states);
+    expert.down.input = quantizer(stored.activated);
+  }
 }
 
-void require_whole_path(const Declaration& declaration) {
-  if (declaration.offers("moe.load")) {
-    declaration.require({"moe.forward"});
-  } else if (declaration.withdrawn().contains("moe.experts")) {
-    declaration.require({"moe.experts"});
-  } else if (!declaration.offers("moe.experts")) {
-    throw Skip("neither moe.experts nor moe.load is offered");
-  }
+LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
+                        const std::vector<QuantizedExpert>& logical) {
+  LayerSource source{trial.new_directory(), moe_case.layer, block_name(moe_case),
+                     as_experts(logical), moe_case.scheme};
+  source.quantize_inputs(make_static_scales(moe_case), trial.declaration());
+  write_moe_checkpoint(source.checkpoint, moe_case, logical);
+  return source;
 }
 
 Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
                  const Shard& shard) {
-  const Handle handle = trial
-                            .invoke(Call("moe.load")
-                                        .set("checkpoint", source.checkpoint.string())
-                                        .set("layer", source.layer)
-                                        .set("block", source.block)
-                                        .set("tp_size", parallelism.tp)
-                                        .set("tp_rank", shard.tp_rank)
-                                        .set("ep_size", parallelism.ep)
-                                        .set("ep_rank", shard.ep_rank))
-                            .handle;
+  Call call("moe.load");
+  call.set("checkpoint", source.checkpoint.string())
+      .set("layer", source.layer)
+      .set("block", source.block);
+  call.set("tp_size", parallelism.tp).set("tp_rank", shard.tp_rank);
+  call.set("ep_size", parallelism.ep).set("ep_rank", shard.ep_rank);
+  set_fp8_type(call, source.scheme, trial.declaration());
+  const Handle handle = trial.invoke(call).handle;
   if (trial.declaration().offers("moe.process")) trial.invoke(Call("moe.process", handle));
   return handle;
 }
@@ -104,16 +116,19 @@ Grid<double> sum_over_ranks(Trial& trial, const std::vector<Call>& ranks, const 
 
 LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism)
     : trial_(trial), source_(source), parallelism_(parallelism) {
-  require_whole_path(trial.declaration());
-  require_declared(moe_support(trial.declaration()), source.experts, parallelism);
-  if (!trial.declaration().offers("moe.load")) {
+  const Declaration& declaration = trial.declaration();
+  const MoeSupport support = support_of(source.scheme, declaration);
+  require_whole_path(declaration, support.family);
+  require_declared(support, source.experts, parallelism);
+  numerics_ = declaration.numerics(support.family);
+  if (loads_checkpoints(declaration, support.family)) {
+    for (const Shard& shard : shards_of(source.experts, parallelism))
+      calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
+  } else {
     if (parallelism.ranks() > 1) throw Skip("moe.experts has no ranks");
-    calls_.push_back(one_call_form(source));
-    return;
+    set_fp8_type(calls_.emplace_back(one_call_form(source)), source.scheme, declaration);
   }
-  for (const Shard& shard : shards_of(source.experts, parallelism)) {
-    calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
-  }
+  for (Call& call : calls_) call.family = support.family;
 }
 
 Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
@@ -122,7 +137,8 @@ Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
 
 void LayerUnderTest::check(const RoutedTokens& tokens, const Batch& sent) const {
   const Grid<double> actual = forward(sent);
-  trial_.expect_within(actual, expected(tokens), kMoeOutput, suspects(tokens, &sent.topk_weights));
+  trial_.expect_within(actual, expected(tokens), kMoeOutput,
+                       hypotheses(tokens, &sent.topk_weights));
 }
 
 void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const {
@@ -130,7 +146,10 @@ void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const 
   const Index count = tokens.routing.tokens();
   const Index wanted =
       affordable_tokens(tokens.routing.top_k(), expert.hidden(), expert.intermediate());
-  if (count <= wanted) return check(tokens);
+  // Where all tokens share a scale, none can be left out of the reference.
+  const auto& activations = source_.scheme.activations;
+  const bool shared = activations && activations->by_tensor() && !activations->is_static;
+  if (count <= wanted || shared) return check(tokens);
 
   const Grid<double> actual = forward(tokens);
   Labels labels = kMoeOutput;
@@ -146,18 +165,19 @@ void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const 
   trial_.note(fmt::format("a sample was compared: about {}% of {} tokens, each in every channel",
                           (200 * std::ssize(rows) / count + 1) / 2, count));
   const RoutedTokens sample = tokens_at(tokens, rows);
-  trial_.expect_within(rows_at(actual, rows), expected(sample), labels, suspects(sample));
+  trial_.expect_within(rows_at(actual, rows), expected(sample), labels, hypotheses(sample));
 }
 
-Suspects LayerUnderTest::suspects(const RoutedTokens& tokens, const Tensor* sent_weights) const {
-  return layer_suspects(source_.experts, tokens, parallelism_,
-                        std::bind_front(&LayerUnderTest::reference, this), sent_weights);
+Hypotheses LayerUnderTest::hypotheses(const RoutedTokens& tokens,
+                                      const Tensor* sent_weights) const {
+  return layer_hypotheses(source_.experts, tokens, parallelism_,
+                          std::bind_front(&LayerUnderTest::reference, this), sent_weights);
 }
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                                     const RoutedTokens& tokens) const {
-  return moe_forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_,
-                     tokens.hidden_states.dtype(), trial_.declaration().numerics("moe"));
+  return MoeReference(tokens.hidden_states.dtype(), numerics_)
+      .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
 }
 
 }  // namespace qc

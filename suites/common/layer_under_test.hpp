@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "generators/cases/moe/batch.hpp"
+#include "suites/common/layer_support.hpp"
 #include "suites/harness/check/trial.hpp"
 
 namespace qc {
@@ -16,14 +17,16 @@ struct LayerSource {
   /// Such as "model.layers.0.mlp".
   std::string block;
   std::vector<Expert> experts;
+  /// With the activations that the implementation is held to.
+  Scheme scheme;
+
+  /// Has the experts quantize their inputs as the scheme and the declaration say.
+  void quantize_inputs(const StaticScales& stored, const Declaration& declaration);
 };
 
 /// Writes a case's checkpoint into a folder of the trial's.
 LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
-                        const std::vector<ExpertFacts>& facts);
-
-/// Throws Skip unless the whole path is offered, in either form.
-void require_whole_path(const Declaration& declaration);
+                        const std::vector<QuantizedExpert>& logical);
 
 /// Sets the attributes that name an activation. Plain SiLU has none.
 void set_activation(Call& call, const Activation& activation);
@@ -43,6 +46,8 @@ class LayerUnderTest {
 
   Grid<double> forward(const Batch& batch) const { return sum_over_ranks(trial_, calls_, batch); }
   Grid<double> forward(const RoutedTokens& tokens) const { return forward(batch_of(tokens)); }
+  /// One call for each rank, in the order of shards_of(), without the tokens.
+  const std::vector<Call>& ranks() const { return calls_; }
   /// What forward() should give.
   Estimates expected(const RoutedTokens& tokens) const;
   /// Holds forward() against expected().
@@ -51,8 +56,8 @@ class LayerUnderTest {
   void check(const RoutedTokens& tokens, const Batch& sent) const;
   /// The same for any number of tokens: where their reference is too dear, for a sample of them.
   void check_sample(const RoutedTokens& tokens, Index seed) const;
-  /// For a wrong output of forward(). See layer_suspects().
-  Suspects suspects(const RoutedTokens& tokens, const Tensor* sent_weights = nullptr) const;
+  /// For a wrong output of forward(). See layer_hypotheses().
+  Hypotheses hypotheses(const RoutedTokens& tokens, const Tensor* sent_weights = nullptr) const;
 
  private:
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;
@@ -60,7 +65,7 @@ class LayerUnderTest {
   Trial& trial_;
   const LayerSource& source_;
   Parallelism parallelism_;
-  /// One for each rank, without the tokens.
+  Numerics numerics_;
   std::vector<Call> calls_;
 };
 

@@ -34,17 +34,17 @@ class MisreadWeights final : public WeightMatrix {
 
 StoredRow::StoredRow(const WeightMatrix& whole, Index row)
     : matrix(&whole),
-      facts(facts_of(whole)),
+      logical(quantized_of(whole)),
       index(row),
       codes(whole.cols()),
       zeros(whole.cols()),
       scales(whole.cols(), 1) {
-  if (facts == nullptr) whole.dequantize_row(row, codes);
+  if (logical == nullptr) whole.dequantize_row(row, codes);
   for (Index col = 0; col < size(); ++col) {
-    if (facts != nullptr) {
-      codes[col] = facts->levels(row, col);
-      zeros[col] = facts->zero_at(row, col);
-      scales[col] = facts->scales(facts->block_of(row), facts->group_map[col]);
+    if (logical != nullptr) {
+      codes[col] = logical->levels(row, col);
+      zeros[col] = logical->zero_at(row, col);
+      scales[col] = logical->scales(logical->block_of(row), logical->group_map[col]);
     } else if (const double step = whole.integer_step(row, whole.group_of(col)); step != 0) {
       codes[col] /= step;
       scales[col] = step;
@@ -56,7 +56,7 @@ void StoredRow::write_weights(std::span<double> weights) const {
   for (Index col = 0; col < size(); ++col) weights[col] = scales[col] * (codes[col] - zeros[col]);
 }
 
-const QuantizedMatrix* facts_of(const WeightMatrix& matrix) {
+const QuantizedMatrix* quantized_of(const WeightMatrix& matrix) {
   return dynamic_cast<const QuantizedMatrix*>(&matrix);
 }
 
@@ -66,27 +66,29 @@ SharedWeights WeightMistake::applied_to(SharedWeights weights) const {
 }
 
 std::shared_ptr<QuantizedMatrix> fused(const std::vector<SharedWeights>& parts) {
-  const QuantizedMatrix* first = facts_of(*parts.front());
+  const QuantizedMatrix* first = quantized_of(*parts.front());
   Index rows = 0;
   for (const SharedWeights& part : parts) {
-    const QuantizedMatrix* facts = facts_of(*part);
-    if (facts == nullptr || facts->scheme != first->scheme || facts->group_map != first->group_map)
+    const QuantizedMatrix* logical = quantized_of(*part);
+    if (logical == nullptr || logical->scheme != first->scheme ||
+        logical->group_map != first->group_map)
       return nullptr;
     rows += part->rows();
   }
   if (rows * first->cols() > kMostFusedWeights) return nullptr;
 
   Scheme scheme = first->scheme;
-  scheme.block_rows = 1;
+  scheme.weights.block_rows = 1;
   auto whole = std::make_shared<QuantizedMatrix>(scheme, rows, first->cols());
   whole->group_map = first->group_map;
   whole->float_codes = first->float_codes;
   for (Index target = 0; const SharedWeights& part : parts) {
-    const QuantizedMatrix& facts = *facts_of(*part);
-    for (Index row = 0; row < facts.rows(); ++row, ++target) {
-      std::ranges::copy(facts.levels.row(row), whole->levels.row(target).begin());
-      std::ranges::copy(facts.scales.row(facts.block_of(row)), whole->scales.row(target).begin());
-      std::ranges::copy(facts.zeros.row(facts.block_of(row)), whole->zeros.row(target).begin());
+    const QuantizedMatrix& logical = *quantized_of(*part);
+    for (Index row = 0; row < logical.rows(); ++row, ++target) {
+      std::ranges::copy(logical.levels.row(row), whole->levels.row(target).begin());
+      std::ranges::copy(logical.scales.row(logical.block_of(row)),
+                        whole->scales.row(target).begin());
+      std::ranges::copy(logical.zeros.row(logical.block_of(row)), whole->zeros.row(target).begin());
     }
   }
   return whole;

@@ -17,7 +17,7 @@ struct StoredRow {
 
   const WeightMatrix* matrix;
   /// Null unless the matrix was generated. A decoded one gives zeros of 0, and codes to suit.
-  const QuantizedMatrix* facts;
+  const QuantizedMatrix* logical;
   Index index;
   std::vector<double> codes;
   std::vector<double> zeros;
@@ -28,7 +28,7 @@ struct StoredRow {
 };
 
 /// Null unless the matrix was generated.
-const QuantizedMatrix* facts_of(const WeightMatrix& matrix);
+const QuantizedMatrix* quantized_of(const WeightMatrix& matrix);
 
 struct WeightMistake {
   Cause cause;

@@ -10,8 +10,8 @@ Producer::Producer(const Params& params, Trial& trial)
     : trial_(trial),
       case_(QuantCase::from(params)),
       inputs_(make_inputs(case_)),
-      quantizer_{minifloat_of(case_.fp8_type), case_.scale_rule, case_.group_size,
-                 declared_max(trial.declaration(), case_.fp8_type)} {
+      quantizer_(as_declared({minifloat_of(case_.fp8_type), case_.scale_rule, case_.group_size},
+                             trial.declaration())) {
   trial.declaration().require({kQuantOperationNames(case_.operation)});
   if (case_.operation == QuantOperation::kFlatten) {
     unquantized_ = exactly(inputs_.at("input").reshaped({case_.rows, case_.width}).to_grid());
@@ -68,24 +68,6 @@ Producer::Output Producer::run(MatrixForm form) const {
 
 MatrixForm scale_form_of(const Params& params) {
   return kMatrixFormNames.parse(params.text("scale_form"));
-}
-
-std::string describe_quant_case(const Params& params) {
-  const QuantCase c = QuantCase::from(params);
-  std::string text = fmt::format(
-      "M = {}, G = {}: width {} in groups of {}, {} to {}; {} scales, asked for {}; {} data",
-      c.rows, c.groups(), c.width, c.group_size, name_of(c.dtype), name_of(c.fp8_type),
-      kScaleRuleNames(c.scale_rule), params.text("scale_form"), kQuantDataNames(c.data));
-  if (c.heads > 1) text += fmt::format("; {} heads", c.heads);
-  if (c.splits > 1) text += fmt::format("; {} splits", c.splits);
-  if (c.input_dtype != c.dtype) text += fmt::format("; {} input", name_of(c.input_dtype));
-  if (c.strides != InputStrides::kRowMajor)
-    text += fmt::format("; {} strides", kInputStridesNames(c.strides));
-  if (c.residual) text += "; a residual";
-  if (c.normed) text += "; also unquantized";
-  if (c.width2 > 0) text += fmt::format("; a second input of {}", c.width2);
-  if (c.width3 > 0) text += fmt::format("; a third input of {}", c.width3);
-  return text;
 }
 
 }  // namespace qc

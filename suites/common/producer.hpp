@@ -46,7 +46,5 @@ class Producer {
 };
 
 MatrixForm scale_form_of(const Params& params);
-/// The case in words, with the sizes of the scales as M and G.
-std::string describe_quant_case(const Params& params);
 
 }  // namespace qc

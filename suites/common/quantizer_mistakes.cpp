@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "suites/common/fp8_support.hpp"
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
@@ -14,8 +14,8 @@ using enum MistakeKind;
 using Finish = std::function<Estimates(const NormReference&, Estimates normed)>;
 
 /// `suffix` is that of the norm's inputs: "" or "2". `finish` gives the output that is judged.
-void suspect_norm(Inquiry& inquiry, const Producer& producer, const std::string& suffix,
-                  const Finish& finish) {
+void consider_norm(Diagnoser& diagnoser, const Producer& producer, const std::string& suffix,
+                   const Finish& finish) {
   const TensorMap& inputs = producer.inputs();
   if (!inputs.contains("weight" + suffix)) return;
   const NormReference reference = producer.norm_reference();
@@ -27,21 +27,21 @@ void suspect_norm(Inquiry& inquiry, const Producer& producer, const std::string&
   if (has_residual) terms.push_back(inputs.at("residual"));
   const Estimates sum = reference.sum(terms);
 
-  const auto suspect = [&](const std::string& words, const Estimates& normed) {
-    inquiry.suspect({kActivation, words}, [&] { return finish(reference, normed); });
+  const auto consider = [&](const std::string& words, const Estimates& normed) {
+    diagnoser.consider({kActivation, words}, [&] { return finish(reference, normed); });
   };
   if (has_residual) {
     Estimates normed = reference.rms_norm(without_residual, weight, epsilon);
-    suspect("the residual is not added", normed);
+    consider("the residual is not added", normed);
     for (Index i = 0; Estimate& cell : normed.cells()) {
       cell = cell + Estimate{terms.back().at(i++)};
       cell.add_error(kUnitRoundoff * std::abs(cell.value));
     }
-    suspect("the residual is added after the norm, not before", normed);
+    consider("the residual is added after the norm, not before", normed);
   }
   for (const double other : {0.0, kEpsilon, kEpsilon2})
-    suspect(fmt::format("the norm's epsilon is {}, not {}", other, epsilon),
-            reference.rms_norm(sum, weight, other));
+    consider(fmt::format("the norm's epsilon is {}, not {}", other, epsilon),
+             reference.rms_norm(sum, weight, other));
   const auto with_weight = [&](double times, double plus) {
     return reference.rms_norm(
         sum,
@@ -49,8 +49,8 @@ void suspect_norm(Inquiry& inquiry, const Producer& producer, const std::string&
                          [&](Index i) { return times * weight.at(i) + plus; }),
         epsilon);
   };
-  suspect("the norm's weight is not applied", with_weight(0, 1));
-  suspect("1 is added to the norm's weight, as in Gemma", with_weight(1, 1));
+  consider("the norm's weight is not applied", with_weight(0, 1));
+  consider("1 is added to the norm's weight, as in Gemma", with_weight(1, 1));
 }
 
 /// Whether the values that share a scale with each group are all zero.
@@ -65,10 +65,10 @@ Grid<char> empty_groups(const Estimates& values, Index group_size) {
 }
 
 /// `width` is the number of values to each column of the output.
-void suspect_empty_groups(Inquiry& inquiry, const Quantizer& quantizer, const Estimates& values,
-                          Index width) {
+void consider_empty_groups(Diagnoser& diagnoser, const Quantizer& quantizer,
+                           const Estimates& values, Index width) {
   const Grid<char> empty = empty_groups(values, quantizer.group_size);
-  inquiry.suspect_cells(
+  diagnoser.consider_cells(
       {kOverflow, "a group of zeros is divided by its own maximum: only such groups are wrong"},
       [&](Index row, Index col) { return empty(row, col * width / quantizer.group_size) != 0; });
 }
@@ -106,24 +106,24 @@ std::vector<std::pair<Cause, Quantizer>> mistaken_quantizers(const Quantizer& ri
   return mistakes;
 }
 
-Suspects plain_output_suspects(const Producer& producer, const std::string& name) {
-  return [&](Inquiry& inquiry) {
+Hypotheses plain_output_hypotheses(const Producer& producer, const std::string& name) {
+  return [&](Diagnoser& diagnoser) {
     if (!name.starts_with("normed")) return;
-    suspect_norm(inquiry, producer, name.ends_with('2') ? "2" : "",
-                 [](const NormReference& reference, Estimates normed) {
-                   return reference.stored(std::move(normed));
-                 });
+    consider_norm(diagnoser, producer, name.ends_with('2') ? "2" : "",
+                  [](const NormReference& reference, Estimates normed) {
+                    return reference.stored(std::move(normed));
+                  });
   };
 }
 
-Suspects scale_suspects(const Quantizer& quantizer, const Estimates& values,
-                        const Producer* producer) {
-  return [&, producer](Inquiry& inquiry) {
-    suspect_empty_groups(inquiry, quantizer, values, quantizer.group_size);
+Hypotheses scale_hypotheses(const Quantizer& quantizer, const Estimates& values,
+                            const Producer* producer) {
+  return [&, producer](Diagnoser& diagnoser) {
+    consider_empty_groups(diagnoser, quantizer, values, quantizer.group_size);
     for (const auto& mistake : mistaken_quantizers(quantizer))
-      inquiry.suspect(mistake.first, [&] { return mistake.second.scales(values); });
-    inquiry.suspect({kScaleEncoding, "each scale is stored as its reciprocal"}, [&] {
-      Estimates scales = inquiry.expected();
+      diagnoser.consider(mistake.first, [&] { return mistake.second.scales(values); });
+    diagnoser.consider({kScaleEncoding, "each scale is stored as its reciprocal"}, [&] {
+      Estimates scales = diagnoser.expected();
       for (Estimate& scale : scales.cells()) {
         const double error = 2 * scale.bound() / scale.value / scale.value;
         scale = {1 / scale.value, error, error * error};
@@ -131,20 +131,20 @@ Suspects scale_suspects(const Quantizer& quantizer, const Estimates& values,
       return scales;
     });
     if (producer == nullptr) return;
-    suspect_norm(inquiry, *producer, "", [&](const NormReference& reference, Estimates normed) {
+    consider_norm(diagnoser, *producer, "", [&](const NormReference& reference, Estimates normed) {
       return quantizer.scales(reference.handed_on(std::move(normed)));
     });
   };
 }
 
-Suspects code_suspects(const Quantizer& quantizer, const Estimates& values,
-                       const Grid<double>& scales, const Producer* producer) {
-  return [&, producer](Inquiry& inquiry) {
-    suspect_empty_groups(inquiry, quantizer, values, 1);
-    inquiry.suspect({kScaleEncoding, "ties are rounded away from zero, not to even"},
-                    [&] { return quantizer.codes(scaled(values, 1 + kUnitRoundoff), scales); });
+Hypotheses code_hypotheses(const Quantizer& quantizer, const Estimates& values,
+                           const Grid<double>& scales, const Producer* producer) {
+  return [&, producer](Diagnoser& diagnoser) {
+    consider_empty_groups(diagnoser, quantizer, values, 1);
+    diagnoser.consider({kScaleEncoding, "ties are rounded away from zero, not to even"},
+                       [&] { return quantizer.codes(scaled(values, 1 + kUnitRoundoff), scales); });
     if (producer == nullptr) return;
-    suspect_norm(inquiry, *producer, "", [&](const NormReference& reference, Estimates normed) {
+    consider_norm(diagnoser, *producer, "", [&](const NormReference& reference, Estimates normed) {
       return quantizer.codes(reference.handed_on(std::move(normed)), scales);
     });
   };

@@ -14,13 +14,13 @@ namespace qc {
 std::vector<std::pair<Cause, Quantizer>> mistaken_quantizers(const Quantizer& right);
 
 /// For one of Producer::expected_plain().
-Suspects plain_output_suspects(const Producer& producer, const std::string& name);
+Hypotheses plain_output_hypotheses(const Producer& producer, const std::string& name);
 
 // `values` are what should reach the quantizer. `producer`, unless it is null, computes them.
 
-Suspects scale_suspects(const Quantizer& quantizer, const Estimates& values,
-                        const Producer* producer = nullptr);
-Suspects code_suspects(const Quantizer& quantizer, const Estimates& values,
-                       const Grid<double>& scales, const Producer* producer = nullptr);
+Hypotheses scale_hypotheses(const Quantizer& quantizer, const Estimates& values,
+                            const Producer* producer = nullptr);
+Hypotheses code_hypotheses(const Quantizer& quantizer, const Estimates& values,
+                           const Grid<double>& scales, const Producer* producer = nullptr);
 
 }  // namespace qc

@@ -1,37 +1,33 @@
 #include "suites/common/real_size_property.hpp"
 
-#include <algorithm>
 #include <memory>
 
 #include <fmt/core.h>
 
 namespace qc {
 
-void add_real_size_property(std::vector<Property>& properties, const RealSizeRecipe& recipe) {
-  const Property base = *std::ranges::find(properties, recipe.base, &Property::id);
+Property real_size_property(const RealSizeRecipe& recipe) {
   const auto space = [=](const Scope& scope) {
     const RealSizes model(scope.shapes_from);
-    const std::unique_ptr<CaseSpace> small = base.space({scope.declaration});
+    const std::unique_ptr<CaseSpace> small = recipe.base.space({scope.declaration});
     const Resizing resizing = recipe.resizing(model, scope);
     if (resizing.targets.empty()) throw Skip("the config gives the size of no such layer");
     return std::make_unique<ResizedSpace>(
         *small, resizing,
-        [objection = recipe.objection, declaration = scope.declaration](const Params& params) {
-          return !objection(params, declaration);
-        });
+        [unsupported_reason = recipe.unsupported_reason, declaration = scope.declaration](
+            const Params& params) { return !unsupported_reason(params, declaration); });
   };
   const auto check = [=](const Params& params, Trial& trial) {
-    if (const auto objection = recipe.objection(params, trial.declaration()))
-      throw Skip("not declared: " + *objection);
-    (recipe.check ? recipe.check : base.check)(params, trial);
+    if (const auto unsupported_reason = recipe.unsupported_reason(params, trial.declaration()))
+      throw Skip("not declared: " + *unsupported_reason);
+    (recipe.check ? recipe.check : recipe.base.check)(params, trial);
   };
-  properties.push_back({.id = recipe.id,
-                        .summary = recipe.summary,
-                        .cases = 1,
-                        .space = space,
-                        .check = check,
-                        .describe = base.describe,
-                        .input = Input::kModelConfig});
+  return {.id = recipe.id,
+          .summary = recipe.summary,
+          .cases = 1,
+          .space = space,
+          .check = check,
+          .input = Input::kModelConfig};
 }
 
 std::vector<Index> real_token_counts(Tier tier) {

@@ -4,7 +4,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "generators/model/real_sizes.hpp"
@@ -16,18 +15,17 @@ namespace qc {
 struct RealSizeRecipe {
   std::string id;
   /// The property whose cases are resized.
-  std::string_view base;
+  Property base;
   std::string summary;
   /// May throw Skip.
   std::function<Resizing(const RealSizes&, const Scope&)> resizing;
   /// Why a resized case cannot exist or lies outside the declaration, if so. It is then skipped.
-  std::function<std::optional<std::string>(const Params&, const Declaration&)> objection;
+  std::function<std::optional<std::string>(const Params&, const Declaration&)> unsupported_reason;
   /// In place of the base's.
   std::function<void(const Params&, Trial&)> check;
 };
 
-/// `properties` must hold the base.
-void add_real_size_property(std::vector<Property>& properties, const RealSizeRecipe& recipe);
+Property real_size_property(const RealSizeRecipe& recipe);
 
 /// The numbers of tokens in a tier's cases. Each is past a power of two, so that tiles have a tail.
 std::vector<Index> real_token_counts(Tier tier);

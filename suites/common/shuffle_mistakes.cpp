@@ -22,7 +22,7 @@ std::vector<Index> sources_in(const Shape& shape,
 }
 
 void move_codes(QuantizedMatrix& matrix, Tensor (*shuffle)(const Tensor&)) {
-  const Index in_byte = 8 / matrix.scheme.bits;
+  const Index in_byte = 8 / matrix.scheme.weights.bits;
   const Shape shape{matrix.rows(), matrix.cols() / in_byte};
   if (shape[0] % kShuffledRowMultiple != 0 || shape[1] % kShuffledRowMultiple != 0) return;
   const std::vector<Index> sources = sources_in(shape, shuffle);
@@ -35,7 +35,7 @@ void move_codes(QuantizedMatrix& matrix, Tensor (*shuffle)(const Tensor&)) {
 
 /// Only the scales of 4-bit weights are shuffled. Their padding is taken to be zero bytes.
 void move_scales(QuantizedMatrix& matrix, bool stored_shuffled, bool read_padded) {
-  if (matrix.scheme.bits != 4) return;
+  if (matrix.scheme.weights.bits != 4) return;
   const Shape shape = padded_scales_shape(matrix.rows(), matrix.groups());
   const std::vector<Index> places = sources_in(
       shape, [&](const Tensor& stored) { return unshuffled_scales(stored, shape[0], shape[1]); });

@@ -19,12 +19,12 @@ constexpr WordOrder kEvenFirst{0, 2, 4, 6, 1, 3, 5, 7};
 constexpr WordOrder kEvenFirstUndone{0, 4, 1, 5, 2, 6, 3, 7};
 
 bool known_scales(const WeightMatrix& matrix) {
-  const QuantizedMatrix* facts = facts_of(matrix);
-  return facts != nullptr && facts->scheme.quantized();
+  const QuantizedMatrix* logical = quantized_of(matrix);
+  return logical != nullptr && logical->scheme.quantized();
 }
 
 bool known_integers(const WeightMatrix& matrix) {
-  return known_scales(matrix) && !facts_of(matrix)->float_codes;
+  return known_scales(matrix) && !quantized_of(matrix)->float_codes;
 }
 
 bool integers(const WeightMatrix& matrix) {
@@ -37,15 +37,15 @@ bool quantized(const WeightMatrix& matrix) {
 
 /// A decoded matrix does not tell how wide its codes are.
 bool nibbles(const WeightMatrix& matrix) {
-  const QuantizedMatrix* facts = facts_of(matrix);
-  return facts == nullptr || facts->scheme.bits == 4;
+  const QuantizedMatrix* logical = quantized_of(matrix);
+  return logical == nullptr || logical->scheme.weights.bits == 4;
 }
 
 double code_count(const StoredRow& row) {
-  return std::exp2(row.facts->scheme.bits);
+  return std::exp2(row.logical->scheme.weights.bits);
 }
 Index codes_in_word(const StoredRow& row) {
-  return 32 / row.facts->scheme.bits;
+  return 32 / row.logical->scheme.weights.bits;
 }
 
 Index in_order(const WordOrder& order, Index index, Index size) {
@@ -67,8 +67,9 @@ auto set_each(std::vector<double> StoredRow::* part, Value value) {
 template <class Table, class Place>
 auto take_from(std::vector<double> StoredRow::* part, Table QuantizedMatrix::* table, Place place) {
   return set_each(part, [=](const StoredRow& row, double /*entry*/, Index col) {
-    const auto cells = (row.facts->*table).cells();
-    const Index position = place(row, row.facts->block_of(row.index), row.facts->group_map[col]);
+    const auto cells = (row.logical->*table).cells();
+    const Index position =
+        place(row, row.logical->block_of(row.index), row.logical->group_map[col]);
     return cells[std::clamp<Index>(position, 0, std::ssize(cells) - 1)];
   });
 }
@@ -105,24 +106,24 @@ void add_zero_point_places(Mistakes& mistakes) {
   };
   add({kZeroPoint, "zero points are not unpacked: the first of each word serves for all"},
       [](const StoredRow& row, Index block, Index group) {
-        return (block - block % codes_in_word(row)) * row.facts->groups() + group;
+        return (block - block % codes_in_word(row)) * row.logical->groups() + group;
       });
   add({kZeroPoint, "each row's first zero point is used for all its groups"},
-      [](const StoredRow& row, Index block, Index) { return block * row.facts->groups(); });
+      [](const StoredRow& row, Index block, Index) { return block * row.logical->groups(); });
   for (const WordOrder& order : {kEvenFirst, kEvenFirstUndone}) {
     add({kPackedLayout,
          "packed zero points are read with or without the interleave 0 2 4 6 1 3 5 7, against how "
          "they are stored"},
         [=](const StoredRow& row, Index block, Index group) {
-          return in_order(order, block, row.facts->zeros.rows()) * row.facts->groups() + group;
+          return in_order(order, block, row.logical->zeros.rows()) * row.logical->groups() + group;
         });
   }
   for (const bool groups_first : {true, false}) {
     add({kPackedLayout, "the words of packed zero points are read transposed"},
         [=](const StoredRow& row, Index block, Index group) {
           const Index per_word = codes_in_word(row);
-          const Index words = ceil_div(row.facts->zeros.rows(), per_word);
-          const Index groups = row.facts->groups();
+          const Index words = ceil_div(row.logical->zeros.rows(), per_word);
+          const Index groups = row.logical->groups();
           const Index read =
               groups_first ? group * words + block / per_word : block / per_word * groups + group;
           const Index word = groups_first ? read / groups : read % words;
@@ -156,12 +157,12 @@ void add_code_mistakes(Mistakes& mistakes) {
         "codes that are packed along the outputs are read with or without the interleave 0 2 4 6 1 "
         "3 5 7, against how they are stored",
         known_integers, [=](const StoredRow& row, double, Index col) {
-          return row.facts->levels(in_order(order, row.index, row.facts->rows()), col);
+          return row.logical->levels(in_order(order, row.index, row.logical->rows()), col);
         });
   }
-  from_facts("the weights are read transposed", facts_of,
+  from_facts("the weights are read transposed", quantized_of,
              [](const StoredRow& row, double, Index col) {
-               return row.facts->levels.cells()[col * row.facts->rows() + row.index];
+               return row.logical->levels.cells()[col * row.logical->rows() + row.index];
              });
   from_facts("codes are read as signed where they are unsigned, or the reverse", known_integers,
              [](const StoredRow& row, double code, Index) {
@@ -185,29 +186,30 @@ void add_scale_places(Mistakes& mistakes) {
                         known_scales,
                         take_from(&StoredRow::scales, &QuantizedMatrix::scales,
                                   [=](const StoredRow& row, Index block, Index group) {
-                                    return place(*row.facts, block, group);
+                                    return place(*row.logical, block, group);
                                   })});
   };
-  using Facts = const QuantizedMatrix&;
+  using LogicalValues = const QuantizedMatrix&;
   add("one scale is read for two groups",
-      [](Facts m, Index block, Index group) { return block * m.groups() + group / 2 * 2; });
+      [](LogicalValues m, Index block, Index group) { return block * m.groups() + group / 2 * 2; });
   add("the last group of each row takes its neighbour's scale",
-      [](Facts m, Index block, Index group) {
+      [](LogicalValues m, Index block, Index group) {
         return block * m.groups() + std::min(group, std::max<Index>(m.groups() - 2, 0));
       });
-  add("each group takes the scale of the one before", [](Facts m, Index block, Index group) {
-    return block * m.groups() + std::max<Index>(group - 1, 0);
-  });
-  add("each group takes the scale of the next", [](Facts m, Index block, Index group) {
+  add("each group takes the scale of the one before",
+      [](LogicalValues m, Index block, Index group) {
+        return block * m.groups() + std::max<Index>(group - 1, 0);
+      });
+  add("each group takes the scale of the next", [](LogicalValues m, Index block, Index group) {
     return block * m.groups() + std::min(group + 1, m.groups() - 1);
   });
   add("the first row of scales is used for all rows",
-      [](Facts, Index, Index group) { return group; });
+      [](LogicalValues, Index, Index group) { return group; });
   add("rows of scales are swapped in pairs",
-      [](Facts m, Index block, Index group) { return (block ^ 1) * m.groups() + group; });
+      [](LogicalValues m, Index block, Index group) { return (block ^ 1) * m.groups() + group; });
   add("row-major scales are read as column-major",
-      [](Facts m, Index block, Index group) { return group * m.scales.rows() + block; });
-  add("column-major scales are read as row-major", [](Facts m, Index block, Index group) {
+      [](LogicalValues m, Index block, Index group) { return group * m.scales.rows() + block; });
+  add("column-major scales are read as row-major", [](LogicalValues m, Index block, Index group) {
     const Index read = block * m.groups() + group;
     return read % m.scales.rows() * m.groups() + read / m.scales.rows();
   });
@@ -221,7 +223,7 @@ void add_scale_encodings(Mistakes& mistakes) {
                                                          Index) { return scale(row, right); })});
   };
   const auto has_matrix_scale = [](const WeightMatrix& matrix) {
-    return known_scales(matrix) && facts_of(matrix)->matrix_scale != 1;
+    return known_scales(matrix) && quantized_of(matrix)->matrix_scale != 1;
   };
   add("weights are half what they should be, as when e4m3fn bytes are read as e4m3fnuz", quantized,
       [](const StoredRow&, double scale) { return scale / 2; });
@@ -233,10 +235,10 @@ void add_scale_encodings(Mistakes& mistakes) {
   add("the exponent byte of each scale is taken for its value", known_scales,
       [](const StoredRow&, double scale) { return 127 + std::log2(scale); });
   add("the global scale is not applied", has_matrix_scale,
-      [](const StoredRow& row, double scale) { return scale / row.facts->matrix_scale; });
+      [](const StoredRow& row, double scale) { return scale / row.logical->matrix_scale; });
   add("the global scale is taken for its reciprocal", has_matrix_scale,
       [](const StoredRow& row, double scale) {
-        return scale / row.facts->matrix_scale / row.facts->matrix_scale;
+        return scale / row.logical->matrix_scale / row.logical->matrix_scale;
       });
 }
 
@@ -244,13 +246,14 @@ void add_act_order_mistake(Mistakes& mistakes) {
   mistakes.push_back(
       {{kSharding, "act-order is ignored: groups are taken to be runs of columns"},
        [](const WeightMatrix& matrix) {
-         return known_scales(matrix) && !std::ranges::is_sorted(facts_of(matrix)->group_map);
+         return known_scales(matrix) && !std::ranges::is_sorted(quantized_of(matrix)->group_map);
        },
        [](StoredRow& row) {
-         const Index block = row.facts->block_of(row.index);
+         const Index block = row.logical->block_of(row.index);
          for (Index col = 0; col < row.size(); ++col) {
-           row.scales[col] = row.facts->scales(block, col / row.facts->scheme.group_size);
-           row.zeros[col] = row.facts->zeros(block, col / row.facts->scheme.group_size);
+           row.scales[col] =
+               row.logical->scales(block, col / row.logical->scheme.weights.group_size);
+           row.zeros[col] = row.logical->zeros(block, col / row.logical->scheme.weights.group_size);
          }
        }});
 }

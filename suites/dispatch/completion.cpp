@@ -7,7 +7,7 @@
 
 #include "generators/cases/linear/completion_model.hpp"
 #include "generators/space/product_space.hpp"
-#include "suites/common/kquant_properties.hpp"
+#include "suites/dispatch/properties.hpp"
 #include "suites/dispatch/wmma_policy.hpp"
 
 namespace qc {
@@ -108,9 +108,12 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 }  // namespace
 
 Property kquant_completion_property() {
-  return {"kquant.completion",
-          "a small model's 1,024 logits and 8 tokens, with WMMA in prefill and none in decode", 2,
-          cases, completes_as_reference};
+  return {.id = "kquant.completion",
+          .summary =
+              "a small model's 1,024 logits and 8 tokens, with WMMA in prefill and none in decode",
+          .cases = 2,
+          .space = cases,
+          .check = completes_as_reference};
 }
 
 }  // namespace qc

@@ -4,7 +4,7 @@
 
 #include "generators/cases/dispatch/architectures.hpp"
 #include "generators/space/product_space.hpp"
-#include "suites/common/fp8_support.hpp"
+#include "suites/dispatch/properties.hpp"
 
 namespace qc {
 namespace {
@@ -36,7 +36,11 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 }  // namespace
 
 Property fp8_native_type_property() {
-  return {kOperation, "each architecture gets the FP8 type of its matrix units", 12, cases, check};
+  return {.id = kOperation,
+          .summary = "each architecture gets the FP8 type of its matrix units",
+          .cases = 12,
+          .space = cases,
+          .check = check};
 }
 
 }  // namespace qc

@@ -4,7 +4,7 @@
 
 #include "generators/cases/dispatch/architectures.hpp"
 #include "generators/space/union_space.hpp"
-#include "suites/common/kquant_properties.hpp"
+#include "suites/dispatch/properties.hpp"
 #include "suites/dispatch/wmma_policy.hpp"
 
 namespace qc {
@@ -186,15 +186,26 @@ void holds_on_architecture(const Params& params, Trial& trial) {
 
 std::vector<Property> kquant_dispatch_properties() {
   return {
-      {"kquant.admission", "each gate admits the declared architectures, and no other name", 64,
-       admission_cases, gates_follow_declaration,
-       [](const Params& params) { return "the name '" + name_in(params).text + "'"; }},
-      {"kquant.dispatch", "WMMA is launched for a product that fills a tile, and for no other", 24,
-       dispatch_cases, counters_follow_declaration},
-      {"kquant.scalar_switch", "with the switch set, a second process is right without WMMA", 2,
-       switch_cases, switch_forces_scalar},
-      {"kquant.architectures", "numbers and launches are right on each emulated architecture", 4,
-       architecture_cases, holds_on_architecture},
+      {.id = "kquant.admission",
+       .summary = "each gate admits the declared architectures, and no other name",
+       .cases = 64,
+       .space = admission_cases,
+       .check = gates_follow_declaration},
+      {.id = "kquant.dispatch",
+       .summary = "WMMA is launched for a product that fills a tile, and for no other",
+       .cases = 24,
+       .space = dispatch_cases,
+       .check = counters_follow_declaration},
+      {.id = "kquant.scalar_switch",
+       .summary = "with the switch set, a second process is right without WMMA",
+       .cases = 2,
+       .space = switch_cases,
+       .check = switch_forces_scalar},
+      {.id = "kquant.architectures",
+       .summary = "numbers and launches are right on each emulated architecture",
+       .cases = 4,
+       .space = architecture_cases,
+       .check = holds_on_architecture},
   };
 }
 

@@ -1,7 +1,6 @@
 // The block-scaled GEMMs: alone, and on what each producer gives, untouched.
 
-#include "references/ops/gemm.hpp"
-
+#include <algorithm>
 #include <functional>
 
 #include <fmt/core.h>
@@ -9,18 +8,14 @@
 #include "generators/cases/linear/gemm_data.hpp"
 #include "generators/cases/linear/shuffles.hpp"
 #include "generators/cases/quantize/spaces.hpp"
-#include "suites/common/producer.hpp"
 #include "suites/common/fp8_support.hpp"
-#include "suites/common/fp8_mistakes.hpp"
+#include "suites/common/producer.hpp"
+#include "suites/common/real_size_property.hpp"
+#include "suites/linear/mistakes.hpp"
+#include "suites/linear/properties.hpp"
 
 namespace qc {
 namespace {
-
-Estimates product(const Estimates& input, const WeightMatrix& weights, DType dtype,
-                  const Declaration& declaration) {
-  const Numerics numerics = declaration.numerics("fp8");
-  return gemm(as_scaled_input(input, dtype, numerics), WeightBlock(weights), dtype, numerics);
-}
 
 /// A case's GEMM, with its weights.
 class Consumer {
@@ -54,20 +49,18 @@ class Consumer {
     return trial_.invoke(call).outputs.at("output").to_grid();
   }
 
-  Estimates expected(const Estimates& input) const {
-    return block_scaled_product(input, weights_, dtype_, trial_.declaration());
-  }
+  Estimates expected(const Estimates& input) const { return reference(input, *weights_.values()); }
 
   void check(const Tensor& codes, const StridedTensor& scales, const Estimates& input) const {
-    trial_.expect_within(
-        run(codes, scales), expected(input), {"output", "row", "output"},
-        gemm_suspects(codes, scales, input, weights_, std::bind_front(&Consumer::reference, this)));
+    trial_.expect_within(run(codes, scales), expected(input), {"output", "row", "output"},
+                         gemm_hypotheses(codes, scales, input, weights_,
+                                         std::bind_front(&Consumer::reference, this)));
     note_if_forms_coincide(trial_, scales.layout.shape[0], scales.layout.shape[1]);
   }
 
  private:
   Estimates reference(const Estimates& input, const WeightMatrix& weights) const {
-    return product(input, weights, dtype_, trial_.declaration());
+    return block_scaled_product(input, weights, dtype_, trial_.declaration());
   }
 
   Trial& trial_;
@@ -100,17 +93,16 @@ void check_pipeline(const Params& params, Trial& trial) {
                  producer.quantizer().round_trip(producer.unquantized()));
 }
 
-std::string describe_pipeline(const Params& params) {
-  return fmt::format("{} into {} of {} outputs; {}", params.text("operation"), params.text("gemm"),
-                     params.size("outputs"), describe_quant_case(params));
-}
-
 Property gemm_property(std::string_view operation, const std::string& summary) {
   const auto cases = [=](const Scope& scope) {
     return std::make_unique<UnionSpace>(
         gemm_cases(fp8_support(scope.declaration, operation), scope.tier));
   };
-  return {std::string(operation), summary, 24, cases, check_gemm};
+  return {.id = std::string(operation),
+          .summary = summary,
+          .cases = 24,
+          .space = cases,
+          .check = check_gemm};
 }
 
 Property pipeline_property(const std::string& id, std::string_view operation,
@@ -122,22 +114,49 @@ Property pipeline_property(const std::string& id, std::string_view operation,
     if (space->empty()) throw Skip(fmt::format("no operation gives what {} takes", operation));
     return space;
   };
-  return {id, summary, 24, cases, check_pipeline, describe_pipeline};
+  return {.id = id, .summary = summary, .cases = 24, .space = cases, .check = check_pipeline};
+}
+
+Resizing gemm_resizing(const RealSizes& model, const Scope& scope) {
+  const auto changes = [](const LinearSize& linear, Index tokens) {
+    return Params{{"rows", tokens},
+                  {"groups", ceil_div(linear.inputs, kGemmBlock)},
+                  {"tail", linear.inputs % kGemmBlock},
+                  {"outputs", linear.outputs}};
+  };
+  return {linear_targets(model, real_token_counts(std::min(scope.tier, Tier::kStandard)), changes),
+          {{"rows", Index{2}}, {"groups", Index{2}}, {"outputs", kGemmBlock}}};
+}
+
+std::optional<std::string> unsupported_gemm(const Params& params, const Declaration& declaration) {
+  const std::string& operation = params.text("gemm");
+  const Fp8Support support = fp8_support(declaration, operation);
+  const Index tail = params.integer("tail");
+  const Index outputs = params.size("outputs");
+  if (tail == 0 && outputs % kGemmBlock == 0) return std::nullopt;
+  if (!support.has("short-groups")) return "short-groups";
+  const bool shuffles = tail % kShuffledByteMultiple == 0 && outputs % kShuffledRowMultiple == 0;
+  if (operation == kShuffledGemm && !shuffles) return "sizes that cannot be shuffled";
+  if (tail % support.size_multiple == 0 && outputs % support.size_multiple == 0)
+    return std::nullopt;
+  return fmt::format("sizes that are not multiples of {}", support.size_multiple);
 }
 
 }  // namespace
 
-Estimates block_scaled_product(const Estimates& input, const BlockScaled& weights, DType dtype,
-                               const Declaration& declaration) {
-  return product(input, *float_weights(Tensor::from_grid(DType::kF64, weights.dequantize())), dtype,
-                 declaration);
-}
-
 std::vector<Property> fp8_gemm_properties() {
+  const Property plain =
+      gemm_property(kPlainGemm, "the block-scaled GEMM, with each form of scales that it takes");
+  const Property shuffled =
+      gemm_property(kShuffledGemm, "the same, with (16, 16)-shuffled weights");
   return {
-      gemm_property(kPlainGemm, "the block-scaled GEMM, with each form of scales that it takes"),
-      gemm_property(kShuffledGemm, "the same, with (16, 16)-shuffled weights"),
-      fp8_grouped_gemm_property(),
+      plain,
+      shuffled,
+      real_size_property({"fp8.real_gemm", plain,
+                          "the block-scaled GEMM at each size of a real model's linear modules",
+                          gemm_resizing, unsupported_gemm}),
+      real_size_property({"fp8.real_gemm_shuffled", shuffled, "the same, with shuffled weights",
+                          gemm_resizing, unsupported_gemm}),
       pipeline_property("fp8.into_gemm", kPlainGemm,
                         "each producer's output, untouched, gives the right product"),
       pipeline_property("fp8.into_gemm_shuffled", kShuffledGemm,

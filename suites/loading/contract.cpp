@@ -1,11 +1,11 @@
-// What docs/operations/loading.md describes.
-
-#include "suites/harness/contract/contract.hpp"
+// The operations that load whole models, and their properties.
 
 #include <set>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/model/spellings.hpp"
+#include "generators/model/config_variants.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"
 
 namespace qc {
@@ -21,11 +21,11 @@ Words exclude_shape_claims() {
   return {claims.begin(), claims.end()};
 }
 
-Contract loading_contract() {
+std::vector<Contract> contracts() {
   using enum Key::Form;
   const Words faults{std::string(kMissingTensors), std::string(kUnevenRanks),
                      std::string(kOtherFormats)};
-  return {
+  const Contract loading{
       .id = "loading",
       .operations =
           {
@@ -35,7 +35,7 @@ Contract loading_contract() {
           },
       .keys =
           {
-              {"layouts", kWords, "compressed-tensors-int4", ids_of(encoders())},
+              {"layouts", kWords, encoders().front().id, ids_of(encoders())},
               {"features", kWords, "", moe_features()},
               {"bits", kSizes, "4 8"},
               {"group_sizes", kSizes, "32 64 128"},
@@ -51,9 +51,21 @@ Contract loading_contract() {
               {"fused_shared_experts", kWords, "", ids_of(model_families())},
           },
   };
+  return {loading};
 }
 
-const RegisteredContract kContract(loading_contract);
+std::vector<Suite> suites() {
+  return {
+      {.id = "loading",
+       .summary = "whole models in every layout and exclude shape: what is loaded, and as what",
+       .properties = concatenated({loading_exclusion_properties(), loading_refusal_properties(),
+                                   loading_spelling_properties(), loading_dispatch_properties()}),
+       .parameters = concatenated<std::string>(
+           {Fields::names(ModelCase()), {"ep", "expected", "missing", "spelling", "variant"}})}};
+}
+
+const RegisteredContract kContracts(contracts);
+const RegisteredSuite kSuites(suites);
 
 }  // namespace
 }  // namespace qc

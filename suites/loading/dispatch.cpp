@@ -7,9 +7,9 @@
 
 #include "generators/layouts/encoder.hpp"
 #include "generators/space/listed_space.hpp"
+#include "suites/common/loading_calls.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
-#include "suites/common/loading_calls.hpp"
 #include "suites/loading/support.hpp"
 
 namespace qc {
@@ -54,8 +54,9 @@ const Variant& variant_in(const Params& params) {
 
 Scheme scheme_of(const std::string& layout, const Variant& variant) {
   for (const Scheme& scheme : encoder_of(layout).schemes) {
-    if (scheme.bits == variant.bits && scheme.group_size == variant.group_size &&
-        scheme.act_order == variant.act_order && !(variant.asymmetric && scheme.symmetric)) {
+    if (scheme.weights.bits == variant.bits && scheme.weights.group_size == variant.group_size &&
+        scheme.act_order == variant.act_order &&
+        !(variant.asymmetric && scheme.weights.symmetric)) {
       return scheme;
     }
   }
@@ -77,10 +78,6 @@ ModelCase case_of(const Params& params) {
   result.shape.hidden = variant_in(params).hidden;
   result.shape.experts = result.shape.top_k;
   return ModelCase::from(result.params());
-}
-
-std::string describe(const Params& params) {
-  return to_string(case_of(params)) + (variant_in(params).bias ? "; experts with biases" : "");
 }
 
 std::string class_of(const Params& params) {
@@ -244,13 +241,21 @@ void follows_table(const Params& params, Trial& trial) {
 
 std::vector<Property> loading_dispatch_properties() {
   return {
-      {"loading.automatic", "the same modules are quantized whether or not the experts fall back",
-       1, automatic_cases, chooses_as_stored, describe},
-      {"loading.fallback",
-       "experts whose groups are split between ranks give the reference's output", 1,
-       split_group_cases, experts_match_reference, describe},
-      {"loading.dispatch", "experts get the method and the back end of the declared table", 1,
-       table_cases, follows_table, describe},
+      {.id = "loading.automatic",
+       .summary = "the same modules are quantized whether or not the experts fall back",
+       .cases = 1,
+       .space = automatic_cases,
+       .check = chooses_as_stored},
+      {.id = "loading.fallback",
+       .summary = "experts whose groups are split between ranks give the reference's output",
+       .cases = 1,
+       .space = split_group_cases,
+       .check = experts_match_reference},
+      {.id = "loading.dispatch",
+       .summary = "experts get the method and the back end of the declared table",
+       .cases = 1,
+       .space = table_cases,
+       .check = follows_table},
   };
 }
 

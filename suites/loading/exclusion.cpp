@@ -68,10 +68,6 @@ auto run_cases(bool of_experts) {
   };
 }
 
-std::string describe_with_layer(const Params& params) {
-  return describe_model(params) + "; layer " + std::to_string(params.integer("layer"));
-}
-
 }  // namespace
 
 std::vector<Property> loading_exclusion_properties() {
@@ -81,18 +77,31 @@ std::vector<Property> loading_exclusion_properties() {
     return is_loadable(shape) && !is_plain(shape);
   };
   return {
-      {"loading.plain_lists",
-       "an empty list, exact names and shard names exclude just what they name", 1,
-       resolved_cases(is_plain), chooses_as_stored, describe_model},
-      {"loading.exclusion", "every other exclude shape excludes just what it means", 1,
-       resolved_cases(is_elaborate), chooses_as_stored, describe_model},
-      {"loading.named_method",
-       "a method asked for by name is allowed, and excludes the same modules", 1,
-       named_method_cases, chooses_as_stored, describe_model},
-      {"loading.linear", "a layer's linear modules give the reference's output on every rank", 1,
-       run_cases(false), linears_match_reference, describe_with_layer},
-      {"loading.experts", "a layer's experts give the reference's output", 1, run_cases(true),
-       experts_match_reference, describe_with_layer},
+      {.id = "loading.plain_lists",
+       .summary = "an empty list, exact names and shard names exclude just what they name",
+       .cases = 1,
+       .space = resolved_cases(is_plain),
+       .check = chooses_as_stored},
+      {.id = "loading.exclusion",
+       .summary = "every other exclude shape excludes just what it means",
+       .cases = 1,
+       .space = resolved_cases(is_elaborate),
+       .check = chooses_as_stored},
+      {.id = "loading.named_method",
+       .summary = "a method asked for by name is allowed, and excludes the same modules",
+       .cases = 1,
+       .space = named_method_cases,
+       .check = chooses_as_stored},
+      {.id = "loading.linear",
+       .summary = "a layer's linear modules give the reference's output on every rank",
+       .cases = 1,
+       .space = run_cases(false),
+       .check = linears_match_reference},
+      {.id = "loading.experts",
+       .summary = "a layer's experts give the reference's output",
+       .cases = 1,
+       .space = run_cases(true),
+       .check = experts_match_reference},
   };
 }
 

@@ -5,11 +5,11 @@
 #include <fmt/core.h>
 
 #include "generators/model/linear_share.hpp"
-#include "references/ops/moe_forward.hpp"
-#include "suites/common/loading_calls.hpp"
-#include "suites/loading/suspects.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "references/ops/moe.hpp"
 #include "suites/common/layer_mistakes.hpp"
+#include "suites/common/layer_under_test.hpp"
+#include "suites/common/loading_calls.hpp"
+#include "suites/loading/mistakes.hpp"
 
 namespace qc {
 namespace {
@@ -119,8 +119,8 @@ void ModelUnderTest::check_linear(const ModelModule& module) const {
     trial_.expect_within(
         reply.outputs.at("output").to_grid(), expected,
         {fmt::format("the output of {} on rank {}", module.name, rank), "token", "channel"},
-        linear_suspects(module.kind, weights_.at(module.name), rank, ranks, input,
-                        trial_.declaration().numerics("loading")));
+        linear_hypotheses(module.kind, weights_.at(module.name), rank, ranks, input,
+                          trial_.declaration().numerics("loading")));
   }
 }
 
@@ -133,13 +133,13 @@ void ModelUnderTest::check_experts(const ModelModule& module) const {
     calls.emplace_back("loading.forward", load(module, rank));
   const Grid<double> sum = sum_over_ranks(trial_, calls, batch_of(tokens), "input");
   const auto reference = [&](const std::vector<Expert>& experts, const RoutedTokens& routed) {
-    return moe_forward(experts, routed.hidden_states.to_grid(), routed.routing, {ranks},
-                       routed.hidden_states.dtype(), trial_.declaration().numerics("loading"));
+    return MoeReference(routed.hidden_states.dtype(), trial_.declaration().numerics("loading"))
+        .forward(experts, routed.hidden_states.to_grid(), routed.routing, {ranks});
   };
   const std::vector<Expert> experts = model_.experts_of(weights_.at(module.name));
   trial_.expect_within(sum, reference(experts, tokens),
                        {"the output of " + module.name, "token", "channel"},
-                       layer_suspects(experts, tokens, {ranks}, reference));
+                       layer_hypotheses(experts, tokens, {ranks}, reference));
 }
 
 std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps) {
@@ -155,10 +155,6 @@ std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& st
     return failure.what();
   }
   return std::nullopt;
-}
-
-std::string describe_model(const Params& params) {
-  return to_string(ModelCase::from(params));
 }
 
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case) {

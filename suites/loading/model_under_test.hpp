@@ -48,9 +48,6 @@ class ModelUnderTest {
 /// it did. Any other failure is the case's.
 std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps);
 
-/// For the parameters of a ModelCase.
-std::string describe_model(const Params& params);
-
 /// Picks the experts of the case's layer.
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case);
 

@@ -8,7 +8,7 @@
 #include "generators/layouts/encoder.hpp"
 #include "generators/space/listed_space.hpp"
 #include "generators/weights/matrix_maker.hpp"
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"
@@ -71,12 +71,12 @@ std::unique_ptr<CaseSpace> incomplete_cases(const Scope& scope) {
     // With act-order and zero points, if it can have them, every tensor of a layout matters.
     const Scheme& scheme = *std::ranges::max_element(
         combination.schemes, {},
-        [](const Scheme& one) { return std::pair(one.act_order, !one.symmetric); });
+        [](const Scheme& one) { return std::pair(one.act_order, !one.weights.symmetric); });
     ModelCase model = small_model(scheme, *family, dtype);
     // Two groups in a row, or a map would say nothing.
     if (scheme.act_order)
       model.shape.hidden = model.shape.width = model.shape.expert_width =
-          std::max(model.shape.hidden, 2 * scheme.group_size);
+          std::max(model.shape.hidden, 2 * scheme.weights.group_size);
     const QuantizedMatrix sample =
         MatrixMaker(scheme, dtype, Random(0)).dense(model.shape.width, model.shape.hidden);
     for (const auto& [suffix, tensor] : encoder_of(scheme.layout).encode(sample, dtype))
@@ -113,10 +113,6 @@ void refuses_incomplete(const Params& params, Trial& trial) {
   }
 }
 
-std::string describe_incomplete(const Params& params) {
-  return describe_model(params) + "; one " + params.text("missing") + " is missing";
-}
-
 /// Experts of two blocks, which at most two ranks can share.
 std::unique_ptr<CaseSpace> rank_cases(const Scope& scope) {
   scope.declaration.require({"loading.resolve"});
@@ -126,13 +122,13 @@ std::unique_ptr<CaseSpace> rank_cases(const Scope& scope) {
   const ModelFamily* family = family_with_experts(choices);
   for (const ModelCombination& combination : choices.combinations) {
     const auto in_blocks = std::ranges::find_if(
-        combination.schemes, [](const Scheme& scheme) { return scheme.block_rows > 1; });
+        combination.schemes, [](const Scheme& scheme) { return scheme.weights.block_rows > 1; });
     if (family == nullptr || in_blocks == combination.schemes.end()) continue;
     std::vector<ListedSpace::Entry> entries;
     for (const Index tp : {2, 4}) {
       ModelCase model = small_model(*in_blocks, *family, support.dtypes().front(), tp);
       model.shape.experts = tp;
-      model.shape.expert_width = 2 * in_blocks->block_rows;
+      model.shape.expert_width = 2 * in_blocks->weights.block_rows;
       for (Index ep = 1; ep <= tp; ++ep)
         entries.push_back({model.params().set("ep", ep), fmt::format("TP {} with EP {}", tp, ep)});
     }
@@ -150,7 +146,7 @@ void refuses_uneven_ranks(const Params& params, Trial& trial) {
   if (model_case.tp % ep != 0) {
     fault = fmt::format("{} ranks do not form {} equal groups", model_case.tp, ep);
   } else if (model_case.shape.expert_width %
-                 (model_case.tp / ep * std::max<Index>(model_case.scheme.block_rows, 1)) !=
+                 (model_case.tp / ep * std::max<Index>(model_case.scheme.weights.block_rows, 1)) !=
              0) {
     fault = "a rank's share of an expert ends inside a block of scales";
   }
@@ -159,20 +155,25 @@ void refuses_uneven_ranks(const Params& params, Trial& trial) {
                "the request was accepted, though " + fault);
 }
 
-std::string describe_ranks(const Params& params) {
-  return fmt::format("{}; EP {}", describe_model(params), params.size("ep"));
-}
-
 }  // namespace
 
 std::vector<Property> loading_refusal_properties() {
   return {
-      {"loading.partial", "a partly excluded fused module is refused before inference, or right", 1,
-       partial_cases, refuses_partly_excluded, describe_model},
-      {"loading.incomplete", "a module that lacks a tensor is refused before inference, or right",
-       1, incomplete_cases, refuses_incomplete, describe_incomplete},
-      {"loading.ranks", "ranks that cannot share the experts out are refused, and no others", 1,
-       rank_cases, refuses_uneven_ranks, describe_ranks},
+      {.id = "loading.partial",
+       .summary = "a partly excluded fused module is refused before inference, or right",
+       .cases = 1,
+       .space = partial_cases,
+       .check = refuses_partly_excluded},
+      {.id = "loading.incomplete",
+       .summary = "a module that lacks a tensor is refused before inference, or right",
+       .cases = 1,
+       .space = incomplete_cases,
+       .check = refuses_incomplete},
+      {.id = "loading.ranks",
+       .summary = "ranks that cannot share the experts out are refused, and no others",
+       .cases = 1,
+       .space = rank_cases,
+       .check = refuses_uneven_ranks},
   };
 }
 

@@ -1,11 +1,10 @@
 // The same weights under a config, or in files, that our encoders would not have written.
 
-#include "generators/model/spellings.hpp"
-
 #include <algorithm>
 
 #include <fmt/core.h>
 
+#include "generators/model/config_variants.hpp"
 #include "generators/space/listed_space.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
@@ -14,7 +13,7 @@
 namespace qc {
 namespace {
 
-ListedSpace::Entry entry_for(const Spelling& spelling, DType dtype) {
+ListedSpace::Entry entry_for(const ConfigVariant& spelling, DType dtype) {
   const ModelCase model = small_model(spelling.scheme, model_family(spelling.family), dtype);
   const std::string id(spelling.id);
   return {model.params().set("spelling", id), id};
@@ -46,7 +45,7 @@ std::unique_ptr<CaseSpace> other_format_cases(const Scope& scope) {
   const LoadingSupport support(scope.declaration);
   support.require_refusal_of(kOtherFormats);
   std::vector<ListedSpace::Entry> entries;
-  for (const Spelling& format : other_formats())
+  for (const ConfigVariant& format : other_formats())
     entries.push_back(entry_for(format, support.dtypes().front()));
   return std::make_unique<ListedSpace>(std::move(entries));
 }
@@ -60,18 +59,20 @@ void refuses_other_format(const Params& params, Trial& trial) {
                fmt::format("the config announces {}, and was accepted", format));
 }
 
-std::string describe(const Params& params) {
-  return fmt::format("{}; rewritten as {}", describe_model(params), params.text("spelling"));
-}
-
 }  // namespace
 
 std::vector<Property> loading_spelling_properties() {
   return {
-      {"loading.spellings", "another way to write the same checkpoint gives the same output", 1,
-       equivalent_cases, means_the_same, describe},
-      {"loading.other_formats", "a config that announces a format near to a layout is refused", 1,
-       other_format_cases, refuses_other_format, describe},
+      {.id = "loading.spellings",
+       .summary = "another way to write the same checkpoint gives the same output",
+       .cases = 1,
+       .space = equivalent_cases,
+       .check = means_the_same},
+      {.id = "loading.other_formats",
+       .summary = "a config that announces a format near to a layout is refused",
+       .cases = 1,
+       .space = other_format_cases,
+       .check = refuses_other_format},
   };
 }
 

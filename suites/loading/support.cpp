@@ -25,8 +25,8 @@ struct Scoped {
 bool can_take(const LoadRequest& request, const Scheme& scheme) {
   if (request.method.empty()) return true;
   const std::string& method = quant_method_of(scheme.layout);
-  return method == "awq" ||
-         (method == "gptq" && !scheme.act_order && (scheme.bits == 4 || scheme.bits == 8));
+  return method == "awq" || (method == "gptq" && !scheme.act_order &&
+                             (scheme.weights.bits == 4 || scheme.weights.bits == 8));
 }
 
 }  // namespace
@@ -73,12 +73,13 @@ ModelChoices LoadingSupport::choices(const std::function<bool(const ExcludeShape
                                      const std::vector<LoadRequest>& requests) const {
   MoeSupport declared = weights_;
   if (!for_outputs_) declared.features.emplace_back("weight-only");
+  const std::vector<Scheme> all = declared.schemes();
   ModelChoices result{.families = families_, .dtypes = dtypes()};
   for (const LoadRequest& request : requests) {
     for (const Encoder& encoder : encoders()) {
-      std::vector<Scheme> schemes = encoder.schemes;
+      std::vector<Scheme> schemes = all;
       std::erase_if(schemes, [&](const Scheme& scheme) {
-        return declared.objection_to(scheme) || !can_take(request, scheme);
+        return scheme.layout != encoder.id || !can_take(request, scheme);
       });
       if (schemes.empty()) continue;
       for (const ExcludeShape& shape : exclude_shapes()) {

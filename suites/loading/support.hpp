@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "generators/model/space.hpp"
 #include "generators/cases/moe/support.hpp"
+#include "generators/model/space.hpp"
 #include "suites/harness/contract/declaration.hpp"
 
 namespace qc {

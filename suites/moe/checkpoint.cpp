@@ -5,32 +5,157 @@
 
 #include <fmt/core.h>
 
-#include "suites/common/real_size_property.hpp"
+#include "generators/cases/moe/fp8_space.hpp"
+#include "generators/cases/quantize/quant_case.hpp"
+#include "references/formats/layouts/known_settings.hpp"
+#include "references/model/moe_layer.hpp"
 #include "suites/common/layer_under_test.hpp"
+#include "suites/common/real_size_property.hpp"
 #include "suites/moe/properties.hpp"
-#include "suites/moe/real_layers.hpp"
 
 namespace qc {
 namespace {
 
+bool has_identical_units(const Expert& expert) {
+  std::vector<double> first(expert.hidden());
+  std::vector<double> other(expert.hidden());
+  expert.up.weights->dequantize_row(0, first);
+  for (Index row = 1; row < expert.intermediate(); ++row) {
+    expert.up.weights->dequantize_row(row, other);
+    if (other != first) return false;
+  }
+  return expert.intermediate() > 1;
+}
+
+/// Evenly spread from the first to the last, where exclusions usually are. Higher tiers take more.
+std::vector<Index> layers_to_check(const Checkpoint& checkpoint, Tier tier) {
+  std::vector<Index> layers = MoeLayer::layers_in(checkpoint);
+  const Index wanted = Index{3} << static_cast<int>(tier);
+  if (tier == Tier::kFull || std::ssize(layers) <= wanted) return layers;
+  std::vector<Index> sample(wanted);
+  for (Index i = 0; i < wanted; ++i)
+    sample[i] = layers[i * (std::ssize(layers) - 1) / (wanted - 1)];
+  return sample;
+}
+
+/// The parameter "checkpoint", as a path that a saved case can use from any folder.
+ProductSpace::Axis checkpoint_axis(const Scope& scope) {
+  return {"checkpoint",
+          std::vector{std::filesystem::absolute(scope.checkpoint).lexically_normal().string()}};
+}
+
+/// The layer's weights and sizes, without tokens.
+MoeCase case_of(const MoeLayer& layer, Parallelism parallelism) {
+  const Expert& expert = layer.experts().front();
+  return {.scheme = layer.scheme().weight_only(),
+          .dtype = layer.dtype(),
+          .experts = std::ssize(layer.experts()),
+          .top_k = layer.top_k(),
+          .hidden = expert.hidden(),
+          .intermediate = expert.intermediate(),
+          .parallelism = parallelism,
+          .stacked = layer.stacked()};
+}
+
+/// Reads a layer to send tokens through. Throws InputError if it holds placeholders, as a model
+/// that was saved before it was initialized does: the units of each expert are then alike and round
+/// alike, and a bound takes their errors to be independent.
+MoeLayer layer_to_check(const Checkpoint& checkpoint, Index number) {
+  MoeLayer layer(checkpoint, number);
+  if (!std::ranges::all_of(layer.experts(), has_identical_units)) return layer;
+  throw InputError(checkpoint.directory(),
+                   "the experts of " + layer.block() +
+                       " have the same weights in every row, so no error bound holds for them");
+}
+
+/// What no declaration covers, so that an implementation may refuse the layer.
+std::optional<std::string> beyond_any_declaration(const Checkpoint& checkpoint,
+                                                  const MoeLayer& layer) {
+  if (!layer.uniform()) return "several schemes in one layer";
+  if (scales_divide(checkpoint.quantization_config())) return "scales that divide";
+  return std::nullopt;
+}
+
+/// Throws Skip if the layer does not split over the case's ranks.
+void require_even_split(const MoeCase& moe_case) {
+  const auto [tp, ep] = moe_case.parallelism;
+  if (moe_case.intermediate % tp != 0 || ep > moe_case.experts) {
+    throw Skip("the layer does not split over that many ranks");
+  }
+}
+
+/// One quantization serves all experts, so engines take the largest scale that any of them stores.
+StaticScales largest_input_scales(const Checkpoint& checkpoint, const std::string& block) {
+  StaticScales scales{0, 0};
+  for (const std::string& name : checkpoint.names_starting_with(block + ".experts.")) {
+    if (!name.ends_with("input_scale")) continue;
+    const bool down =
+        name.ends_with(".w2.input_scale") || name.find(".down_proj") != std::string::npos;
+    double& largest = down ? scales.activated : scales.hidden_states;
+    const Tensor& stored = checkpoint.tensor(name);
+    for (Index position = 0; position < stored.size(); ++position) {
+      if (!(stored.at(position) > 0)) checkpoint.reject(name, "is not positive");
+      largest = std::max(largest, stored.at(position));
+    }
+  }
+  if (scales.hidden_states == 0 || scales.activated == 0) {
+    throw InputError(checkpoint.directory(), "has no input_scale for the experts of " + block);
+  }
+  return scales;
+}
+
+/// The layer's scheme, with the activations that the support holds an implementation to. Throws
+/// Skip if it does not say.
+Scheme scheme_to_judge(const MoeLayer& layer, const MoeSupport& support) {
+  const Scheme& asked = layer.scheme();
+  const bool integer_path =
+      !support.can_be_judged_in(asked.weight_only()) && asked.weights.element == Element::kInteger;
+  if (support.float_activations && !integer_path) {
+    if (layer.quantizes_activations() && !support.takes_weight_only())
+      throw Skip(kActivationsNotJudged);
+    return asked.weight_only();
+  }
+  if (!asked.activations) throw Skip("the config leaves activations float");
+  if (std::ranges::count(support.layouts, asked.layout) == 0)
+    throw Skip(fmt::format("{} is not in {}.layouts", asked.layout, support.family));
+  if (!layer.uniform()) throw Skip("the layer has several schemes");
+  if (asked.has_static_activations() && !support.has(kStaticScales))
+    throw Skip("the feature static-scales is not declared");
+  if (!has_known_activations(asked))
+    throw Skip("the config quantizes activations unlike the weights, and the reference cannot");
+  for (const MoeExtra extra : extras_of(layer.experts().front().activation))
+    require_extra(support, extra);
+  return asked;
+}
+
+/// A case with an "fp8_type" is of `fp8.checkpoint`, on the first ranks that are declared.
 void matches_reference(const Params& params, Trial& trial) {
   const Checkpoint checkpoint(params.text("checkpoint"));
   const MoeLayer layer(checkpoint, params.integer("layer"));
-  MoeCase moe_case = case_of(layer, {params.size("tp"), params.size("ep")});
+  const bool fp8 = params.has("fp8_type");
+  const MoeSupport support = (fp8 ? fp8_layer_support : moe_support)(trial.declaration());
+  MoeCase moe_case = case_of(layer, fp8 ? Parallelism{support.tp.front(), support.ep.front()}
+                                        : Parallelism{params.size("tp"), params.size("ep")});
   moe_case.tokens = params.size("tokens");
   moe_case.seed = params.seed();
   require_even_split(moe_case);
-  const MoeSupport support = moe_support(trial.declaration());
-  if (layer.quantizes_activations() &&
-      !support.can_be_judged_in({.activations = Activations::kDynamic}))
-    throw Skip(kActivationsNotJudged);
-  std::optional<std::string> objection = objection_to(checkpoint, layer);
-  if (!objection) objection = support.objection_to(moe_case);
-  const LayerSource source{checkpoint.directory(), params.integer("layer"), layer.block(),
-                           layer.experts()};
-  trial.allow_refusal_if(objection, [&] {
-    LayerUnderTest(trial, source, moe_case.parallelism)
-        .check_sample(make_tokens(moe_case), moe_case.seed);
+  RoutedTokens tokens = make_tokens(moe_case);
+
+  moe_case.scheme = scheme_to_judge(layer, support);
+  if (fp8) moe_case.scheme = running_as(moe_case.scheme, fp8_type_named(params.text("fp8_type")));
+  LayerSource source{checkpoint.directory(), params.integer("layer"), layer.block(),
+                     layer.experts(), moe_case.scheme};
+  source.quantize_inputs(moe_case.scheme.has_static_activations()
+                             ? largest_input_scales(checkpoint, layer.block())
+                             : StaticScales(),
+                         trial.declaration());
+  if (const std::optional<Quantizer>& quantizer = source.experts.front().up.input)
+    tokens.hidden_states = without_ties(tokens.hidden_states, *quantizer);
+
+  std::optional<std::string> reason = beyond_any_declaration(checkpoint, layer);
+  if (!reason) reason = support.unsupported(moe_case);
+  trial.allow_refusal_if(reason, [&] {
+    LayerUnderTest(trial, source, moe_case.parallelism).check_sample(tokens, moe_case.seed);
   });
 }
 
@@ -38,6 +163,37 @@ std::vector<Index> token_counts(Tier tier) {
   std::vector<Index> counts{1, 5, 16};
   if (tier > Tier::kQuick) counts.push_back(real_token_counts(tier).back());
   return counts;
+}
+
+/// Whatever its activations are.
+bool splits_fit(const MoeSupport& support, MoeCase moe_case) {
+  if (!support.can_be_judged_in(moe_case.scheme))
+    moe_case.scheme.activations = usual_activations(moe_case.scheme.weights);
+  return !support.unsupported(moe_case);
+}
+
+std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
+  require_whole_path(scope.declaration, "fp8");
+  const MoeSupport support = fp8_layer_support(scope.declaration);
+  const Checkpoint checkpoint(scope.checkpoint);
+  std::vector<Index> layers = layers_to_check(checkpoint, scope.tier);
+  std::string reason = "the checkpoint has no layer with routed experts";
+  std::erase_if(layers, [&](Index layer) {
+    try {
+      scheme_to_judge(layer_to_check(checkpoint, layer), support);
+      return false;
+    } catch (const Skip& skip) {
+      reason = skip.what();
+      return true;
+    }
+  });
+  if (layers.empty()) throw Skip(reason);
+  return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
+      checkpoint_axis(scope),
+      {"layer", layers},
+      {"tokens", std::vector<Index>{1, 5}},
+      {"fp8_type", declared_fp8_types(scope.declaration, "fp8.moe")},
+  });
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
@@ -51,6 +207,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 
   require_whole_path(scope.declaration);
   const MoeSupport support = moe_support(scope.declaration);
+  if (support.layouts.empty()) throw Skip("moe.layouts is empty");
   // Past the first, only the splits that every layer takes: a refusal would check nothing.
   const auto splits = [&](std::vector<Index> sizes, Index Parallelism::* kind) {
     std::erase_if(sizes, [&, first = sizes.front()](Index size) {
@@ -58,7 +215,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
       parallelism.*kind = size;
       return size != first && std::ranges::any_of(opened, [&](const MoeLayer& layer) {
                return parallelism.ep > std::ssize(layer.experts()) ||
-                      support.objection_to(case_of(layer, parallelism));
+                      !splits_fit(support, case_of(layer, parallelism));
              });
     });
     return sizes;
@@ -79,6 +236,15 @@ Property moe_checkpoint_property() {
           .summary = "a real checkpoint's experts give the reference's output",
           .cases = 12,
           .space = cases,
+          .check = matches_reference,
+          .input = Input::kSafetensors};
+}
+
+Property fp8_checkpoint_property() {
+  return {.id = "fp8.checkpoint",
+          .summary = "a real w8a8 or w4a4 checkpoint's experts give the reference's output",
+          .cases = 6,
+          .space = fp8_cases,
           .check = matches_reference,
           .input = Input::kSafetensors};
 }

@@ -1,14 +1,15 @@
-// What docs/operations/moe.md describes.
-
-#include "suites/harness/contract/contract.hpp"
+// The operations on MoE layers, and their properties.
 
 #include <set>
 
 #include "generators/weights/matrix_maker.hpp"
-#include "generators/cases/moe/support.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
+
+using enum Key::Form;
 
 Words stored_expert_tensors() {
   std::set<std::string> names;
@@ -28,10 +29,20 @@ Words stored_expert_tensors() {
   return {names.begin(), names.end()};
 }
 
-Contract moe_contract() {
-  using enum Key::Form;
+/// Those that can ask for FP8 or MXFP4 activations.
+Words fp8_layouts() {
+  MoeSupport any = MoeSupport().with_every_scheme();
+  any.float_activations = false;
+  any.activations = {Element::kE4m3, Element::kE2m1};
+  std::set<std::string> layouts;
+  for (const Scheme& scheme : any.schemes()) layouts.insert(scheme.layout);
+  return {layouts.begin(), layouts.end()};
+}
+
+std::vector<Contract> contracts() {
   const Words layer{"hidden_states", "topk_ids", "topk_weights", "output"};
-  return {
+  const Key layer_form{"layer_form", kWord, "load", {"load", "experts"}};
+  const Contract moe{
       .id = "moe",
       .operations =
           {
@@ -48,7 +59,7 @@ Contract moe_contract() {
           },
       .keys =
           {
-              {"layouts", kWords, "compressed-tensors-int4", ids_of(encoders())},
+              {"layouts", kWords, encoders().front().id, ids_of(encoders())},
               {"features", kWords, "", moe_features()},
               {"bits", kSizes, "4 8"},
               {"group_sizes", kSizes, "32 64 128"},
@@ -57,6 +68,7 @@ Contract moe_contract() {
               {"ep", kSizes, "1"},
               {"tp_with_ep", kWord, "yes", {"yes", "no"}},
               {"ep_split", kWord, "any", {"any", "even"}},
+              layer_form,
               {"tile_m", kSize},
               {"tile_n", kSize},
               {"tile_k", kSize},
@@ -67,9 +79,55 @@ Contract moe_contract() {
                 "up_proj.weight_packed", "down_proj.weight_packed"}},
           },
   };
+  const Contract fp8{.id = "fp8",
+                     .operations = {{"fp8.grouped_gemm",
+                                     {"input", "input_scales", "weight", "weight_scales",
+                                      "expert_ids", "output"}}},
+                     .keys = {{"layouts", kWords, "", fp8_layouts()},
+                              {"tp", kSizes, "1"},
+                              {"ep", kSizes, "1"},
+                              {"ep_split", kWord, "any", {"any", "even"}},
+                              layer_form},
+                     .scopes = {"fp8.grouped_gemm", "fp8.moe"},
+                     .tensors = layer,
+                     .renamed = {{"fp8.moe_load", "moe.load"},
+                                 {"fp8.moe_forward", "moe.forward"},
+                                 {"fp8.moe_weights", "moe.weights"}}};
+  const Contract kquant{
+      .id = "kquant",
+      .operations = {{"kquant.matmul_id", {"weights", "input", "topk_ids", "output"}},
+                     {"kquant.experts",
+                      {"gate", "up", "down", "input", "topk_ids", "topk_weights", "output"}}}};
+  return {moe, fp8, kquant};
 }
 
-const RegisteredContract kContract(moe_contract);
+std::vector<Suite> suites() {
+  const Words layer = Fields::names(MoeCase());
+  return {
+      {.id = "moe",
+       .summary = "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
+       .properties = concatenated<Property>(
+           {moe_whole_path_properties(),
+            {moe_damaged_property(), moe_processing_property(), moe_route_property()},
+            moe_stage_properties(),
+            {moe_checkpoint_property(), moe_real_size_property()}}),
+       .parameters = concatenated<std::string>(
+           {layer, {"checkpoint", "groups", "padding", "renormalize", "routed_scaling", "ties"}})},
+      {.id = "fp8",
+       .position = 2,
+       .properties = concatenated<Property>(
+           {{fp8_grouped_gemm_property()}, fp8_layer_properties(), {fp8_checkpoint_property()}}),
+       .parameters = {"blocks", "checkpoint", "ep", "experts", "hidden", "layer", "layout",
+                      "rank_intermediate", "scales", "static_scales", "tokens", "top_k", "tp"}},
+      {.id = "kquant",
+       .position = 1,
+       .properties = block_expert_properties(),
+       .parameters = {"down_type", "experts", "hidden", "intermediate", "layer",
+                      "row_for_each_slot", "top_k"}}};
+}
+
+const RegisteredContract kContracts(contracts);
+const RegisteredSuite kSuites(suites);
 
 }  // namespace
 }  // namespace qc

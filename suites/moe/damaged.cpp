@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "generators/files/checkpoint_writer.hpp"
 #include "generators/cases/moe/checkpoint.hpp"
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "generators/files/checkpoint_writer.hpp"
 #include "suites/common/layer_under_test.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -42,12 +42,12 @@ void expect_rejected_or_right(Trial& trial, const MoeCase& moe_case, LayerSource
 
 void rejects_damage(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
-  const std::vector<ExpertFacts> facts = make_experts(moe_case);
-  const LayerSource source = write_layer(trial, moe_case, facts);
+  const std::vector<QuantizedExpert> logical = make_experts(moe_case);
+  const LayerSource source = write_layer(trial, moe_case, logical);
   // Otherwise an engine that fails on everything would pass.
   LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));
 
-  const MoeCheckpoint whole = moe_checkpoint(moe_case, facts);
+  const MoeCheckpoint whole = moe_checkpoint(moe_case, logical);
   const std::string module = fmt::format("{}{}_proj", moe_case.stacked ? "" : "experts.0.",
                                          moe_case.seed % 2 == 0 ? "up" : "down");
   for (const auto& [name, tensor] : whole.tensors) {
@@ -62,7 +62,7 @@ void rejects_damage(const Params& params, Trial& trial) {
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
-  scope.declaration.require({"moe.load", "moe.forward"});
+  require_on_loaded_layer(scope.declaration, "moe.forward");
   const MoeSupport support = moe_support(scope.declaration);
   if (!support.has(kStrictLoading)) throw Skip("the feature strict-loading is not declared");
   // The damaged expert must be in use.
@@ -78,12 +78,11 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 }  // namespace
 
 Property moe_damaged_property() {
-  return {"moe.damaged",
-          "a checkpoint with a tensor missing or cut short is rejected",
-          0,
-          cases,
-          rejects_damage,
-          describe_moe_case};
+  return {.id = "moe.damaged",
+          .summary = "a checkpoint with a tensor missing or cut short is rejected",
+          .cases = 0,
+          .space = cases,
+          .check = rejects_damage};
 }
 
 }  // namespace qc

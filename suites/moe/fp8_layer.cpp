@@ -1,42 +1,65 @@
-// The MoE path with quantized activations, on generated checkpoints.
+// The MoE layers whose activations are FP8 or MXFP4, and the form of their processed weights.
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
 
 #include "generators/cases/linear/shuffles.hpp"
+#include "generators/cases/moe/fp8_space.hpp"
 #include "generators/layouts/parts.hpp"
-#include "generators/cases/moe/checkpoint.hpp"
-#include "suites/common/fp8_support.hpp"
-#include "suites/moe/quantized_layer.hpp"
-#include "suites/common/fp8_mistakes.hpp"
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/common/layer_under_test.hpp"
+#include "suites/common/real_size_property.hpp"
 #include "suites/harness/check/stride_contract.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
+#include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
 
+using enum MistakeKind;
+
 /// A generated case, loaded.
 struct Prepared {
   Prepared(const Params& params, Trial& trial)
-      : moe_case(QuantizedMoeCase::from(params)),
-        data(moe_case),
-        layer(trial, written(trial.new_directory()), moe_case.layer, moe_case.fp8_type,
-              data.static_scales) {}
+      : moe_case(declared_case(params, trial.declaration())),
+        experts(make_experts(moe_case)),
+        source(write_layer(trial, moe_case, experts)),
+        layer(trial, source, moe_case.parallelism) {}
 
-  LayerSource written(const std::filesystem::path& directory) const {
-    write_quantized_moe_checkpoint(directory, moe_case, data);
-    return {directory, moe_case.layer.layer, block_name(moe_case.layer), as_experts(data.experts)};
+  /// An implementation that is not told of such layers would keep their activations float.
+  static MoeCase declared_case(const Params& params, const Declaration& declaration) {
+    MoeCase moe_case = fp8_layer_case(params);
+    if (!declaration.has("fp8.layouts")) throw Skip("fp8.layouts is not declared");
+    return moe_case;
   }
 
-  QuantizedMoeCase moe_case;
-  QuantizedMoeData data;
-  QuantizedLayer layer;
+  MoeCase moe_case;
+  std::vector<QuantizedExpert> experts;
+  LayerSource source;
+  LayerUnderTest layer;
 };
 
 void matches_reference(const Params& params, Trial& trial) {
   const Prepared prepared(params, trial);
-  prepared.layer.check(prepared.data.tokens);
+  prepared.layer.check(make_tokens(prepared.moe_case));
+}
+
+Hypotheses fp8_weight_hypotheses(const Grid<double>& expected) {
+  return [&](Diagnoser& diagnoser) {
+    diagnoser.consider(
+        {kScaleEncoding, "e4m3fn bytes are read as e4m3fnuz, and their scales not doubled"},
+        [&] { return scaled(diagnoser.expected(), 0.5); });
+    diagnoser.consider_cells(
+        {kOverflow, "minus zero is kept, and that byte is the NaN of e4m3fnuz"},
+        [&](Index row, Index col) {
+          return expected(row, col) == 0 && std::signbit(expected(row, col));
+        });
+  };
 }
 
 /// A rank's share of one projection of its experts, one below the other.
-struct StackedFacts {
+struct StackedWeights {
   Grid<float> levels;
   /// One for each row and group.
   Grid<double> scales;
@@ -45,7 +68,8 @@ struct StackedFacts {
   Shape by_expert(Index cols) const { return {experts, levels.rows() / experts, cols}; }
 };
 
-StackedFacts stack_facts(const std::vector<ExpertFacts>& experts, const Shard& shard, bool down) {
+StackedWeights stack_weights(const std::vector<QuantizedExpert>& experts, const Shard& shard,
+                             bool down) {
   std::vector<const QuantizedMatrix*> matrices;
   for (Index index = shard.experts.first; index < shard.experts.end(); ++index) {
     if (!down) matrices.push_back(experts[index].gate.get());
@@ -55,19 +79,20 @@ StackedFacts stack_facts(const std::vector<ExpertFacts>& experts, const Shard& s
   const Range rows = down ? Range{0, first.rows()} : shard.intermediate;
   const Range cols = down ? shard.intermediate : Range{0, first.cols()};
   const Index count = std::ssize(matrices) * rows.count;
-  StackedFacts facts{
-      {count, cols.count}, {count, first.scheme.groups_in(cols.count)}, shard.experts.count};
+  StackedWeights logical{{count, cols.count},
+                         {count, first.scheme.weights.groups_in(cols.count)},
+                         shard.experts.count};
   for (Index row = 0; row < count; ++row) {
     const QuantizedMatrix& matrix = *matrices[row / rows.count];
     const Index source = rows.first + row % rows.count;
     std::ranges::copy(matrix.levels.row(source).subspan(cols.first, cols.count),
-                      facts.levels.row(row).begin());
-    for (Index group = 0; group < facts.scales.cols(); ++group) {
-      facts.scales(row, group) =
+                      logical.levels.row(row).begin());
+    for (Index group = 0; group < logical.scales.cols(); ++group) {
+      logical.scales(row, group) =
           matrix.scales(matrix.block_of(source), matrix.group_map[cols.first] + group);
     }
   }
-  return facts;
+  return logical;
 }
 
 Tensor given(Trial& trial, const Reply& reply, const std::string& name, DType dtype,
@@ -76,34 +101,34 @@ Tensor given(Trial& trial, const Reply& reply, const std::string& name, DType dt
 }
 
 void expect_mx_weights(Trial& trial, const Reply& reply, const std::string& name,
-                       const StackedFacts& facts) {
-  const Shape shape = facts.by_expert(facts.levels.cols() / 2);
+                       const StackedWeights& logical) {
+  const Shape shape = logical.by_expert(logical.levels.cols() / 2);
   trial.expect_same(name, given(trial, reply, name, DType::kU8, shape),
-                    shuffled_weights(packed_e2m1(facts.levels)).reshaped(shape),
-                    reordering_suspects(MistakeKind::kPackedLayout));
-  const Index rows = facts.scales.rows();
-  const Index groups = facts.scales.cols();
+                    shuffled_weights(packed_e2m1(logical.levels)).reshaped(shape),
+                    reordering_hypotheses(MistakeKind::kPackedLayout));
+  const Index rows = logical.scales.rows();
+  const Index groups = logical.scales.cols();
   const Tensor scales =
       given(trial, reply, name + "_scales", DType::kU8, padded_scales_shape(rows, groups));
   trial.expect_same(name + "_scales with the shuffle undone",
-                    unshuffled_scales(scales, rows, groups), exponent_bytes(facts.scales));
+                    unshuffled_scales(scales, rows, groups), exponent_bytes(logical.scales));
 }
 
 /// Codes and scales are judged as their product: an engine may requantize gate and up to one scale.
 void expect_fp8_weights(Trial& trial, const Reply& reply, const std::string& name,
-                        const StackedFacts& facts, DType fp8_type) {
-  const Index width = facts.levels.cols();
-  const Index groups = facts.scales.cols();
-  const Shape shape = facts.by_expert(width);
+                        const StackedWeights& logical, DType fp8_type) {
+  const Index width = logical.levels.cols();
+  const Index groups = logical.scales.cols();
+  const Shape shape = logical.by_expert(width);
   const Grid<double> codes =
       unshuffled_weights(given(trial, reply, name, fp8_type, shape)).to_grid();
 
   const auto found = reply.given.find(name + "_scales");
   const Index count = found == reply.given.end() ? 0 : element_count(found->second.layout.shape);
-  const Index blocks = std::max<Index>(count / facts.experts / groups, 1);
+  const Index blocks = std::max<Index>(count / logical.experts / groups, 1);
   const Index block_rows = shape[1] % blocks == 0 ? shape[1] / blocks : 1;
   const Grid<double> scales = given(trial, reply, name + "_scales", DType::kF32,
-                                    {facts.experts, shape[1] / block_rows, groups})
+                                    {logical.experts, shape[1] / block_rows, groups})
                                   .to_grid();
 
   Grid<double> actual(codes.rows(), width);
@@ -112,70 +137,111 @@ void expect_fp8_weights(Trial& trial, const Reply& reply, const std::string& nam
     for (Index col = 0; col < width; ++col) {
       const Index group = col / (width / groups);
       actual(row, col) = codes(row, col) * scales(row / block_rows, group);
-      expected(row, col) = facts.levels(row, col) * facts.scales(row, group);
+      expected(row, col) = logical.levels(row, col) * logical.scales(row, group);
     }
   }
   trial.expect_within(actual, exactly(expected), {name + " times its scales", "row", "input"},
-                      fp8_weight_suspects(expected));
+                      fp8_weight_hypotheses(expected));
 }
 
 void processes_weights(const Params& params, Trial& trial) {
-  trial.declaration().require({"fp8.moe_weights"});
+  trial.declaration().require({"moe.load", "moe.weights"});
   const Prepared prepared(params, trial);
-  const auto& [moe_case, data, layer] = prepared;
-  const std::vector<Shard> shards = shards_of(as_experts(data.experts), moe_case.layer.parallelism);
+  const auto& [moe_case, experts, source, layer] = prepared;
+  const std::vector<Shard> shards = shards_of(source.experts, moe_case.parallelism);
   for (std::size_t rank = 0; rank < shards.size(); ++rank) {
-    const Reply reply = trial.invoke(Call("fp8.moe_weights", layer.ranks()[rank]));
+    const Reply reply = trial.invoke(Call("moe.weights", layer.ranks()[rank].handle));
     const auto form = reply.facts.find("form");
     if (form == reply.facts.end() || form->second != "shuffled")
       throw Skip("the weights are in a form that is not known");
     for (const auto& [name, down] : {std::pair("w13", false), std::pair("w2", true)}) {
-      const StackedFacts facts = stack_facts(data.experts, shards[rank], down);
-      if (scale_unit_of(moe_case.layer.scheme) == ScaleUnit::kMx) {
-        expect_mx_weights(trial, reply, name, facts);
+      const StackedWeights logical = stack_weights(experts, shards[rank], down);
+      if (moe_case.scheme.weights == kMxFp4) {
+        expect_mx_weights(trial, reply, name, logical);
       } else {
-        expect_fp8_weights(trial, reply, name, facts, moe_case.fp8_type);
+        expect_fp8_weights(trial, reply, name, logical, *dtype_named(params.text("fp8_type")));
       }
     }
   }
 }
 
-Property moe_property(const std::string& id, const std::string& summary, QuantizedMoeFocus focus) {
-  const bool weights = focus == QuantizedMoeFocus::kWeights;
-  const auto cases = [=](const Scope& scope) {
-    const QuantizedMoeSupport support = quantized_moe_support(scope.declaration);
-    if (weights) scope.declaration.require({"fp8.moe_weights"});
-    auto space = std::make_unique<UnionSpace>(quantized_moe_cases(support, focus, scope.tier));
-    if (space->empty()) throw Skip("no layout is declared");
+auto cases_with(Fp8LayerFocus focus) {
+  return [=](const Scope& scope) -> std::unique_ptr<CaseSpace> {
+    const Declaration& declaration = scope.declaration;
+    require_whole_path(declaration, "fp8");
+    auto space = std::make_unique<UnionSpace>(
+        fp8_layer_cases(fp8_layer_support(declaration), declared_fp8_types(declaration, "fp8.moe"),
+                        focus, scope.tier));
+    if (space->empty()) throw Skip("fp8.layouts is not declared");
+    if (focus == Fp8LayerFocus::kWeights) declaration.require({"moe.load", "moe.weights"});
     return space;
   };
-  Property property{id,
-                    summary,
-                    24,
-                    cases,
-                    weights ? processes_weights : matches_reference,
-                    [](const Params& params) { return to_string(QuantizedMoeCase::from(params)); }};
-  if (!weights) property.stages = {"fp8.moe_weights"};
-  return property;
+}
+
+Resizing resizing(const RealSizes& model, const Scope& scope) {
+  require_experts(model);
+  const MoeSupport support = fp8_layer_support(scope.declaration);
+  const Index tp = support.tp.front();
+  const Index ep = support.ep.front();
+  Resizing result{.least = {{"experts", ceil_div(model.top_k, ep) * ep},
+                            {"hidden", kGemmBlock},
+                            {"rank_intermediate", kGemmBlock},
+                            {"tokens", Index{1}}}};
+  // Tokens may share a scale, so none can be left out of the reference, and batches stay small.
+  for (const Index tokens : real_token_counts(std::min(scope.tier, Tier::kStandard))) {
+    const Params changes{{"experts", model.experts},
+                         {"top_k", model.top_k},
+                         {"hidden", model.hidden},
+                         {"rank_intermediate", ceil_div(model.expert_width, tp)},
+                         {"tokens", tokens},
+                         {"tp", tp},
+                         {"ep", ep}};
+    result.targets.push_back({fmt::format("tokens {}", tokens), {changes}});
+  }
+  if (model.scheme) {
+    result.preferred = {{"layout", model.scheme->layout},
+                        {"scales", unit_of_scales(model.scheme->weights)}};
+  }
+  return result;
+}
+
+std::optional<std::string> unsupported_reason(const Params& params,
+                                              const Declaration& declaration) {
+  try {
+    return fp8_layer_support(declaration).unsupported(fp8_layer_case(params));
+  } catch (const InputError&) {
+    return fmt::format("sizes that are not whole groups of {}", params.text("layout"));
+  }
 }
 
 }  // namespace
 
-std::vector<Property> fp8_moe_properties() {
-  using enum QuantizedMoeFocus;
-  return {
-      moe_property("fp8.moe", "a w8a8 or w4a4 MoE layer, from its checkpoint to the top-k sum",
-                   kDense),
-      moe_property("fp8.moe_probes", "the same, with one-hot tokens that show single weights",
-                   kProbes),
-      moe_property("fp8.moe_weights", "weights and scales after processing: fnuz, and shuffled",
-                   kWeights),
-  };
+std::vector<Property> fp8_layer_properties() {
+  const Property dense{.id = "fp8.moe",
+                       .summary = "a w8a8 or w4a4 MoE layer, from its checkpoint to the top-k sum",
+                       .cases = 24,
+                       .space = cases_with(Fp8LayerFocus::kDense),
+                       .check = matches_reference,
+                       .stages = {"fp8.moe_weights"}};
+  return {dense,
+          {.id = "fp8.moe_probes",
+           .summary = "the same, with one-hot tokens that show single weights",
+           .cases = 24,
+           .space = cases_with(Fp8LayerFocus::kProbes),
+           .check = matches_reference,
+           .stages = {"fp8.moe_weights"}},
+          {.id = "fp8.moe_weights",
+           .summary = "weights and scales after processing: fnuz, and shuffled",
+           .cases = 24,
+           .space = cases_with(Fp8LayerFocus::kWeights),
+           .check = processes_weights},
+          real_size_property({"fp8.real_moe", dense, "a w8a8 or w4a4 layer of a real model's sizes",
+                              resizing, unsupported_reason})};
 }
 
 std::vector<PlainOutput> plain_moe_outputs(const Params& params, Trial& trial) {
   const Prepared prepared(params, trial);
-  const RoutedTokens& tokens = prepared.data.tokens;
+  const RoutedTokens tokens = make_tokens(prepared.moe_case);
   return {{prepared.layer.forward(tokens), prepared.layer.expected(tokens)}};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "suites/common/fp8_support.hpp"
+#include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
@@ -23,8 +24,8 @@ void check(const Params& params, Trial& trial) {
   Estimates expected(rows, experts.front().codes.shape()[0]);
   for (Index expert = 0; expert < std::ssize(experts); ++expert) {
     if (std::ranges::count(expert_of_row, expert) == 0) continue;
-    const Estimates products =
-        block_scaled_product(exactly(values), experts[expert], params.dtype(), trial.declaration());
+    const Estimates products = block_scaled_product(exactly(values), *experts[expert].values(),
+                                                    params.dtype(), trial.declaration());
     for (Index row = 0; row < rows; ++row) {
       if (expert_of_row[row] == expert)
         std::ranges::copy(products.row(row), expected.row(row).begin());
@@ -51,8 +52,11 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 }  // namespace
 
 Property fp8_grouped_gemm_property() {
-  return {std::string(kGroupedGemm), "the block-scaled GEMM, with an expert for each row", 8, cases,
-          check};
+  return {.id = std::string(kGroupedGemm),
+          .summary = "the block-scaled GEMM, with an expert for each row",
+          .cases = 8,
+          .space = cases,
+          .check = check};
 }
 
 }  // namespace qc

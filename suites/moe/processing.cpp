@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
 #include "suites/common/layer_under_test.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -13,16 +13,16 @@ namespace {
 /// One rank's w13 or w2, by logical index: (expert, output, input).
 class FusedWeights {
  public:
-  FusedWeights(const std::vector<ExpertFacts>& facts, const Shard& shard, bool is_w13)
-      : facts_(facts), shard_(shard), is_w13_(is_w13) {}
+  FusedWeights(const std::vector<QuantizedExpert>& logical, const Shard& shard, bool is_w13)
+      : logical_(logical), shard_(shard), is_w13_(is_w13) {}
 
-  const Scheme& scheme() const { return facts_.front().gate->scheme; }
+  const Scheme& scheme() const { return logical_.front().gate->scheme; }
   Index experts() const { return shard_.experts.count; }
   Index outputs() const { return is_w13_ ? 2 * shard_.intermediate.count : hidden(); }
   Index inputs() const { return is_w13_ ? hidden() : shard_.intermediate.count; }
   /// A rank keeps all of a matrix's groups unless its inputs are a run of them.
   Range groups() const {
-    const Index size = scheme().group_size;
+    const Index size = scheme().weights.group_size;
     if (is_w13_ || size == 0 || scheme().act_order) return {0, matrix(0, 0).groups()};
     return {shard_.intermediate.first / size, shard_.intermediate.count / size};
   }
@@ -39,9 +39,9 @@ class FusedWeights {
   }
 
  private:
-  Index hidden() const { return facts_.front().gate->cols(); }
+  Index hidden() const { return logical_.front().gate->cols(); }
   const QuantizedMatrix& matrix(Index expert, Index output) const {
-    const ExpertFacts& held = facts_[shard_.experts.first + expert];
+    const QuantizedExpert& held = logical_[shard_.experts.first + expert];
     if (!is_w13_) return *held.down;
     return output < shard_.intermediate.count ? *held.gate : *held.up;
   }
@@ -49,7 +49,7 @@ class FusedWeights {
     return is_w13_ ? shard_.intermediate.first + output % shard_.intermediate.count : output;
   }
 
-  const std::vector<ExpertFacts>& facts_;
+  const std::vector<QuantizedExpert>& logical_;
   Shard shard_;
   bool is_w13_;
 };
@@ -80,7 +80,7 @@ TensorMap k_first_form(const FusedWeights& w, DType dtype) {
 /// What vLLM's gfx1100 kernel reads. docs/operations/moe.md describes it.
 TensorMap rdna3_form(const FusedWeights& w, DType dtype) {
   constexpr std::array kInputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
-  const Index bits = std::max<Index>(w.scheme().bits, 4);
+  const Index bits = std::max<Index>(w.scheme().weights.bits, 4);
   const Index per_word = 32 / bits;
   const auto codes = [&](Index e, Index word, Index n) {
     return word_of(bits, [&](Index slot) {
@@ -106,7 +106,7 @@ struct Form {
 };
 constexpr auto kForms = std::to_array<Form>({{"k-first", k_first_form}, {"rdna3", rdna3_form}});
 
-void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>& facts,
+void check_rank(Trial& trial, const Reply& reply, const std::vector<QuantizedExpert>& logical,
                 const Shard& shard, DType dtype) {
   const std::string claimed = reply.facts.contains("form") ? reply.facts.at("form") : "";
   const auto* form = std::ranges::find(kForms, claimed, &Form::id);
@@ -115,14 +115,14 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<ExpertFacts>
 
   for (const std::string matrix : {"w13", "w2"}) {
     for (const auto& [suffix, expected] :
-         form->tensors(FusedWeights(facts, shard, matrix == "w13"), dtype)) {
+         form->tensors(FusedWeights(logical, shard, matrix == "w13"), dtype)) {
       const std::string name = matrix + suffix;
       trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
       const StridedTensor& given = reply.given.at(name);
       const Tensor values = given.values();
       trial.expect_same(name, values, expected,
-                        reordering_suspects(suffix == "_scales" ? MistakeKind::kScaleLayout
-                                                                : MistakeKind::kPackedLayout));
+                        reordering_hypotheses(suffix == "_scales" ? MistakeKind::kScaleLayout
+                                                                  : MistakeKind::kPackedLayout));
       trial.expect(std::ranges::equal(given.memory, values.bytes()), FailureKind::kWrongLayout,
                    name + " is a view with strides " + to_string(given.layout.strides) +
                        ", but a kernel takes it as contiguous");
@@ -140,13 +140,13 @@ DType float_type_in(const Reply& reply, const QuantizedMatrix& matrix, DType mod
 
 void matches_form(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
-  const std::vector<ExpertFacts> facts = make_experts(moe_case);
-  const LayerSource source = write_layer(trial, moe_case, facts);
+  const std::vector<QuantizedExpert> logical = make_experts(moe_case);
+  const LayerSource source = write_layer(trial, moe_case, logical);
   for (const Shard& shard : shards_of(source.experts, moe_case.parallelism)) {
     const Handle handle = load_rank(trial, source, moe_case.parallelism, shard);
     const Reply reply = trial.invoke(Call("moe.weights", handle));
-    check_rank(trial, reply, facts, shard,
-               float_type_in(reply, *facts.front().gate, moe_case.dtype));
+    check_rank(trial, reply, logical, shard,
+               float_type_in(reply, *logical.front().gate, moe_case.dtype));
   }
 }
 
@@ -154,18 +154,17 @@ void matches_form(const Params& params, Trial& trial) {
 
 Property moe_processing_property() {
   const auto cases = [](const Scope& scope) {
-    scope.declaration.require({"moe.load", "moe.weights"});
+    require_on_loaded_layer(scope.declaration, "moe.weights");
     // No known form holds FP8 or FP4 codes.
     return declared_moe_cases(scope, {.every_edge = true}, [](const Encoder& encoder) {
       return !encoder.code_book(encoder.schemes.front(), DType::kF16).floats;
     });
   };
-  return {"moe.processing",
-          "processed weights are in the form that the kernel reads",
-          0,
-          cases,
-          matches_form,
-          describe_moe_case};
+  return {.id = "moe.processing",
+          .summary = "processed weights are in the form that the kernel reads",
+          .cases = 0,
+          .space = cases,
+          .check = matches_form};
 }
 
 }  // namespace qc

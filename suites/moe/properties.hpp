@@ -1,33 +1,35 @@
-// The parts of the moe suite.
+// The parts of this folder, which contract.cpp lists.
 #pragma once
 
 #include <vector>
 
-#include "generators/layouts/encoder.hpp"
 #include "generators/cases/moe/space.hpp"
-#include "suites/harness/check/property.hpp"
+#include "generators/layouts/encoder.hpp"
+#include "suites/common/fp8_support.hpp"
+#include "suites/common/layer_support.hpp"
 
 namespace qc {
 
 std::vector<Property> moe_whole_path_properties();
-Property moe_extras_property();
 Property moe_damaged_property();
 Property moe_route_property();
 Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
-void add_moe_real_size_property(std::vector<Property>& properties);
+Property moe_real_size_property();
 
-inline const std::string kActivationsNotJudged =
-    "the config asks for quantized activations, and the feature weight-only is not declared";
+std::vector<Property> fp8_layer_properties();
+Property fp8_checkpoint_property();
+Property fp8_grouped_gemm_property();
+std::vector<PlainOutput> plain_moe_outputs(const Params& params, Trial& trial);
 
-MoeSupport moe_support(const Declaration& declaration);
-/// Throws Skip unless it is declared.
-void require_extra(const MoeSupport& support, MoeExtra extra);
-/// Throws Skip if the declaration has no scheme that can be generated, in a layout that
-/// `applies_to` accepts.
+std::vector<Property> block_expert_properties();
+
+/// Cases of the layers in `moe.layouts`. With `applies_to`, they are in the layouts that it accepts
+/// and have float activations. Throws Skip if there are none.
 std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,
                                               bool (*applies_to)(const Encoder&) = nullptr);
-std::string describe_moe_case(const Params& params);
+/// Throws Skip unless `moe.load` gets the layers in `moe.layouts`, and the operation is offered.
+void require_on_loaded_layer(const Declaration& declaration, std::string_view operation);
 
 }  // namespace qc

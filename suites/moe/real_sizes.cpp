@@ -5,15 +5,15 @@
 
 #include <fmt/core.h>
 
-#include "suites/common/real_size_property.hpp"
 #include "suites/common/layer_under_test.hpp"
+#include "suites/common/real_size_property.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
 
 bool fits(const MoeCase& moe_case, const MoeSupport& support) {
-  return moe_case.well_formed() && !support.objection_to(moe_case);
+  return moe_case.well_formed() && !support.unsupported(moe_case);
 }
 
 /// In the declared type and scheme that fit the model's sizes and are nearest to its own.
@@ -33,9 +33,11 @@ MoeCase layer_like(const RealSizes& model, const MoeSupport& support) {
   const Scheme own = model.scheme.value_or(layers.front().scheme);
   return std::ranges::max(layers, {}, [&](const MoeCase& layer) {
     const Scheme& scheme = layer.scheme;
-    return std::tuple(fits(layer, support), scheme.layout == own.layout, scheme.bits == own.bits,
-                      scheme.group_size == own.group_size, scheme.block_rows == own.block_rows,
-                      scheme.symmetric == own.symmetric, scheme.act_order == own.act_order);
+    return std::tuple(
+        fits(layer, support), scheme.layout == own.layout, scheme.weights.bits == own.weights.bits,
+        scheme.weights.group_size == own.weights.group_size,
+        scheme.weights.block_rows == own.weights.block_rows,
+        scheme.weights.symmetric == own.weights.symmetric, scheme.act_order == own.act_order);
   });
 }
 
@@ -83,8 +85,9 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
   return result;
 }
 
-std::optional<std::string> objection(const Params& params, const Declaration& declaration) {
-  return moe_support(declaration).objection_to(MoeCase::from(params));
+std::optional<std::string> unsupported_reason(const Params& params,
+                                              const Declaration& declaration) {
+  return moe_support(declaration).unsupported(MoeCase::from(params));
 }
 
 void matches_reference(const Params& params, Trial& trial) {
@@ -96,11 +99,14 @@ void matches_reference(const Params& params, Trial& trial) {
 
 }  // namespace
 
-void add_moe_real_size_property(std::vector<Property>& properties) {
-  add_real_size_property(properties,
-                         {"moe.real_sizes", "moe.whole_path",
-                          "a layer of a real model's sizes gives the reference's output", resizing,
-                          objection, matches_reference});
+Property moe_real_size_property() {
+  return real_size_property(
+      {.id = "moe.real_sizes",
+       .base = moe_whole_path_properties().front(),
+       .summary = "a layer of a real model's sizes gives the reference's output",
+       .resizing = resizing,
+       .unsupported_reason = unsupported_reason,
+       .check = matches_reference});
 }
 
 }  // namespace qc

@@ -9,7 +9,7 @@
 #include "generators/space/random.hpp"
 #include "references/ops/grouped_router.hpp"
 #include "suites/moe/properties.hpp"
-#include "suites/moe/stage_suspects.hpp"
+#include "suites/moe/stage_mistakes.hpp"
 
 namespace qc {
 namespace {
@@ -157,7 +157,7 @@ void check_route(const Params& params, Trial& trial) {
   Grid<double> weights = table_of(trial, reply, expected, padding);
   if (has_ties(params)) settle_ties(weights, logits);
   trial.expect_within(weights, expected, {"the routing weights", "token", "expert"},
-                      router_suspects(logits, bias, top_k, params.flag("renormalize"), scaling));
+                      router_hypotheses(logits, bias, top_k, params.flag("renormalize"), scaling));
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
@@ -194,8 +194,11 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 
 Property moe_route_property() {
   // Enough cases that any two values of the two-valued parameters meet.
-  return {"moe.route", "scores, groups, top-k, renormalization and scaling", 48, cases,
-          check_route};
+  return {.id = "moe.route",
+          .summary = "scores, groups, top-k, renormalization and scaling",
+          .cases = 48,
+          .space = cases,
+          .check = check_route};
 }
 
 }  // namespace qc

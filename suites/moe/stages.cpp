@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "generators/space/product_space.hpp"
+#include "suites/common/layer_mistakes.hpp"
 #include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
-#include "suites/moe/stage_suspects.hpp"
-#include "suites/common/layer_mistakes.hpp"
+#include "suites/moe/stage_mistakes.hpp"
 
 namespace qc {
 namespace {
@@ -46,7 +46,7 @@ void check_gemm(const Params& params, Trial& trial, bool first_gemm) {
     call.input("topk_ids", Tensor::from_grid(DType::kI32, routing.experts));
     trial.expect_within(run_stage(trial, call, input, expected), expected,
                         {"output", "slot", "column"},
-                        grouped_gemm_suspects(source.experts, routing, product));
+                        grouped_gemm_hypotheses(source.experts, routing, product));
   }
 }
 
@@ -68,7 +68,7 @@ void check_activation(const Params& params, Trial& trial) {
   const MoeReference reference = reference_for(params, trial);
   const Estimates expected = reference.activation(input.to_grid(), activation);
   trial.expect_within(run_stage(trial, call, input, expected), expected, {"output", "slot", "unit"},
-                      activation_suspects(reference, input, activation));
+                      activation_hypotheses(reference, input, activation));
 }
 
 void check_reduce(const Params& params, Trial& trial) {
@@ -84,7 +84,7 @@ void check_reduce(const Params& params, Trial& trial) {
   const Call call =
       Call("moe.reduce").input("topk_weights", Tensor::from_grid(DType::kF32, weights));
   trial.expect_within(run_stage(trial, call, input, expected), expected, kMoeOutput,
-                      reduction_suspects(reference, input, weights));
+                      reduction_hypotheses(reference, input, weights));
 }
 
 using Axes = std::vector<ProductSpace::Axis>;
@@ -105,28 +105,20 @@ Axes activation_axes(const Declaration& declaration) {
   return {{"intermediate", widths(declaration)}, {"extra", extras}};
 }
 
-std::string describe_without_extra_none(const Params& params) {
-  Params shown;
-  for (const auto& [name, value] : params.entries()) {
-    if (to_string(value) != kMoeExtraNames(MoeExtra::kNone)) shown.set(name, value);
-  }
-  return to_string(shown);
-}
-
 Property gemm_property(const std::string& operation, const std::string& summary, bool first_gemm) {
   const auto cases = [=](const Scope& scope) {
-    scope.declaration.require({"moe.load", operation});
+    require_on_loaded_layer(scope.declaration, operation);
     // These stages have no biases, which gpt-oss needs.
     return declared_moe_cases(scope, {}, [](const Encoder& encoder) {
       return encoder.expert_storage != ExpertStorage::kStacked;
     });
   };
-  return {operation,
-          summary,
-          12,
-          cases,
-          [=](const Params& params, Trial& trial) { check_gemm(params, trial, first_gemm); },
-          describe_moe_case};
+  return {
+      .id = operation,
+      .summary = summary,
+      .cases = 12,
+      .space = cases,
+      .check = [=](const Params& params, Trial& trial) { check_gemm(params, trial, first_gemm); }};
 }
 
 Property weightless_property(const std::string& operation, const std::string& summary,
@@ -139,7 +131,7 @@ Property weightless_property(const std::string& operation, const std::string& su
     axes.emplace_back("dtype", scope.declaration.dtypes("moe"));
     return std::make_unique<ProductSpace>(std::move(axes));
   };
-  return {operation, summary, 12, cases, check, describe_without_extra_none};
+  return {.id = operation, .summary = summary, .cases = 12, .space = cases, .check = check};
 }
 
 }  // namespace

@@ -24,19 +24,21 @@ struct Prepared {
 
 void matches_reference(const Params& params, Trial& trial) {
   const Prepared prepared(params, trial);
-  trial.allow_refusal_if(moe_support(trial.declaration()).objection_to(prepared.moe_case), [&] {
+  const MoeSupport support = support_of(prepared.moe_case.scheme, trial.declaration());
+  trial.allow_refusal_if(support.unsupported(prepared.moe_case), [&] {
     LayerUnderTest(trial, prepared.source, prepared.moe_case.parallelism).check(prepared.tokens);
   });
 }
 
-/// Each of two correct runs is within its own bound of the truth, so they differ by at most the
-/// sum.
+/// Each of two correct runs is within its own bound of its reference, so they differ by at most the
+/// sum. The references differ only where ranks quantize their shares of an input apart.
 void expect_agreement(Trial& trial, const Grid<double>& first, const Estimates& first_bound,
                       const Grid<double>& second, const Estimates& second_bound,
-                      const std::string& second_name, const Suspects& of_first) {
+                      const std::string& second_name, const Hypotheses& of_first) {
   trial.expect_within(first, first_bound, kMoeOutput, of_first);
   Estimates expected = exactly(first);
   for (std::size_t i = 0; Estimate& cell : expected.cells()) {
+    cell.value += second_bound.cells()[i].value - first_bound.cells()[i].value;
     cell.add_error(first_bound.cells()[i].bound() + second_bound.cells()[i].bound());
     ++i;
   }
@@ -56,7 +58,7 @@ void follows_token_order(const Params& params, Trial& trial) {
   const Grid<double> first = rows_at(layer.forward(tokens), order);
   const Estimates bound = layer.expected(moved);
   expect_agreement(trial, first, bound, layer.forward(moved), bound,
-                   "the output for reordered tokens", layer.suspects(moved));
+                   "the output for reordered tokens", layer.hypotheses(moved));
 }
 
 void agrees_when_sharded(const Params& params, Trial& trial) {
@@ -65,7 +67,7 @@ void agrees_when_sharded(const Params& params, Trial& trial) {
   const Grid<double> first = whole.forward(tokens);
   const LayerUnderTest sharded(trial, source, moe_case.parallelism);
   expect_agreement(trial, first, whole.expected(tokens), sharded.forward(tokens),
-                   sharded.expected(tokens), "the sum over ranks", whole.suspects(tokens));
+                   sharded.expected(tokens), "the sum over ranks", whole.hypotheses(tokens));
 }
 
 void agrees_when_launched_again(const Params& params, Trial& trial) {
@@ -75,30 +77,84 @@ void agrees_when_launched_again(const Params& params, Trial& trial) {
   const Estimates bound = layer.expected(tokens);
   trial.reverse_schedule();
   expect_agreement(trial, first, bound, layer.forward(tokens), bound, "the second launch's output",
-                   layer.suspects(tokens));
+                   layer.hypotheses(tokens));
+}
+
+void matches_with_extra(const Params& params, Trial& trial) {
+  const MoeCase moe_case = MoeCase::from(params);
+  require_extra(support_of(moe_case.scheme, trial.declaration()), moe_case.extra);
+  const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
+  const LayerUnderTest layer(trial, source, moe_case.parallelism);
+  const auto [sent, meant] = make_batch(moe_case);
+  // It has no output to judge, but the next batch has.
+  if (moe_case.extra == MoeExtra::kEmptyBatch) layer.forward(emptied(sent));
+  layer.check(meant, sent);
+}
+
+/// Those of the families in focus whose whole path is offered.
+std::vector<MoeSupport> offered_layers(const Declaration& declaration, bool with_fp8) {
+  std::vector<MoeSupport> supports{moe_support(declaration)};
+  const bool has_fp8 = with_fp8 && declaration.has("fp8.layouts");
+  if (has_fp8) supports.push_back(fp8_layer_support(declaration));
+  std::optional<Skip> reason;
+  std::erase_if(supports, [&](const MoeSupport& support) {
+    try {
+      require_whole_path(declaration, support.family);
+      return false;
+    } catch (const Skip& skip) {
+      reason = skip;
+      return true;
+    }
+  });
+  if (supports.empty()) throw Skip(*reason);
+  return supports;
+}
+
+/// Throws Skip unless one of them has a scheme.
+std::unique_ptr<CaseSpace> cases_within(std::vector<MoeSupport> supports, Tier tier,
+                                        const MoeFocus& focus) {
+  const MoeSupport first = supports.front();
+  first.validate();
+  std::erase_if(supports, [](const MoeSupport& support) { return support.schemes().empty(); });
+  if (!supports.empty()) return declared_moe_cases(supports, tier, focus);
+  if (first.layouts.empty()) throw Skip("it applies to no declared layout");
+  throw Skip(first.can_be_judged_in(encoder_of(first.layouts.front()).schemes.front())
+                 ? "no declared layout has a declared group size"
+                 : kActivationsNotJudged);
 }
 
 auto cases_with(const MoeFocus& focus) {
   return [focus](const Scope& scope) {
-    require_whole_path(scope.declaration);
-    return declared_moe_cases(scope, focus);
+    return cases_within(offered_layers(scope.declaration, focus.every_activation), scope.tier,
+                        focus);
   };
 }
 
 std::unique_ptr<CaseSpace> sharded_cases(const Scope& scope) {
-  require_whole_path(scope.declaration);
-  const MoeSupport support = moe_support(scope.declaration);
-  const auto [least_tp, most_tp] = std::ranges::minmax(support.tp);
-  const auto [least_ep, most_ep] = std::ranges::minmax(support.ep);
-  if (least_tp * least_ep > 1 || most_tp * most_ep == 1)
-    throw Skip("one rank and several are not both declared");
-  return declared_moe_cases(scope,
-                            {.wanted = [](const MoeCase& c) { return c.parallelism.ranks() > 1; },
-                             .more_edges = sharding_edges});
+  std::vector<MoeSupport> supports = offered_layers(scope.declaration, true);
+  std::erase_if(supports, [](const MoeSupport& support) {
+    const auto [least_tp, most_tp] = std::ranges::minmax(support.tp);
+    const auto [least_ep, most_ep] = std::ranges::minmax(support.ep);
+    return least_tp * least_ep > 1 || most_tp * most_ep == 1;
+  });
+  if (supports.empty()) throw Skip("one rank and several are not both declared");
+  return cases_within(supports, scope.tier,
+                      {.wanted = [](const MoeCase& c) { return c.parallelism.ranks() > 1; },
+                       .more_edges = sharding_edges,
+                       .every_activation = true});
+}
+
+std::unique_ptr<CaseSpace> extra_cases(const Scope& scope) {
+  std::vector<MoeSupport> supports = offered_layers(scope.declaration, true);
+  std::erase_if(supports, [](const MoeSupport& support) { return extra_edges(support).empty(); });
+  if (supports.empty()) throw Skip("no feature is declared that it checks");
+  return cases_within(supports, scope.tier,
+                      {.data = {MoeData::kDense}, .more_edges = extra_edges, .extras = true});
 }
 
 std::unique_ptr<CaseSpace> undeclared_cases(const Scope& scope) {
   require_whole_path(scope.declaration);
+  if (moe_support(scope.declaration).layouts.empty()) throw Skip("moe.layouts is empty");
   auto space = undeclared_moe_cases(moe_support(scope.declaration), scope.tier);
   if (!space) throw Skip("all that can be generated is declared");
   return space;
@@ -111,21 +167,61 @@ std::vector<Property> moe_whole_path_properties() {
   const std::vector<std::string> stages{"moe.processing", "moe.gate_up", "moe.activation",
                                         "moe.down", "moe.reduce"};
   return {
-      {"moe.whole_path", "dense tokens give the reference's output", 48,
-       cases_with({.every_edge = true}), matches_reference, describe_moe_case, stages},
-      {"moe.probes", "one-hot tokens show each single weight", 9,
-       cases_with({{kGateProbe, kUpProbe, kDownProbe}}), matches_reference, describe_moe_case,
-       stages},
-      {"moe.undeclared", "a case outside the declaration is refused, or right", 12,
-       undeclared_cases, matches_reference, describe_moe_case},
-      {"moe.token_order", "reordering the tokens reorders the output", 6,
-       cases_with({.wanted = [](const MoeCase& c) { return c.tokens > 1; }}), follows_token_order,
-       describe_moe_case},
-      {"moe.sharding", "the sum over ranks agrees with one rank", 6, sharded_cases,
-       agrees_when_sharded, describe_moe_case},
-      {"moe.second_launch", "a second launch, in the opposite order, agrees with the first", 6,
-       cases_with({}), agrees_when_launched_again, describe_moe_case},
+      {.id = "moe.whole_path",
+       .summary = "dense tokens give the reference's output",
+       .cases = 48,
+       .space = cases_with({.every_edge = true}),
+       .check = matches_reference,
+       .stages = stages},
+      {.id = "moe.probes",
+       .summary = "one-hot tokens show each single weight",
+       .cases = 9,
+       .space = cases_with({{kGateProbe, kUpProbe, kDownProbe}}),
+       .check = matches_reference,
+       .stages = stages},
+      {.id = "moe.undeclared",
+       .summary = "a case outside the declaration is refused, or right",
+       .cases = 12,
+       .space = undeclared_cases,
+       .check = matches_reference},
+      {.id = "moe.token_order",
+       .summary = "reordering the tokens reorders the output",
+       .cases = 6,
+       .space = cases_with(
+           {.wanted = [](const MoeCase& c) { return c.tokens > 1; }, .every_activation = true}),
+       .check = follows_token_order},
+      {.id = "moe.sharding",
+       .summary = "the sum over ranks agrees with one rank",
+       .cases = 6,
+       .space = sharded_cases,
+       .check = agrees_when_sharded},
+      {.id = "moe.second_launch",
+       .summary = "a second launch, in the opposite order, agrees with the first",
+       .cases = 6,
+       .space = cases_with({.every_activation = true}),
+       .check = agrees_when_launched_again},
+      {.id = "moe.extras",
+       .summary = "other activations, batches and checkpoints give the reference's output",
+       .space = extra_cases,
+       .check = matches_with_extra},
   };
+}
+
+std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,
+                                              bool (*applies_to)(const Encoder&)) {
+  MoeSupport support = moe_support(scope.declaration);
+  if (applies_to != nullptr) {
+    // Stages are defined on float inputs.
+    support.activations.clear();
+    std::erase_if(support.layouts,
+                  [&](const std::string& layout) { return !applies_to(encoder_of(layout)); });
+  }
+  return cases_within({support}, scope.tier, focus);
+}
+
+void require_on_loaded_layer(const Declaration& declaration, std::string_view operation) {
+  declaration.require({"moe.load", operation});
+  if (!loads_checkpoints(declaration, "moe")) throw Skip("moe.layer_form is experts");
 }
 
 }  // namespace qc

@@ -4,12 +4,13 @@
 
 #include <fmt/core.h>
 
-#include "generators/cases/quantize/mx_case.hpp"
 #include "generators/cases/linear/shuffles.hpp"
+#include "generators/cases/quantize/mx_case.hpp"
 #include "generators/cases/quantize/spaces.hpp"
-#include "suites/common/producer.hpp"
 #include "suites/common/fp8_support.hpp"
+#include "suites/common/producer.hpp"
 #include "suites/common/quantizer_mistakes.hpp"
+#include "suites/quantize/properties.hpp"
 
 namespace qc {
 namespace {
@@ -41,9 +42,9 @@ Grid<double> read_e2m1_pairs(const Tensor& pairs) {
 void expect_quantized(Trial& trial, const Quantizer& quantizer, const Estimates& values,
                       const Grid<double>& codes, const Grid<double>& scales) {
   trial.expect_within(scales, quantizer.scales(values), {"scales", "row", "group"},
-                      scale_suspects(quantizer, values));
+                      scale_hypotheses(quantizer, values));
   trial.expect_within(codes, quantizer.codes(values, scales), {"quantized"},
-                      code_suspects(quantizer, values, scales));
+                      code_hypotheses(quantizer, values, scales));
 }
 
 void check_packed(const Params& params, Trial& trial) {
@@ -97,7 +98,7 @@ void check_mx(const Params& params, Trial& trial) {
       expect_zero_padding(trial, unshuffled_scales(scales, shape[0], shape[1]), rows, groups);
     scales = unshuffled_scales(scales, rows, groups);
   }
-  expect_quantized(trial, {kE2m1, declared_mx_rule(trial.declaration()), kMxGroupSize},
+  expect_quantized(trial, as_declared(Quantizer::of({kMxFp4}), trial.declaration()),
                    exactly(input.to_grid()), read_e2m1_pairs(reply.outputs.at("quantized")),
                    read_exponents(scales, groups));
 }
@@ -117,10 +118,16 @@ std::unique_ptr<CaseSpace> mx_space(const Scope& scope) {
 
 std::vector<Property> fp8_exponent_properties() {
   return {
-      {"fp8.packed_scales", "each producer's scales as exponents, four in a word", 12, packed_space,
-       check_packed, describe_quant_case},
-      {std::string(kMxQuant), "quantization to MXFP4: codes, scales, their shuffle and its padding",
-       12, mx_space, check_mx},
+      {.id = "fp8.packed_scales",
+       .summary = "each producer's scales as exponents, four in a word",
+       .cases = 12,
+       .space = packed_space,
+       .check = check_packed},
+      {.id = std::string(kMxQuant),
+       .summary = "quantization to MXFP4: codes, scales, their shuffle and its padding",
+       .cases = 12,
+       .space = mx_space,
+       .check = check_mx},
   };
 }
 

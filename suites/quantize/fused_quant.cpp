@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "generators/cases/quantize/spaces.hpp"
-#include "suites/common/producer.hpp"
 #include "suites/common/fp8_support.hpp"
+#include "suites/common/producer.hpp"
 #include "suites/common/quantizer_mistakes.hpp"
+#include "suites/quantize/properties.hpp"
 
 namespace qc {
 namespace {
@@ -31,17 +32,17 @@ void check_quant(const Params& params, Trial& trial) {
   const Producer::Output output = producer.run(form);
   for (const auto& [name, expected] : producer.expected_plain())
     trial.expect_within(output.plain.at(name).to_grid(), expected, {name},
-                        plain_output_suspects(producer, name));
+                        plain_output_hypotheses(producer, name));
 
   const Quantizer& quantizer = producer.quantizer();
   const Estimates expected_scales = quantizer.scales(producer.unquantized());
   const Grid<double> scales =
       expect_form(trial, output.scales, form, expected_scales, {"scales", "row", "group"},
-                  scale_suspects(quantizer, producer.unquantized(), &producer))
+                  scale_hypotheses(quantizer, producer.unquantized(), &producer))
           .to_grid();
   trial.expect_within(output.quantized.to_grid(), quantizer.codes(producer.unquantized(), scales),
                       {"quantized"},
-                      code_suspects(quantizer, producer.unquantized(), scales, &producer));
+                      code_hypotheses(quantizer, producer.unquantized(), scales, &producer));
 
   const Fp8Support support = fp8_support(trial.declaration(), params.text("operation"));
   if (form != MatrixForm::kRowMajor && std::ranges::count(support.scale_forms, "row-major") != 0)
@@ -54,7 +55,7 @@ Property quant_property(QuantOperation operation, const std::string& summary) {
     return std::make_unique<UnionSpace>(
         quant_cases(fp8_support(scope.declaration, id), scope.tier));
   };
-  return {id, summary, 48, cases, check_quant, describe_quant_case};
+  return {.id = id, .summary = summary, .cases = 48, .space = cases, .check = check_quant};
 }
 
 }  // namespace

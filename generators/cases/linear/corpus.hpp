@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "generators/space/case_space.hpp"
 #include "generators/cases/linear/block_matmul.hpp"
+#include "generators/space/case_space.hpp"
 
 namespace qc {
 

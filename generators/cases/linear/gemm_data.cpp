@@ -39,14 +39,15 @@ Tensor make_scales(Index rows, Index width, double typical_value, Random random)
 
 }  // namespace
 
-Grid<double> BlockScaled::dequantize() const {
-  Grid<double> values = codes.to_grid();
-  const Grid<double> factors = scales.to_grid();
-  for (Index row = 0; row < values.rows(); ++row) {
-    for (Index col = 0; col < values.cols(); ++col)
-      values(row, col) *= factors(row / block_rows, col / kGemmBlock);
-  }
-  return values;
+std::shared_ptr<QuantizedMatrix> BlockScaled::values() const {
+  // No layout stores these, but a scheme without one would count as float.
+  const Scheme scheme{"block-scaled", fp8_blocks(block_rows, kGemmBlock)};
+  auto matrix = std::make_shared<QuantizedMatrix>(scheme, codes.shape()[0], codes.shape()[1]);
+  matrix->float_codes = true;
+  matrix->scales = scales.to_grid();
+  for (Index i = 0; float& level : matrix->levels.cells())
+    level = static_cast<float>(codes.at(i++));
+  return matrix;
 }
 
 BlockScaled make_gemm_weights(DType fp8_type, Index outputs, Index width, Random random) {

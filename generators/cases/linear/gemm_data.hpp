@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generators/space/random.hpp"
+#include "generators/weights/quantized_matrix.hpp"
 
 namespace qc {
 
@@ -14,7 +15,9 @@ struct BlockScaled {
   Tensor scales;
   Index block_rows = 1;
 
-  Grid<double> dequantize() const;
+  /// The logical values.
+  std::shared_ptr<QuantizedMatrix> values() const;
+  Grid<double> dequantize() const { return values()->dequantize(); }
 };
 
 // Each draws from all finite codes, and gives every block a magnitude of its own.

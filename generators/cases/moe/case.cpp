@@ -1,13 +1,8 @@
 #include "generators/cases/moe/case.hpp"
 
 #include <algorithm>
-#include <numeric>
-
-#include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/weights/scheme_params.hpp"
-#include "references/base/counted.hpp"
 
 namespace qc {
 namespace {
@@ -23,65 +18,52 @@ bool extra_fits(const MoeCase& c) {
     case MoeExtra::kWeightsOnInput: return c.top_k == 1;
     case MoeExtra::kPaddedBatch: return c.tokens > 1;
     case MoeExtra::kPartialGroup:
-      return c.parallelism.tp == 1 && c.intermediate % c.scheme.group_size != 0;
+      return c.parallelism.tp == 1 && c.intermediate % c.scheme.weights.group_size != 0;
     default: return true;
   }
 }
 
 }  // namespace
 
-MoeCase MoeCase::from(const Params& params) {
-  const MoeCase result{
-      .scheme = scheme_in(params),
-      .dtype = params.dtype(),
-      .experts = params.size("experts"),
-      .top_k = params.size("top_k"),
-      .hidden = params.size("hidden"),
-      .intermediate = params.size("intermediate"),
-      .tokens = params.size("tokens"),
-      .parallelism = {params.size("tp"), params.size("ep")},
-      .data = kMoeDataNames.parse(params.text("data")),
-      .routing = kRoutingNames.parse(params.text("routing")),
-      .layer = params.integer("layer"),
-      .files = params.size("files"),
-      .seed = params.seed(),
-      .stacked = params.has("stacked") && params.flag("stacked"),
-      .extra = params.has("extra") ? kMoeExtraNames.parse(params.text("extra")) : MoeExtra::kNone,
-  };
-  if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(result));
-  return result;
+void MoeCase::fields(Fields& fields) {
+  scheme_fields(fields, scheme);
+  fields.dtype("dtype", dtype);
+  fields.size("experts", experts);
+  fields.size("top_k", top_k);
+  fields.size("hidden", hidden);
+  fields.size("intermediate", intermediate);
+  fields.size("tokens", tokens);
+  fields.size("tp", parallelism.tp);
+  fields.size("ep", parallelism.ep);
+  fields.choice("data", data, kMoeDataNames);
+  fields.choice("routing", routing, kRoutingNames);
+  fields.integer("layer", layer);
+  fields.size("files", files);
+  if (fields.optional("stacked", false)) fields.flag("stacked", stacked);
+  if (fields.optional("extra", extra == MoeExtra::kNone))
+    fields.choice("extra", extra, kMoeExtraNames);
+  fields.integer("seed", seed);
 }
 
-Params MoeCase::params() const {
-  Params rest{
-      {"dtype", std::string(name_of(dtype))},
-      {"experts", experts},
-      {"top_k", top_k},
-      {"hidden", hidden},
-      {"intermediate", intermediate},
-      {"tokens", tokens},
-      {"tp", parallelism.tp},
-      {"ep", parallelism.ep},
-      {"data", kMoeDataNames(data)},
-      {"routing", kRoutingNames(routing)},
-      {"layer", layer},
-      {"files", files},
-      {"stacked", stacked},
-      {"seed", seed},
-  };
-  if (extra != MoeExtra::kNone) rest.set("extra", kMoeExtraNames(extra));
-  return with_scheme(scheme, rest);
+MoeCase MoeCase::from(const Params& params) {
+  auto result = Fields::read<MoeCase>(params);
+  if (!result.well_formed()) throw InputError("no such layer can exist: " + to_string(params));
+  return result;
 }
 
 bool MoeCase::well_formed() const {
   const Encoder& encoder = encoder_of(scheme.layout);
   const ExpertStorage barred = stacked ? ExpertStorage::kOneByOne : ExpertStorage::kStacked;
-  return std::ranges::count(encoder.schemes, scheme) != 0 && encoder.expert_storage != barred &&
-         top_k <= std::min(experts, hidden) && parallelism.ep <= experts && layer >= 0 &&
-         hidden % natural_size_unit(scheme) == 0 &&
+  return can_be_generated(scheme) && !(stacked && scheme.has_static_activations()) &&
+         encoder.expert_storage != barred && top_k <= std::min(experts, hidden) &&
+         parallelism.ep <= experts && layer >= 0 && hidden % natural_size_unit(scheme) == 0 &&
          intermediate % intermediate_unit(scheme, extra) == 0 &&
          intermediate % parallelism.tp == 0 &&
          (routing != RoutingKind::kSomeEmpty || top_k < experts) && extra_fits(*this);
+}
+
+bool MoeCase::is_gpt_oss() const {
+  return encoder_of(scheme.layout).expert_storage == ExpertStorage::kStacked;
 }
 
 Index MoeCase::tokens_to_cover() const {
@@ -90,44 +72,9 @@ Index MoeCase::tokens_to_cover() const {
   return inputs * ceil_div(experts, top_k) * (data == MoeData::kGateProbe ? 2 : 1);
 }
 
-Index natural_size_unit(const Scheme& scheme) {
-  return std::lcm(
-      encoder_of(scheme.layout).size_multiple,
-      std::lcm(std::max<Index>(scheme.group_size, 1), std::max<Index>(scheme.block_rows, 1)));
-}
-
 Index intermediate_unit(const Scheme& scheme, MoeExtra extra) {
   return extra == MoeExtra::kPartialGroup ? encoder_of(scheme.layout).size_multiple
                                           : natural_size_unit(scheme);
-}
-
-std::string to_string(const Scheme& scheme) {
-  if (!scheme.quantized()) return "float weights";
-  std::string scales = fmt::format("group {}", scheme.group_size);
-  if (scheme.block_rows > 1)
-    scales = fmt::format("block {}x{}", scheme.block_rows, scheme.group_size);
-  if (scheme.group_size == 0) scales = scheme.block_rows == 0 ? "per tensor" : "per channel";
-  const std::vector<Scheme>& siblings = encoder_of(scheme.layout).schemes;
-  if (siblings.front().bits != siblings.back().bits)
-    scales += fmt::format(", {} bits", scheme.bits);
-  return fmt::format("{} ({}, {}{})", scheme.layout, scheme.symmetric ? "symmetric" : "asymmetric",
-                     scales, scheme.act_order ? ", act-order" : "");
-}
-
-std::string to_string(const MoeCase& moe_case) {
-  std::string text = fmt::format(
-      "{}, {}; {}, top-{}, hidden {}, intermediate {}; {}, {} data", to_string(moe_case.scheme),
-      name_of(moe_case.dtype), counted(moe_case.experts, "expert"), moe_case.top_k, moe_case.hidden,
-      moe_case.intermediate, counted(moe_case.tokens, "token"), kMoeDataNames(moe_case.data));
-  if (moe_case.routing != RoutingKind::kRandom)
-    text += ", routing " + kRoutingNames(moe_case.routing);
-  if (moe_case.parallelism.tp > 1) text += fmt::format("; TP {}", moe_case.parallelism.tp);
-  if (moe_case.parallelism.ep > 1) text += fmt::format("; EP {}", moe_case.parallelism.ep);
-  if (moe_case.layer > 0) text += fmt::format("; layer {}", moe_case.layer);
-  if (moe_case.stacked) text += "; stacked";
-  if (moe_case.extra != MoeExtra::kNone) text += "; " + kMoeExtraNames(moe_case.extra);
-  if (moe_case.files > 1) text += fmt::format("; {} files", moe_case.files);
-  return text;
 }
 
 }  // namespace qc

@@ -3,17 +3,18 @@
 #include <string>
 
 #include "generators/cases/moe/extras.hpp"
-#include "generators/space/params.hpp"
+#include "generators/space/fields.hpp"
 #include "references/base/lookup.hpp"
-#include "references/quant/scheme.hpp"
 #include "references/ops/moe.hpp"
+#include "references/quant/scheme.hpp"
 
 namespace qc {
 
 /// Dense data finds errors of accumulation. A probe's tokens are one-hot and two of its three
-/// matrices are trivial, so that each output shows a single weight of the third.
-enum class MoeData { kDense, kExtreme, kGateProbe, kUpProbe, kDownProbe };
-inline constexpr EnumNames<MoeData, 5> kMoeDataNames("kind of data", "dense", "extreme",
+/// matrices are trivial, so that each output shows a single weight of the third. A readout has
+/// dense tokens, and a down projection that shows each unit of the activation alone.
+enum class MoeData { kDense, kExtreme, kReadout, kGateProbe, kUpProbe, kDownProbe };
+inline constexpr EnumNames<MoeData, 6> kMoeDataNames("kind of data", "dense", "extreme", "readout",
                                                      "gate-probe", "up-probe", "down-probe");
 
 /// Probes route by themselves, to visit every expert.
@@ -42,24 +43,20 @@ struct MoeCase {
 
   /// Throws InputError if the parameters make no well-formed case.
   static MoeCase from(const Params& params);
-  Params params() const;
+  Params params() const { return Fields::write(*this); }
+  void fields(Fields& fields);
 
   /// A checkpoint of these sizes can exist, whether or not any implementation takes it.
   bool well_formed() const;
-  /// That layout exists only in its own architecture, whose experts have GptOssTerms.
-  bool is_gpt_oss() const { return scheme.layout == "gpt-oss-mxfp4"; }
+  /// The layout of that architecture exists only there, with its biases and its activation.
+  bool is_gpt_oss() const;
   bool is_probe() const { return data >= MoeData::kGateProbe; }
   Index rank_intermediate() const { return intermediate / parallelism.tp; }
   /// For a probe, the tokens that visit every input of every expert once.
   Index tokens_to_cover() const;
 };
 
-/// What both sizes of an expert are multiples of, in whole groups and blocks of a scheme.
-Index natural_size_unit(const Scheme& scheme);
-/// The same for the intermediate size, whose last group may be partial.
+/// As natural_size_unit(), for the intermediate size, whose last group may be partial.
 Index intermediate_unit(const Scheme& scheme, MoeExtra extra);
-
-std::string to_string(const Scheme& scheme);
-std::string to_string(const MoeCase& moe_case);
 
 }  // namespace qc

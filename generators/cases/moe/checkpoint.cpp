@@ -7,8 +7,8 @@
 
 #include "generators/files/checkpoint_writer.hpp"
 #include "generators/layouts/compressed_tensors.hpp"
-#include "generators/weights/matrix_maker.hpp"
 #include "generators/model/family.hpp"
+#include "generators/weights/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"
 
 namespace qc {
@@ -64,20 +64,20 @@ Tensor inputs_first(const Tensor& weight) {
 }
 
 TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
-                          const std::vector<ExpertFacts>& experts) {
+                          const std::vector<QuantizedExpert>& experts) {
   Encodings encodings(moe_case);
   const auto encoded = [&](const QuantizedMatrix& matrix, const std::vector<double>& bias) {
     return with_bias(encodings.of(matrix), bias, moe_case.dtype);
   };
   std::map<std::string, std::vector<Tensor>> slices;
-  for (const ExpertFacts& expert : experts) {
-    const GptOssTerms terms = expert.gpt_oss ? *expert.gpt_oss : GptOssTerms{};
-    const TensorMap up = encoded(*expert.up, terms.up_bias);
-    for (const auto& [suffix, gate] : encoded(*expert.gate, terms.gate_bias)) {
+  for (const QuantizedExpert& expert : experts) {
+    const auto& [gate_bias, up_bias, down_bias] = expert.biases;
+    const TensorMap up = encoded(*expert.up, up_bias);
+    for (const auto& [suffix, gate] : encoded(*expert.gate, gate_bias)) {
       slices[stacked_name(prefix + "gate_up_proj", suffix)].push_back(
           joined_rows(gate, up.at(suffix), moe_case.is_gpt_oss()));
     }
-    for (const auto& [suffix, down] : encoded(*expert.down, terms.down_bias))
+    for (const auto& [suffix, down] : encoded(*expert.down, down_bias))
       slices[stacked_name(prefix + "down_proj", suffix)].push_back(down);
   }
   TensorMap tensors;
@@ -91,12 +91,12 @@ TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
 
 /// Adds the names of the modules to `float_modules`, if they are that.
 TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
-                           const std::vector<ExpertFacts>& experts,
+                           const std::vector<QuantizedExpert>& experts,
                            std::vector<std::string>& float_modules) {
   Encodings encodings(moe_case);
   const auto [gate, up, down] = family_of(moe_case).projections;
   TensorMap tensors;
-  for (Index number = 0; const ExpertFacts& expert : experts) {
+  for (Index number = 0; const QuantizedExpert& expert : experts) {
     for (const auto& [projection, matrix] :
          {std::pair(gate, expert.activation.gated() ? expert.gate : nullptr),
           std::pair(up, expert.up), std::pair(down, expert.down)}) {
@@ -111,11 +111,26 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
   return tensors;
 }
 
-JsonValue model_config(const MoeCase& moe_case) {
+/// Every expert has the same, since engines differ in how they merge scales that are not.
+void add_input_scales(const MoeCase& moe_case, TensorMap& tensors) {
+  const StaticScales scales = make_static_scales(moe_case);
+  TensorMap added;
+  for (const auto& [name, weight_scale] : tensors) {
+    if (!name.ends_with(".weight_scale")) continue;
+    const std::string module = name.substr(0, name.rfind('.'));
+    const bool is_down = module.ends_with(family_of(moe_case).projections[2]);
+    const double scale = is_down ? scales.activated : scales.hidden_states;
+    added[module + ".input_scale"] =
+        Tensor::generate(weight_scale.dtype(), weight_scale.shape(), [&](Index) { return scale; });
+  }
+  tensors.merge(added);
+}
+
+Json model_config(const MoeCase& moe_case) {
   const ModelFamily& family = family_of(moe_case);
   const Activation activation = activation_of(moe_case.extra);
-  JsonValue config = JsonValue::object({
-      {"architectures", JsonValue::list({family.architecture})},
+  Json config{
+      {"architectures", Json::array({family.architecture})},
       {"model_type", family.id},
       {"dtype", name_of(moe_case.dtype)},
       {"hidden_act", kActivationNames(activation.kind)},
@@ -124,14 +139,13 @@ JsonValue model_config(const MoeCase& moe_case) {
       {family.experts_key, moe_case.experts},
       {"num_experts_per_tok", moe_case.top_k},
       {"num_hidden_layers", moe_case.layer + 1},
-  });
-  if (moe_case.is_gpt_oss()) return config.set("swiglu_limit", kGptOssLimit);
-  if (activation.limit != 0) config.set("swiglu_limit", activation.limit);
-  return config.set("norm_topk_prob", true);
+  };
+  if (moe_case.is_gpt_oss()) return merged(config, {{"swiglu_limit", kGptOssLimit}});
+  if (activation.limit != 0) config["swiglu_limit"] = activation.limit;
+  return merged(config, {{"norm_topk_prob", true}});
 }
 
-JsonValue quantization_config(const MoeCase& moe_case,
-                              const std::vector<std::string>& float_modules) {
+Json quantization_config(const MoeCase& moe_case, const std::vector<std::string>& float_modules) {
   if (moe_case.extra != MoeExtra::kStaticActOrder)
     return encoder_of(moe_case.scheme.layout).config(moe_case.scheme, float_modules);
   return compressed_tensors_config(moe_case.scheme, float_modules,
@@ -144,7 +158,7 @@ std::string block_name(const MoeCase& moe_case) {
   return fmt::format("model.layers.{}.{}", moe_case.layer, family_of(moe_case).moe_block);
 }
 
-MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFacts>& experts) {
+MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<QuantizedExpert>& experts) {
   const ModelFamily& family = family_of(moe_case);
   const std::string block = block_name(moe_case);
   const std::string router = fmt::format("{}.{}", block, family.router);
@@ -153,21 +167,23 @@ MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<ExpertFa
                           ? stacked_experts(block + ".experts.", moe_case, experts)
                           : separate_experts(block + ".experts.", moe_case, experts, float_modules);
 
+  if (moe_case.scheme.has_static_activations()) add_input_scales(moe_case, tensors);
+
   Random random = Random(moe_case.seed).fork("router");
   tensors[router + ".weight"] = random.normal_tensor(
       moe_case.dtype, {moe_case.experts, moe_case.hidden}, typical_weight(moe_case.hidden));
   if (moe_case.is_gpt_oss())
     tensors[router + ".bias"] = random.normal_tensor(moe_case.dtype, {moe_case.experts});
 
-  JsonValue config = model_config(moe_case);
+  Json config = model_config(moe_case);
   // Stacked float experts are those of a model that was never quantized.
   if (moe_case.scheme.quantized() || !moe_case.stacked)
-    config.set("quantization_config", quantization_config(moe_case, float_modules));
+    config["quantization_config"] = quantization_config(moe_case, float_modules);
   return {config, std::move(tensors)};
 }
 
 void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase& moe_case,
-                          const std::vector<ExpertFacts>& experts) {
+                          const std::vector<QuantizedExpert>& experts) {
   const auto [config, tensors] = moe_checkpoint(moe_case, experts);
   write_checkpoint(directory, config, tensors, moe_case.files);
 }

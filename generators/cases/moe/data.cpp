@@ -10,14 +10,23 @@ namespace {
 
 /// A probe's gate values are about this large: there SiLU is neither flat nor yet a line.
 constexpr double kProbeGate = 2;
+/// The relative bound above which an input counts as lying on a tie. Two codes are far further
+/// apart than this, and two ways to compute a scale far nearer.
+constexpr double kTieWidth = 1e-4;
+/// The factor that moves an input off a tie: by more than a step of bfloat16, and well short of the
+/// next tie. Zero would leave a one-hot token with nothing to show.
+constexpr double kOffATie = 63.0 / 64;
+/// About the largest activation of dense tokens, and of one-hot ones.
+constexpr double kDenseActivation = 2;
+constexpr double kProbeActivation = 16;
 
-ExpertFacts expert_of(MoeExtra extra, QuantizedMatrix gate, QuantizedMatrix up,
-                      QuantizedMatrix down) {
+QuantizedExpert expert_of(MoeExtra extra, QuantizedMatrix gate, QuantizedMatrix up,
+                          QuantizedMatrix down) {
   const auto shared = [&](QuantizedMatrix& matrix) {
     if (extra == MoeExtra::kZeroPointsAllZero) std::ranges::fill(matrix.zeros.cells(), 0);
     return std::make_shared<QuantizedMatrix>(std::move(matrix));
   };
-  ExpertFacts expert{shared(gate), shared(up), shared(down), nullptr, activation_of(extra)};
+  QuantizedExpert expert{shared(gate), shared(up), shared(down), activation_of(extra)};
   if (!expert.activation.gated()) expert.gate = expert.up;
   return expert;
 }
@@ -38,7 +47,7 @@ std::optional<Index> unit_at(const std::vector<Index>& units, Index position, In
   return units[position];
 }
 
-ExpertFacts make_expert(const MoeCase& moe_case, Index expert) {
+QuantizedExpert make_expert(const MoeCase& moe_case, Index expert) {
   Random random = Random(moe_case.seed).fork("expert", expert);
   MatrixMaker maker(moe_case.scheme, moe_case.dtype, random);
   const Index hidden = moe_case.hidden;
@@ -87,7 +96,7 @@ Index pool_size(const MoeCase& moe_case) {
 }
 
 /// One bias in eight puts its unit near a limit. Probes have none, which would hide the weights.
-GptOssTerms make_gpt_oss_terms(const MoeCase& moe_case, Index expert) {
+std::array<std::vector<double>, 3> make_gpt_oss_biases(const MoeCase& moe_case, Index expert) {
   Random random = Random(moe_case.seed).fork("biases", expert);
   const auto biases = [&](Index count, double far) {
     std::vector<double> values(count);
@@ -122,22 +131,45 @@ void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
   tokens.hidden_states = Tensor::from_grid(moe_case.dtype, one_hot);
 }
 
-}  // namespace
-
-std::vector<ExpertFacts> make_experts(const MoeCase& moe_case) {
-  std::vector<ExpertFacts> experts;
-  experts.reserve(moe_case.experts);
-  const Index pool = pool_size(moe_case);
-  for (Index expert = 0; expert < moe_case.experts; ++expert) {
-    experts.push_back(expert < pool ? make_expert(moe_case, expert) : experts[expert % pool]);
-    experts.back().down = experts[(expert + expert / pool) % pool].down;
-    if (moe_case.is_gpt_oss())
-      experts.back().gpt_oss = std::make_shared<GptOssTerms>(make_gpt_oss_terms(moe_case, expert));
-  }
-  return experts;
+/// Equal weights would put all of a token's activations on one side of a code's boundary together.
+std::shared_ptr<const QuantizedMatrix> dithered(const QuantizedMatrix& constant, Random random) {
+  auto result = std::make_shared<QuantizedMatrix>(constant);
+  const Minifloat& element = minifloat_of(constant.scheme.weights);
+  for (float& level : result->levels.cells())
+    level = static_cast<float>(element.round(level * random.uniform(0.5, 1.5)));
+  return result;
 }
 
-RoutedTokens make_tokens(const MoeCase& moe_case) {
+/// One expert of the pool, with what quantized activations need besides.
+QuantizedExpert make_pooled_expert(const MoeCase& moe_case, Index number) {
+  QuantizedExpert expert = make_expert(moe_case, number);
+  if (moe_case.data == MoeData::kReadout) {
+    MoeCase probe = moe_case;
+    probe.data = MoeData::kGateProbe;
+    expert.down = make_expert(probe, number).down;
+  }
+  if (!moe_case.scheme.activations) return expert;
+  const Random random = Random(moe_case.seed).fork("dither", number);
+  if (moe_case.data == MoeData::kGateProbe) expert.up = dithered(*expert.up, random);
+  if (moe_case.data == MoeData::kUpProbe) expert.gate = dithered(*expert.gate, random);
+  return expert;
+}
+
+/// Every token gets a magnitude of its own, and so does every MX group of a dense one.
+Tensor with_own_magnitudes(const Tensor& hidden_states, const MoeCase& layer) {
+  constexpr Index kNarrowestGroup = 32;
+  Random random = Random(layer.seed).fork("magnitudes");
+  double of_token = 1;
+  double of_group = 1;
+  return Tensor::generate(layer.dtype, hidden_states.shape(), [&](Index position) {
+    if (position % layer.hidden == 0) of_token = random.uniform(0.6, 1.2);
+    if (position % kNarrowestGroup == 0 && !layer.is_probe()) of_group = random.uniform(0.3, 1.6);
+    return hidden_states.at(position) * of_token * of_group;
+  });
+}
+
+/// Before any is moved off a tie.
+RoutedTokens make_raw_tokens(const MoeCase& moe_case) {
   const Random random(moe_case.seed);
   RoutedTokens tokens{{},
                       make_routing(moe_case.routing, moe_case.tokens, moe_case.experts,
@@ -148,7 +180,54 @@ RoutedTokens make_tokens(const MoeCase& moe_case) {
     tokens.hidden_states =
         random.fork("tokens").normal_tensor(moe_case.dtype, {moe_case.tokens, moe_case.hidden});
   }
+  if (moe_case.scheme.activations)
+    tokens.hidden_states = with_own_magnitudes(tokens.hidden_states, moe_case);
   return tokens;
+}
+
+/// Real tokens overshoot the calibration now and then. Dense ones here always do, to need the
+/// clamp.
+StaticScales calibrate(const Tensor& hidden_states, const MoeCase& layer) {
+  double amax = 0;
+  for (Index position = 0; position < hidden_states.size(); ++position)
+    amax = std::max(amax, std::abs(hidden_states.at(position)));
+  Random random = Random(layer.seed).fork("calibration");
+  const auto scale_for = [&](double range) {
+    return round_to(layer.dtype, range * random.uniform(0.9, 1.1) / kE4m3fn.max());
+  };
+  return {scale_for(amax * (layer.is_probe() ? 1.25 : 0.75)),
+          scale_for(layer.is_probe() ? kProbeActivation : kDenseActivation)};
+}
+
+}  // namespace
+
+std::vector<QuantizedExpert> make_experts(const MoeCase& moe_case) {
+  std::vector<QuantizedExpert> experts;
+  experts.reserve(moe_case.experts);
+  const Index pool = pool_size(moe_case);
+  for (Index expert = 0; expert < moe_case.experts; ++expert) {
+    experts.push_back(expert < pool ? make_pooled_expert(moe_case, expert)
+                                    : experts[expert % pool]);
+    experts.back().down = experts[(expert + expert / pool) % pool].down;
+    if (!moe_case.is_gpt_oss()) continue;
+    experts.back().activation = {Activation::Kind::kGptOss, kGptOssLimit};
+    experts.back().biases = make_gpt_oss_biases(moe_case, expert);
+  }
+  return experts;
+}
+
+RoutedTokens make_tokens(const MoeCase& moe_case) {
+  RoutedTokens tokens = make_raw_tokens(moe_case);
+  if (const auto& activations = moe_case.scheme.activations) {
+    const double stored = calibrate(tokens.hidden_states, moe_case).hidden_states;
+    tokens.hidden_states = without_ties(tokens.hidden_states, Quantizer::of(*activations, stored));
+  }
+  return tokens;
+}
+
+StaticScales make_static_scales(const MoeCase& moe_case) {
+  if (!moe_case.scheme.has_static_activations()) return {};
+  return calibrate(make_raw_tokens(moe_case).hidden_states, moe_case);
 }
 
 Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k, Random random) {
@@ -167,12 +246,21 @@ Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k,
   return routing;
 }
 
-std::vector<Expert> as_experts(const std::vector<ExpertFacts>& facts) {
+std::vector<Expert> as_experts(const std::vector<QuantizedExpert>& logical) {
   std::vector<Expert> experts;
-  experts.reserve(facts.size());
-  for (const ExpertFacts& expert : facts)
-    experts.push_back({expert.gate, expert.up, expert.down, expert.gpt_oss, expert.activation});
+  experts.reserve(logical.size());
+  for (const auto& [gate, up, down, activation, biases] : logical)
+    experts.push_back({{gate, biases[0]}, {up, biases[1]}, {down, biases[2]}, activation});
   return experts;
+}
+
+Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer) {
+  const Estimates outcomes = quantizer.round_trip(exactly(hidden_states.to_grid()));
+  return Tensor::generate(hidden_states.dtype(), hidden_states.shape(), [&](Index position) {
+    const double value = hidden_states.at(position);
+    return outcomes.cells()[position].worst > kTieWidth * std::abs(value) ? kOffATie * value
+                                                                          : value;
+  });
 }
 
 }  // namespace qc

@@ -1,20 +1,22 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
 #include "generators/cases/moe/case.hpp"
-#include "generators/weights/quantized_matrix.hpp"
 #include "generators/space/random.hpp"
+#include "generators/weights/quantized_matrix.hpp"
 
 namespace qc {
 
-struct ExpertFacts {
+struct QuantizedExpert {
   std::shared_ptr<const QuantizedMatrix> gate;
   std::shared_ptr<const QuantizedMatrix> up;
   std::shared_ptr<const QuantizedMatrix> down;
-  std::shared_ptr<const GptOssTerms> gpt_oss;
   Activation activation;
+  /// Of gate, up and down. Empty where the architecture has none.
+  std::array<std::vector<double>, 3> biases;
 };
 
 struct RoutedTokens {
@@ -23,15 +25,27 @@ struct RoutedTokens {
   Routing routing;
 };
 
+/// What a checkpoint stores as `input_scale`, for the first GEMM and for the second.
+struct StaticScales {
+  double hidden_states = 1;
+  double activated = 1;
+};
+
 // Each is a function of the case alone. Saved cases depend on that: to make other data, add a
 // parameter or a value of one, and leave what the existing ones give as it is.
 
-std::vector<ExpertFacts> make_experts(const MoeCase& moe_case);
+std::vector<QuantizedExpert> make_experts(const MoeCase& moe_case);
 RoutedTokens make_tokens(const MoeCase& moe_case);
+StaticScales make_static_scales(const MoeCase& moe_case);
 
 /// Distinct experts for each token, with float32 weights that differ and need not sum to 1.
 Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k, Random random);
 
-std::vector<Expert> as_experts(const std::vector<ExpertFacts>& facts);
+/// With float inputs.
+std::vector<Expert> as_experts(const std::vector<QuantizedExpert>& logical);
+
+/// Moves the inputs whose code depends on how an implementation divides. Each would widen the bound
+/// of every output.
+Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer);
 
 }  // namespace qc

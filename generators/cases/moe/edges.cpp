@@ -15,15 +15,17 @@ using Edges = std::vector<MoeEdge>;
 std::vector<std::string> names_of(const Scheme& scheme) {
   std::vector<std::string> features = features_of(scheme);
   const std::vector<Scheme>& siblings = encoder_of(scheme.layout).schemes;
-  if (scheme.symmetric && !siblings.back().symmetric) features.emplace_back("symmetric");
-  if (siblings.front().bits != siblings.back().bits)
-    features.push_back(fmt::format("{} bits", scheme.bits));
+  if (scheme.weights.symmetric && !siblings.back().weights.symmetric)
+    features.emplace_back("symmetric");
+  if (siblings.front().weights.bits != siblings.back().weights.bits)
+    features.push_back(fmt::format("{} bits", scheme.weights.bits));
 
   std::vector<std::string> names{scheme.layout};
   for (const std::string& feature : features) {
     if (siblings.size() > 1) names.push_back(scheme.layout + " " + feature);
   }
-  if (scheme.group_size != 0) names.push_back(fmt::format("group {}", scheme.group_size));
+  if (scheme.weights.group_size != 0)
+    names.push_back(fmt::format("group {}", scheme.weights.group_size));
   return names;
 }
 
@@ -137,6 +139,18 @@ std::vector<MoeEdge> declared_edges(const MoeSupport& support) {
   return edges;
 }
 
+std::vector<MoeEdge> activation_edges(const MoeSupport& support) {
+  Edges edges;
+  for (const Scheme& scheme : support.schemes()) {
+    if (!scheme.activations) continue;
+    const Element element = scheme.activations->element;
+    add_once(edges, {kElementNames(element) + " activations", [=](const MoeCase& c) {
+                       return c.scheme.activations && c.scheme.activations->element == element;
+                     }});
+  }
+  return edges;
+}
+
 std::vector<MoeEdge> layout_edges(const MoeSupport& support) {
   const auto name_of = [](const Scheme& scheme) {
     return scheme.layout + (scheme.act_order ? " act-order" : "");
@@ -167,6 +181,7 @@ std::vector<MoeEdge> extra_edges(const MoeSupport& support) {
   // Engines have one path for float experts and another for quantized ones.
   const auto name_of = [](MoeExtra extra, const Scheme& scheme) {
     std::string name = kMoeExtraNames(extra);
+    if (scheme.activations && !extras_of(activation_of(extra)).empty()) name += ", quantized";
     if (!scheme.quantized() && !extras_of(activation_of(extra)).empty()) name += ", float";
     if (extra == MoeExtra::kSeparateGateUp) name += scheme.act_order ? " maps" : " scales";
     return name;

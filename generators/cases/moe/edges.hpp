@@ -19,6 +19,8 @@ std::vector<MoeEdge> data_edges(const std::vector<MoeData>& kinds);
 /// Each thing declared, sizes on and beside the declared tile, and the routings that break kernels.
 std::vector<MoeEdge> declared_edges(const MoeSupport& support);
 
+/// Each type to which activations are quantized.
+std::vector<MoeEdge> activation_edges(const MoeSupport& support);
 /// Each layout, and each with a group map.
 std::vector<MoeEdge> layout_edges(const MoeSupport& support);
 

@@ -21,20 +21,23 @@ std::vector<MoeExtra> moe_extras() {
 
 bool goes_with(MoeExtra extra, const Scheme& scheme) {
   const Encoder& encoder = encoder_of(scheme.layout);
+  // Which tokens share a scale would then depend on how an engine batches them.
+  const bool changes_batch = extra == kPaddedBatch || extra == kWeightsOnInput;
+  if (changes_batch && scheme.activations && scheme.activations->by_tensor()) return false;
   switch (extra) {
     case kNone:
     case kShortRouterWeights:
     case kEmptyBatch:
     case kPaddedBatch: return true;
     case kStaticActOrder:
-      return scheme.layout.starts_with("compressed-tensors-int") && scheme.group_size != 0 &&
-             !scheme.act_order;
+      return scheme.layout.starts_with("compressed-tensors-int") &&
+             scheme.weights.group_size != 0 && !scheme.act_order;
     case kPartialGroup:
-      return encoder.quant_method == "gptq" && scheme.group_size > encoder.size_multiple;
+      return encoder.quant_method == "gptq" && scheme.weights.group_size > encoder.size_multiple;
     case kSeparateGateUp: return scheme.act_order || encoder.has_matrix_scale;
     case kInputsFirst: return !scheme.quantized();
     case kZeroPointsAllZero:
-      return !scheme.symmetric && encoder.code_book(scheme, DType::kF16).lowest_zero == 0;
+      return !scheme.weights.symmetric && encoder.code_book(scheme, DType::kF16).lowest_zero == 0;
     // The rest belong to architectures other than gpt-oss.
     default: return encoder.expert_storage != ExpertStorage::kStacked;
   }
@@ -51,6 +54,7 @@ Activation activation_of(MoeExtra extra) {
 }
 
 std::vector<MoeExtra> extras_of(const Activation& activation) {
+  if (activation.kind == Activation::Kind::kGptOss) return {};
   std::vector<MoeExtra> extras;
   for (const MoeExtra extra : {kGelu, kGeluTanh, kRelu2}) {
     if (activation_of(extra).kind == activation.kind) extras.push_back(extra);

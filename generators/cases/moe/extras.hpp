@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "references/base/lookup.hpp"
-#include "references/model/moe_layer.hpp"
+#include "references/model/modules.hpp"
 
 namespace qc {
 

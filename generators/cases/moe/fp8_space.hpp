@@ -1,28 +1,23 @@
+// The cases of `fp8.moe` and its siblings: layers with FP8 or MXFP4 activations, at the sizes where
+// their kernels change paths. They name a MoeCase by the unit of its scales.
 #pragma once
 
-#include "generators/cases/quantize/support.hpp"
-#include "generators/cases/moe/case.hpp"
+#include "generators/cases/moe/support.hpp"
 #include "generators/space/union_space.hpp"
 
 namespace qc {
 
-/// What fp8.moe_load is declared to support.
-struct QuantizedMoeSupport {
-  Fp8Support common;
-  std::vector<std::string> layouts;
-  std::vector<Index> tp;
-  std::vector<Index> ep;
-  /// Every rank must hold the same number of experts.
-  bool even_ep = false;
-};
+/// "tensor", "channel", "block" or "mx": the parameter "scales".
+std::string unit_of_scales(const Quantization& weights);
+/// The scheme, with its activations in this type if they are FP8.
+Scheme running_as(Scheme scheme, DType fp8_type);
 
-/// Why a layer in a declared layout lies outside the declaration, if it does.
-std::optional<std::string> objection_to(const MoeCase& layer, const QuantizedMoeSupport& support);
+/// Throws InputError if the parameters make no case.
+MoeCase fp8_layer_case(const Params& params);
 
-enum class QuantizedMoeFocus { kDense, kProbes, kWeights };
+enum class Fp8LayerFocus { kDense, kProbes, kWeights };
 
-/// Empty if no layout is declared.
-UnionSpace quantized_moe_cases(const QuantizedMoeSupport& support, QuantizedMoeFocus focus,
-                               Tier tier);
+UnionSpace fp8_layer_cases(const MoeSupport& support, const std::vector<DType>& fp8_types,
+                           Fp8LayerFocus focus, Tier tier);
 
 }  // namespace qc

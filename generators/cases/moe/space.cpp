@@ -40,29 +40,28 @@ Index choose_size(Index unit, Index lowest, Index highest, std::vector<Index> ti
   return unit * std::max(least, edge / unit + choose_between(-1, 2));
 }
 
-class MoeSpace final : public CaseSpace {
+/// The cases inside one support.
+class SupportedCases {
  public:
-  MoeSpace(MoeSupport support, Tier tier, MoeFocus focus, std::vector<MoeEdge> edges)
+  SupportedCases(MoeSupport support, Tier tier, MoeFocus focus)
       : support_(std::move(support)),
         schemes_(support_.schemes()),
         limits_(focus.tiny ? kTinyLimits : kLimitsByTier.at(static_cast<std::size_t>(tier))),
-        focus_(std::move(focus)),
-        edges_(std::move(edges)) {
+        focus_(std::move(focus)) {
     for (const MoeExtra extra : focus_.extras ? moe_extras() : std::vector<MoeExtra>()) {
       std::vector<Scheme> schemes = support_.schemes_with(extra);
       if (!schemes.empty()) extras_.emplace_back(extra, std::move(schemes));
     }
   }
 
-  Params draw() const override {
+  Params draw() const {
     return first_drawn([&]() -> std::optional<Params> {
       const MoeCase drawn = draw_any();
       return contains(drawn) ? std::optional(drawn.params()) : std::nullopt;
     });
   }
 
-  std::vector<Params> simpler(const Params& params) const override {
-    const MoeCase start = MoeCase::from(params);
+  std::vector<Params> simpler(const MoeCase& start) const {
     std::vector<Params> candidates;
     const auto consider = [&]<class T>(T MoeCase::* field, const std::vector<T>& values) {
       for (const T& value : values) {
@@ -93,26 +92,11 @@ class MoeSpace final : public CaseSpace {
     return candidates;
   }
 
-  std::vector<std::string> edge_classes() const override {
-    std::vector<std::string> names(edges_.size());
-    std::ranges::transform(edges_, names.begin(), &MoeEdge::name);
-    return names;
-  }
-
-  std::vector<std::string> classify(const Params& params) const override {
-    const MoeCase moe_case = MoeCase::from(params);
-    std::vector<std::string> names;
-    for (const MoeEdge& edge : edges_) {
-      if (edge.holds(moe_case)) names.push_back(edge.name);
-    }
-    return names;
+  bool contains(const MoeCase& moe_case) const {
+    return moe_case.well_formed() && !support_.unsupported(moe_case) && focus_.wanted(moe_case);
   }
 
  private:
-  bool contains(const MoeCase& moe_case) const {
-    return moe_case.well_formed() && !support_.objection_to(moe_case) && focus_.wanted(moe_case);
-  }
-
   /// Each layout is as likely as the next, however many schemes it has.
   Scheme choose_scheme(const std::vector<Scheme>& among) const {
     const std::string layout = choose_from(support_.layouts);
@@ -170,18 +154,61 @@ class MoeSpace final : public CaseSpace {
   std::vector<std::pair<MoeExtra, std::vector<Scheme>>> extras_;
   Limits limits_;
   MoeFocus focus_;
+};
+
+class MoeSpace final : public CaseSpace {
+ public:
+  MoeSpace(std::vector<SupportedCases> parts, std::vector<MoeEdge> edges)
+      : parts_(std::move(parts)), edges_(std::move(edges)) {}
+
+  Params draw() const override { return parts_[choose_between(0, std::ssize(parts_) - 1)].draw(); }
+
+  std::vector<Params> simpler(const Params& params) const override {
+    const MoeCase start = MoeCase::from(params);
+    for (const SupportedCases& part : parts_) {
+      if (part.contains(start)) return part.simpler(start);
+    }
+    return {};
+  }
+
+  std::vector<std::string> edge_classes() const override {
+    std::vector<std::string> names(edges_.size());
+    std::ranges::transform(edges_, names.begin(), &MoeEdge::name);
+    return names;
+  }
+
+  std::vector<std::string> classify(const Params& params) const override {
+    const MoeCase moe_case = MoeCase::from(params);
+    std::vector<std::string> names;
+    for (const MoeEdge& edge : edges_) {
+      if (edge.holds(moe_case)) names.push_back(edge.name);
+    }
+    return names;
+  }
+
+ private:
+  std::vector<SupportedCases> parts_;
   std::vector<MoeEdge> edges_;
 };
 
 }  // namespace
 
-std::unique_ptr<CaseSpace> declared_moe_cases(const MoeSupport& support, Tier tier,
+std::unique_ptr<CaseSpace> declared_moe_cases(const std::vector<MoeSupport>& supports, Tier tier,
                                               const MoeFocus& focus) {
   std::vector<MoeEdge> edges = data_edges(focus.data);
-  if (focus.every_edge) std::ranges::move(declared_edges(support), std::back_inserter(edges));
-  if (focus.more_edges != nullptr)
-    std::ranges::move(focus.more_edges(support), std::back_inserter(edges));
-  return std::make_unique<MoeSpace>(support, tier, focus, std::move(edges));
+  std::vector<SupportedCases> parts;
+  for (const MoeSupport& support : supports) {
+    parts.emplace_back(support, tier, focus);
+    for (const auto edges_of : {focus.every_edge ? declared_edges : nullptr, focus.more_edges,
+                                focus.every_activation ? activation_edges : nullptr}) {
+      if (edges_of == nullptr) continue;
+      for (MoeEdge& edge : edges_of(support)) {
+        if (std::ranges::count(edges, edge.name, &MoeEdge::name) == 0)
+          edges.push_back(std::move(edge));
+      }
+    }
+  }
+  return std::make_unique<MoeSpace>(std::move(parts), std::move(edges));
 }
 
 std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier tier) {
@@ -190,10 +217,10 @@ std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier 
   if (support.size_multiple % 2 == 0) wider.size_multiple /= 2;
 
   const auto outside = [support](const MoeCase& moe_case) {
-    return support.objection_to(moe_case).has_value();
+    return support.unsupported(moe_case).has_value();
   };
   const auto undeclared = [&](const Scheme& scheme) {
-    return support.objection_to(scheme).has_value();
+    return support.unsupported(scheme).has_value();
   };
   const auto finer = [&](const Scheme& scheme) {
     return wider.size_unit(scheme) != support.size_unit(scheme);
@@ -208,10 +235,10 @@ std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier 
   // other layouts.
   std::vector<MoeEdge> edges;
   for (const Scheme& scheme : schemes) {
-    const std::optional<std::string> reason = support.objection_to(scheme);
+    const std::optional<std::string> reason = support.unsupported(scheme);
     if (!reason || std::ranges::count(edges, *reason, &MoeEdge::name) != 0) continue;
     edges.push_back(
-        {*reason, [=](const MoeCase& c) { return support.objection_to(c.scheme) == reason; }});
+        {*reason, [=](const MoeCase& c) { return support.unsupported(c.scheme) == reason; }});
   }
   // So is a hidden size that nothing but a test of sizes turns away, in each layout.
   for (const Scheme& scheme : support.schemes()) {
@@ -223,8 +250,8 @@ std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier 
                               c.rank_intermediate() % unit == 0;
                      }});
   }
-  return std::make_unique<MoeSpace>(wider, tier, MoeFocus{{MoeData::kDense}, false, outside},
-                                    std::move(edges));
+  const SupportedCases cases(wider, tier, {.data = {MoeData::kDense}, .wanted = outside});
+  return std::make_unique<MoeSpace>(std::vector{cases}, std::move(edges));
 }
 
 }  // namespace qc

@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "generators/space/case_space.hpp"
 #include "generators/cases/moe/edges.hpp"
 #include "generators/cases/moe/support.hpp"
+#include "generators/space/case_space.hpp"
 
 namespace qc {
 
@@ -23,10 +23,12 @@ struct MoeFocus {
   bool extras = false;
   /// With the least sizes, and as few experts and tokens as two, in every tier.
   bool tiny = false;
+  /// A run must quantize activations to each type that is declared.
+  bool every_activation = false;
 };
 
-/// Cases inside the declaration, aimed at its edges.
-std::unique_ptr<CaseSpace> declared_moe_cases(const MoeSupport& support, Tier tier,
+/// Cases inside one of the supports, aimed at their edges. Each must have a scheme.
+std::unique_ptr<CaseSpace> declared_moe_cases(const std::vector<MoeSupport>& supports, Tier tier,
                                               const MoeFocus& focus);
 
 /// Cases outside it. Null if it admits all that can be generated.

@@ -13,9 +13,12 @@ inline constexpr std::string_view kRoutedScaling = "routed-scaling";
 inline constexpr std::string_view kNanLogits = "nan-logits";
 inline constexpr std::string_view kGroupedRouting = "grouped-routing";
 inline constexpr std::string_view kStrictLoading = "strict-loading";
+inline constexpr std::string_view kStaticScales = "static-scales";
 
 /// The MoE layers that an implementation declares it can run.
 struct MoeSupport {
+  /// Whose keys declare it, and give its numerics.
+  std::string family = "moe";
   std::vector<DType> dtypes;
   std::vector<std::string> layouts;
   /// docs/operations/moe.md lists them.
@@ -35,6 +38,10 @@ struct MoeSupport {
   bool tp_with_ep = true;
   /// Experts need not divide evenly over expert-parallel ranks.
   bool uneven_ep = true;
+  /// The types to which it quantizes activations, where a layout can ask for that.
+  std::vector<Element> activations{Element::kInteger};
+  /// It also runs layers whose activations stay float.
+  bool float_activations = true;
 
   /// Throws InputError if the numbers of ranks contradict `tp_with_ep`.
   void validate() const;
@@ -54,14 +61,16 @@ struct MoeSupport {
   bool has(std::string_view feature) const;
   bool takes(MoeExtra extra) const;
   bool takes_stacked() const;
-  /// An engine may quantize activations where a config asks for it, and the reference does not.
+  bool takes_weight_only() const;
+  /// Whether it is known to treat the activations as the scheme has them. An engine may quantize
+  /// them where a config asks for it, or leave them float, and both are right.
   bool can_be_judged_in(const Scheme& scheme) const;
 
   /// Why a case lies outside the declaration, if it does.
-  std::optional<std::string> objection_to(const MoeCase& moe_case) const;
-  std::optional<std::string> objection_to(const Scheme& scheme) const;
+  std::optional<std::string> unsupported(const MoeCase& moe_case) const;
+  std::optional<std::string> unsupported(const Scheme& scheme) const;
   /// Beyond the numbers of ranks themselves.
-  std::optional<std::string> objection_to_split(Parallelism parallelism, Index experts) const;
+  std::optional<std::string> unsupported_split(Parallelism parallelism, Index experts) const;
 };
 
 /// Every word that MoeSupport::features may hold.

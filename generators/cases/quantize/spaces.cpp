@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "generators/cases/linear/gemm_data.hpp"
-#include "generators/cases/quantize/quant_case.hpp"
 #include "generators/cases/linear/shuffles.hpp"
+#include "generators/cases/quantize/quant_case.hpp"
 
 namespace qc {
 namespace {

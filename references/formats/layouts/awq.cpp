@@ -14,14 +14,12 @@ std::optional<Scheme> scheme_in(const JsonView& config, const JsonView& /*entry*
       config.first_of({"bits", "w_bit"}).integer() != kBits) {
     return std::nullopt;
   }
-  return Scheme{.layout = "awq",
-                .bits = kBits,
-                .group_size = group_size_in(config.first_of({"group_size", "q_group_size"})),
-                .symmetric = false};
+  const Index group_size = group_size_in(config.first_of({"group_size", "q_group_size"}));
+  return Scheme{"awq", integers(kBits, group_size, false)};
 }
 
 std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
-  const Index groups = scheme.groups_in(size.cols);
+  const Index groups = scheme.weights.groups_in(size.cols);
   const Index words = ceil_div(size.rows, kPerWord);
   return {
       {"qweight", {DType::kI32}, {{size.cols, words}}},

@@ -20,39 +20,38 @@ std::optional<Scheme> scheme_in(const JsonView& config, const JsonView& group) {
   const Index bits = weights["num_bits"].integer_or(8);
   const JsonView order = weights["actorder"];
   Scheme scheme{.layout = layout_id(bits),
-                .bits = bits,
-                .symmetric = weights["symmetric"].boolean_or(true),
+                .weights = integers(bits, 0, weights["symmetric"].boolean_or(true)),
                 .activations = compressed_tensors_activations(group)};
   const JsonView size = weights["group_size"];
   const std::string strategy =
       weights["strategy"].text_or(size.integer_or(-1) > 0 ? "group" : "channel");
   if (strategy == "channel") return scheme;
   if (strategy != "group") return std::nullopt;
-  scheme.group_size = size.integer_in(1, kLargestGroup);
+  scheme.weights.group_size = size.integer_in(1, kLargestGroup);
   scheme.act_order = order.is_text() ? order.text() == "group" || order.text() == "dynamic"
                                      : order.boolean_or(false);
   return scheme;
 }
 
 std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
-  const Index per_word = kWordBits / scheme.bits;
-  const Index groups = scheme.groups_in(size.cols);
+  const Index per_word = kWordBits / scheme.weights.bits;
+  const Index groups = scheme.weights.groups_in(size.cols);
   std::vector<TensorSpec> specs{
       {"weight_packed", {DType::kI32}, {{size.rows, ceil_div(size.cols, per_word)}}},
       {"weight_scale", scale_types(), {{size.rows, groups}}},
       {"weight_shape", {DType::kI64, DType::kI32}, {{2}}},
       {"weight_g_idx", {DType::kI32}, {{size.cols}}, scheme.act_order},
   };
-  if (!scheme.symmetric) {
+  if (!scheme.weights.symmetric) {
     specs.push_back(
         {"weight_zero_point", {DType::kI32}, {{ceil_div(size.rows, per_word), groups}}});
   }
-  if (scheme.activations == Activations::kStatic) specs.push_back(scalar_spec("input_scale"));
+  if (scheme.has_static_activations()) specs.push_back(scalar_spec("input_scale"));
   return specs;
 }
 
 std::optional<MatrixSize> size_in_headers(const Scheme& scheme, const ShapeOf& shape_of) {
-  return size_by_rows(shape_of("weight_packed"), kWordBits / scheme.bits);
+  return size_by_rows(shape_of("weight_packed"), kWordBits / scheme.weights.bits);
 }
 
 MatrixSize stored_size(const StoredModule& module) {
@@ -68,20 +67,20 @@ MatrixSize stored_size(const StoredModule& module) {
 }
 
 MatrixSize alignment(const Scheme& scheme) {
-  const Index per_word = kWordBits / scheme.bits;
-  return whole_groups(scheme, {scheme.symmetric ? 1 : per_word, per_word});
+  const Index per_word = kWordBits / scheme.weights.bits;
+  return whole_groups(scheme, {scheme.weights.symmetric ? 1 : per_word, per_word});
 }
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
-  const Index bits = scheme.bits;
-  const Index groups = scheme.groups_in(size.cols);
+  const Index bits = scheme.weights.bits;
+  const Index groups = scheme.weights.groups_in(size.cols);
   WeightParts parts{
       .codes = codes_in_rows(module.tensor("weight_packed"), integer_levels(bits)),
       .scale = scale_table(module.tensor("weight_scale"), groups),
       .zero = [bits](Index, Index) { return 1U << (bits - 1); },
       .group_map = stored_group_map(module, "weight_g_idx", groups),
   };
-  if (!scheme.symmetric) {
+  if (!scheme.weights.symmetric) {
     parts.zero = [=, zeros = module.tensor("weight_zero_point")](Index row, Index group) {
       return packed_code(zeros, group, groups, row, bits);
     };

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
-#include "references/base/lower_case.hpp"
+#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
@@ -46,7 +46,9 @@ auto closeness(const StoredModule& module, const Reading& reading) {
     return !spec.admits(tensor.dtype(), tensor.shape());
   };
   return std::tuple(!wrong(reading.tensors.front()), -std::ranges::count_if(reading.tensors, wrong),
-                    std::ranges::count_if(reading.tensors, present), reading.scheme.activations);
+                    std::ranges::count_if(reading.tensors, present),
+                    reading.scheme.activations.has_value(),
+                    reading.scheme.has_static_activations());
 }
 
 std::vector<Reading> readings_of(const StoredModule& module) {

@@ -6,12 +6,13 @@
 namespace qc {
 namespace {
 
-constexpr Index kMxGroup = 32;
-constexpr Index kNvGroup = 16;
+constexpr Index kMxGroup = kMxFp4.group_size;
+constexpr Index kNvGroup = kNvFp4.group_size;
 
 SharedWeights mx_weights(const Tensor& codes, const Tensor& scales, const Scheme& scheme,
                          MatrixSize size) {
-  const auto scale = [scales, groups = scheme.groups_in(size.cols)](Index row, Index group) {
+  const auto scale = [scales, groups = scheme.weights.groups_in(size.cols)](Index row,
+                                                                            Index group) {
     return load_element(DType::kF8E8M0, scales.data() + row * groups + group);
   };
   static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code); });
@@ -42,10 +43,8 @@ std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer
       spec["scale_format"].text_or("") != "e8m0" || spec["group_size"].integer_or(0) != kMxGroup) {
     return std::nullopt;
   }
-  return Scheme{.layout = "quark-mxfp4",
-                .bits = 4,
-                .group_size = kMxGroup,
-                .activations = quark_activations(layer)};
+  return Scheme{
+      .layout = "quark-mxfp4", .weights = kMxFp4, .activations = quark_activations(layer)};
 }
 
 std::optional<Scheme> modelopt_scheme(const JsonView& /*config*/, const JsonView& entry) {
@@ -55,35 +54,35 @@ std::optional<Scheme> modelopt_scheme(const JsonView& /*config*/, const JsonView
       entry["group_size"].integer_or(kNvGroup) != kNvGroup) {
     return std::nullopt;
   }
-  return Scheme{.layout = "modelopt-nvfp4",
-                .bits = 4,
-                .group_size = kNvGroup,
-                .activations = weight_only ? Activations::kFloat : Activations::kStatic};
+  Scheme scheme{"modelopt-nvfp4", kNvFp4};
+  if (!weight_only) scheme.activations = {kNvFp4, true};
+  return scheme;
 }
 
 std::vector<TensorSpec> modelopt_tensors(const Scheme& scheme, MatrixSize size) {
   return {
       codes_spec(size),
-      {"weight_scale", {DType::kF8E4M3}, {{size.rows, scheme.groups_in(size.cols)}}},
+      {"weight_scale", {DType::kF8E4M3}, {{size.rows, scheme.weights.groups_in(size.cols)}}},
       scalar_spec("weight_scale_2"),
-      scalar_spec("input_scale", scheme.activations == Activations::kStatic),
+      scalar_spec("input_scale", scheme.has_static_activations()),
   };
 }
 
 SharedWeights modelopt_weights(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
-  const auto scale = [of_group =
-                          scale_table(module.tensor("weight_scale"), scheme.groups_in(size.cols)),
-                      of_matrix = module.tensor("weight_scale_2").at(0)](Index row, Index group) {
-    return of_group(row, group) * of_matrix;
-  };
+  const auto scale =
+      [of_group = scale_table(module.tensor("weight_scale"), scheme.weights.groups_in(size.cols)),
+       of_matrix = module.tensor("weight_scale_2").at(0)](Index row, Index group) {
+        return of_group(row, group) * of_matrix;
+      };
   // ModelOpt reads both zeros as +0.
   static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code) + 0.0; });
   return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 
 std::vector<TensorSpec> gpt_oss_tensors(const Scheme& scheme, MatrixSize size) {
-  return {{"blocks", {DType::kU8}, {{size.rows, scheme.groups_in(size.cols), kMxGroup / 2}}},
-          exponents_spec("scales", size)};
+  return {
+      {"blocks", {DType::kU8}, {{size.rows, scheme.weights.groups_in(size.cols), kMxGroup / 2}}},
+      exponents_spec("scales", size)};
 }
 
 std::optional<MatrixSize> gpt_oss_size(const Scheme& /*scheme*/, const ShapeOf& shape_of) {
@@ -111,7 +110,7 @@ Decoder modelopt_nvfp4_decoder() {
 
 Decoder gpt_oss_mxfp4_decoder() {
   const auto scheme_in = [](const JsonView&, const JsonView&) {
-    return std::optional(Scheme{.layout = "gpt-oss-mxfp4", .bits = 4, .group_size = kMxGroup});
+    return std::optional(Scheme{"gpt-oss-mxfp4", kMxFp4});
   };
   const auto decode = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
     return mx_weights(module.tensor("blocks"), module.tensor("scales"), scheme, size);

@@ -7,20 +7,20 @@
 namespace qc {
 namespace {
 
-Scheme per_tensor(std::string layout, Activations activations) {
-  return {.layout = std::move(layout), .bits = 8, .block_rows = 0, .activations = activations};
+Scheme per_tensor(std::string layout, const std::optional<ActivationQuantization>& activations) {
+  return {.layout = std::move(layout), .weights = kFp8ByTensor, .activations = activations};
 }
 
 Scheme per_channel(Scheme scheme) {
-  scheme.block_rows = 1;
+  scheme.weights.block_rows = 1;
   return scheme;
 }
 
 Scheme per_block(Scheme scheme, const JsonView& block) {
   const std::vector<JsonView> sides = block.items();
   if (sides.size() != 2) block.reject("must hold two sizes");
-  scheme.block_rows = sides[0].integer_in(1, kLargestGroup);
-  scheme.group_size = sides[1].integer_in(1, kLargestGroup);
+  scheme.weights.block_rows = sides[0].integer_in(1, kLargestGroup);
+  scheme.weights.group_size = sides[1].integer_in(1, kLargestGroup);
   return scheme;
 }
 
@@ -53,14 +53,16 @@ std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer
 std::optional<Scheme> fp8_scheme(const JsonView& config, const JsonView& /*entry*/) {
   if (config["fmt"].text_or("e4m3").find("e4m3") == std::string::npos) return std::nullopt;
   const bool stored = config["activation_scheme"].text_or("dynamic") == "static";
-  const Activations activations = stored ? Activations::kStatic : Activations::kDynamic;
   const JsonView block = config["weight_block_size"];
-  return block.present() ? per_block(per_tensor("fp8-block", activations), block)
-                         : per_tensor("fp8-tensor", activations);
+  Scheme scheme = block.present() ? per_block(per_tensor("fp8-block", {}), block)
+                                  : per_tensor("fp8-tensor", {});
+  scheme.activations =
+      stored ? static_activations(scheme.weights) : usual_activations(scheme.weights);
+  return scheme;
 }
 
 std::optional<Scheme> fbgemm_scheme(const JsonView& /*config*/, const JsonView& /*entry*/) {
-  return per_channel(per_tensor("fp8-channel", Activations::kDynamic));
+  return per_channel(per_tensor("fp8-channel", usual_activations(kFp8ByRow)));
 }
 
 /// "inv" is the inverse of what the quantizer multiplied by, so it too multiplies the codes,
@@ -71,21 +73,21 @@ std::string scale_name(const Scheme& scheme) {
 
 std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
   TensorSpec scale = scalar_spec(scale_name(scheme));
-  if (scheme.block_rows != 0)
-    scale.shapes = {{scheme.blocks_in(size.rows), scheme.groups_in(size.cols)}};
-  if (scheme.block_rows == 1 && scheme.layout == "quark-fp8")
+  if (scheme.weights.block_rows != 0)
+    scale.shapes = {{scheme.weights.blocks_in(size.rows), scheme.weights.groups_in(size.cols)}};
+  if (scheme.weights.block_rows == 1 && scheme.layout == "quark-fp8")
     scale.shapes.insert(scale.shapes.begin(), {size.rows});
   if (scheme.layout == "fp8-block") scale.dtypes.push_back(DType::kF8E8M0);
 
   std::vector<TensorSpec> specs{{"weight", {DType::kF8E4M3}, {{size.rows, size.cols}}}, scale};
-  if (scheme.activations == Activations::kStatic) specs.push_back(scalar_spec("input_scale"));
+  if (scheme.has_static_activations()) specs.push_back(scalar_spec("input_scale"));
   return specs;
 }
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   static const CodeLevels levels(8, [](std::uint32_t code) { return kE4m3fn.decode(code); });
   const Tensor scales = module.tensor(scale_name(scheme));
-  auto scale = scale_table(scales, scheme.groups_in(size.cols));
+  auto scale = scale_table(scales, scheme.weights.groups_in(size.cols));
   if (scales_divide(module.checkpoint().quantization_config()))
     scale = [stored = scale](Index block, Index group) { return 1 / stored(block, group); };
   return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});

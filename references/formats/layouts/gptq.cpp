@@ -24,16 +24,14 @@ std::optional<Scheme> scheme_in(const JsonView& config, const JsonView& entry) {
   const JsonView size = setting("group_size");
   const Index group_size = size.present() ? group_size_in(size) : 0;
   return Scheme{.layout = format == "gptq" ? "gptq-v1" : "gptq-v2",
-                .bits = bits,
-                .group_size = group_size,
-                .symmetric = setting("sym").boolean_or(true),
+                .weights = integers(bits, group_size, setting("sym").boolean_or(true)),
                 .act_order = group_size != 0 && setting("desc_act").boolean_or(false) &&
                              !setting("static_groups").boolean_or(false)};
 }
 
 std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
-  const Index groups = scheme.groups_in(size.cols);
-  const auto words = [&](Index codes) { return ceil_div(codes * scheme.bits, kWordBits); };
+  const Index groups = scheme.weights.groups_in(size.cols);
+  const auto words = [&](Index codes) { return ceil_div(codes * scheme.weights.bits, kWordBits); };
   return {
       {"qweight", {DType::kI32}, {{words(size.cols), size.rows}}},
       {"scales", {DType::kF16, DType::kBF16, DType::kF32}, {{groups, size.rows}}},
@@ -46,14 +44,14 @@ std::optional<MatrixSize> size_in_headers(const Scheme& scheme, const ShapeOf& s
   const std::optional<Shape> codes = shape_of("qweight");
   if (!codes || codes->size() != 2) return std::nullopt;
   const Shape map = shape_of("g_idx").value_or(Shape{});
-  const Index room = codes->front() * kWordBits / scheme.bits;
+  const Index room = codes->front() * kWordBits / scheme.weights.bits;
   const bool map_fits =
-      map.size() == 1 && map[0] <= room && (room - map[0]) * scheme.bits < kWordBits;
+      map.size() == 1 && map[0] <= room && (room - map[0]) * scheme.weights.bits < kWordBits;
   return MatrixSize{codes->back(), map_fits ? map[0] : room};
 }
 
 MatrixSize alignment(const Scheme& scheme) {
-  const Index whole_words = kWordBits / std::gcd(kWordBits, scheme.bits);
+  const Index whole_words = kWordBits / std::gcd(kWordBits, scheme.weights.bits);
   return whole_groups(scheme, {whole_words, whole_words});
 }
 
@@ -91,7 +89,7 @@ CodeRows codes_in(const Tensor& words, Index bits, MatrixSize size) {
 }
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
-  const Index bits = scheme.bits;
+  const Index bits = scheme.weights.bits;
   const bool version_1 = scheme.layout == "gptq-v1";
   const auto scale = [=, scales = module.tensor("scales")](Index row, Index group) {
     return scales.at(group * size.rows + row);
@@ -103,7 +101,7 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   };
   return weights_from(scheme, size,
                       {codes_in(module.tensor("qweight"), bits, size), scale, zero,
-                       stored_group_map(module, "g_idx", scheme.groups_in(size.cols))});
+                       stored_group_map(module, "g_idx", scheme.weights.groups_in(size.cols))});
 }
 
 }  // namespace

@@ -7,9 +7,8 @@
 
 #include <fmt/core.h>
 
+#include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
-#include "references/base/lower_case.hpp"
-#include "references/base/words.hpp"
 
 namespace qc {
 namespace {

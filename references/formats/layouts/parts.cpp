@@ -7,6 +7,8 @@
 
 #include <fmt/core.h>
 
+#include "references/base/text.hpp"
+
 namespace qc {
 namespace {
 
@@ -14,8 +16,8 @@ class ScaledWeights final : public WeightMatrix {
  public:
   ScaledWeights(const Scheme& scheme, MatrixSize size, WeightParts parts)
       : WeightMatrix(size.rows, size.cols),
-        block_rows_(scheme.block_rows == 0 ? size.rows : scheme.block_rows),
-        group_size_(scheme.group_size == 0 ? size.cols : scheme.group_size),
+        block_rows_(scheme.weights.block_rows == 0 ? size.rows : scheme.weights.block_rows),
+        group_size_(scheme.weights.group_size == 0 ? size.cols : scheme.weights.group_size),
         parts_(std::move(parts)) {
     // GPTQ stores a map even where the groups are runs, and runs are read faster.
     bool runs = true;
@@ -112,8 +114,8 @@ std::optional<MatrixSize> size_by_rows(const std::optional<Shape>& codes, Index 
 
 MatrixSize whole_groups(const Scheme& scheme, MatrixSize packed) {
   // With a group map every rank keeps all the scales, so its columns may end anywhere.
-  const Index group = scheme.act_order ? 1 : std::max<Index>(scheme.group_size, 1);
-  return {std::lcm(packed.rows, std::max<Index>(scheme.block_rows, 1)),
+  const Index group = scheme.act_order ? 1 : std::max<Index>(scheme.weights.group_size, 1);
+  return {std::lcm(packed.rows, std::max<Index>(scheme.weights.block_rows, 1)),
           std::lcm(packed.cols, group)};
 }
 
@@ -125,20 +127,37 @@ TensorSpec scalar_spec(std::string suffix, bool required) {
   return {std::move(suffix), scale_types(), {Shape{}, Shape{1}}, required};
 }
 
-Activations compressed_tensors_activations(const JsonView& group) {
+std::optional<ActivationQuantization> compressed_tensors_activations(const JsonView& group) {
   const JsonView inputs = group["input_activations"];
-  if (!inputs.present()) return Activations::kFloat;
+  if (!inputs.present()) return std::nullopt;
   const JsonView dynamic = inputs["dynamic"];
-  return dynamic.is_text() || dynamic.boolean_or(false) ? Activations::kDynamic
-                                                        : Activations::kStatic;
+  const std::string strategy = inputs["strategy"].text_or("");
+  const Index bits = inputs["num_bits"].integer_or(8);
+  const std::string type = inputs["type"].text_or("int");
+  ActivationQuantization result{
+      {.element = type == "int"                  ? Element::kInteger
+                  : type == "float" && bits == 8 ? Element::kE4m3
+                                                 : Element::kUnknown,
+       .bits = bits,
+       .group_size = strategy == "group" ? inputs["group_size"].integer_or(0) : 0,
+       .block_rows = strategy == "tensor" ? 0 : 1,
+       .symmetric = inputs["symmetric"].boolean_or(true)},
+      !dynamic.is_text() && !dynamic.boolean_or(false)};
+  if (!lists("tensor token group", strategy)) result.element = Element::kUnknown;
+  return result;
 }
 
-Activations quark_activations(const JsonView& layer) {
-  const JsonView spec = layer.first_of({"input_tensors", "output_tensors"});
-  if (!spec.present()) return Activations::kFloat;
+std::optional<ActivationQuantization> quark_activations(const JsonView& layer) {
+  if (!layer.first_of({"input_tensors", "output_tensors"}).present()) return std::nullopt;
   const JsonView inputs = layer["input_tensors"];
-  return inputs.is_object() && !inputs["is_dynamic"].boolean_or(false) ? Activations::kStatic
-                                                                       : Activations::kDynamic;
+  Quantization codes{.element = Element::kUnknown};
+  if (!inputs.is_object()) return ActivationQuantization{codes};
+  const std::string form = inputs["dtype"].text_or("") + " " + inputs["qscheme"].text_or("");
+  if (form == "fp8_e4m3 per_tensor") codes = kFp8ByTensor;
+  if (form == "fp8_e4m3 per_channel") codes = kFp8ByRow;
+  if (form == "fp4 per_group" && inputs["group_size"].integer_or(0) == kMxFp4.group_size)
+    codes = kMxFp4;
+  return ActivationQuantization{codes, !inputs["is_dynamic"].boolean_or(false)};
 }
 
 JsonView quark_weight_spec(const JsonView& config, const JsonView& layer) {

@@ -55,8 +55,8 @@ std::vector<DType> scale_types();
 TensorSpec scalar_spec(std::string suffix, bool required = true);
 
 /// From a compressed-tensors config group, and from a Quark layer config.
-Activations compressed_tensors_activations(const JsonView& group);
-Activations quark_activations(const JsonView& layer);
+std::optional<ActivationQuantization> compressed_tensors_activations(const JsonView& group);
+std::optional<ActivationQuantization> quark_activations(const JsonView& layer);
 
 /// The weight spec of a Quark layer config. Absent if it has several stages, or is not exported as
 /// real codes.

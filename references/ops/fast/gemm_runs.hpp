@@ -5,7 +5,7 @@
 #include <span>
 
 #include "references/bounds/estimate_run.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/ops/linear.hpp"
 
 namespace qc {
 

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "references/ops/fast/dot_products.hpp"
 #include "references/bounds/estimate_run.hpp"
-#include "references/ops/gemm.hpp"
+#include "references/ops/fast/dot_products.hpp"
+#include "references/ops/linear.hpp"
 
 namespace qc {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <set>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -10,9 +11,19 @@ namespace qc {
 
 const std::vector<Suite>& all_suites() {
   static const std::vector<Suite> suites = [] {
+    std::vector<Suite> parts;
+    for (const auto make : RegisteredSuite::all())
+      std::ranges::move(make(), std::back_inserter(parts));
+    std::ranges::sort(parts, {},
+                      [](const Suite& part) { return std::tie(part.id, part.position); });
     std::vector<Suite> made;
-    for (const auto make : RegisteredSuite::all()) made.push_back(make());
-    std::ranges::sort(made, {}, &Suite::id);
+    for (Suite& part : parts) {
+      if (made.empty() || made.back().id != part.id) made.push_back({.id = part.id});
+      Suite& suite = made.back();
+      suite.summary += part.summary;
+      std::ranges::move(part.properties, std::back_inserter(suite.properties));
+      std::ranges::move(part.parameters, std::back_inserter(suite.parameters));
+    }
     return made;
   }();
   return suites;

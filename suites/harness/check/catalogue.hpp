@@ -9,7 +9,15 @@
 
 namespace qc {
 
-using RegisteredSuite = Registered<Suite (*)()>;
+using RegisteredSuite = Registered<std::vector<Suite> (*)()>;
+
+/// For a suite's list of properties or parameters.
+template <class T>
+std::vector<T> concatenated(std::initializer_list<std::vector<T>> lists) {
+  std::vector<T> all;
+  for (const std::vector<T>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
 
 /// In the order of their ids.
 const std::vector<Suite>& all_suites();

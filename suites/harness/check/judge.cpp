@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/check/median.hpp"
+#include "suites/harness/check/judge.hpp"
 
 namespace qc {
 namespace {
@@ -110,6 +110,13 @@ std::string Comparison::element(Index position, const Labels& labels) const {
                      labels.row, labels.row_number(position / actual_.cols()), labels.col,
                      labels.col_number(position % actual_.cols()), estimate.value,
                      actual_.cells()[position], estimate.bound(sigmas_));
+}
+
+double median_of(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
 }
 
 }  // namespace qc

@@ -54,4 +54,7 @@ class Comparison {
   double worst_ratio_ = 0;
 };
 
+/// The upper of two in the middle, and 0 if there are none.
+double median_of(std::vector<double> values);
+
 }  // namespace qc

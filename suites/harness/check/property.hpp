@@ -43,9 +43,6 @@ struct Property {
   std::function<std::unique_ptr<CaseSpace>(const Scope&)> space;
   /// Throws Failure or Skip. It must depend on the parameters alone.
   std::function<void(const Params&, Trial&)> check;
-  std::function<std::string(const Params&)> describe = [](const Params& params) {
-    return to_string(params);
-  };
 
   /// Properties that check one stage each and take this one's parameters, in the order of the path.
   /// A failure is placed at the first that fails too.
@@ -53,9 +50,13 @@ struct Property {
   Input input = Input::kGenerated;
 };
 
+/// The properties whose ids share a prefix. Several folders may each register a part of one.
 struct Suite {
   std::string id;
+  /// One of the parts gives it.
   std::string summary;
+  /// Parts are joined in ascending order of this.
+  int position = 0;
   std::vector<Property> properties;
   /// The names that its cases' parameters have. A case with one named "property" holds a case of
   /// that property, and has its parameters too.

@@ -99,7 +99,7 @@ void expect_strides(Trial& trial, const std::string& name, const StridedLayout& 
 }
 
 Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
-                   const Estimates& expected, const Labels& labels, const Suspects& suspects) {
+                   const Estimates& expected, const Labels& labels, const Hypotheses& hypotheses) {
   const Shape& shape = tensor.layout.shape;
   if (!holds(tensor, form, expected)) {
     for (const MatrixForm other : {kRowMajor, kColumnMajor, kTransposedBytes}) {
@@ -110,7 +110,7 @@ Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
   expect_strides(trial, labels.tensor, tensor.layout, stated_strides(shape, form),
                  kMatrixFormNames(form));
   Tensor values = read_as(tensor, form);
-  trial.expect_within(values.to_grid(), expected, labels, suspects);
+  trial.expect_within(values.to_grid(), expected, labels, hypotheses);
   note_if_forms_coincide(trial, shape[0], shape[1]);
   return values;
 }

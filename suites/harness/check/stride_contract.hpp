@@ -44,6 +44,7 @@ void expect_strides(Trial& trial, const std::string& name, const StridedLayout& 
 /// Holds a matrix to the form that was asked for, and its values to their bounds. A matrix that is
 /// right in another form is a wrong layout, and the message names that form. Gives the values.
 Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
-                   const Estimates& expected, const Labels& labels, const Suspects& suspects = {});
+                   const Estimates& expected, const Labels& labels,
+                   const Hypotheses& hypotheses = {});
 
 }  // namespace qc

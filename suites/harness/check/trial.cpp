@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
@@ -33,7 +33,7 @@ Reply Trial::invoke(Call call) {
 }
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
-                          const Labels& labels, const Suspects& suspects) {
+                          const Labels& labels, const Hypotheses& hypotheses) {
   expect(actual.rows() == expected.rows() && actual.cols() == expected.cols(),
          FailureKind::kWrongLayout,
          fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
@@ -45,7 +45,7 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
   }
   const Comparison comparison(actual, expected);
   if (!comparison.passed()) {
-    Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, suspects) : Diagnosis{};
+    Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, hypotheses) : Diagnosis{};
     diagnosis.map = comparison.error_map(labels);
     throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels),
                   diagnosis);
@@ -57,7 +57,7 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
 }
 
 void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
-                        const Suspects& suspects) {
+                        const Hypotheses& hypotheses) {
   expect(actual.dtype() == expected.dtype() && actual.shape() == expected.shape(),
          FailureKind::kWrongLayout,
          fmt::format("{} is {}, and should be {}", name, actual.type_and_shape(),
@@ -78,7 +78,7 @@ void Trial::expect_same(const std::string& name, const Tensor& actual, const Ten
       fmt::format("{} of {} elements of {} ({}) differ\nfirst: {}: expected {}, got {}", differing,
                   count, name, actual.type_and_shape(), coordinates_of(first, actual.shape()),
                   element_text(expected, first), element_text(actual, first)),
-      explain_ ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, suspects)
+      explain_ ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, hypotheses)
                : Diagnosis{});
 }
 
@@ -88,20 +88,20 @@ void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise,
   ++evidence_.checks;
 }
 
-void Trial::allow_refusal_if(const std::optional<std::string>& objection,
+void Trial::allow_refusal_if(const std::optional<std::string>& unsupported_reason,
                              const std::function<void()>& check) {
   try {
     check();
   } catch (const Failure& failure) {
-    if (!objection) throw;
+    if (!unsupported_reason) throw;
     if (failure.kind != FailureKind::kRefused) {
       throw Failure(failure.kind, failure.operation,
                     fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
-                                failure.what(), *objection),
+                                failure.what(), *unsupported_reason),
                     failure.diagnosis);
     }
     evidence_.declined = true;
-    note("refused, outside the declaration: " + *objection);
+    note("refused, outside the declaration: " + *unsupported_reason);
   }
 }
 

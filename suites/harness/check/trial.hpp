@@ -8,15 +8,15 @@
 
 #include "references/base/files.hpp"
 #include "suites/harness/check/failure.hpp"
-#include "suites/harness/worker/implementation.hpp"
 #include "suites/harness/check/judge.hpp"
+#include "suites/harness/worker/implementation.hpp"
 
 namespace qc {
 
-class Inquiry;
-/// Tells an inquiry what it knows of an output: its parts, and the mistakes that could have made it
-/// wrong. It is called only to explain a failure. See diagnosis/inquiry.hpp.
-using Suspects = std::function<void(Inquiry&)>;
+class Diagnoser;
+/// Tells a diagnoser what it knows of an output: its parts, and the mistakes that could have made
+/// it wrong. It is called only to explain a failure. See diagnosis/diagnoser.hpp.
+using Hypotheses = std::function<void(Diagnoser&)>;
 
 /// What a case that passed has shown.
 struct Evidence {
@@ -59,16 +59,16 @@ class Trial {
   void judge_by(Criterion accepts) { criterion_ = std::move(accepts); }
   /// Every element is within its bound, and an all-zero output would not have been.
   void expect_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-                     const Suspects& suspects = {});
+                     const Hypotheses& hypotheses = {});
   /// Same type, shape and values; otherwise a wrong layout.
   void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
-                   const Suspects& suspects = {});
+                   const Hypotheses& hypotheses = {});
   /// `cause` is for an expectation whose failure proves one.
   void expect(bool holds, FailureKind kind, const std::string& otherwise,
               const std::optional<Cause>& cause = {});
 
-  /// Runs `check`. If there is an objection to the case, a refusal passes too.
-  void allow_refusal_if(const std::optional<std::string>& objection,
+  /// Runs `check`. If there is a reason why the case is not supported, a refusal passes too.
+  void allow_refusal_if(const std::optional<std::string>& unsupported_reason,
                         const std::function<void()>& check);
   void note(std::string remark) { evidence_.notes.insert(std::move(remark)); }
 

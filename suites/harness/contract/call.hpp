@@ -43,6 +43,8 @@ struct Call {
 
   std::string operation;
   Handle handle;
+  /// Whose "row_strides" apply. Usually the operation's own.
+  std::string family = operation.substr(0, operation.find('.'));
   Params attributes;
   std::vector<Argument> arguments;
 };

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "suites/harness/contract/registered.hpp"
@@ -18,8 +19,6 @@ struct Operation {
   Words tensors;
   /// Gives the names of the checkpoint's tensors that it is sent too. Null if it is sent none.
   Words (*stored_tensors)() = nullptr;
-  /// The keys that are `by_operation` can be declared for it alone, as "ID.KEY".
-  bool has_own_keys = false;
 };
 
 /// Something that an implementation declares, as "FAMILY.ID", or as "ID" for every family.
@@ -35,16 +34,23 @@ struct Key {
   bool by_operation = false;
 };
 
-/// A family of operations, and its keys beyond those that every family has.
+/// A family of operations, and its keys beyond those that every family has. Several folders may
+/// each register a part of one.
 struct Contract {
   std::string id;
   std::vector<Operation> operations;
   std::vector<Key> keys;
+  /// The keys that are `by_operation` can be declared for each of these alone, as "SCOPE.KEY".
+  Words scopes;
+  /// Tensors of another family's operations that its "row_strides" may name too.
+  Words tensors;
+  /// Operations of earlier releases, each with the one that took its place.
+  std::vector<std::pair<std::string, std::string>> renamed;
 };
 
-using RegisteredContract = Registered<Contract (*)()>;
+using RegisteredContract = Registered<std::vector<Contract> (*)()>;
 
-/// Every registered contract, each with the keys of every family added.
+/// Every family, whole, and each with the keys of every family added.
 const std::vector<Contract>& all_contracts();
 /// The keys that describe an implementation as a whole, and belong to no family.
 const std::vector<Key>& implementation_keys();

@@ -30,7 +30,7 @@ Words known_words(const std::string& name, const Words& declared) {
   const std::vector<const Key*> keys = keys_named(name);
   if (keys.front()->id == "row_strides") {
     const std::string family = name == "row_strides" ? "" : name.substr(0, name.find('.'));
-    const Words usual = tensors_of(family, false);
+    Words usual = tensors_of(family, false);
     const auto is_usual = [&](const std::string& word) { return std::ranges::count(usual, word); };
     return std::ranges::all_of(declared, is_usual) ? usual : tensors_of(family, true);
   }
@@ -89,14 +89,19 @@ void Declaration::override_value(std::string_view key, const std::string& value)
   values_.insert_or_assign(std::string(key), value);
 }
 
-std::string Declaration::text(std::string_view key) const {
+const std::string* Declaration::find(std::string_view key) const {
   const Key& known = *keys_named(key).front();
   const std::string of_family = fmt::format("{}.{}", key.substr(0, key.find('.')), known.id);
   for (const std::string_view name :
        std::initializer_list<std::string_view>{key, of_family, known.id}) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
+    if (const auto found = values_.find(name); found != values_.end()) return &found->second;
   }
-  return known.fallback;
+  return nullptr;
+}
+
+std::string Declaration::text(std::string_view key) const {
+  const std::string* declared = find(key);
+  return declared != nullptr ? *declared : keys_named(key).front()->fallback;
 }
 
 Words Declaration::words(std::string_view key) const {

@@ -32,6 +32,8 @@ class Declaration {
   void require(std::initializer_list<std::string_view> operations) const;
   void override_value(std::string_view key, const std::string& value);
 
+  /// Whether it is declared, for its family or for all.
+  bool has(std::string_view key) const { return find(key) != nullptr; }
   std::string text(std::string_view key) const;
   Words words(std::string_view key) const;
   std::vector<Index> integers(std::string_view key) const;
@@ -43,6 +45,8 @@ class Declaration {
   Numerics numerics(std::string_view family) const;
 
  private:
+  const std::string* find(std::string_view key) const;
+
   std::set<std::string, std::less<>> operations_;
   Settings values_;
   Settings withdrawn_;

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/harness/run/runner.hpp"
 
 namespace qc {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "suites/harness/worker/guarded_buffer.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/harness/worker/guarded_buffer.hpp"
 
 namespace qc {
 

@@ -9,8 +9,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "suites/harness/worker/protocol.hpp"
 #include "suites/harness/host/plugin_host.hpp"
+#include "suites/harness/worker/protocol.hpp"
 
 namespace {
 
@@ -22,8 +22,8 @@ void serve(std::span<char*> arguments) {
   }
   std::FILE* requests = ::fdopen(qc::protocol::kSocketDescriptor, "r");
   std::FILE* replies = ::fdopen(qc::protocol::kSocketDescriptor, "w");
-  const auto send = [&](const qc::JsonValue& message) {
-    std::fprintf(replies, "%s\n", message.compact().c_str());
+  const auto send = [&](const qc::Json& message) {
+    std::fprintf(replies, "%s\n", qc::compact(message).c_str());
     std::fflush(replies);
   };
 

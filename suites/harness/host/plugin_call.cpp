@@ -32,12 +32,12 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
 
 }  // namespace
 
-JsonValue status_message(qc_status status, const std::string& message) {
-  if (status == QC_OK) return JsonValue::object({{"status", "ok"}});
+Json status_message(qc_status status, const std::string& message) {
+  if (status == QC_OK) return Json{{"status", "ok"}};
   const char* name = status == QC_REFUSED       ? "refused"
                      : status == QC_DEVICE_LOST ? "device-lost"
                                                 : "error";
-  return JsonValue::object(
+  return Json::object(
       {{"status", name},
        {"message", message.empty() ? fmt::format("returned status {}", status) : message}});
 }
@@ -63,7 +63,7 @@ PluginCall::PluginCall(const JsonView& request, Arena& arena, void* kept_state)
   }
 }
 
-JsonValue PluginCall::run(qc_operation operation) {
+Json PluginCall::run(qc_operation operation) {
   qc_status status = QC_ERROR;
   try {
     status = operation(this);
@@ -71,9 +71,8 @@ JsonValue PluginCall::run(qc_operation operation) {
     message_ = fmt::format("threw an exception: {}", error.what());
   }
   if (!misuse_.empty()) return status_message(QC_ERROR, misuse_);
-  return status_message(status, message_)
-      .set("facts", JsonValue::object_of(facts_))
-      .set("tensors", copy_given_to_arena());
+  return merged(status_message(status, message_),
+                {{"facts", facts_}, {"tensors", copy_given_to_arena()}});
 }
 
 template <class T>
@@ -136,15 +135,15 @@ void PluginCall::take(const char* name, const qc_tensor& given) {
   given_.insert_or_assign(name, StridedTensor{layout, {first, first + layout.span_bytes()}});
 }
 
-JsonValue PluginCall::copy_given_to_arena() {
-  JsonValue descriptions = JsonValue::object();
+Json PluginCall::copy_given_to_arena() {
+  Json descriptions = Json::object();
   for (const auto& [name, given] : given_) {
     arena_.reserve(free_offset_ + std::ssize(given.memory));
     std::ranges::copy(given.memory, arena_.map().begin() + free_offset_);
-    descriptions.set(name, JsonValue::object({{"dtype", name_of(given.layout.dtype)},
-                                              {"shape", JsonValue::list_of(given.layout.shape)},
-                                              {"strides", JsonValue::list_of(given.layout.strides)},
-                                              {"offset", free_offset_}}));
+    descriptions[name] = Json{{"dtype", name_of(given.layout.dtype)},
+                              {"shape", given.layout.shape},
+                              {"strides", given.layout.strides},
+                              {"offset", free_offset_}};
     free_offset_ += std::ssize(given.memory);
   }
   return descriptions;

@@ -7,14 +7,14 @@
 #include <quantcheck/plugin.h>
 
 #include "generators/space/params.hpp"
-#include "suites/harness/worker/arena.hpp"
 #include "suites/harness/contract/declaration.hpp"
 #include "suites/harness/contract/strided_tensor.hpp"
+#include "suites/harness/worker/arena.hpp"
 
 namespace qc {
 
 /// A message with "status", and "message" unless all went well.
-JsonValue status_message(qc_status status, const std::string& message);
+Json status_message(qc_status status, const std::string& message);
 
 /// One request, as the qc_call that a plug-in sees.
 class PluginCall : private qc_call {
@@ -22,7 +22,7 @@ class PluginCall : private qc_call {
   PluginCall(const JsonView& request, Arena& arena, void* kept_state);
 
   /// Runs the operation, and gives the reply.
-  JsonValue run(qc_operation operation);
+  Json run(qc_operation operation);
   /// What the operation passed to `keep`.
   const std::shared_ptr<void>& kept() const { return kept_; }
 
@@ -38,7 +38,7 @@ class PluginCall : private qc_call {
   static const T* attribute(qc_call* call, const char* name);
   void bind_functions();
   void take(const char* name, const qc_tensor& given);
-  JsonValue copy_given_to_arena();
+  Json copy_given_to_arena();
 
   Arena& arena_;
   Index free_offset_;

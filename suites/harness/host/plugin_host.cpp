@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "references/base/lookup.hpp"
-#include "suites/harness/worker/protocol.hpp"
 #include "suites/harness/host/plugin_call.hpp"
+#include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
 
@@ -31,16 +31,15 @@ PluginHost::PluginHost(Settings options, int arena_descriptor)
   };
 }
 
-JsonValue PluginHost::start(const std::string& library) {
+Json PluginHost::start(const std::string& library) {
   const qc_status status = load(library);
-  JsonValue names = JsonValue::list();
-  for (const auto& [name, operation] : operations_) names.push(name);
-  return status_message(status, message_)
-      .set("operations", names)
-      .set("declarations", JsonValue::object_of(declarations_));
+  Json names = Json::array();
+  for (const auto& [name, operation] : operations_) names.push_back(name);
+  return merged(status_message(status, message_),
+                {{"operations", names}, {"declarations", declarations_}});
 }
 
-JsonValue PluginHost::answer(const JsonView& request) {
+Json PluginHost::answer(const JsonView& request) {
   const std::string name = request["operation"].text();
   if (name == protocol::kReleaseOperation) {
     states_.clear();
@@ -50,10 +49,10 @@ JsonValue PluginHost::answer(const JsonView& request) {
 
   const Index handle = request["handle"].integer();
   PluginCall call(request, arena_, handle == 0 ? nullptr : states_.at(handle - 1).get());
-  JsonValue reply = call.run(operations_.at(name));
+  Json reply = call.run(operations_.at(name));
   if (call.kept()) {
     states_.push_back(call.kept());
-    reply.set("handle", std::ssize(states_));
+    reply["handle"] = std::ssize(states_);
   }
   return reply;
 }

@@ -9,9 +9,8 @@
 #include <quantcheck/plugin.h>
 
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
-#include "suites/harness/worker/arena.hpp"
 #include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/worker/arena.hpp"
 
 namespace qc {
 
@@ -21,8 +20,8 @@ class PluginHost : private qc_registry {
   PluginHost(Settings options, int arena_descriptor);
 
   /// Loads the plug-in, and gives the first message: its declaration, or why it cannot run.
-  JsonValue start(const std::string& library);
-  JsonValue answer(const JsonView& request);
+  Json start(const std::string& library);
+  Json answer(const JsonView& request);
 
  private:
   static PluginHost& of(qc_registry* registry) { return *static_cast<PluginHost*>(registry); }

@@ -14,14 +14,14 @@ namespace {
 constexpr const char* kFormat = "quantcheck-case";
 constexpr Index kVersion = 1;
 
-JsonValue to_json(const ImplementationSpec& spec) {
-  return JsonValue::object({
+Json to_json(const ImplementationSpec& spec) {
+  return Json{
       {"name", spec.name},
-      {"mutants", JsonValue::list_of(spec.mutants)},
-      {"options", JsonValue::object_of(spec.options)},
+      {"mutants", spec.mutants},
+      {"options", spec.options},
       {"numerics", spec.numerics},
       {"timeout_seconds", spec.timeout_seconds},
-  });
+  };
 }
 
 ImplementationSpec spec_from(const JsonView& object) {
@@ -39,16 +39,15 @@ ImplementationSpec spec_from(const JsonView& object) {
 
 std::filesystem::path save_case(const std::filesystem::path& directory, const Finding& finding,
                                 const ImplementationSpec& implementation) {
-  const std::string text = JsonValue::object({
-                                                 {"format", kFormat},
-                                                 {"version", kVersion},
-                                                 {"property", finding.property},
-                                                 {"description", finding.description},
-                                                 {"params", finding.params.to_json()},
-                                                 {"implementation", to_json(implementation)},
-                                                 {"failure", to_json(finding.failure)},
-                                             })
-                               .pretty();
+  const std::string text = pretty(Json{
+      {"format", kFormat},
+      {"version", kVersion},
+      {"property", finding.property},
+      {"description", finding.description},
+      {"params", finding.params.to_json()},
+      {"implementation", to_json(implementation)},
+      {"failure", to_json(finding.failure)},
+  });
   std::filesystem::create_directories(directory);
   // A case may be edited where it lies, and must then not be written over.
   for (Random names = Random(0).fork(text);;) {

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 
 /// One page that needs nothing else: the files in page/, and the report for their script to show.
-std::string to_html(const JsonValue& report);
+std::string to_html(const Json& report);
 
 }  // namespace qc

@@ -57,9 +57,9 @@ ReportFolder::ReportFolder(std::filesystem::path path,
   if (error) throw InputError(path_, "cannot hold a report: " + error.message());
 }
 
-void ReportFolder::write(JsonValue report) const {
+void ReportFolder::write(Json report) const {
   const std::string json =
-      report.set("format", kReportFormat).set("version", kReportVersion).pretty();
+      pretty(merged(report, {{"format", kReportFormat}, {"version", kReportVersion}}));
   write_file(path_ / kReportJsonName, json);
   write_file(path_ / kJunitName, to_junit(JsonView::parse(json, path_ / kReportJsonName)));
   write_file(path_ / kHtmlName, to_html(report));

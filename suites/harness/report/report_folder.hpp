@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc {
 
@@ -23,7 +23,7 @@ class ReportFolder {
 
   /// Writes a report of `run` or of `mutate` as JSON, and the JUnit XML and the HTML that follow
   /// from it, each whole or not at all. It sets "format" and "version". Throws InputError.
-  void write(JsonValue report) const;
+  void write(Json report) const;
 
  private:
   std::filesystem::path path_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "suites/harness/check/median.hpp"
+#include "suites/harness/check/judge.hpp"
 
 namespace qc {
 namespace {

@@ -27,26 +27,27 @@ Counts counts_from(const JsonView& object) {
   return counts;
 }
 
-JsonValue to_json(const ErrorMap::Axis& axis) {
-  return JsonValue::object({{"name", axis.name}, {"size", axis.size}, {"step", axis.step}});
+Json to_json(const ErrorMap::Axis& axis) {
+  return Json{{"name", axis.name}, {"size", axis.size}, {"step", axis.step}};
 }
 
 ErrorMap::Axis axis_from(const JsonView& object) {
   return {object["name"].text(), count_from(object["size"]), count_from(object["step"])};
 }
 
-JsonValue to_json(const ErrorMap& map) {
-  JsonValue rows = JsonValue::list();
+Json to_json(const ErrorMap& map) {
+  Json rows = Json::array();
   for (Index row = 0; row < map.ratios.rows(); ++row) {
-    JsonValue cells = JsonValue::list();
+    Json cells = Json::array();
     // By way of text, so that a float is written with a float's digits.
-    for (const float ratio : map.ratios.row(row)) cells.push(std::stod(fmt::format("{}", ratio)));
-    rows.push(cells);
+    for (const float ratio : map.ratios.row(row))
+      cells.push_back(std::stod(fmt::format("{}", ratio)));
+    rows.push_back(cells);
   }
-  return JsonValue::object({{"tensor", map.tensor},
-                            {"row", to_json(map.row)},
-                            {"col", to_json(map.col)},
-                            {"error_over_bound", rows}});
+  return Json{{"tensor", map.tensor},
+              {"row", to_json(map.row)},
+              {"col", to_json(map.col)},
+              {"error_over_bound", rows}};
 }
 
 ErrorMap map_from(const JsonView& object) {
@@ -65,16 +66,15 @@ ErrorMap map_from(const JsonView& object) {
   return {object["tensor"].text(), axis_from(object["row"]), axis_from(object["col"]), ratios};
 }
 
-JsonValue with_diagnosis(const Failure& failure) {
-  JsonValue object = to_json(failure);
+Json with_diagnosis(const Failure& failure) {
+  Json object = to_json(failure);
   const auto& [where, cause, searched, map] = failure.diagnosis;
-  if (!where.empty()) object.set("where", where);
+  if (!where.empty()) object["where"] = where;
   if (cause) {
-    object.set("cause",
-               JsonValue::object({{"kind", kMistakeNames(cause->kind)}, {"words", cause->words}}));
+    object["cause"] = Json{{"kind", kMistakeNames(cause->kind)}, {"words", cause->words}};
   }
-  if (searched) object.set("cause_searched", true);
-  if (map) object.set("map", to_json(*map));
+  if (searched) object["cause_searched"] = true;
+  if (map) object["map"] = to_json(*map);
   return object;
 }
 
@@ -88,8 +88,8 @@ Failure failure_from(const JsonView& object) {
           object["message"].text(), diagnosis};
 }
 
-JsonValue to_json(const LayoutAndExclude& cell) {
-  return JsonValue::object({{"layout", cell.first}, {"exclude", cell.second}});
+Json to_json(const LayoutAndExclude& cell) {
+  return Json{{"layout", cell.first}, {"exclude", cell.second}};
 }
 
 LayoutAndExclude cell_from(const JsonView& object) {
@@ -102,24 +102,24 @@ Index count_from(const JsonView& value) {
   return value.integer_in(0, Index{1} << 40);
 }
 
-JsonValue to_json(const Failure& failure) {
-  return JsonValue::object({{"kind", kFailureNames(failure.kind)},
-                            {"operation", failure.operation},
-                            {"message", failure.what()}});
+Json to_json(const Failure& failure) {
+  return Json{{"kind", kFailureNames(failure.kind)},
+              {"operation", failure.operation},
+              {"message", failure.what()}};
 }
 
-JsonValue to_json(const Finding& finding) {
-  JsonValue object = with_diagnosis(finding.failure);
-  object.set("property", finding.property)
-      .set("case", finding.description)
-      .set("params", finding.params.to_json())
-      .set("runs", finding.runs)
-      .set("failing_runs", finding.failing_runs);
+Json to_json(const Finding& finding) {
+  Json object = with_diagnosis(finding.failure);
+  object.update({{"property", finding.property},
+                 {"case", finding.description},
+                 {"params", finding.params.to_json()},
+                 {"runs", finding.runs},
+                 {"failing_runs", finding.failing_runs}});
   if (finding.stage)
-    object.set("stage",
-               with_diagnosis(finding.stage->second).set("property", finding.stage->first));
+    object["stage"] =
+        merged(with_diagnosis(finding.stage->second), {{"property", finding.stage->first}});
   if (!finding.file.empty())
-    object.set("file", finding.file.string()).set("replay", finding.replay);
+    object.update({{"file", finding.file.string()}, {"replay", finding.replay}});
   return object;
 }
 
@@ -139,19 +139,19 @@ Finding finding_from(const JsonView& object) {
   return finding;
 }
 
-JsonValue to_json(const CaseOutcome& outcome) {
+Json to_json(const CaseOutcome& outcome) {
   const auto& [checks, declined, worst_ratio, slack, notes] = outcome.evidence;
-  JsonValue object = JsonValue::object({{"checks", checks},
-                                        {"declined", declined},
-                                        {"worst_ratio", worst_ratio},
-                                        {"slack", slack},
-                                        {"notes", JsonValue::list_of(notes)},
-                                        {"entries", JsonValue::list_of(outcome.entries)},
-                                        {"edges", JsonValue::list_of(outcome.edges)},
-                                        {"cell", to_json(outcome.cell)}});
-  if (outcome.finding) object.set("finding", to_json(*outcome.finding));
-  if (outcome.excused_by) object.set("excused_by", *outcome.excused_by);
-  if (outcome.skipped_because) object.set("skipped_because", *outcome.skipped_because);
+  Json object{{"checks", checks},
+              {"declined", declined},
+              {"worst_ratio", worst_ratio},
+              {"slack", slack},
+              {"notes", notes},
+              {"entries", outcome.entries},
+              {"edges", outcome.edges},
+              {"cell", to_json(outcome.cell)}};
+  if (outcome.finding) object["finding"] = to_json(*outcome.finding);
+  if (outcome.excused_by) object["excused_by"] = *outcome.excused_by;
+  if (outcome.skipped_because) object["skipped_because"] = *outcome.skipped_because;
   return object;
 }
 
@@ -172,18 +172,19 @@ CaseOutcome outcome_from(const JsonView& object) {
   return outcome;
 }
 
-JsonValue to_json(const PropertyResult& result) {
-  JsonValue failures = JsonValue::list();
-  for (const Finding& finding : result.findings) failures.push(to_json(finding));
-  JsonValue coverage = JsonValue::list();
+Json to_json(const PropertyResult& result) {
+  Json failures = Json::array();
+  for (const Finding& finding : result.findings) failures.push_back(to_json(finding));
+  Json edges = Json::object();
+  for (const auto& [name, count] : result.edge_counts) edges[name] = count;
+  Json coverage = Json::array();
   for (const auto& [cell, counts] : result.coverage) {
-    coverage.push(to_json(cell)
-                      .set("passed", counts.passed)
-                      .set("failed", counts.failed)
-                      .set("expected_failures", counts.expected_failures)
-                      .set("unchecked", counts.unchecked));
+    coverage.push_back(merged(to_json(cell), {{"passed", counts.passed},
+                                              {"failed", counts.failed},
+                                              {"expected_failures", counts.expected_failures},
+                                              {"unchecked", counts.unchecked}}));
   }
-  return JsonValue::object({
+  return Json{
       {"id", result.id},
       {"planned", result.planned},
       {"completed", result.completed},
@@ -192,16 +193,16 @@ JsonValue to_json(const PropertyResult& result) {
       {"real_model", result.real_model},
       {"failed", result.failed},
       {"skipped", result.skipped()},
-      {"skips", JsonValue::object_of(result.skips)},
-      {"expected_failures", JsonValue::object_of(result.failed_as_expected)},
-      {"notes", JsonValue::object_of(result.notes)},
-      {"edges", JsonValue::object_of(result.edge_counts)},
-      {"missed_edges", JsonValue::list_of(result.missed_edges())},
+      {"skips", result.skips},
+      {"expected_failures", result.failed_as_expected},
+      {"notes", result.notes},
+      {"edges", edges},
+      {"missed_edges", result.missed_edges()},
       {"coverage", coverage},
       {"worst_error_over_bound", result.worst_ratio},
       {"median_bound_over_value", result.median_slack()},
       {"failures", failures},
-  });
+  };
 }
 
 PropertyResult property_result_from(const JsonView& object) {

@@ -3,16 +3,15 @@
 #pragma once
 
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 #include "suites/harness/report/results.hpp"
 
 namespace qc {
 
 /// Its kind, operation and message.
-JsonValue to_json(const Failure& failure);
-JsonValue to_json(const Finding& finding);
-JsonValue to_json(const CaseOutcome& outcome);
-JsonValue to_json(const PropertyResult& result);
+Json to_json(const Failure& failure);
+Json to_json(const Finding& finding);
+Json to_json(const CaseOutcome& outcome);
+Json to_json(const PropertyResult& result);
 
 /// These throw InputError.
 Finding finding_from(const JsonView& object);

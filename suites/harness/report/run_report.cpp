@@ -15,13 +15,13 @@ namespace {
 constexpr EnumNames<Verdict, 4> kVerdictNames("verdict", "passed", "failed", "incomplete",
                                               "nothing-checked");
 
-JsonValue to_json(const EntryStatus& entry) {
-  return JsonValue::object({{"link", entry.link},
-                            {"expired_on", entry.expired_on},
-                            {"judged_by_cases", entry.judged_by_cases},
-                            {"witness_passed", entry.witness_passed},
-                            {"passed", entry.passed},
-                            {"failed", entry.failed}});
+Json to_json(const EntryStatus& entry) {
+  return Json{{"link", entry.link},
+              {"expired_on", entry.expired_on},
+              {"judged_by_cases", entry.judged_by_cases},
+              {"witness_passed", entry.witness_passed},
+              {"passed", entry.passed},
+              {"failed", entry.failed}};
 }
 
 EntryStatus entry_from(const JsonView& object) {
@@ -88,14 +88,14 @@ Verdict RunReport::verdict() const {
   return all.judged > 0 && unchecked().empty() ? Verdict::kPassed : Verdict::kNothingChecked;
 }
 
-JsonValue to_json(const RunReport& report) {
-  JsonValue properties = JsonValue::list();
-  for (const PropertyResult& result : report.properties) properties.push(to_json(result));
-  JsonValue entries = JsonValue::list();
-  for (const EntryStatus& entry : report.entries) entries.push(to_json(entry));
+Json to_json(const RunReport& report) {
+  Json properties = Json::array();
+  for (const PropertyResult& result : report.properties) properties.push_back(to_json(result));
+  Json entries = Json::array();
+  for (const EntryStatus& entry : report.entries) entries.push_back(to_json(entry));
 
   const RunTotals totals = report.totals();
-  JsonValue document = JsonValue::object({
+  Json document{
       {"format", kReportFormat},
       {"version", kReportVersion},
       {"release", report.release},
@@ -105,18 +105,18 @@ JsonValue to_json(const RunReport& report) {
       {"seed", report.seed},
       {"shard", report.shard.number},
       {"shards", report.shard.count},
-      {"named", JsonValue::list_of(report.named)},
-      {"withdrawn", JsonValue::object_of(report.withdrawn)},
-      {"unchecked", JsonValue::list_of(report.unchecked())},
+      {"named", report.named},
+      {"withdrawn", report.withdrawn},
+      {"unchecked", report.unchecked()},
       {"passed", totals.passed},
       {"failed", totals.failed},
       {"skipped", totals.skipped},
       {"expected_failures", totals.expected_failures},
-      {"stale_entries", JsonValue::list_of(report.stale_entries())},
+      {"stale_entries", report.stale_entries()},
       {"entries", entries},
       {"properties", properties},
-  });
-  if (!report.error.empty()) document.set("error", report.error);
+  };
+  if (!report.error.empty()) document["error"] = report.error;
   return document;
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 #include "suites/harness/report/results.hpp"
 #include "suites/harness/run/run_shard.hpp"
 
@@ -60,7 +59,7 @@ struct RunReport {
 };
 
 /// docs/reports.md describes the members.
-JsonValue to_json(const RunReport& report);
+Json to_json(const RunReport& report);
 /// Throws InputError.
 RunReport run_report_from(const JsonView& document);
 

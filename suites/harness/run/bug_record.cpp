@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "generators/space/case_space.hpp"
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/worker/installation.hpp"
 #include "suites/harness/report/stored_format.hpp"
-#include "suites/harness/check/tier_names.hpp"
+#include "suites/harness/worker/installation.hpp"
 
 namespace qc {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "suites/harness/run/expected_failures.hpp"
 #include "suites/harness/check/property.hpp"
+#include "suites/harness/run/expected_failures.hpp"
 
 namespace qc {
 
@@ -21,6 +21,8 @@ struct RunOptions {
   std::vector<ExpectedFailure> expected;
   /// The suites and properties that the user asked for by name. Each must be checked.
   Words named;
+  /// The one case to run, in place of generated ones.
+  std::optional<Params> given_case;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;
 
@@ -37,7 +39,10 @@ class CasePlan {
 
   const CaseSpace& space() const { return *space_; }
   Index size() const { return size_; }
-  Params at(Index index) const { return generate_case(*space_, seed_, index); }
+  Params at(Index index) const { return given_ ? *given_ : generate_case(*space_, seed_, index); }
+  /// Those that a run must hit.
+  Words edge_classes() const { return given_ ? Words() : space_->edge_classes(); }
+  Words classify(const Params& params) const { return given_ ? Words() : space_->classify(params); }
 
   /// Shrinks a case within a time budget. `rerun` gives a candidate's failure, if it has one that
   /// counts; `failure` becomes that of the case returned, and keeps its kind.
@@ -48,6 +53,7 @@ class CasePlan {
   std::unique_ptr<CaseSpace> space_;
   Index size_;
   Index seed_;
+  std::optional<Params> given_;
 };
 
 }  // namespace qc

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "generators/space/params.hpp"
-#include "suites/harness/contract/declaration.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/harness/contract/declaration.hpp"
 
 namespace qc {
 

@@ -98,7 +98,7 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
 
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
                     std::span<const Property> properties, Implementation& implementation) {
-  Finding finding{property.id, params, property.describe(params), failure};
+  Finding finding{property.id, params, to_string(params), failure};
   // A hang costs a whole time-out, and a layer of real size may cost minutes.
   const bool is_slow = failure.kind == FailureKind::kHang || property.input != Input::kGenerated;
   for (const Index runs = 1 + (is_slow ? 1 : kReruns); finding.runs < runs; ++finding.runs) {
@@ -125,8 +125,7 @@ PropertyResult PropertyRun::empty_result() const {
   PropertyResult result{.id = property_.id,
                         .planned = plan_.size(),
                         .real_model = property_.input != Input::kGenerated};
-  for (const std::string& name : plan_.space().edge_classes())
-    result.edge_counts.emplace_back(name, 0);
+  for (const std::string& name : plan_.edge_classes()) result.edge_counts.emplace_back(name, 0);
   return result;
 }
 
@@ -136,7 +135,7 @@ CaseOutcome PropertyRun::run(Index index) const {
   CaseOutcome outcome{
       .skipped_because = result.skipped_because,
       .evidence = result.evidence,
-      .edges = plan_.space().classify(params),
+      .edges = plan_.classify(params),
       .cell = {text_or_nothing(params, "layout"), text_or_nothing(params, "exclude")}};
   if (result.skipped_because && !result.failure) return outcome;
 
@@ -149,7 +148,7 @@ CaseOutcome PropertyRun::run(Index index) const {
     outcome.excused_by = excuse->link;
     outcome.entries = {excuse - expected.data()};
   } else {
-    outcome.finding = {property_.id, params, property_.describe(params), *result.failure};
+    outcome.finding = {property_.id, params, to_string(params), *result.failure};
   }
   return outcome;
 }

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "suites/harness/run/case_plan.hpp"
 #include "suites/harness/report/results.hpp"
+#include "suites/harness/run/case_plan.hpp"
 
 namespace qc {
 

@@ -6,8 +6,8 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/worker/arena.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/harness/worker/arena.hpp"
 
 namespace qc {
 namespace {
@@ -54,16 +54,16 @@ GuardedBuffer::GuardedBuffer(std::string name, StridedLayout layout, std::option
   part_stride_ = stride;
 }
 
-JsonValue GuardedBuffer::describe() const {
-  return JsonValue::object({
+Json GuardedBuffer::describe() const {
+  return Json{
       {"dtype", name_of(layout_.dtype)},
-      {"shape", JsonValue::list_of(layout_.shape)},
-      {"strides", JsonValue::list_of(layout_.strides)},
+      {"shape", layout_.shape},
+      {"strides", layout_.strides},
       {"offset", storage_.first + guard_bytes_},
       {"storage_offset", storage_.first},
       {"storage_bytes", storage_.count},
       {"output", is_output()},
-  });
+  };
 }
 
 void GuardedBuffer::write(std::span<std::byte> arena) const {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 #include "suites/harness/contract/strided_tensor.hpp"
 
 namespace qc {
@@ -24,7 +24,7 @@ class GuardedBuffer {
   /// The arena's next free offset.
   Index end() const { return storage_.end(); }
 
-  JsonValue describe() const;
+  Json describe() const;
   void write(std::span<std::byte> arena) const;
   /// Throws Failure if anything but an output's elements has changed.
   void check_untouched(std::span<const std::byte> arena, const std::string& operation) const;

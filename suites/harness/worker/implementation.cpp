@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "suites/harness/worker/arena.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/harness/worker/arena.hpp"
 #include "suites/harness/worker/guarded_buffer.hpp"
 #include "suites/harness/worker/launchers.hpp"
 #include "suites/harness/worker/process.hpp"
@@ -21,8 +21,7 @@ constexpr Seconds kCheapStart{0.05};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
   if (call.arguments.empty()) return {};
-  const std::string family = call.operation.substr(0, call.operation.find('.'));
-  const std::vector<std::string> paddable = declaration.words(family + ".row_strides");
+  const std::vector<std::string> paddable = declaration.words(call.family + ".row_strides");
   // Half the schedules leave rows contiguous, since kernels often have a faster path for that.
   const bool pad =
       call.attributes.has("schedule") && call.attributes.integer("schedule") / 2 % 2 == 1;
@@ -133,17 +132,17 @@ Reply Implementation::exchange(const Call& call) {
   const std::vector<GuardedBuffer> buffers = place(call, declaration_);
   const Index used = buffers.empty() ? 0 : buffers.back().end();
   worker_->arena.reserve(used);
-  JsonValue tensors = JsonValue::object();
+  Json tensors = Json::object();
   for (const GuardedBuffer& buffer : buffers) {
     buffer.write(worker_->arena.map());
-    tensors.set(buffer.name(), buffer.describe());
+    tensors[buffer.name()] = buffer.describe();
   }
-  const JsonValue request = JsonValue::object({{"operation", call.operation},
-                                               {"handle", call.handle},
-                                               {"attributes", call.attributes.to_json()},
-                                               {"tensors", tensors},
-                                               {"free_offset", used}});
-  worker_->process.send(request.compact());
+  const Json request{{"operation", call.operation},
+                     {"handle", call.handle},
+                     {"attributes", call.attributes.to_json()},
+                     {"tensors", tensors},
+                     {"free_offset", used}};
+  worker_->process.send(compact(request));
   const JsonView answer = worker_->receive(spec_.timeout_seconds, call.operation);
 
   Reply reply{answer["handle"].integer_or(0), settings_of(answer["facts"])};

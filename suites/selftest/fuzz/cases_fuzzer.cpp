@@ -3,14 +3,16 @@
 
 #include <string>
 
+#include "generators/cases/moe/case.hpp"
+#include "generators/model/case.hpp"
 #include "references/base/files.hpp"
-#include "suites/harness/run/bug_record.hpp"
-#include "suites/harness/report/case_file.hpp"
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/run/expected_failures.hpp"
+#include "suites/harness/report/case_file.hpp"
 #include "suites/harness/report/junit.hpp"
 #include "suites/harness/report/merge.hpp"
 #include "suites/harness/report/run_text.hpp"
+#include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/run/expected_failures.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
 namespace qc::fuzz {
@@ -21,7 +23,7 @@ void merge_report(const std::filesystem::path& file) {
   heading_of(report);
   for (const PropertyResult& result : report.properties) to_text(result);
   summary_of(report);
-  to_junit(JsonView::parse(to_json(report).compact(), file));
+  to_junit(JsonView::parse(compact(to_json(report)), file));
 }
 
 }  // namespace
@@ -32,7 +34,10 @@ void try_input(std::string_view input, const std::filesystem::path& folder) {
   const std::string format = JsonView::read(file)["format"].text();
   if (format == "quantcheck-case") {
     const SavedCase saved = load_case(file);
-    property_named(saved.property).describe(saved.params);
+    property_of_case(saved.property, saved.params);
+    Params::from_text(to_string(saved.params));
+    if (saved.params.has("exclude")) ModelCase::from(saved.params);
+    MoeCase::from(saved.params);
   } else if (format == "quantcheck-bug") {
     load_bug_record(file);
   } else if (format == "quantcheck-expected-failures") {

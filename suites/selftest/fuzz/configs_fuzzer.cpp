@@ -1,8 +1,8 @@
 // The parts of an input: config.json, then any of the files that tools save beside it.
 
 #include "references/base/files.hpp"
-#include "suites/tools/audit/architecture.hpp"
 #include "suites/selftest/fuzz/support.hpp"
+#include "suites/tools/audit/architecture.hpp"
 
 namespace qc::fuzz {
 

@@ -4,8 +4,8 @@
 
 #include "references/base/files.hpp"
 #include "references/formats/gguf.hpp"
-#include "suites/tools/audit/gguf_checks.hpp"
 #include "suites/selftest/fuzz/support.hpp"
+#include "suites/tools/audit/gguf_checks.hpp"
 
 namespace qc::fuzz {
 namespace {
@@ -18,7 +18,7 @@ void read_and_audit(const std::filesystem::path& path) {
   audit::Findings findings;
   audit::check_gguf(file, kRanks, findings);
   findings.text();
-  findings.json().compact();
+  compact(findings.json());
   for (const GgufTensor& tensor : file.tensors()) {
     if (tensor.decodable() && tensor.stored.size() > 0 &&
         tensor.shape.back() <= kLongestRowToDecode)

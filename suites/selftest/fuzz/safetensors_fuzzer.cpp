@@ -7,8 +7,8 @@
 
 #include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
-#include "references/model/moe_layer.hpp"
 #include "references/formats/safetensors.hpp"
+#include "references/model/moe_layer.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
 namespace qc::fuzz {

@@ -33,7 +33,7 @@ void audit_model(const ModelConfig& config) {
     check(model, findings);
   }
   findings.text();
-  findings.json().compact();
+  compact(findings.json());
 }
 
 }  // namespace qc::fuzz

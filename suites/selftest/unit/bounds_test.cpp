@@ -124,7 +124,7 @@ TEST(Bounds, EachKernelPassesItsPresetAndAllLooserOnes) {
 TEST(Bounds, HoldWhereEqualWeightsAllRoundByMuch) {
   Random random(8);
   Scheme scheme = encoder_of("compressed-tensors-int4").schemes.front();
-  scheme.symmetric = false;
+  scheme.weights.symmetric = false;
   QuantizedMatrix w = MatrixMaker(scheme, DType::kBF16, random).extreme(256, 128);
   const Grid<double> x = random.normal_tensor(DType::kBF16, {256, w.cols()}).to_grid();
   // Each weight is 0 or 15 scales. Here, 15 × 200 is a tie, and 15 × 209 is just short of a step.

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "suites/harness/diagnosis/inquiry.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
@@ -21,7 +21,7 @@ Estimates ramp(Index rows, Index cols, double first = 10) {
 }
 
 /// ramp(), with the values of ramp(..., 1000) in some elements.
-Grid<double> spoiled(Index rows, Index cols, const Inquiry::Cells& is_wrong) {
+Grid<double> spoiled(Index rows, Index cols, const Diagnoser::Cells& is_wrong) {
   Grid<double> values = values_of(ramp(rows, cols));
   for (Index i = 0; double& value : values.cells()) {
     if (is_wrong(i / cols, i % cols)) value += 990;
@@ -30,14 +30,14 @@ Grid<double> spoiled(Index rows, Index cols, const Inquiry::Cells& is_wrong) {
   return values;
 }
 
-std::string where(const Inquiry::Cells& is_wrong, const Suspects& suspects = {}) {
-  return diagnose(spoiled(37, 70, is_wrong), ramp(37, 70), kLabels, suspects).where;
+std::string where(const Diagnoser::Cells& is_wrong, const Hypotheses& hypotheses = {}) {
+  return diagnose(spoiled(37, 70, is_wrong), ramp(37, 70), kLabels, hypotheses).where;
 }
 
 std::string cause_of(const Grid<double>& actual, const Estimates& mistaken) {
   const Diagnosis found =
       diagnose(actual, ramp(actual.rows(), actual.cols()), kLabels,
-               [&](Inquiry& inquiry) { inquiry.suspect(kCause, [&] { return mistaken; }); });
+               [&](Diagnoser& diagnoser) { diagnoser.consider(kCause, [&] { return mistaken; }); });
   return found.cause ? found.cause->words : "";
 }
 
@@ -49,10 +49,10 @@ TEST(Places, FindsTailsAndPeriods) {
 }
 
 TEST(Places, PrefersTheSmallestPartThatHoldsAllThatIsWrong) {
-  const Suspects experts = [](Inquiry& inquiry) {
-    inquiry.places().name_rows("too many", [](Index row) { return row % 5 == 0 || row == 1; });
-    inquiry.places().name_rows("expert 5", [](Index row) { return row % 5 == 0; });
-    inquiry.places().name_rows("too few", [](Index row) { return row % 10 == 0; });
+  const Hypotheses experts = [](Diagnoser& diagnoser) {
+    diagnoser.places().name_rows("too many", [](Index row) { return row % 5 == 0 || row == 1; });
+    diagnoser.places().name_rows("expert 5", [](Index row) { return row % 5 == 0; });
+    diagnoser.places().name_rows("too few", [](Index row) { return row % 10 == 0; });
   };
   EXPECT_EQ(where([](Index row, Index) { return row % 5 == 0; }, experts), "only in expert 5");
 }
@@ -65,14 +65,14 @@ TEST(Places, SeesNoPatternInScatteredErrors) {
   EXPECT_EQ(where([](Index, Index) { return true; }), "");
 }
 
-TEST(Inquiry, NamesAMistakeOnlyIfItGivesEveryWrongElement) {
+TEST(Diagnoser, NamesAMistakeOnlyIfItGivesEveryWrongElement) {
   Grid<double> actual = values_of(ramp(4, 8, 1000));
   EXPECT_EQ(cause_of(actual, ramp(4, 8, 1000)), "the mistake");
   actual(2, 2) += 1;
   EXPECT_EQ(cause_of(actual, ramp(4, 8, 1000)), "");
 }
 
-TEST(Inquiry, NamesAMistakeInPartOnlyIfManyElementsShowIt) {
+TEST(Diagnoser, NamesAMistakeInPartOnlyIfManyElementsShowIt) {
   const auto in_first_row = [](Index cols) {
     return spoiled(4, 8, [=](Index row, Index col) { return row == 0 && col < cols; });
   };
@@ -80,32 +80,32 @@ TEST(Inquiry, NamesAMistakeInPartOnlyIfManyElementsShowIt) {
   EXPECT_EQ(cause_of(in_first_row(2), ramp(4, 8, 1000)), "");
 }
 
-TEST(Inquiry, AChangeThatOnlyBringsAnErrorWithinBoundsIsNoCause) {
+TEST(Diagnoser, AChangeThatOnlyBringsAnErrorWithinBoundsIsNoCause) {
   Grid<double> actual = values_of(ramp(4, 8));
   actual(1, 1) += 0.3;
   EXPECT_EQ(cause_of(actual, ramp(4, 8, 10.1)), "");
 }
 
-TEST(Inquiry, ZerosProveNoMistake) {
+TEST(Diagnoser, ZerosProveNoMistake) {
   EXPECT_EQ(cause_of(Grid<double>(4, 8), Estimates(4, 8)), "");
 }
 
-TEST(Inquiry, FindsAConstantFactorAndATranspositionUnasked) {
+TEST(Diagnoser, FindsAConstantFactorAndATranspositionUnasked) {
   EXPECT_THAT(cause_of(values_of(scaled(ramp(4, 8), 1.5)), {}), HasSubstr("1.5 times"));
   Grid<double> transposed(2, 3);
   std::ranges::copy(std::vector{10, 13, 11, 14, 12, 15}, transposed.cells().begin());
   EXPECT_THAT(cause_of(transposed, {}), HasSubstr("column by column"));
 }
 
-TEST(Inquiry, TriesNothingOnceItsTimeIsUp) {
+TEST(Diagnoser, TriesNothingOnceItsTimeIsUp) {
   const Grid<double> actual(1, 1);
   const Estimates expected = ramp(1, 1);
-  Inquiry inquiry(actual, expected, kLabels, {});
-  inquiry.suspect(kCause, [&] {
+  Diagnoser diagnoser(actual, expected, kLabels, {});
+  diagnoser.consider(kCause, [&] {
     ADD_FAILURE();
     return ramp(1, 1);
   });
-  EXPECT_FALSE(inquiry.diagnosis().cause);
+  EXPECT_FALSE(diagnoser.diagnosis().cause);
 }
 
 TEST(ErrorMap, HoldsTheWorstRatioOfEachCell) {

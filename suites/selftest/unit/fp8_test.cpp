@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/cases/moe/fp8_case.hpp"
 #include "generators/cases/linear/shuffles.hpp"
+#include "generators/cases/moe/fp8_case.hpp"
 #include "suites/common/fp8_support.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/runner.hpp"

@@ -7,11 +7,11 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "generators/files/gguf_writer.hpp"
 #include "generators/cases/linear/corpus.hpp"
+#include "generators/files/gguf_writer.hpp"
 #include "references/base/files.hpp"
-#include "suites/harness/contract/declaration.hpp"
 #include "suites/harness/check/judge.hpp"
+#include "suites/harness/contract/declaration.hpp"
 #include "suites/selftest/unit/support.hpp"
 
 namespace qc {

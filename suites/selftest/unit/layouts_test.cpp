@@ -4,9 +4,9 @@
 
 #include <gtest/gtest.h>
 
+#include "generators/cases/moe/checkpoint.hpp"
 #include "generators/files/checkpoint_writer.hpp"
 #include "generators/weights/matrix_maker.hpp"
-#include "generators/cases/moe/checkpoint.hpp"
 #include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/safetensors.hpp"
@@ -67,15 +67,13 @@ TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
   for (const Encoder& encoder : encoders()) {
     for (const Scheme& scheme : encoder.schemes) {
       SCOPED_TRACE(to_string(scheme));
-      const Index rows = scheme.block_rows > 1 ? 384 : 32;
+      const Index rows = scheme.weights.block_rows > 1 ? 384 : 32;
       const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(2)).dense(rows, 256);
       TensorMap tensors;
       for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kF16))
         tensors["linear." + suffix] = tensor;
-      write_checkpoint(
-          folder.path(),
-          JsonValue::object({{"quantization_config", encoder.config(scheme, {"lm_head"})}}),
-          tensors);
+      write_checkpoint(folder.path(),
+                       Json{{"quantization_config", encoder.config(scheme, {"lm_head"})}}, tensors);
       const Checkpoint checkpoint(folder.path());
       const DecodedModule decoded = decode_module({checkpoint, "linear"});
       EXPECT_TRUE(decoded.scheme == scheme);
@@ -116,8 +114,8 @@ TEST(Layouts, ADeclarationNarrowsOnlyWhatALayoutLeavesOpen) {
   std::set<Index> widths;
   for (const Scheme& scheme :
        declaring({{"moe.layouts", "gptq-v1"}, {"moe.bits", "3 8"}}).schemes()) {
-    EXPECT_TRUE(scheme.symmetric);
-    widths.insert(scheme.bits);
+    EXPECT_TRUE(scheme.weights.symmetric);
+    widths.insert(scheme.weights.bits);
   }
   EXPECT_EQ(widths, (std::set<Index>{3, 8}));
   EXPECT_EQ(declaring({{"moe.layouts", "awq"}}).schemes().size(), 3U);

@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/layouts/encoder.hpp"
 #include "generators/cases/moe/data.hpp"
+#include "generators/layouts/encoder.hpp"
 
 namespace qc {
 namespace {
@@ -45,12 +45,12 @@ TEST(MoeData, AProbeVisitsEveryInputOfEveryExpertUnderBothSigns) {
 
 TEST(MoeData, OneGateWeightMovesOneOutputOfAProbeToken) {
   const MoeCase moe_case = case_with(MoeData::kGateProbe);
-  std::vector<ExpertFacts> facts = make_experts(moe_case);
-  const Grid<double> before = values_of(expected_output(moe_case, as_experts(facts)));
-  auto changed = std::make_shared<QuantizedMatrix>(*facts[0].gate);
+  std::vector<QuantizedExpert> logical = make_experts(moe_case);
+  const Grid<double> before = values_of(expected_output(moe_case, as_experts(logical)));
+  auto changed = std::make_shared<QuantizedMatrix>(*logical[0].gate);
   changed->levels(7, 9) += 1;
-  facts[0].gate = changed;
-  const Grid<double> after = values_of(expected_output(moe_case, as_experts(facts)));
+  logical[0].gate = changed;
+  const Grid<double> after = values_of(expected_output(moe_case, as_experts(logical)));
 
   Index moved = 0;
   for (std::size_t i = 0; i < before.cells().size(); ++i)

@@ -8,13 +8,13 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/weights/matrix_maker.hpp"
 #include "generators/cases/moe/sample.hpp"
+#include "generators/weights/matrix_maker.hpp"
+#include "references/base/parallel.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/fast/instruction_set.hpp"
-#include "references/ops/moe_forward.hpp"
 #include "references/ops/fast/panel.hpp"
-#include "references/base/parallel.hpp"
+#include "references/ops/moe.hpp"
 #include "suites/selftest/unit/support.hpp"
 
 namespace qc {
@@ -199,7 +199,7 @@ TEST_F(Reference, GivesTheSameBitsOnAnyNumberOfThreads) {
     std::vector<double>& numbers = results.emplace_back();
     const Grid<double> values = moe_values(experts, x, routing);
     const Estimates bounded =
-        moe_forward(experts, x, routing, {}, DType::kF16, numerics_preset("offset-form"));
+        MoeReference(DType::kF16, numerics_preset("offset-form")).forward(experts, x, routing);
     for (std::size_t i = 0; const Estimate& cell : bounded.cells()) {
       ASSERT_NEAR(values.cells()[i], cell.value, 1e-12);
       numbers.insert(numbers.end(), {values.cells()[i++], cell.value, cell.worst, cell.variance});
@@ -233,7 +233,7 @@ TEST_F(Reference, ThrowsWhatTheFirstTaskToFailThrew) {
 }
 
 TEST(RealSizes, ALargeLayerSharesMatricesButNotBetweenExpertsThatAreEasilyConfused) {
-  const std::vector<ExpertFacts> experts =
+  const std::vector<QuantizedExpert> experts =
       make_experts({.scheme = int4(), .experts = 4200, .hidden = 128, .intermediate = 128});
   EXPECT_GT(experts.front().gate.use_count(), 100);
   for (std::size_t expert = 0; expert < 300; ++expert) {

@@ -1,9 +1,8 @@
-#include "suites/harness/report/finding_text.hpp"
-
 #include <limits>
 
 #include <gmock/gmock.h>
 
+#include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/report/junit.hpp"
 
 namespace qc {
@@ -34,7 +33,7 @@ TEST(Finding, ComesBackFromJsonAsItWas) {
                         5,
                         2};
 
-  const Finding back = finding_from(JsonView::parse(to_json(finding).compact(), "test"));
+  const Finding back = finding_from(JsonView::parse(compact(to_json(finding)), "test"));
   EXPECT_EQ(to_text(back), to_text(finding));
   EXPECT_EQ(back.params, finding.params);
   EXPECT_EQ(back.failure.diagnosis.map.value().ratios, map.ratios);

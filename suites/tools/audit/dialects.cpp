@@ -7,8 +7,8 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/layouts/decoder.hpp"
 #include "references/base/limits.hpp"
+#include "references/formats/layouts/decoder.hpp"
 #include "suites/tools/audit/selection.hpp"
 
 namespace qc::audit {
@@ -67,7 +67,7 @@ const Rule* Selection::add_rule(const JsonView& source, const std::string& name,
     findings.not_checked(
         fmt::format("The {} format{} is not known, so the types, shapes and group alignment of "
                     "modules in it, or in any other unknown format, are not checked.",
-                    method_, name.empty() ? "" : " of " + JsonValue(name).compact()));
+                    method_, name.empty() ? "" : " of " + compact(name)));
   }
   return &rules_.emplace_back(Rule{std::move(scheme)});
 }
@@ -146,7 +146,7 @@ void Selection::read_fp8(const JsonView& expert_dtype, Findings& findings) {
   if (type == "fp8") return;
   experts_rule_ = &rules_.emplace_back(Rule{.fp4_experts = type == "fp4"});
   if (experts_rule_->fp4_experts) return;
-  findings.not_checked("The expert_dtype " + JsonValue(type).compact() +
+  findings.not_checked("The expert_dtype " + compact(type) +
                        " is not known, so the experts' types and shapes are not checked.");
 }
 
@@ -167,12 +167,12 @@ void Selection::read_compressed_tensors(Findings& findings) {
     const JsonView targets = group.is_list() ? group : group["targets"];
     if (group.is_list()) {
       understood_ = false;
-      findings.not_checked("The preset " + JsonValue(name).compact() + " is not known.");
+      findings.not_checked("The preset " + compact(name) + " is not known.");
       continue;
     }
     reject_contradictions(group["weights"]);
     if (group["output_activations"].present()) {
-      findings.not_checked("The output_activations of " + JsonValue(name).compact() +
+      findings.not_checked("The output_activations of " + compact(name) +
                            ", and any scales for them, are not checked.");
     }
     const Rule* rule = add_rule(group, name, findings);
@@ -189,7 +189,7 @@ void Selection::read_compressed_tensors(Findings& findings) {
       if (looks_like_a_class(text) && !is_evident_class(text)) {
         understood_ = false;
         findings.not_checked("Headers do not say which modules are of the targeted class " +
-                             JsonValue(text).compact() + ".");
+                             compact(text) + ".");
         continue;
       }
       const Index by_name = text.starts_with(kRegexMark) ? kPatternRank : kNameRank;

@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 
 #include "references/base/limits.hpp"
-#include "suites/harness/check/failure.hpp"
 #include "suites/common/loading_calls.hpp"
+#include "suites/harness/check/failure.hpp"
 
 namespace qc::audit {
 namespace {

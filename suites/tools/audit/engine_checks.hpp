@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "suites/tools/audit/model.hpp"
 #include "suites/harness/worker/implementation.hpp"
+#include "suites/tools/audit/model.hpp"
 
 namespace qc::audit {
 

@@ -7,8 +7,8 @@
 
 #include <fmt/core.h>
 
-#include "suites/tools/audit/module_names.hpp"
 #include "suites/harness/report/printable.hpp"
+#include "suites/tools/audit/module_names.hpp"
 
 namespace qc::audit {
 namespace {
@@ -83,19 +83,17 @@ std::string Findings::text() const {
   return text;
 }
 
-JsonValue Findings::json() const {
-  JsonValue list = JsonValue::list();
+Json Findings::json() const {
+  Json list = Json::array();
   for (const Finding* finding : errors_first()) {
-    JsonValue item = JsonValue::object({{"severity", name_of(finding->severity)},
-                                        {"check", finding->check},
-                                        {"module", finding->module},
-                                        {"message", finding->message}});
+    Json item{{"severity", name_of(finding->severity)},
+              {"check", finding->check},
+              {"module", finding->module},
+              {"message", finding->message}};
     if (const std::optional<Fix>& fix = finding->fix) {
-      item.set("fix", JsonValue::object({{"key", fix->key},
-                                         {"remove", JsonValue::list_of(fix->remove)},
-                                         {"add", JsonValue::list_of(fix->add)}}));
+      item["fix"] = Json{{"key", fix->key}, {"remove", fix->remove}, {"add", fix->add}};
     }
-    list.push(item);
+    list.push_back(item);
   }
   return list;
 }
@@ -104,7 +102,7 @@ std::string some_of(const std::vector<std::string>& names) {
   constexpr std::size_t kShown = 3;
   std::string text;
   for (std::size_t i = 0; i < std::min(kShown, names.size()); ++i) {
-    text += (i == 0 ? "" : ", ") + JsonValue(names[i]).compact();
+    text += (i == 0 ? "" : ", ") + compact(names[i]);
   }
   return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
 
 namespace qc::audit {
 
@@ -46,7 +46,7 @@ class Findings {
   Index count(Severity severity) const;
   /// Errors first. Of modules that differ only in their numbers, one is shown and the rest counted.
   std::string text() const;
-  JsonValue json() const;
+  Json json() const;
 
  private:
   std::vector<const Finding*> errors_first() const;

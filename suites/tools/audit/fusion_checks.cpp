@@ -13,9 +13,7 @@ using Shards = std::vector<const Module*>;
 /// Quark gives k_proj and v_proj activations of their own, for the cache, and they still fuse.
 bool same_weights(const Scheme* first, const Scheme* second) {
   if (first == nullptr || second == nullptr) return true;
-  Scheme other = *second;
-  other.activations = first->activations;
-  return *first == other;
+  return first->weight_only() == second->weight_only();
 }
 
 /// The shards that stay float: on disk if they differ there, or else in the config.

@@ -7,8 +7,8 @@
 
 #include <fmt/core.h>
 
-#include "references/model/gguf_experts.hpp"
 #include "references/base/limits.hpp"
+#include "references/model/gguf_experts.hpp"
 #include "suites/tools/audit/needs.hpp"
 
 namespace qc::audit {

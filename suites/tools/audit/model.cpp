@@ -17,7 +17,7 @@ const std::set<std::string>& code_suffixes() {
   static const std::set<std::string> suffixes = [] {
     std::set<std::string> all;
     for (const Decoder& decoder : decoders()) {
-      all.insert(decoder.tensors({.layout = decoder.id, .bits = 4}, {}).front().suffix);
+      all.insert(decoder.tensors({decoder.id, {.bits = 4}}, {}).front().suffix);
     }
     all.erase("weight");
     return all;
@@ -118,7 +118,7 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
   } else if (!architecture.is_known()) {
     findings.note_limit(fmt::format(
         "The architecture {} is not known, so {}.",
-        architecture.id().empty() ? "is not stated, and" : JsonValue(architecture.id()).compact(),
+        architecture.id().empty() ? "is not stated, and" : compact(architecture.id()),
         evidence == Evidence::kConfig
             ? "its modules cannot be listed from the config"
             : "which modules are linear, fused and split is inferred from their names"));

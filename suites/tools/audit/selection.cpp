@@ -23,7 +23,7 @@ std::string as_regex(std::string_view name) {
 }  // namespace
 
 std::string Entry::cited() const {
-  return fmt::format("the {} entry {}", key, JsonValue(text).compact());
+  return fmt::format("the {} entry {}", key, compact(text));
 }
 
 Selection::Selection(const ModelConfig& model, Findings& findings)
@@ -31,10 +31,10 @@ Selection::Selection(const ModelConfig& model, Findings& findings)
   if (!config_.present()) return;
   if (method_.empty() || std::ranges::count(decoders(), method_, &Decoder::quant_method) == 0) {
     understood_ = false;
-    findings.not_checked(fmt::format(
-        "{}, so the audit cannot tell which modules it quantizes, or how.",
-        method_.empty() ? "The quantization config names no quant_method"
-                        : "The quant_method " + JsonValue(method_).compact() + " is not known"));
+    findings.not_checked(
+        fmt::format("{}, so the audit cannot tell which modules it quantizes, or how.",
+                    method_.empty() ? "The quantization config names no quant_method"
+                                    : "The quant_method " + compact(method_) + " is not known"));
   } else if (method_ == "compressed-tensors") {
     read_compressed_tensors(findings);
   } else if (method_ == "gptq") {

@@ -54,7 +54,8 @@ bool check_matrix(const Model& model, const Module& module, const Scheme& scheme
   const Index held = by_inputs ? share->cols : share->rows;
   const Index unit = by_inputs ? alignment.cols : alignment.rows;
   if (held % unit == 0) return true;
-  const bool by_scales = unit == (by_inputs ? scheme.group_size : scheme.block_rows);
+  const bool by_scales =
+      unit == (by_inputs ? scheme.weights.group_size : scheme.weights.block_rows);
   report(fmt::format("{} a rank holds {} of {}, and {} {} are no multiple of the {} that {} in {}.",
                      model.describe_share(module), to_string(Shape{share->rows, share->cols}),
                      whole, held, side, unit,

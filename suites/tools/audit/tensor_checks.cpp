@@ -59,7 +59,7 @@ class Reading {
       // The other tensors are measured by the codes.
       if (i == 0 && !faults.empty()) return faults;
     }
-    if (size_ && scheme_.symmetric) add_unread_zero_points(specs, faults);
+    if (size_ && scheme_.weights.symmetric) add_unread_zero_points(specs, faults);
     if (size_ && faults.empty()) add_wrong_packing(faults);
     return faults;
   }
@@ -86,7 +86,8 @@ class Reading {
     if (!size_) return fmt::format("{} needs a matrix there.", scheme_.layout);
     std::string text = fmt::format(
         "{}{} needs {} for {} outputs and {} inputs{}.", scheme_.layout,
-        scheme_.group_size > 0 ? fmt::format(" in groups of {}", scheme_.group_size) : "",
+        scheme_.weights.group_size > 0 ? fmt::format(" in groups of {}", scheme_.weights.group_size)
+                                       : "",
         describe(spec), size_->rows, size_->cols,
         stacked() ? fmt::format(", for each of {} experts", slice_.experts()) : "");
     const std::optional<MatrixSize> share = model_.share_of(module_, *size_);
@@ -114,7 +115,7 @@ class Reading {
   void add_unread_zero_points(const std::vector<TensorSpec>& specs, Faults& faults) const {
     if (module_.stored.tensors.size() <= 2) return;
     Scheme asymmetric = scheme_;
-    asymmetric.symmetric = false;
+    asymmetric.weights.symmetric = false;
     for (const TensorSpec& spec : decoder_.tensors(asymmetric, *size_)) {
       if (std::ranges::count(specs, spec.suffix, &TensorSpec::suffix) != 0 || !fits(spec)) continue;
       faults.push_back(
@@ -135,7 +136,7 @@ class Reading {
     faults.push_back(fault(
         "misshapen-tensor",
         fmt::format("Its {}, which at the config's {} bits is {} inputs, but hidden_size is {}.",
-                    describe(*module_.weights()), scheme_.bits, size_->cols, hidden)));
+                    describe(*module_.weights()), scheme_.weights.bits, size_->cols, hidden)));
   }
 
   const Model& model_;

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "references/base/counted.hpp"
 #include "references/base/input_error.hpp"
+#include "references/base/text.hpp"
 #include "suites/tools/audit/checks.hpp"
 #include "suites/tools/audit/engine_checks.hpp"
 #include "suites/tools/audit/gguf_checks.hpp"
@@ -81,12 +81,12 @@ class AuditCommand final : public Command {
     const std::vector<std::string> unchecked = findings.unchecked();
     const bool undecided = errors == 0 && !unchecked.empty();
     if (undecided) output.text("Not a pass: see the findings marked not-checked.\n");
-    JsonValue report = JsonValue::object({{"errors", errors},
-                                          {"warnings", warnings},
-                                          {"quantized_modules", packed},
-                                          {"float_modules", plain},
-                                          {"not_checked", JsonValue::list_of(unchecked)}});
-    output.json(report.set("findings", findings.json()));
+    Json report{{"errors", errors},
+                {"warnings", warnings},
+                {"quantized_modules", packed},
+                {"float_modules", plain},
+                {"not_checked", unchecked}};
+    output.json(merged(report, {{"findings", findings.json()}}));
     if (undecided) return ExitStatus::kNothingRan;
     return errors > 0 ? ExitStatus::kFailed : ExitStatus::kHeld;
   }

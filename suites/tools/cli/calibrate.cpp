@@ -4,11 +4,11 @@
 
 #include <fmt/format.h>
 
-#include "suites/tools/cli/selection.hpp"
-#include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/tools/cli/selection.hpp"
 
 namespace qc {
 namespace {
@@ -82,7 +82,7 @@ class CalibrateCommand final : public Command {
     selection_.save(*last.failure, implementation.spec());
     output.text("\nNo preset passes, so this is a bug and not rounding.\n\n" +
                 to_text(*last.failure));
-    output.json(JsonValue::object({{"preset", JsonValue()}, {"failure", to_json(*last.failure)}}));
+    output.json(Json{{"preset", Json()}, {"failure", to_json(*last.failure)}});
     return ExitStatus::kFailed;
   }
 
@@ -107,8 +107,7 @@ class CalibrateCommand final : public Command {
     output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
                             tried,
                             missed.empty() ? "none" : fmt::format("{}", fmt::join(missed, ", "))));
-    output.json(JsonValue::object(
-        {{"preset", preset.id}, {"bugs_tried", tried}, {"missed", JsonValue::list_of(missed)}}));
+    output.json(Json::object({{"preset", preset.id}, {"bugs_tried", tried}, {"missed", missed}}));
     return ExitStatus::kHeld;
   }
 

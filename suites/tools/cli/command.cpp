@@ -34,8 +34,8 @@ void Output::text(const std::string& lines) const {
   std::fflush(stdout);
 }
 
-void Output::json(const JsonValue& value) const {
-  if (as_json_) std::fputs(value.pretty().c_str(), stdout);
+void Output::json(const Json& value) const {
+  if (as_json_) std::fputs(pretty(value).c_str(), stdout);
 }
 
 void require_implementation(const std::string& name) {

@@ -8,10 +8,10 @@
 #include <variant>
 #include <vector>
 
-#include "references/base/json_value.hpp"
+#include "references/base/json.hpp"
+#include "suites/harness/contract/registered.hpp"
 #include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/worker/implementation.hpp"
-#include "suites/harness/contract/registered.hpp"
 
 namespace qc {
 
@@ -48,7 +48,7 @@ class Output {
   explicit Output(bool as_json) : as_json_(as_json) {}
 
   void text(const std::string& lines) const;
-  void json(const JsonValue& value) const;
+  void json(const Json& value) const;
 
  private:
   bool as_json_;

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "generators/model/gguf_model.hpp"
+#include "generators/files/output_folder.hpp"
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/answers.hpp"
+#include "generators/model/gguf_model.hpp"
 #include "generators/model/real_structure.hpp"
 #include "generators/model/space.hpp"
-#include "generators/files/output_folder.hpp"
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/base/lookup.hpp"
@@ -61,11 +61,10 @@ class GenerateCommand final : public Command {
 
     const auto differences = real ? real->differences : std::vector<std::string>();
     for (const std::string& difference : differences) output.text("note: " + difference + "\n");
-    const std::string description = to_string(model.model_case());
+    const std::string description = to_string(model.model_case().params());
     output.text(fmt::format("wrote {}: {}\nexpected answers: {}\n", out_, description,
                             (out_ / kExpectedModules.parent_path()).string()));
-    output.json(JsonValue::object(
-        {{"out", out_}, {"case", description}, {"notes", JsonValue::list_of(differences)}}));
+    output.json(Json::object({{"out", out_}, {"case", description}, {"notes", differences}}));
     return ExitStatus::kHeld;
   }
 
@@ -79,8 +78,7 @@ class GenerateCommand final : public Command {
     replace_generated_files(out_, written.path(), {});
     output.text(fmt::format("wrote {}\nexpected answers: {}\n", file.string(),
                             (out_ / kExpectedOutputs).string()));
-    output.json(
-        JsonValue::object({{"out", out_}, {"case", layout_}, {"notes", JsonValue::list()}}));
+    output.json(Json{{"out", out_}, {"case", layout_}, {"notes", Json::array()}});
     return ExitStatus::kHeld;
   }
 

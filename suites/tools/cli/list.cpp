@@ -4,14 +4,14 @@
 
 #include <fmt/core.h>
 
-#include "generators/model/gguf_model.hpp"
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/exclude_shapes.hpp"
+#include "generators/model/gguf_model.hpp"
 #include "references/base/lookup.hpp"
-#include "suites/tools/cli/command.hpp"
-#include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/worker/launchers.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
@@ -88,10 +88,10 @@ class ListCommand final : public Command {
     const Rows rows = find_by_id(kListings, what_, "list").rows();
     std::size_t width = 0;
     for (const Row& row : rows) width = std::max(width, row.id.size());
-    JsonValue items = JsonValue::list();
+    Json items = Json::array();
     for (const auto& [id, summary] : rows) {
       output.text(fmt::format("{:<{}}  {}\n", id, width, summary));
-      items.push(JsonValue::object({{"id", id}, {"summary", summary}}));
+      items.push_back(Json{{"id", id}, {"summary", summary}});
     }
     output.json(items);
     return ExitStatus::kHeld;

@@ -10,9 +10,9 @@
 #include <CLI/CLI.hpp>
 
 #include "references/base/lookup.hpp"
-#include "suites/tools/cli/command.hpp"
-#include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/report/printable.hpp"
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
@@ -74,7 +74,7 @@ void require_known_words(const CLI::App& app) {
 
 ExitStatus stop(ExitStatus status, const char* cause, bool as_json) {
   std::fprintf(stderr, "quantcheck: %s\n", printable(cause).c_str());
-  Output(as_json).json(JsonValue::object({{"error", cause}}));
+  Output(as_json).json(Json{{"error", cause}});
   return status;
 }
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "references/base/json.hpp"
-#include "suites/tools/cli/conclusion.hpp"
 #include "suites/harness/report/run_text.hpp"
+#include "suites/tools/cli/summary.hpp"
 
 namespace qc {
 namespace {
@@ -29,7 +29,7 @@ class MergeCommand final : public Command {
 
   std::vector<Option> options() override {
     return joined({{{"REPORT", &paths_, "Each shard's --report folder, or its JSON", true}},
-                   conclusion_.options()});
+                   summary_.options()});
   }
 
   ExitStatus run(const Output& output) override {
@@ -37,16 +37,16 @@ class MergeCommand final : public Command {
     files.reserve(paths_.size());
     for (const std::string& path : paths_) files.push_back(report_of_run(path));
     const RunReport report = merge_shards(files);
-    conclusion_.prepare(files);
+    summary_.prepare(files);
 
     output.text(heading_of(report));
     for (const PropertyResult& result : report.properties) output.text(to_text(result));
-    return conclusion_.deliver(report, output);
+    return summary_.deliver(report, output);
   }
 
  private:
   std::vector<std::string> paths_;
-  Conclusion conclusion_;
+  Summary summary_;
 };
 
 const RegisteredCommand kRegistered(make_command<MergeCommand>);

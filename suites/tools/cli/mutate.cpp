@@ -6,12 +6,12 @@
 
 #include "references/base/lookup.hpp"
 #include "references/base/parallel.hpp"
-#include "suites/tools/cli/mutate_source.hpp"
-#include "suites/tools/cli/selection.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/report/report_folder.hpp"
 #include "suites/harness/run/run_shard.hpp"
+#include "suites/tools/cli/mutate_source.hpp"
+#include "suites/tools/cli/selection.hpp"
 #include "suites/tools/mutation/matrix_report.hpp"
 #include "suites/tools/mutation/source/score.hpp"
 #include "suites/tools/mutation/stryker.hpp"
@@ -61,17 +61,17 @@ class MutateCommand final : public Command {
 
     std::optional<ReportFolder> folder;
     if (!report_.empty()) folder.emplace(report_, selection_.expected_files(), true);
-    JsonValue report = JsonValue::object({{"format", kReportFormat},
-                                          {"version", kReportVersion},
-                                          {"release", QUANTCHECK_VERSION},
-                                          {"tier", selection_.tier()},
-                                          {"seed", gate.run.seed}});
+    Json report{{"format", kReportFormat},
+                {"version", kReportVersion},
+                {"release", QUANTCHECK_VERSION},
+                {"tier", selection_.tier()},
+                {"seed", gate.run.seed}};
     ExitStatus status = ExitStatus::kFailed;
     try {
       status = source_ ? run_source(gate, report) : run_catalogue(gate, report);
     } catch (const RedBaseline& red) {
       output.text(red.what());
-      report.set("mutation", to_json(KillMatrix(), {red.what()}));
+      report["mutation"] = to_json(KillMatrix(), {red.what()});
     }
     if (folder) folder->write(report);
     output.json(report);
@@ -87,9 +87,8 @@ class MutateCommand final : public Command {
     return part;
   }
 
-  void write_stryker(const JsonValue& report) const {
-    if (!report_.empty())
-      write_file(std::filesystem::path(report_) / kStrykerName, report.pretty());
+  void write_stryker(const Json& report) const {
+    if (!report_.empty()) write_file(std::filesystem::path(report_) / kStrykerName, pretty(report));
   }
 
   std::vector<const BugRecord*> chosen_bugs(const std::vector<BugRecord>& catalogue,
@@ -112,7 +111,7 @@ class MutateCommand final : public Command {
     return this_shard_of(bugs);
   }
 
-  ExitStatus run_catalogue(GateOptions gate, JsonValue& report) const {
+  ExitStatus run_catalogue(GateOptions gate, Json& report) const {
     const ImplementationSpec spec = implementation_.applied_to({});
     if (!implementation_.has_own_bugs() && !spec.name.starts_with("builtin")) {
       throw InputError(fmt::format(
@@ -136,13 +135,14 @@ class MutateCommand final : public Command {
     gate.print(to_text(matrix) + "\n");
     for (const std::string& problem : problems) gate.print("FAILED: " + problem + "\n");
     gate.print(fmt::format("Killed {} of {} bugs\n", killed, bugs.size()));
-    report.set("implementation", described).set("killed", killed);
-    report.set("survived", std::ssize(bugs) - killed).set("mutation", to_json(matrix, problems));
+    report.update({{"implementation", described}, {"killed", killed}});
+    report.update(
+        {{"survived", std::ssize(bugs) - killed}, {"mutation", to_json(matrix, problems)}});
     write_stryker(stryker_report(matrix));
     return problems.empty() ? ExitStatus::kHeld : ExitStatus::kFailed;
   }
 
-  ExitStatus run_source(const GateOptions& gate, JsonValue& report) const {
+  ExitStatus run_source(const GateOptions& gate, Json& report) const {
     const MutationPlan plan = source_options_.plan(implementation_);
     Campaign campaign = source_options_.campaign(plan, ids_, gate.run.seed);
     campaign.mutants = this_shard_of(campaign.mutants);
@@ -153,12 +153,14 @@ class MutateCommand final : public Command {
 
     const std::vector<JudgedMutant> judged = run_campaign(campaign, gate);
     gate.print(to_text(judged));
-    add_to_report(judged, report.set("implementation", plan.implementation.name));
+    report["implementation"] = plan.implementation.name;
+    add_to_report(judged, report);
     write_stryker(stryker_report(judged));
     const Score score = score_of(judged);
-    if (score.count(Fate::Status::kSurvived) > 0) return ExitStatus::kFailed;
-    return score.count(Fate::Status::kNotCompiled) == std::ssize(judged) ? ExitStatus::kNothingRan
-                                                                         : ExitStatus::kHeld;
+    if (score.count(MutantResult::Status::kSurvived) > 0) return ExitStatus::kFailed;
+    return score.count(MutantResult::Status::kNotCompiled) == std::ssize(judged)
+               ? ExitStatus::kNothingRan
+               : ExitStatus::kHeld;
   }
 
   ImplementationOptions implementation_;

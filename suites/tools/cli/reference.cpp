@@ -5,8 +5,9 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/ops/moe_forward.hpp"
+#include "references/ops/moe.hpp"
 #include "suites/tools/cli/command.hpp"
+#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {
@@ -54,7 +55,7 @@ class ReferenceCommand final : public Command {
                               .reshaped(hidden_states.shape());
     write_safetensors(out_, {{"moe_output", values}});
     output.text(fmt::format("wrote moe_output, {}, to {}\n", values.type_and_shape(), out_));
-    output.json(JsonValue::object({{"out", out_}, {"shape", JsonValue::list_of(values.shape())}}));
+    output.json(Json{{"out", out_}, {"shape", values.shape()}});
     return ExitStatus::kHeld;
   }
 

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
-#include "suites/tools/cli/command.hpp"
-#include "suites/harness/report/case_file.hpp"
 #include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/case_file.hpp"
+#include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/worker/launchers.hpp"
-#include "suites/harness/report/finding_text.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
@@ -26,7 +26,7 @@ class ReplayCommand final : public Command {
     const SavedCase saved = load_case(file_);
     const Property& property = in_file(
         [&]() -> const Property& { return property_of_case(saved.property, saved.params); });
-    const std::string description = in_file([&] { return property.describe(saved.params); });
+    const std::string description = to_string(saved.params);
     if (!implementation_.has_name() && !is_bundled(saved.implementation.name)) {
       throw InputError(file_,
                        "names code to load, and a saved case is only data. If you trust that code, "
@@ -43,7 +43,7 @@ class ReplayCommand final : public Command {
       const Finding finding = investigate(property, saved.params, *result.failure,
                                           suite_of(property.id).properties, implementation);
       output.text(to_text(finding));
-      output.json(to_json(finding).set("status", "failed"));
+      output.json(merged(to_json(finding), {{"status", "failed"}}));
       return ExitStatus::kFailed;
     }
     const std::optional<std::string> unjudged =
@@ -52,8 +52,7 @@ class ReplayCommand final : public Command {
     const std::string status = unjudged ? "skipped" : "passed";
     output.text(
         fmt::format("{} {}: {}\n", status, property.id, printable(unjudged.value_or(description))));
-    output.json(
-        JsonValue::object({{"property", property.id}, {"case", description}, {"status", status}}));
+    output.json(Json{{"property", property.id}, {"case", description}, {"status", status}});
     return unjudged ? ExitStatus::kNothingRan : ExitStatus::kHeld;
   }
 

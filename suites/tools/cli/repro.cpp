@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
-#include "suites/tools/cli/repro_change.hpp"
-#include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/worker/interruption.hpp"
+#include "suites/tools/cli/repro_change.hpp"
 
 namespace qc {
 namespace {
@@ -93,24 +93,24 @@ class ReproCommand final : public Command {
     const std::vector<BugRecord> bugs = chosen_bugs();
     Implementation green(implementation_.applied_to({}));
     output.text(describe(green) + "\n\n");
-    JsonValue results = JsonValue::list();
+    Json results = Json::array();
     Index reproduced = 0;
     for (const BugRecord& bug : bugs) reproduced += reproduce(bug, green, output, results) ? 1 : 0;
 
     output.text(fmt::format("{} of {} bugs went red, then green\n", reproduced, bugs.size()));
-    output.json(JsonValue::object({{"reproduced", reproduced}, {"bugs", results}}));
+    output.json(Json{{"reproduced", reproduced}, {"bugs", results}});
     return reproduced == std::ssize(bugs) ? ExitStatus::kHeld : ExitStatus::kFailed;
   }
 
   static bool reproduce(const BugRecord& bug, Implementation& green, const Output& output,
-                        JsonValue& results) {
+                        Json& results) {
     ImplementationSpec with_bug = green.spec();
     with_bug.mutants.push_back(bug.id);
     Implementation red(with_bug);
     output.text(fmt::format("{}: {}\n", bug.id, bug.title));
 
     bool reproduced = true;
-    JsonValue tests = JsonValue::list();
+    Json tests = Json::array();
     for (const BugRecord::RedTest& test : bug.red) {
       const Property& property = property_named(test.property);
       const CaseResult before = run_case(property, test.witness, red, true);
@@ -119,15 +119,15 @@ class ReproCommand final : public Command {
       const bool went_green = !after.failure && !after.skipped_because;
       reproduced = reproduced && went_red && went_green;
 
-      output.text(field("test", property.id) + field("case", property.describe(test.witness)) +
+      output.text(field("test", property.id) + field("case", to_string(test.witness)) +
                   field(went_red ? "red" : "NO RED", outcome_of(before)) +
                   field(went_green ? "green" : "BROKEN", outcome_of(after)) + "\n");
-      tests.push(JsonValue::object({{"property", property.id},
-                                    {"case", property.describe(test.witness)},
-                                    {"red", outcome_of(before)},
-                                    {"green", outcome_of(after)}}));
+      tests.push_back(Json{{"property", property.id},
+                           {"case", to_string(test.witness)},
+                           {"red", outcome_of(before)},
+                           {"green", outcome_of(after)}});
     }
-    results.push(JsonValue::object({{"id", bug.id}, {"reproduced", reproduced}, {"tests", tests}}));
+    results.push_back(Json{{"id", bug.id}, {"reproduced", reproduced}, {"tests", tests}});
     return reproduced;
   }
 

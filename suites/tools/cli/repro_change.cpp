@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/run/red_green.hpp"
 #include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/run/red_green.hpp"
 
 namespace qc {
 namespace {
@@ -47,9 +47,9 @@ std::string table_row(const RedGreenResult& result) {
                      result.regressed.count, result.failing_on_both.count);
 }
 
-JsonValue counts_of(const RedGreenResult& result) {
-  JsonValue object = JsonValue::object({{"cases", result.cases}});
-  for (const Column& column : kColumns) object.set(column.key, (result.*column.group).count);
+Json counts_of(const RedGreenResult& result) {
+  Json object{{"cases", result.cases}};
+  for (const Column& column : kColumns) object[column.key] = (result.*column.group).count;
   return object;
 }
 
@@ -88,7 +88,7 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
   RedGreenResult total{"all"};
   std::map<std::string, bool> was_checked;
   std::string witnesses;
-  JsonValue details = JsonValue::list();
+  Json details = Json::array();
   for (const Property* property : properties) {
     RedGreenResult result =
         run_red_and_green(*property, suite_of(property->id).properties, red, green, options);
@@ -96,26 +96,25 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
     was_checked[result.id] = result.cases > 0;
     output.text(table_row(result));
 
-    JsonValue shown = JsonValue::object();
+    Json shown = Json::object();
     for (const auto& [key, heading, group] : kColumns) {
       std::optional<Finding>& witness = (result.*group).witness;
       if (!witness) continue;
       selection.save(*witness, group == &RedGreenResult::fixed ? red_spec : green_spec);
       witnesses += fmt::format("\n{}:\n\n```\n{}```\n", heading, to_text(*witness));
-      shown.set(key, to_json(*witness));
+      shown[key] = to_json(*witness);
     }
-    details.push(counts_of(result).set("id", result.id).set("witnesses", shown));
+    details.push_back(merged(counts_of(result), {{"id", result.id}, {"witnesses", shown}}));
   }
 
   const auto [status, verdict, sentence] =
       ruling_on(total, unchecked_among(options.named, was_checked).empty());
   output.text(fmt::format("\n**{}**\n{}", sentence, witnesses));
-  output.json(counts_of(total)
-                  .set("red", describe(red))
-                  .set("green", describe(green))
-                  .set("seed", options.seed)
-                  .set("verdict", verdict)
-                  .set("properties", details));
+  output.json(merged(counts_of(total), {{"red", describe(red)},
+                                        {"green", describe(green)},
+                                        {"seed", options.seed},
+                                        {"verdict", verdict},
+                                        {"properties", details}}));
   return status;
 }
 

@@ -3,13 +3,13 @@
 #include <map>
 #include <string_view>
 
-#include "suites/tools/cli/conclusion.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/run_text.hpp"
+#include "suites/harness/run/jobs/parallel_run.hpp"
+#include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/progress_line.hpp"
 #include "suites/tools/cli/selection.hpp"
-#include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/worker/interruption.hpp"
-#include "suites/harness/run/jobs/parallel_run.hpp"
-#include "suites/harness/report/run_text.hpp"
+#include "suites/tools/cli/summary.hpp"
 
 namespace qc {
 namespace {
@@ -36,11 +36,12 @@ class RunCommand final : public Command {
 
   std::vector<Option> options() override {
     const std::vector<Option> own{
+        {"--case CASE", &case_, "Run just this case of one property, as a failure prints it"},
         {"--jobs N", &jobs_, "Cases at a time, each with a worker of its own. Default: 1"},
         {"--for TIME", &duration_, "Draw cases until this time is up, such as 90s, 10m or 2h"},
         {"--shard I/N", &shard_, "Run part I of N, from 1, for `merge`. Needs --seed"},
     };
-    return joined({implementation_.options(), selection_.options(), own, conclusion_.options()});
+    return joined({implementation_.options(), selection_.options(), own, summary_.options()});
   }
 
   ExitStatus run(const Output& output) override {
@@ -48,8 +49,9 @@ class RunCommand final : public Command {
                       .options = selection_.run_options()};
     for (const Property* property : selection_.properties())
       workload.properties.push_back({property, suite_of(property->id).properties});
-    const Pace chosen = pace();
-    conclusion_.prepare(selection_.expected_files());
+    if (!case_.empty()) workload.options.given_case = given_case(workload);
+    const ParallelOptions chosen = parallel();
+    summary_.prepare(selection_.expected_files());
 
     catch_interruptions();
     ParallelRun run(workload, chosen);
@@ -67,22 +69,34 @@ class RunCommand final : public Command {
     };
     run.finish({.concluded = show,
                 .progressed = [&](const Progress& progress) { line.show(progress, report); }});
-    return conclusion_.deliver(report, output);
+    return summary_.deliver(report, output);
   }
 
  private:
-  Pace pace() const {
-    Pace pace{checked_count(jobs_, "--jobs", kMostJobs).value_or(1), RunShard::parse(shard_)};
-    if (pace.shard.count > 1 && !selection_.has_seed())
+  Params given_case(const Workload& workload) const {
+    if (workload.properties.size() != 1)
+      throw InputError("--case needs --suite with one property, such as moe.whole_path");
+    if (workload.options.cases || !duration_.empty())
+      throw InputError("--case runs one case, so it takes neither --cases nor --for");
+    Params params = Params::from_text(case_);
+    property_of_case(workload.properties.front().property->id, params);
+    return params;
+  }
+
+  ParallelOptions parallel() const {
+    ParallelOptions parallel{checked_count(jobs_, "--jobs", kMostJobs).value_or(1),
+                             RunShard::parse(shard_)};
+    if (parallel.shard.count > 1 && !selection_.has_seed())
       throw InputError("--shard needs --seed, or each shard would draw other cases");
-    if (!duration_.empty()) pace.duration = duration_of(duration_);
-    return pace;
+    if (!duration_.empty()) parallel.duration = duration_of(duration_);
+    return parallel;
   }
 
   ImplementationOptions implementation_;
   Selection selection_;
-  Conclusion conclusion_;
+  Summary summary_;
   std::optional<Index> jobs_;
+  std::string case_;
   std::string duration_;
   std::string shard_ = "1/1";
 };

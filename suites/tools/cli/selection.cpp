@@ -7,11 +7,11 @@
 
 #include <fmt/core.h>
 
-#include "references/formats/gguf.hpp"
+#include "generators/space/case_space.hpp"
 #include "references/base/lookup.hpp"
-#include "suites/harness/report/case_file.hpp"
+#include "references/formats/gguf.hpp"
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/check/tier_names.hpp"
+#include "suites/harness/report/case_file.hpp"
 
 namespace qc {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "suites/tools/cli/command.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 

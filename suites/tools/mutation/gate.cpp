@@ -7,19 +7,19 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/worker/interruption.hpp"
+#include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/jobs/answer.hpp"
 #include "suites/harness/run/jobs/job_pool.hpp"
-#include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/worker/interruption.hpp"
 
 namespace qc {
 namespace {
 
-JsonValue result_or_red(Index number, const std::function<JsonValue(Index)>& task) {
+Json result_or_red(Index number, const std::function<Json(Index)>& task) {
   try {
-    return JsonValue::object({{"task", number}, {"result", task(number)}});
+    return Json{{"task", number}, {"result", task(number)}};
   } catch (const RedBaseline& red) {
-    return JsonValue::object({{"red", red.what()}});
+    return Json{{"red", red.what()}};
   }
 }
 
@@ -32,10 +32,10 @@ GreenCases GreenCases::from_json(const JsonView& object) {
   return green;
 }
 
-JsonValue GreenCases::to_json() const {
-  JsonValue cases = JsonValue::list();
-  for (const Params& params : passed) cases.push(params.to_json());
-  return JsonValue::object({{"passed", cases}, {"slowest_seconds", slowest_seconds}});
+Json GreenCases::to_json() const {
+  Json cases = Json::array();
+  for (const Params& params : passed) cases.push_back(params.to_json());
+  return Json{{"passed", cases}, {"slowest_seconds", slowest_seconds}};
 }
 
 GreenCases run_unmutated(const Property& property, Implementation& implementation,
@@ -60,7 +60,7 @@ GreenCases run_unmutated(const Property& property, Implementation& implementatio
   return green;
 }
 
-void in_jobs(Index count, Index jobs, const std::function<JsonValue(Index)>& task,
+void in_jobs(Index count, Index jobs, const std::function<Json(Index)>& task,
              const std::function<void(Index, const JsonView&)>& done) {
   catch_interruptions();
   JobPool pool(jobs, [&] {

@@ -28,7 +28,7 @@ class RedBaseline : public std::runtime_error {
 
 struct GreenCases {
   static GreenCases from_json(const JsonView& object);
-  JsonValue to_json() const;
+  Json to_json() const;
 
   /// Neither skipped, nor failed as expected.
   std::vector<Params> passed;
@@ -41,7 +41,7 @@ GreenCases run_unmutated(const Property& property, Implementation& implementatio
 
 /// Does tasks 0 to count - 1 in forked copies of this process, and gives each result to `done` in
 /// this one. Throws what a task has thrown, or Interrupted.
-void in_jobs(Index count, Index jobs, const std::function<JsonValue(Index)>& task,
+void in_jobs(Index count, Index jobs, const std::function<Json(Index)>& task,
              const std::function<void(Index, const JsonView&)>& done);
 
 }  // namespace qc

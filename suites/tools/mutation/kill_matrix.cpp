@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/worker/protocol.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
 namespace {
@@ -25,17 +25,17 @@ struct Baseline {
   std::set<std::string> hooks;
 };
 
-JsonValue run_with_hooks_off(const Property& property, ImplementationSpec spec,
-                             const RunOptions& options) {
+Json run_with_hooks_off(const Property& property, ImplementationSpec spec,
+                        const RunOptions& options) {
   const TemporaryDirectory scratch;
   const std::filesystem::path reached = scratch.path() / "reached";
   spec.environment[protocol::kHooksReachedVariable] = reached;
   Implementation implementation(spec);
-  JsonValue result = run_unmutated(property, implementation, options).to_json();
-  JsonValue hooks = JsonValue::list();
+  Json result = run_unmutated(property, implementation, options).to_json();
+  Json hooks = Json::array();
   std::ifstream ids(reached);
-  for (std::string id; std::getline(ids, id);) hooks.push(id);
-  return result.set("hooks", hooks);
+  for (std::string id; std::getline(ids, id);) hooks.push_back(id);
+  return merged(result, {{"hooks", hooks}});
 }
 
 std::vector<Baseline> run_baselines(const ImplementationSpec& spec, const GateOptions& options) {
@@ -88,18 +88,18 @@ Cell glance(const Baseline& baseline, Implementation& mutated) {
   return Cell::kPassed;
 }
 
-JsonValue cells_of(const BugRecord& bug, const std::vector<Baseline>& baselines,
-                   const ImplementationSpec& unmutated, const RunOptions& options) {
+Json cells_of(const BugRecord& bug, const std::vector<Baseline>& baselines,
+              const ImplementationSpec& unmutated, const RunOptions& options) {
   ImplementationSpec spec = unmutated;
   spec.mutants = {bug.id};
   Implementation mutated(spec);
-  JsonValue cells = JsonValue::object();
+  Json cells = Json::object();
   for (const Baseline& baseline : baselines) {
     const std::string& test = baseline.property->id;
     if (const BugRecord::RedTest* named = red_test(bug, test, options.tier)) {
-      cells.set(test, kCellNames(run_named(baseline, named->kind, mutated, unmutated, options)));
+      cells[test] = kCellNames(run_named(baseline, named->kind, mutated, unmutated, options));
     } else if (baseline.hooks.contains(bug.id) && !baseline.passed.empty()) {
-      cells.set(test, kCellNames(glance(baseline, mutated)));
+      cells[test] = kCellNames(glance(baseline, mutated));
     }
   }
   return cells;

@@ -55,21 +55,19 @@ std::string to_text(const KillMatrix& matrix) {
          "\nX kills it   ! should, and does not   . reaches its hook, and passed a few cases\n";
 }
 
-JsonValue to_json(const KillMatrix& matrix, const std::vector<std::string>& problems) {
-  JsonValue bugs = JsonValue::list();
+Json to_json(const KillMatrix& matrix, const std::vector<std::string>& problems) {
+  Json bugs = Json::array();
   for (const KillMatrix::Row& row : matrix.rows) {
-    JsonValue cells = JsonValue::object();
-    for (const auto& [test, cell] : row.cells) cells.set(test, kCellNames(cell));
+    Json cells = Json::object();
+    for (const auto& [test, cell] : row.cells) cells[test] = kCellNames(cell);
     const char* alive = row.reached ? "survived" : "not-reached";
-    bugs.push(JsonValue::object({{"id", row.bug->id},
-                                 {"title", row.bug->title},
-                                 {"kind", row.bug->kind},
-                                 {"status", row.killed() ? "killed" : alive},
-                                 {"cells", cells}}));
+    bugs.push_back(Json{{"id", row.bug->id},
+                        {"title", row.bug->title},
+                        {"kind", row.bug->kind},
+                        {"status", row.killed() ? "killed" : alive},
+                        {"cells", cells}});
   }
-  return JsonValue::object({{"tests", JsonValue::list_of(matrix.tests)},
-                            {"bugs", bugs},
-                            {"problems", JsonValue::list_of(problems)}});
+  return Json{{"tests", matrix.tests}, {"bugs", bugs}, {"problems", problems}};
 }
 
 }  // namespace qc

@@ -9,6 +9,6 @@ namespace qc {
 
 /// One table for each suite, with a legend.
 std::string to_text(const KillMatrix& matrix);
-JsonValue to_json(const KillMatrix& matrix, const std::vector<std::string>& problems);
+Json to_json(const KillMatrix& matrix, const std::vector<std::string>& problems);
 
 }  // namespace qc

@@ -9,8 +9,8 @@
 
 namespace qc {
 
-JsonValue stryker_report(const std::vector<JudgedMutant>& mutants);
+Json stryker_report(const std::vector<JudgedMutant>& mutants);
 /// A hook is compiled in, and its source may be absent, so each bug is placed in its record.
-JsonValue stryker_report(const KillMatrix& matrix);
+Json stryker_report(const KillMatrix& matrix);
 
 }  // namespace qc

@@ -7,13 +7,13 @@
 
 namespace qc {
 
-std::string write_answer(const std::function<JsonValue()>& respond) {
+std::string write_answer(const std::function<Json()>& respond) {
   try {
-    return respond().compact();
+    return compact(respond());
   } catch (const Unavailable& unavailable) {
-    return JsonValue::object({{"unavailable", unavailable.what()}}).compact();
+    return compact(Json{{"unavailable", unavailable.what()}});
   } catch (const std::exception& error) {
-    return JsonValue::object({{"error", error.what()}}).compact();
+    return compact(Json{{"error", error.what()}});
   }
 }
 

@@ -5,12 +5,11 @@
 #include <string>
 
 #include "references/base/json.hpp"
-#include "references/base/json_value.hpp"
 
 namespace qc {
 
 /// The object that `respond` gives, or what it throws.
-std::string write_answer(const std::function<JsonValue()>& respond);
+std::string write_answer(const std::function<Json()>& respond);
 
 /// Throws what the job has caught in place of answering: Unavailable, or else std::runtime_error.
 JsonView read_answer(const std::string& line);

@@ -1,43 +1,44 @@
 #include "suites/harness/run/jobs/case_server.hpp"
 
-#include "suites/harness/run/jobs/answer.hpp"
 #include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/run/jobs/answer.hpp"
 
 namespace qc {
 
 std::string plan_request() {
-  return JsonValue::object({{"plan", true}}).compact();
+  return compact(Json{{"plan", true}});
 }
 
 std::string request_for(const Task& task) {
-  JsonValue request = JsonValue::object({{"property", task.property}, {"index", task.index}});
-  if (task.finding) request.set("finding", to_json(*task.finding));
-  return request.compact();
+  Json request{{"property", task.property}, {"index", task.index}};
+  if (task.finding) request["finding"] = to_json(*task.finding);
+  return compact(request);
 }
 
 std::string witness_request(Index entry) {
-  return JsonValue::object({{"witness", entry}}).compact();
+  return compact(Json{{"witness", entry}});
 }
 
 std::string CaseServer::answer(const std::string& request) {
   return write_answer([&] { return respond(JsonView::parse(request, "the runner's request")); });
 }
 
-JsonValue CaseServer::respond(const JsonView& request) {
+Json CaseServer::respond(const JsonView& request) {
   if (!implementation_) implementation_.emplace(workload_.spec);
-  if (request["plan"].present()) return JsonValue::object({{"report", to_json(plan())}});
+  if (request["plan"].present()) return Json{{"report", to_json(plan())}};
   if (const JsonView entry = request["witness"]; entry.present()) {
-    return JsonValue::object(
+    return Json::object(
         {{"witness_passed", witness_passes(workload_.options.expected.at(entry.integer()))}});
   }
 
   const Index property = request["property"].integer();
   const Index index = request["index"].integer();
   const PropertyRun& cases = cases_of(property);
-  JsonValue answer = JsonValue::object({{"property", property}, {"index", index}});
+  Json answer{{"property", property}, {"index", index}};
   if (const JsonView finding = request["finding"]; finding.present())
-    return answer.set("finding", to_json(cases.study(index, finding_from(finding).failure)));
-  return answer.set("outcome", to_json(cases.run(index)));
+    return merged(answer,
+                  {{"finding", to_json(cases.study(index, finding_from(finding).failure))}});
+  return merged(answer, {{"outcome", to_json(cases.run(index))}});
 }
 
 RunReport CaseServer::plan() {

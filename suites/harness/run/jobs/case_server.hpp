@@ -40,7 +40,7 @@ class CaseServer {
   std::string answer(const std::string& request);
 
  private:
-  JsonValue respond(const JsonView& request);
+  Json respond(const JsonView& request);
   RunReport plan();
   bool witness_passes(const ExpectedFailure& entry);
   /// Throws Skip.

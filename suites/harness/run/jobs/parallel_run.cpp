@@ -5,9 +5,9 @@
 #include <memory>
 #include <utility>
 
-#include "suites/harness/worker/interruption.hpp"
-#include "suites/harness/run/jobs/answer.hpp"
 #include "suites/harness/report/results_json.hpp"
+#include "suites/harness/run/jobs/answer.hpp"
+#include "suites/harness/worker/interruption.hpp"
 
 namespace qc {
 namespace {
@@ -20,9 +20,9 @@ double share_of_plan(const RunReport& report, const Schedule& schedule) {
 
 }  // namespace
 
-ParallelRun::ParallelRun(Workload workload, const Pace& pace)
-    : workload_(std::move(workload)), pace_(pace) {
-  pool_.emplace(pace.jobs, [this] {
+ParallelRun::ParallelRun(Workload workload, const ParallelOptions& parallel)
+    : workload_(std::move(workload)), parallel_(parallel) {
+  pool_.emplace(parallel.jobs, [this] {
     return std::bind_front(&CaseServer::answer, std::make_shared<CaseServer>(workload_));
   });
   try {
@@ -31,12 +31,12 @@ ParallelRun::ParallelRun(Workload workload, const Pace& pace)
   } catch (const Interrupted& interrupted) {
     report_ = {.implementation = workload_.spec.name, .error = interrupted.what()};
   }
-  report_.shard = pace.shard;
+  report_.shard = parallel.shard;
   report_.named = workload_.options.named;
 }
 
 void ParallelRun::finish(const Observer& observer) {
-  Schedule schedule(report_, pace_.duration.has_value());
+  Schedule schedule(report_, parallel_.duration.has_value());
   Index concluded = 0;
   const auto all_concluded = [&] {
     while (concluded < std::ssize(report_.properties) && schedule.conclude(concluded))
@@ -47,10 +47,11 @@ void ParallelRun::finish(const Observer& observer) {
   try {
     while (true) {
       const Seconds elapsed = std::chrono::steady_clock::now() - start_;
-      if (pace_.duration && elapsed >= *pace_.duration) schedule.stop(kTimeUp);
+      if (parallel_.duration && elapsed >= *parallel_.duration) schedule.stop(kTimeUp);
       if (all_concluded()) break;
-      observer.progressed({elapsed, pace_.duration ? std::min(elapsed / *pace_.duration, 1.0)
-                                                   : share_of_plan(report_, schedule)});
+      observer.progressed({elapsed, parallel_.duration
+                                        ? std::min(elapsed / *parallel_.duration, 1.0)
+                                        : share_of_plan(report_, schedule)});
       advance(schedule);
     }
     try_witnesses();

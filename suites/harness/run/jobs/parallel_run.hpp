@@ -10,7 +10,7 @@
 
 namespace qc {
 
-struct Pace {
+struct ParallelOptions {
   Index jobs = 1;
   RunShard shard;
   /// How long to go on starting cases, in place of ending with the plan.
@@ -36,7 +36,7 @@ class ParallelRun {
 
   /// Starts the implementation and plans the cases, or throws what stopped that. After an
   /// interrupt there is still a report, with no properties.
-  ParallelRun(Workload workload, const Pace& pace);
+  ParallelRun(Workload workload, const ParallelOptions& parallel);
 
   RunReport& report() { return report_; }
   /// What ends the run early, such as an interrupt or a lost device, becomes the report's error.
@@ -50,7 +50,7 @@ class ParallelRun {
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Workload workload_;
-  Pace pace_;
+  ParallelOptions parallel_;
   /// Gone when the run has finished, and every process with it.
   std::optional<JobPool> pool_;
   RunReport report_;

@@ -10,7 +10,7 @@
 
 #include "generators/space/random.hpp"
 #include "references/base/files.hpp"
-#include "suites/tools/mutation/source/hunter.hpp"
+#include "suites/tools/mutation/source/mutant_runner.hpp"
 #include "suites/tools/mutation/source/score.hpp"
 #include "suites/tools/mutation/source/tree_copy.hpp"
 #include "suites/tools/mutation/source/working_tree.hpp"
@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of all that a fate depends on.
+/// Of all that a result depends on.
 std::string fingerprint(const Campaign& campaign, const GateOptions& options) {
   const MutationPlan& plan = campaign.plan;
   const ImplementationSpec& spec = plan.implementation;
@@ -47,29 +47,32 @@ std::string first_error(const std::string& printed) {
   return printed.substr(start, printed.find('\n', start) - start);
 }
 
-Fate judge(const SourceMutant& mutant, const MutationPlan& plan, TreeCopy& copy, Hunter& hunter) {
+MutantResult judge(const SourceMutant& mutant, const MutationPlan& plan, TreeCopy& copy,
+                   MutantRunner& runner) {
   const ShellResult built = copy.build(mutant);
-  if (!built.succeeded) return {Fate::Status::kNotCompiled, "", first_error(built.printed)};
+  if (!built.succeeded) return {MutantResult::Status::kNotCompiled, "", first_error(built.printed)};
   if (copy.outputs_are_unchanged())
-    return {Fate::Status::kEquivalent, "", "it compiles to the same code"};
-  return hunter.hunt(*plan.target_of(mutant.file->path), copy);
+    return {MutantResult::Status::kEquivalent, "", "it compiles to the same code"};
+  return runner.judge(*plan.target_of(mutant.file->path), copy);
 }
 
 /// A mutant that is listed as equivalent runs like any other, so a wrong claim shows as a kill.
-JudgedMutant with_excuse(const SourceMutant& mutant, Fate fate, const MutationPlan& plan) {
-  if (fate.status == Fate::Status::kSurvived && plan.equivalent.contains(mutant.id))
-    fate = {Fate::Status::kEquivalent, "", plan.equivalent.at(mutant.id)};
-  return {mutant, fate};
+JudgedMutant with_excuse(const SourceMutant& mutant, MutantResult result,
+                         const MutationPlan& plan) {
+  if (result.status == MutantResult::Status::kSurvived && plan.equivalent.contains(mutant.id))
+    result = {MutantResult::Status::kEquivalent, "", plan.equivalent.at(mutant.id)};
+  return {mutant, result};
 }
 
 /// The copy stays locked while its cases run, or a campaign beside this one could mutate it.
-Hunter run_original(const Campaign& campaign, const std::set<const MutationPlan::Target*>& targets,
-                    const GateOptions& options) {
+MutantRunner run_original(const Campaign& campaign,
+                          const std::set<const MutationPlan::Target*>& targets,
+                          const GateOptions& options) {
   TreeCopy copy(campaign.plan, campaign.files, campaign.work);
   // In a job, so that the build ends with this process.
   const auto build = [&](Index) {
     copy.build_original();
-    return JsonValue();
+    return Json();
   };
   in_jobs(1, 1, build, [](Index, const JsonView&) {});
   return {targets, copy.implementation(), options};
@@ -80,25 +83,25 @@ void judge_remaining(const Campaign& campaign, const GateOptions& options, Journ
   std::vector<const SourceMutant*> remaining;
   std::set<const MutationPlan::Target*> targets;
   for (const SourceMutant& mutant : campaign.mutants) {
-    if (journal.fates().contains(mutant.id)) continue;
+    if (journal.results().contains(mutant.id)) continue;
     remaining.push_back(&mutant);
     targets.insert(plan.target_of(mutant.file->path));
   }
   if (remaining.empty()) return;
 
-  Hunter hunter = run_original(campaign, targets, options);
-  options.print(fmt::format("With no mutant, {} cases pass.\n\n", hunter.green_cases()));
+  MutantRunner runner = run_original(campaign, targets, options);
+  options.print(fmt::format("With no mutant, {} cases pass.\n\n", runner.green_cases()));
 
   std::optional<TreeCopy> copy_of_job;
   const auto judge_one = [&](Index task) {
     if (!copy_of_job) copy_of_job.emplace(plan, campaign.files, campaign.work).build_original();
-    return judge(*remaining[task], plan, *copy_of_job, hunter).to_json();
+    return judge(*remaining[task], plan, *copy_of_job, runner).to_json();
   };
-  in_jobs(std::ssize(remaining), options.jobs, judge_one, [&](Index task, const JsonView& result) {
-    const Fate fate = Fate::from_json(result);
-    journal.record(remaining[task]->id, fate);
-    options.print(fmt::format("{:>4}/{}  {}", journal.fates().size(), campaign.mutants.size(),
-                              to_line(with_excuse(*remaining[task], fate, plan))));
+  in_jobs(std::ssize(remaining), options.jobs, judge_one, [&](Index task, const JsonView& answer) {
+    const MutantResult result = MutantResult::from_json(answer);
+    journal.record(remaining[task]->id, result);
+    options.print(fmt::format("{:>4}/{}  {}", journal.results().size(), campaign.mutants.size(),
+                              to_line(with_excuse(*remaining[task], result, plan))));
   });
 }
 
@@ -107,14 +110,14 @@ void judge_remaining(const Campaign& campaign, const GateOptions& options, Journ
 std::vector<JudgedMutant> run_campaign(const Campaign& campaign, const GateOptions& options) {
   fs::create_directories(campaign.work);
   Journal journal(campaign.work / fmt::format("journal-{}.json", fingerprint(campaign, options)));
-  if (!journal.fates().empty())
-    options.print(fmt::format("Resuming after {} of them.\n", journal.fates().size()));
+  if (!journal.results().empty())
+    options.print(fmt::format("Resuming after {} of them.\n", journal.results().size()));
   judge_remaining(campaign, options, journal);
 
   std::vector<JudgedMutant> judged;
   judged.reserve(campaign.mutants.size());
   for (const SourceMutant& mutant : campaign.mutants)
-    judged.push_back(with_excuse(mutant, journal.fates().at(mutant.id), campaign.plan));
+    judged.push_back(with_excuse(mutant, journal.results().at(mutant.id), campaign.plan));
   journal.discard();
   return judged;
 }

@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "suites/tools/mutation/gate.hpp"
-#include "suites/tools/mutation/source/fate.hpp"
 #include "suites/tools/mutation/source/mutant.hpp"
+#include "suites/tools/mutation/source/mutant_result.hpp"
 #include "suites/tools/mutation/source/plan.hpp"
 
 namespace qc {
 
 struct JudgedMutant {
   SourceMutant mutant;
-  Fate fate;
+  MutantResult result;
 };
 
 struct Campaign {

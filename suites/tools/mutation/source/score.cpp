@@ -11,7 +11,7 @@
 namespace qc {
 namespace {
 
-using enum Fate::Status;
+using enum MutantResult::Status;
 
 constexpr std::array kStatuses{kKilled, kCrashed, kTimedOut, kSurvived, kEquivalent, kNotCompiled};
 
@@ -21,16 +21,16 @@ std::string place_of(const SourceMutant& mutant) {
 
 std::string table_row(const std::string& name, const auto& cell_for) {
   std::string row = fmt::format("{:<22}", name);
-  for (const Fate::Status status : kStatuses)
+  for (const MutantResult::Status status : kStatuses)
     row += fmt::format("{:>{}}", cell_for(status), kFateNames(status).size() + 2);
   return row + "\n";
 }
 
 std::string table(const std::vector<JudgedMutant>& mutants) {
   std::map<std::string, Score> by_mutator;
-  for (const auto& [mutant, fate] : mutants) by_mutator[mutant.mutator].add(fate.status);
+  for (const auto& [mutant, result] : mutants) by_mutator[mutant.mutator].add(result.status);
   const auto row = [](const std::string& name, const Score& score) {
-    return table_row(name, [&](Fate::Status status) { return score.count(status); });
+    return table_row(name, [&](MutantResult::Status status) { return score.count(status); });
   };
   std::string text = table_row("", kFateNames);
   for (const auto& [mutator, score] : by_mutator) text += row(mutator, score);
@@ -44,26 +44,25 @@ std::string share(Index part, Index whole) {
   return fmt::format("{} of {} ({}.{}%)", part, whole, tenths / 10, tenths % 10);
 }
 
-JsonValue as_matrix(const std::vector<JudgedMutant>& mutants) {
+Json as_matrix(const std::vector<JudgedMutant>& mutants) {
   std::set<std::string> tests;
-  JsonValue rows = JsonValue::list();
-  JsonValue problems = JsonValue::list();
-  for (const auto& [mutant, fate] : mutants) {
-    if (fate.status == kEquivalent || fate.status == kNotCompiled) continue;
-    JsonValue cells = JsonValue::object();
-    if (fate.status == kSurvived) {
-      problems.push(fmt::format("{} survived at {}", mutant.id, place_of(mutant)));
+  Json rows = Json::array();
+  Json problems = Json::array();
+  for (const auto& [mutant, result] : mutants) {
+    if (result.status == kEquivalent || result.status == kNotCompiled) continue;
+    Json cells = Json::object();
+    if (result.status == kSurvived) {
+      problems.push_back(fmt::format("{} survived at {}", mutant.id, place_of(mutant)));
     } else {
-      cells.set(*tests.insert(fate.test).first, "killed");
+      cells[*tests.insert(result.test).first] = "killed";
     }
-    rows.push(JsonValue::object({{"id", mutant.id},
-                                 {"title", place_of(mutant) + ": " + mutant.after()},
-                                 {"kind", mutant.mutator},
-                                 {"status", fate.status == kSurvived ? "survived" : "killed"},
-                                 {"cells", cells}}));
+    rows.push_back(Json{{"id", mutant.id},
+                        {"title", place_of(mutant) + ": " + mutant.after()},
+                        {"kind", mutant.mutator},
+                        {"status", result.status == kSurvived ? "survived" : "killed"},
+                        {"cells", cells}});
   }
-  return JsonValue::object(
-      {{"tests", JsonValue::list_of(tests)}, {"bugs", rows}, {"problems", problems}});
+  return Json::object({{"tests", tests}, {"bugs", rows}, {"problems", problems}});
 }
 
 }  // namespace
@@ -74,20 +73,21 @@ Index Score::caught() const {
 
 Score score_of(const std::vector<JudgedMutant>& mutants) {
   Score score;
-  for (const JudgedMutant& judged : mutants) score.add(judged.fate.status);
+  for (const JudgedMutant& judged : mutants) score.add(judged.result.status);
   return score;
 }
 
 std::string to_line(const JudgedMutant& judged) {
-  const auto& [mutant, fate] = judged;
-  return fmt::format("{}  {:<12}  {} {}{}\n", mutant.id, kFateNames(fate.status), place_of(mutant),
-                     mutant.mutator, fate.test.empty() ? "" : ", by " + fate.test);
+  const auto& [mutant, result] = judged;
+  return fmt::format("{}  {:<12}  {} {}{}\n", mutant.id, kFateNames(result.status),
+                     place_of(mutant), mutant.mutator,
+                     result.test.empty() ? "" : ", by " + result.test);
 }
 
 std::string to_text(const std::vector<JudgedMutant>& mutants) {
   std::string text;
-  for (const auto& [mutant, fate] : mutants) {
-    if (fate.status != kSurvived) continue;
+  for (const auto& [mutant, result] : mutants) {
+    if (result.status != kSurvived) continue;
     text += fmt::format("\nSURVIVED {} at {}\n", mutant.id, place_of(mutant)) +
             field("was", mutant.before()) + field("became", mutant.after());
   }
@@ -98,21 +98,21 @@ std::string to_text(const std::vector<JudgedMutant>& mutants) {
                      share(score.caught(), distinct + score.count(kEquivalent)));
 }
 
-void add_to_report(const std::vector<JudgedMutant>& mutants, JsonValue& report) {
+void add_to_report(const std::vector<JudgedMutant>& mutants, Json& report) {
   const Score score = score_of(mutants);
-  for (const Fate::Status status : kStatuses) {
+  for (const MutantResult::Status status : kStatuses) {
     std::string key = kFateNames(status);
     std::ranges::replace(key, '-', '_');
-    report.set(key, score.count(status));
+    report[key] = score.count(status);
   }
-  JsonValue entries = JsonValue::list();
-  for (const auto& [mutant, fate] : mutants) {
-    JsonValue entry = fate.to_json();
-    entry.set("id", mutant.id).set("mutator", mutant.mutator);
-    entry.set("file", mutant.file->path).set("line", mutant.start().line);
-    entries.push(entry.set("was", mutant.before()).set("became", mutant.after()));
+  Json entries = Json::array();
+  for (const auto& [mutant, result] : mutants) {
+    Json entry = result.to_json();
+    entry.update({{"id", mutant.id}, {"mutator", mutant.mutator}});
+    entry.update({{"file", mutant.file->path}, {"line", mutant.start().line}});
+    entries.push_back(merged(entry, {{"was", mutant.before()}, {"became", mutant.after()}}));
   }
-  report.set("mutants", entries).set("mutation", as_matrix(mutants));
+  report.update({{"mutants", entries}, {"mutation", as_matrix(mutants)}});
 }
 
 }  // namespace qc

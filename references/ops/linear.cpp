@@ -1,0 +1,133 @@
+#include "references/ops/linear.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "references/base/parallel.hpp"
+#include "references/ops/fast/error_product.hpp"
+#include "references/ops/fast/gemm_runs.hpp"
+#include "references/ops/fast/offset_form.hpp"
+
+namespace qc {
+namespace {
+
+Index slice_width(Index cols, const Numerics& numerics) {
+  return numerics.splits_k ? numerics.k_slice : std::max<Index>(cols, 1);
+}
+
+WeightBlock some_outputs(const WeightBlock& weights, Range outputs) {
+  return {*weights.matrix, {weights.rows.first + outputs.first, outputs.count}, weights.cols};
+}
+
+void for_each_part(Index x_rows, const WeightBlock& weights,
+                   const std::function<void(Range batch, Range outputs)>& task) {
+  const std::vector<Range> batches = batches_of(x_rows);
+  in_parallel({.items = std::ssize(batches),
+               .cols = weights.rows.count,
+               .unit = kPanelRows,
+               .cost = cost_of_product(x_rows, weights.rows.count * weights.cols.count)},
+              [&](Index batch, Range outputs) { task(batches[batch], outputs); });
+}
+
+}  // namespace
+
+void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
+                              const UseRun& use) const {
+  if (x.cols() == 0) return;
+  const WeightBlock block = some_outputs(weights, outputs);
+  const Index width = slice_width(x.cols(), numerics);
+  ValueProduct values(x, batch, width);
+  ErrorProduct errors({x, batch, width, dtype, numerics});
+  std::optional<OffsetFormError> offset_form;
+  if (numerics.offset_form) offset_form.emplace(x, batch, width, block, dtype, numerics);
+
+  const Index slices = ceil_div(x.cols(), width);
+  std::vector<EstimateRun> terms(slices + (bias.empty() ? 0 : 1));
+  for (Panel panel(block); panel.advance();) {
+    const Range held = panel.outputs();
+    const PanelSums& sums = values.times(panel);
+    errors.multiply(panel);
+    if (offset_form) offset_form->read_steps(panel);
+    if (!bias.empty())
+      std::copy_n(&bias[block.rows.first + held.first], held.count, terms.back().value.begin());
+    for (Index row = 0; row < batch.count; ++row) {
+      for (Index slice = 0; slice < slices; ++slice)
+        errors.estimate(sums, slice, row, terms[slice]);
+      if (offset_form) offset_form->add_to(terms, row);
+      use(batch.first + row, {outputs.first + held.first, held.count}, terms);
+    }
+  }
+}
+
+Estimates Projection::of(const Estimates& x, bool stored) const {
+  Estimates result(x.rows(), weights.rows.count);
+  const UseRun write = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+    sum_of_terms(terms, dtype, numerics, stored)
+        .copy_to(result.row(row).subspan(cols.first, cols.count));
+  };
+  for_each_part(x.rows(), weights,
+                [&](Range batch, Range outputs) { for_each_run(x, batch, outputs, write); });
+  return result;
+}
+
+EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const Numerics& numerics,
+                         bool stored) {
+  const Rounding store = numerics.store(dtype);
+  if (numerics.splits_k) {
+    UnorderedSums sums;
+    for (const EstimateRun& term : terms) sums.add(term, store);
+    return sums.total(store);
+  }
+  EstimateRun total = terms.front();
+  for (Index lane = 0; terms.size() > 1 && lane < kRunLength; ++lane) {
+    const Estimate product = numerics.rounds_every_step ? store(total.at(lane)) : total.at(lane);
+    Estimate sum = product + terms.back().at(lane);
+    sum.add_error(kUnitRoundoff * (std::abs(product.value) + std::abs(sum.value)));
+    total.set(lane, sum);
+  }
+  return stored ? rounded(total, store) : total;
+}
+
+Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights) {
+  Grid<double> result(x.rows(), weights.rows.count);
+  if (x.cols() == 0) return result;
+  for_each_part(x.rows(), weights, [&](Range batch, Range outputs) {
+    ValueProduct values(x, batch, x.cols());
+    for (Panel panel(some_outputs(weights, outputs)); panel.advance();) {
+      const PanelSums& sums = values.times(panel);
+      for (Index row = 0; row < batch.count; ++row) {
+        std::copy_n(sums.at(0, row), panel.outputs().count,
+                    &result(batch.first + row, outputs.first + panel.outputs().first));
+      }
+    }
+  });
+  return result;
+}
+
+Estimates gemm(const Estimates& x, const WeightBlock& weights, DType dtype,
+               const Numerics& numerics, bool stored) {
+  return Projection{weights, dtype, numerics}.of(x, stored);
+}
+
+Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics) {
+  const Rounding store = numerics.store(dtype);
+  for (Estimate& cell : x.cells()) {
+    cell.add_error(2 * kUnitRoundoff * (std::abs(cell.value) + cell.worst));
+    if (numerics.rounds_weights) cell = store(cell);
+  }
+  return x;
+}
+
+Estimates input_of(const Linear& layer, Estimates x, DType dtype, const Numerics& numerics) {
+  if (layer.input) x = as_scaled_input(layer.input->round_trip(x), dtype, numerics);
+  return x;
+}
+
+Estimates linear(const Estimates& x, const Linear& layer, Range rows, Range cols, DType dtype,
+                 const Numerics& numerics) {
+  return Projection{{*layer.weights, rows, cols}, dtype, numerics, layer.bias}.of(
+      input_of(layer, x, dtype, numerics), true);
+}
+
+}  // namespace qc

@@ -1,0 +1,83 @@
+#include "suites/common/layer_support.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include <fmt/core.h>
+
+#include "suites/common/fp8_support.hpp"
+
+namespace qc {
+namespace {
+
+/// The keys that both families have. `scope` is the family, or narrows it to its layers.
+MoeSupport layers_of(const Declaration& declaration, const std::string& family,
+                     const std::string& scope) {
+  // The one-call form has no ranks.
+  const auto ranks = [&](const char* key) {
+    return loads_checkpoints(declaration, family) ? declaration.integers(family + key)
+                                                  : std::vector<Index>{1};
+  };
+  MoeSupport support{.family = family};
+  support.dtypes = declaration.dtypes(scope);
+  support.layouts = declaration.words(family + ".layouts");
+  support.features = declaration.words(scope + ".features");
+  support.tp = ranks(".tp");
+  support.ep = ranks(".ep");
+  support.size_multiple = declaration.integer(scope + ".size_multiple");
+  support.uneven_ep = declaration.words(family + ".ep_split").front() == "any";
+  return support;
+}
+
+}  // namespace
+
+MoeSupport moe_support(const Declaration& declaration) {
+  MoeSupport support = layers_of(declaration, "moe", "moe");
+  if (declaration.has("fp8.layouts") && !declaration.has("moe.layouts")) support.layouts.clear();
+  support.group_sizes = declaration.integers("moe.group_sizes");
+  support.tile_m = declaration.integer("moe.tile_m");
+  support.tile_n = declaration.integer("moe.tile_n");
+  support.tile_k = declaration.integer("moe.tile_k");
+  support.bits = declaration.integers("moe.bits");
+  support.tp_with_ep = declaration.words("moe.tp_with_ep").front() == "yes";
+  return support;
+}
+
+MoeSupport fp8_layer_support(const Declaration& declaration) {
+  MoeSupport support = layers_of(declaration, "fp8", "fp8.moe");
+  // Each of these layouts is taken in all its schemes.
+  const MoeSupport all = MoeSupport().with_every_scheme();
+  std::ranges::copy(all.features, std::back_inserter(support.features));
+  support.group_sizes = all.group_sizes;
+  support.float_activations = false;
+  support.activations = {Element::kE2m1};
+  for (const DType type : declared_fp8_types(declaration, "fp8.moe"))
+    support.activations.push_back(kElementNames.parse(name_of(type)));
+  return support;
+}
+
+MoeSupport support_of(const Scheme& scheme, const Declaration& declaration) {
+  const bool fp8 = scheme.activations && scheme.activations->element != Element::kInteger;
+  return fp8 ? fp8_layer_support(declaration) : moe_support(declaration);
+}
+
+bool loads_checkpoints(const Declaration& declaration, std::string_view family) {
+  return declaration.offers("moe.load") &&
+         declaration.words(fmt::format("{}.layer_form", family)).front() == "load";
+}
+
+void require_whole_path(const Declaration& declaration, std::string_view family) {
+  if (loads_checkpoints(declaration, family)) return declaration.require({"moe.forward"});
+  if (declaration.offers("moe.experts")) return;
+  if (declaration.offers("moe.load") || declaration.withdrawn().contains("moe.experts"))
+    declaration.require({"moe.experts"});
+  if (declaration.withdrawn().contains("moe.load")) declaration.require({"moe.load"});
+  throw Skip("neither moe.experts nor moe.load is offered");
+}
+
+void require_extra(const MoeSupport& support, MoeExtra extra) {
+  if (!support.takes(extra))
+    throw Skip("the feature " + kMoeExtraNames(extra) + " is not declared");
+}
+
+}  // namespace qc

@@ -1,0 +1,101 @@
+#include "suites/loading/mistakes.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "generators/model/linear_share.hpp"
+#include "suites/common/weight_mistakes.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
+
+namespace qc {
+namespace {
+
+using enum MistakeKind;
+
+/// The output's columns for each matrix that the module fuses.
+std::vector<Range> parts_of(ModuleKind kind, const ModuleWeights& weights, Index width) {
+  const Index in_each = kind == ModuleKind::kQkv ? 3 : 1;
+  Index rows = 0;
+  for (const Linear& layer : weights) rows += layer.weights->rows();
+  std::vector<Range> parts;
+  for (const Linear& layer : weights) {
+    for (Index part = 0; part < in_each; ++part)
+      parts.push_back(
+          {parts.empty() ? 0 : parts.back().end(), layer.weights->rows() / in_each * width / rows});
+  }
+  return parts;
+}
+
+void name_parts(Places& places, const std::vector<Range>& parts) {
+  for (Index number = 0; const Range& part : parts)
+    places.name_cols(fmt::format("part {} of the fused module", number++),
+                     [&](Index col) { return part.contains(col); });
+  places.name_cols("the parts of the fused module after the first",
+                   [&](Index col) { return col >= parts.front().end(); });
+}
+
+/// Memory that nothing was loaded into gives zeros or NaNs, in whole parts of the output.
+void consider_unloaded_parts(Diagnoser& diagnoser, const ModuleWeights& weights,
+                             const std::vector<Range>& parts) {
+  const auto is_blank = [](double value) { return value == 0 || std::isnan(value); };
+  Estimates mistaken = diagnoser.expected();
+  for (const Range& part : parts) {
+    const auto first_row = diagnoser.actual().row(0).subspan(part.first, part.count);
+    if (!std::ranges::all_of(first_row, is_blank)) continue;
+    for (Index row = 0; row < mistaken.rows(); ++row)
+      std::ranges::fill(mistaken.row(row).subspan(part.first, part.count),
+                        Estimate{first_row.front()});
+  }
+  const auto is_quantized = [](const Linear& layer) {
+    const QuantizedMatrix* matrix = quantized_of(*layer.weights);
+    return matrix != nullptr && matrix->scheme.quantized();
+  };
+  const bool mixed =
+      std::ranges::any_of(weights, is_quantized) && !std::ranges::all_of(weights, is_quantized);
+  diagnoser.consider(
+      mixed ? Cause{kNameMatching,
+                    "only some parts of the fused module are quantized, and it is loaded as if all "
+                    "were alike"}
+            : Cause{kUninitialised, "the weights or scales of part of the module are never loaded"},
+      [&] { return mistaken; });
+}
+
+}  // namespace
+
+Hypotheses linear_hypotheses(ModuleKind kind, const ModuleWeights& weights, Index rank, Index ranks,
+                             const Tensor& input, const Numerics& numerics) {
+  return [=, &weights, &input](Diagnoser& diagnoser) {
+    const auto misread = [&](const WeightMistake& mistake) {
+      if (!mistake.applies(*weights.front().weights)) return;
+      diagnoser.consider(mistake.cause, [&] {
+        ModuleWeights changed = weights;
+        for (Linear& layer : changed) layer.weights = mistake.applied_to(layer.weights);
+        return LinearShare(kind, changed, rank, ranks).output_for(input, numerics);
+      });
+    };
+    const std::vector<Range> parts = parts_of(kind, weights, diagnoser.actual().cols());
+    name_parts(diagnoser.places(), parts);
+    consider_unloaded_parts(diagnoser, weights, parts);
+    for (Index other = 0; other < ranks; ++other) {
+      diagnoser.consider(
+          {kSharding, fmt::format("rank {} holds the shard of rank {}", rank, other)},
+          [&] { return LinearShare(kind, weights, other, ranks).output_for(input, numerics); });
+    }
+    diagnoser.consider(
+        {kActivation, "the parts of the fused module are in the opposite order"}, [&] {
+          const ModuleWeights reversed(weights.rbegin(), weights.rend());
+          return LinearShare(kind, reversed, rank, ranks).output_for(input, numerics);
+        });
+    misread({{kNameMatching,
+              "a quantized module is taken for a float one: its codes are used as weights"},
+             [](const WeightMatrix& matrix) {
+               return quantized_of(matrix) != nullptr && quantized_of(matrix)->float_codes;
+             },
+             [](StoredRow& row) { row.scales.assign(row.scales.size(), 1); }});
+    for (const WeightMistake& mistake : weight_mistakes()) misread(mistake);
+  };
+}
+
+}  // namespace qc
