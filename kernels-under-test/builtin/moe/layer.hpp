@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/loader.hpp"
+#include "builtin/moe/scaled_weights.hpp"
 
 namespace builtin::moe {
 
@@ -23,20 +26,40 @@ struct Variant {
 /// Throws for an unknown name.
 const Variant& variant_named(const std::string& name);
 
-/// One rank's share of a MoE layer.
+/// Asks for FP8 or MXFP4 activations, whichever the weights are.
+struct Fp8Activations {
+  qc_dtype fp8_type;
+  InputScales scales;
+  Arithmetic arithmetic;
+};
+
+/// A projection in the form that its kernel reads: the weight-only grouped GEMM, or the scaled
+/// GEMM.
+using ProcessedWeights = std::variant<KernelWeights, ScaledWeights>;
+
+/// A batch's choices of experts.
+struct Routing {
+  /// int32 [M, top_k]
+  DeviceTensor expert_ids;
+  /// Only the weight-only GEMM needs this.
+  AlignedSlots aligned;
+};
+
+/// One rank's share of a MoE layer. It picks its kernels by the scheme.
 class Layer {
  public:
-  Layer(LoadedLayer loaded, const Variant& variant)
-      : loaded_(std::move(loaded)), variant_(variant) {}
+  Layer(LoadedLayer loaded, const Variant& variant, std::optional<Fp8Activations> fp8 = {})
+      : loaded_(std::move(loaded)), variant_(variant), fp8_(fp8) {}
 
   void process();
-  const KernelWeights& w13() const { return w13_; }
-  const KernelWeights& w2() const { return w2_; }
+  const ProcessedWeights& w13() const { return w13_; }
+  const ProcessedWeights& w2() const { return w2_; }
 
-  AlignedSlots align(const DeviceTensor& expert_ids) const;
-  void gate_up(const DeviceTensor& hidden_states, const AlignedSlots& aligned,
+  Routing route(const DeviceTensor& expert_ids) const;
+  /// `slot_weights`, if given, multiply the hidden states.
+  void gate_up(const DeviceTensor& hidden_states, const Routing& routing,
                const DeviceTensor& output, const DeviceTensor& slot_weights = {}) const;
-  void down(const DeviceTensor& activated, const AlignedSlots& aligned,
+  void down(const DeviceTensor& activated, const Routing& routing,
             const DeviceTensor& output) const;
   /// With `weights_on_input`, a router weight multiplies its expert's input, and not the output.
   void forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
@@ -44,14 +67,17 @@ class Layer {
                bool weights_on_input = false) const;
 
  private:
+  void process_for_fp8(const Fp8Activations& fp8);
   GemmOptions gemm_options(const DeviceTensor& bias) const;
+  ExpertChoice choice_of(const Routing& routing, const DeviceTensor& input) const;
 
   LoadedLayer loaded_;
   const Variant& variant_;
+  std::optional<Fp8Activations> fp8_;
   /// Of the first GEMM.
   std::int64_t size_n_ = 0;
-  KernelWeights w13_;
-  KernelWeights w2_;
+  ProcessedWeights w13_;
+  ProcessedWeights w2_;
   DeviceTensor w13_bias_;
   DeviceTensor w2_bias_;
 };

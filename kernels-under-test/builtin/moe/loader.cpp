@@ -147,4 +147,26 @@ LoadedLayer load_layer(const std::filesystem::path& directory, const std::string
           source.biases(experts, tp), source.activation()};
 }
 
+InputScales read_input_scales(const std::filesystem::path& directory, const std::string& block,
+                              int experts) {
+  Checkpoint checkpoint(directory);
+  const auto largest_of = [&](std::initializer_list<const char*> projections) {
+    float largest = 0;
+    for (int expert = 0; expert < experts; ++expert) {
+      for (const char* projection : projections) {
+        const std::string name =
+            fmt::format("{}.experts.{}.{}.input_scale", block, expert, projection);
+        if (!checkpoint.has(name)) continue;
+        const HostTensor scale = checkpoint.read(name);
+        refuse_unless(element_count(scale.shape) == 1, "{} is not one number", name);
+        largest = std::max(largest, scale.dtype == QC_FLOAT32
+                                        ? scale.as<float>()[0]
+                                        : widen(scale.dtype, scale.as<std::uint16_t>()[0]));
+      }
+    }
+    return largest;
+  };
+  return {largest_of({"gate_proj", "up_proj", "w1", "w3"}), largest_of({"down_proj", "w2"})};
+}
+
 }  // namespace builtin::moe

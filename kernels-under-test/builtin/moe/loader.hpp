@@ -29,4 +29,14 @@ struct LoadedLayer {
 LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep);
 
+/// The static scales of the two GEMMs' inputs. 0 where the checkpoint has none.
+struct InputScales {
+  float w13;
+  float w2;
+};
+
+/// One quantization serves all experts, so each scale is the largest that any of them stores.
+InputScales read_input_scales(const std::filesystem::path& directory, const std::string& block,
+                              int experts);
+
 }  // namespace builtin::moe

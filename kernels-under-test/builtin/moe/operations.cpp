@@ -3,7 +3,6 @@
 #include "builtin/linear/block_matmul.hpp"
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/layer.hpp"
-#include "builtin/moe/scaled_layer.hpp"
 #include "builtin/support/call.hpp"
 
 namespace builtin::moe {
@@ -12,27 +11,46 @@ namespace {
 const Variant* variant = nullptr;
 Arithmetic arithmetic;
 
+/// Without `fp8_type`, FP8 and MXFP4 weights get float activations, whatever the config asks.
+std::optional<Fp8Activations> fp8_activations(const Call& call, int experts) {
+  const std::string type = call.text("fp8_type");
+  if (type.empty()) return std::nullopt;
+  return Fp8Activations{type == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN,
+                        read_input_scales(call.text("checkpoint"), call.text("block"), experts),
+                        arithmetic};
+}
+
 void load(Call& call) {
   const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
   const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
-  call.keep(std::make_unique<Layer>(load_layer(call.text("checkpoint"), call.text("block"), tp, ep),
-                                    *variant));
+  LoadedLayer loaded = load_layer(call.text("checkpoint"), call.text("block"), tp, ep);
+  const std::optional<Fp8Activations> fp8 = fp8_activations(call, loaded.experts.total);
+  call.keep(std::make_unique<Layer>(std::move(loaded), *variant, fp8));
 }
 
 void process(Call& call) {
   call.state<Layer>().process();
 }
 
+void give(Call& call, const std::string& name, const KernelWeights& weights) {
+  const char* packed = weights.float_codes ? "packed-floats" : "rdna3";
+  call.fact("form", weights.bits == 0 ? "k-first" : packed);
+  call.give(name, weights.codes);
+  call.give(name + "_scales", weights.scales);
+  call.give(name + "_zeros", weights.zeros);
+}
+
+void give(Call& call, const std::string& name, const ScaledWeights& weights) {
+  call.fact("form", "shuffled");
+  call.give(name, weights.codes);
+  call.give(name + "_scales", weights.scales);
+}
+
 void weights(Call& call) {
   const Layer& layer = call.state<Layer>();
-  const char* packed = layer.w13().float_codes ? "packed-floats" : "rdna3";
-  call.fact("form", layer.w13().bits == 0 ? "k-first" : packed);
-  for (const auto& [name, processed] :
-       {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
-    call.give(name, processed.codes);
-    call.give(name + std::string("_scales"), processed.scales);
-    call.give(name + std::string("_zeros"), processed.zeros);
-  }
+  // Where the two differ in form, that of w13 is reported.
+  std::visit([&](const auto& w2) { give(call, "w2", w2); }, layer.w2());
+  std::visit([&](const auto& w13) { give(call, "w13", w13); }, layer.w13());
 }
 
 void forward(Call& call) {
@@ -43,12 +61,12 @@ void forward(Call& call) {
 
 void gate_up(Call& call) {
   const Layer& layer = call.state<Layer>();
-  layer.gate_up(call.tensor("input"), layer.align(call.tensor("topk_ids")), call.tensor("output"));
+  layer.gate_up(call.tensor("input"), layer.route(call.tensor("topk_ids")), call.tensor("output"));
 }
 
 void down(Call& call) {
   const Layer& layer = call.state<Layer>();
-  layer.down(call.tensor("input"), layer.align(call.tensor("topk_ids")), call.tensor("output"));
+  layer.down(call.tensor("input"), layer.route(call.tensor("topk_ids")), call.tensor("output"));
 }
 
 void activation(Call& call) {
@@ -76,29 +94,6 @@ void route(Call& call) {
   } else {
     softmax_top_k(logits, options, ids, weights);
   }
-}
-
-void moe_load(Call& call) {
-  const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
-  const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
-  const qc_dtype fp8_type =
-      call.text("fp8_type") == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN;
-  call.keep(std::make_unique<MoeLayer>(call.text("checkpoint"), call.text("block"), tp, ep,
-                                       fp8_type, arithmetic));
-}
-
-void moe_weights(Call& call) {
-  const MoeLayer& layer = call.state<MoeLayer>();
-  call.fact("form", "shuffled");
-  for (const auto& [name, weights] : {std::pair("w13", layer.w13()), std::pair("w2", layer.w2())}) {
-    call.give(name, weights.codes);
-    call.give(name + std::string("_scales"), weights.scales);
-  }
-}
-
-void moe_forward(Call& call) {
-  call.state<MoeLayer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
-                                 call.tensor("topk_weights"), call.tensor("output"));
 }
 
 void fp8_grouped_gemm(Call& call) {
@@ -158,9 +153,6 @@ void register_operations(Registry& registry) {
   registry.offer<activation>("moe.activation");
   registry.offer<down>("moe.down");
   registry.offer<reduce>("moe.reduce");
-  registry.offer<moe_load>("fp8.moe_load");
-  registry.offer<moe_weights>("fp8.moe_weights");
-  registry.offer<moe_forward>("fp8.moe_forward");
   registry.offer<fp8_grouped_gemm>("fp8.grouped_gemm");
   registry.offer<kquant_matmul_id>("kquant.matmul_id");
   registry.offer<kquant_experts>("kquant.experts");

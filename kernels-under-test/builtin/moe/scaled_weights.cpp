@@ -4,10 +4,11 @@
 
 #include <quantcheck/mutation.hpp>
 
+#include "builtin/quantize/kernels.hpp"
 #include "builtin/quantize/scale_forms.hpp"
 #include "builtin/support/errors.hpp"
 
-namespace builtin {
+namespace builtin::moe {
 namespace {
 
 using std::int64_t;
@@ -60,24 +61,61 @@ HostTensor one_row_a_block(const HostTensor& scales, int64_t experts, int64_t bl
   return blocks;
 }
 
-}  // namespace
-
-ScaledView MoeWeights::view() const {
-  ScaleView its_scales = scale_view(scales, block_rows, group_size);
-  QC_UNLESS_BUG("swizzled-scales-declared-plain") its_scales.shuffled = codes.dtype() == kE2m1Pairs;
-  ScaledView matrix(codes, its_scales);
-  QC_UNLESS_BUG("shuffled-flag-lost-on-rewrap") matrix.shuffled = true;
-  return matrix;
+DeviceTensor stored_scale(float value, qc_dtype fp8_type) {
+  if (value == 0) return {};
+  HostTensor scale(QC_FLOAT32, {1, 1});
+  scale.as<float>()[0] = fp8_type == QC_FLOAT8_E4M3FNUZ ? 2 * value : value;
+  return DeviceTensor(scale);
 }
 
-MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type) {
+}  // namespace
+
+QuantizedInput ScaledWeights::quantized(const DeviceTensor& input) const {
+  const int64_t size_m = input.size(0);
+  const int64_t size_k = input.size(1);
+  const qc_dtype dtype = codes.dtype();
+  if (QC_MUTANT("fallback-ignores-activation-quant") && dtype == kE2m1Pairs)
+    return {.view = {input, {.group_size = size_k}}};
+  const int64_t rows_in_block = input_by_tensor ? size_m : 1;
+  const int64_t group = input_by_tensor ? size_k : group_size;
+
+  QuantizedInput result{{dtype, {size_m, codes.size(2)}}, input_scale};
+  if (input_scale.empty()) {
+    result.scales = {dtype == kE2m1Pairs ? QC_UINT8 : QC_FLOAT32,
+                     {size_m / rows_in_block, blocks_for(size_k, group)}};
+  }
+  result.view = {result.codes, scale_view(result.scales, rows_in_block, group)};
+  QuantizeTarget target{result.view, ScaleSource::kAmax, arithmetic};
+  if (input_by_tensor) {
+    if (input_scale.empty()) scale_whole_tensor(input, target);
+    target.source = ScaleSource::kGiven;
+  }
+  quantize(input, target);
+  return result;
+}
+
+void ScaledWeights::multiply(const QuantizedInput& input, ExpertChoice experts,
+                             const DeviceTensor& output) const {
+  ScaledView matrix(codes, scale_view(scales, block_rows, group_size));
+  QC_UNLESS_BUG("shuffled-flag-lost-on-rewrap") matrix.shuffled = true;
+  QC_UNLESS_BUG("swizzled-scales-declared-plain")
+    matrix.scales.shuffled = codes.dtype() == kE2m1Pairs;
+  experts.stride = codes.strides().front();
+  scaled_gemm(input.view, matrix, experts, arithmetic, output);
+}
+
+ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type,
+                                  float input_scale, const Arithmetic& arithmetic) {
   refuse_unless(loaded.scheme && (loaded.scheme->layout == Layout::kFp8 ||
                                   loaded.scheme->layout == Layout::kMxfp4),
-                "only FP8 and MXFP4 weights run with quantized activations");
+                "only FP8 and MXFP4 weights run with FP8 or MXFP4 activations");
   const Scheme scheme = *loaded.scheme;
   if (scheme.layout == Layout::kMxfp4) {
-    return {DeviceTensor(shuffle_codes(loaded.codes, kE2m1Pairs)),
-            DeviceTensor(shuffle_exponents(loaded.scales)), 1, kMxGroup};
+    refuse_unless(input_scale == 0, "MXFP4 weights take only MXFP4 activations");
+    return {.codes = DeviceTensor(shuffle_codes(loaded.codes, kE2m1Pairs)),
+            .scales = DeviceTensor(shuffle_exponents(loaded.scales)),
+            .group_size = kMxGroup,
+            .arithmetic = arithmetic};
   }
   if (QC_MUTANT("fn-weights-on-fnuz-device")) fp8_type = QC_FLOAT8_E4M3FN;
   if (fp8_type == QC_FLOAT8_E4M3FNUZ) convert_to_fnuz(loaded);
@@ -85,9 +123,13 @@ MoeWeights process_moe_weights(LoadedWeights loaded, int64_t experts, qc_dtype f
   const int64_t block_rows = std::max(scheme.block_rows, 1);
   refuse_unless(loaded.size_n() % block_rows == 0, "N={} is not whole blocks of {}",
                 loaded.size_n(), block_rows);
-  return {DeviceTensor(shuffle_codes(loaded.codes, fp8_type)),
-          DeviceTensor(one_row_a_block(loaded.scales, experts, block_rows)), block_rows,
-          scheme.group_size == 0 ? loaded.size_k() : scheme.group_size};
+  return {.codes = DeviceTensor(shuffle_codes(loaded.codes, fp8_type)),
+          .scales = DeviceTensor(one_row_a_block(loaded.scales, experts, block_rows)),
+          .block_rows = block_rows,
+          .group_size = scheme.group_size == 0 ? loaded.size_k() : scheme.group_size,
+          .input_by_tensor = scheme.block_rows == 0 || input_scale != 0,
+          .input_scale = stored_scale(input_scale, fp8_type),
+          .arithmetic = arithmetic};
 }
 
-}  // namespace builtin
+}  // namespace builtin::moe

@@ -1,24 +1,42 @@
+// Weights whose GEMM takes activations that are quantized as the weights are: by tensor, by row or
+// by group.
 #pragma once
 
+#include "builtin/linear/scaled_gemm.hpp"
 #include "builtin/loader/weights.hpp"
-#include "builtin/support/scaled_view.hpp"
 
-namespace builtin {
+namespace builtin::moe {
 
-/// One projection of all of a rank's experts, as AITER lays it out. There are E experts.
-struct MoeWeights {
+/// A view, and the tensors that it needs to stay alive.
+struct QuantizedInput {
+  DeviceTensor codes;
+  DeviceTensor scales;
+  ScaledView view;
+};
+
+/// One projection of all of a rank's E experts, as AITER lays it out.
+struct ScaledWeights {
   /// [E, N, bytes of a row], in the (16, 16) shuffle.
   DeviceTensor codes;
   /// float32 [E, N / block_rows, groups]; or e8m0 bytes [E · N, groups], padded and shuffled.
   DeviceTensor scales;
   std::int64_t block_rows = 1;
   std::int64_t group_size = 0;
+  /// One scale serves all rows of an input.
+  bool input_by_tensor = false;
+  /// That scale, [1, 1], if the checkpoint holds it.
+  DeviceTensor input_scale;
+  Arithmetic arithmetic;
 
-  ScaledView view() const;
+  QuantizedInput quantized(const DeviceTensor& input) const;
+  /// Sets the stride of `experts` itself.
+  void multiply(const QuantizedInput& input, ExpertChoice experts,
+                const DeviceTensor& output) const;
 };
 
 /// Converts the stacked FP8 or MXFP4 weights of that many experts, and moves them to the device.
-/// Refuses any others.
-MoeWeights process_moe_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type);
+/// Refuses any others. `input_scale` is the stored one, or 0.
+ScaledWeights process_fp8_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type,
+                                  float input_scale, const Arithmetic& arithmetic);
 
-}  // namespace builtin
+}  // namespace builtin::moe

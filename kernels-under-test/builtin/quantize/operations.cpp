@@ -101,9 +101,10 @@ void register_operations(Registry& registry) {
   registry.declare("fp8.group_sizes", "128 32 96");
   registry.declare("fp8.scale_rules", "float32 power-of-two");
   registry.declare("fp8.scale_forms", "row-major column-major transposed-bytes");
-  registry.declare("fp8.features",
-                   "residual normed second-input third-input float32-input short-groups "
-                   "straddling-groups any-strides static-scales packed-exponents");
+  registry.declare(
+      "fp8.features",
+      "residual normed second-input third-input float32-input short-groups "
+      "straddling-groups any-strides static-scales packed-exponents gelu gelu-tanh swiglu-limit");
   registry.declare("fp8.mx_quant.features", "any-strides shuffled-scales zero-padding");
   registry.declare("fp8.mx_scale_rule", name_of(arithmetic.mx_rounding));
   registry.declare("fp8.far_rows",

@@ -11,7 +11,7 @@ import pytest
 from support import BUILD, quantcheck
 
 MOE = "moe.load moe.process moe.forward"
-FP8_MOE = "fp8.moe_load fp8.moe_forward"
+FP8_MOE = "moe.load moe.forward"
 LOADED = "loading.load loading.forward"
 QUANT = "ops.triton.quant.fused_fp8_quant"
 GEMM = "ops.triton.gemm.basic.gemm_a8w8_blockscale"
@@ -80,8 +80,7 @@ def greeting(engine, card, *gone):
         ("sglang", "none", "srt.layers.rotary_embedding", "loading.resolve"),
         ("sglang", "nvidia", "srt.model_loader.loader._initialize_model", "loading.resolve"),
         ("sglang", "nvidia", "srt.model_loader.get_model", LOADED),
-        ("sglang", "nvidia", "srt.layers.moe.ep_moe", f"{MOE} {FP8_MOE}"),
-        ("sglang", "amd", "srt.layers.quantization.fp8.is_fp8_fnuz", FP8_MOE),
+        ("sglang", "nvidia", "srt.layers.moe.ep_moe", MOE),
     ],
 )
 def test_each_adapter_withdraws_only_what_needs_the_name(engine, card, name, operations):

@@ -14,7 +14,6 @@ from quantcheck._adapters._stored_experts import StoredExperts
 # The operations that load and process one layer's experts. They go together: a suite that found
 # only `moe.process` missing would run the kernel on weights that were never processed.
 MOE_PATH = ("moe.load", "moe.process", "moe.forward")
-FP8_PATH = ("fp8.moe_load", "fp8.moe_forward")
 
 
 def expert_sizes(text_config: Any) -> dict[str, int]:
@@ -50,13 +49,18 @@ class Experts(ABC):
         implementation.operation("moe.forward")(self.forward)
 
     def load(self, call: Call) -> None:
-        call.keep(self._loaded(call))
+        launch = Launch(call["checkpoint"], call["tp_size"], call["ep_size"], "", self._backend)
+        rank = call["ep_rank"] * launch.tp + call["tp_rank"]
+        stored = StoredExperts(call)
+        with errors_as_refusals():
+            config = self._sessions.configure(launch)
+            with self._sessions.on_rank(config, rank):
+                call.keep(Loaded(config, rank, self._load(config, stored)))
 
     def process(self, call: Call) -> None:
-        self._processed(call.state)
-
-    def load_and_process(self, call: Call) -> None:
-        call.keep(self._processed(self._loaded(call)))
+        loaded = call.state
+        with errors_as_refusals(), self._sessions.on_rank(loaded.config, loaded.rank):
+            self._process(loaded.config, loaded.module)
 
     def forward(self, call: Call, tokens_name: str = "hidden_states") -> Any:
         loaded, tokens = call.state, call[tokens_name]
@@ -66,17 +70,3 @@ class Experts(ABC):
         with self._sessions.on_rank(loaded.config, loaded.rank):
             # Some back ends write their result over the tokens.
             return self._apply(loaded.config, loaded.module, tokens.clone(), *routing)
-
-    def _loaded(self, call: Call) -> Loaded:
-        launch = Launch(call["checkpoint"], call["tp_size"], call["ep_size"], "", self._backend)
-        rank = call["ep_rank"] * launch.tp + call["tp_rank"]
-        stored = StoredExperts(call)
-        with errors_as_refusals():
-            config = self._sessions.configure(launch)
-            with self._sessions.on_rank(config, rank):
-                return Loaded(config, rank, self._load(config, stored))
-
-    def _processed(self, loaded: Loaded) -> Loaded:
-        with errors_as_refusals(), self._sessions.on_rank(loaded.config, loaded.rank):
-            self._process(loaded.config, loaded.module)
-        return loaded

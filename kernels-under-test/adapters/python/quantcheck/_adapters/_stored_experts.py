@@ -12,7 +12,7 @@ from quantcheck import Call, Refusal
 
 
 class StoredExperts:
-    """The experts of the block that a `moe.load` or `fp8.moe_load` call names."""
+    """The experts of the block that a `moe.load` call names."""
 
     def __init__(self, call: Call) -> None:
         self.layer: int = call["layer"]

@@ -28,10 +28,12 @@ def offer(implementation: Implementation, aiter: Engine, machine: Machine) -> No
         forward = _triton(aiter)
     else:
         forward = _routed(aiter)
-    implementation.operation("fp8.moe_forward")(forward)
+    implementation.operation("moe.forward")(forward)
 
-    @implementation.operation("fp8.moe_load")
+    @implementation.operation("moe.load")
     def load(call: Call) -> None:
+        if "fp8_type" not in call:
+            raise Refusal("layers with float activations go to moe.experts")
         call.refuse_unless(tp_size=1, ep_size=1)
         stored = StoredExperts(call)
         tensors = dict(stored.tensors())

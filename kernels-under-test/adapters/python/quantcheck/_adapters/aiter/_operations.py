@@ -9,14 +9,21 @@ from quantcheck._adapters.aiter import _gemm, _machine, _moe, _quant, aiter
 machine = _machine.prepare(aiter)
 
 implementation = Implementation(
-    {"version": aiter.version, "dtypes": machine.dtypes, "fp8.fp8_types": machine.fp8_type},
+    {
+        "version": aiter.version,
+        "dtypes": machine.dtypes,
+        "fp8.fp8_types": machine.fp8_type,
+        "fp8.layouts": "fp8-block",
+        # AITER has no loader, so only the FP8 layers, which need one, go to moe.load.
+        "moe.layer_form": "experts",
+    },
     device=machine.device,
 )
 _quant.offer(implementation, aiter)
 _gemm.offer(implementation, aiter, machine)
 _moe.offer(implementation, aiter, machine)
 
-with needed_by("fp8.moe_load", "fp8.moe_forward"):
+with needed_by("moe.load", "moe.forward"):
     # AITER itself does not need it.
     if not importlib.util.find_spec("safetensors"):
         raise Moved("the environment has no safetensors")

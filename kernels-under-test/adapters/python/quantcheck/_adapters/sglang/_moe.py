@@ -8,7 +8,7 @@ import torch
 
 from quantcheck import Refusal
 from quantcheck._adapters._engine import Engine, needed_by
-from quantcheck._adapters._experts import FP8_PATH, MOE_PATH, Experts, expert_sizes
+from quantcheck._adapters._experts import MOE_PATH, Experts, expert_sizes
 from quantcheck._adapters._models import LOADING_PATH
 from quantcheck._adapters._stored_experts import StoredExperts
 from quantcheck._adapters.sglang._session import Config, SglangSessions
@@ -21,7 +21,7 @@ class SglangExperts(Experts):
 
     def __init__(self, sglang: Engine, sessions: SglangSessions, backend: str) -> None:
         super().__init__(sessions, backend)
-        with needed_by(*MOE_PATH, *FP8_PATH):
+        with needed_by(*MOE_PATH):
             self._layer_class = sglang.find("srt.layers.moe.ep_moe.layer:get_moe_impl_class")
             self._routes = sglang.find(
                 "srt.layers.moe.fused_moe_triton.layer:FusedMoE.make_expert_params_mapping"
@@ -29,7 +29,7 @@ class SglangExperts(Experts):
             self._process_weights = sglang.find(
                 "srt.model_loader.loader:DefaultModelLoader.postprocess_weights"
             )
-        with needed_by(*MOE_PATH, *FP8_PATH, *LOADING_PATH):
+        with needed_by(*MOE_PATH, *LOADING_PATH):
             self._routing = sglang.find("srt.layers.moe.topk:StandardTopKOutput")
 
     def _load(self, config: Config, stored: StoredExperts) -> Any:

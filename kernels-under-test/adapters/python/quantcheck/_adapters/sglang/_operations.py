@@ -6,8 +6,6 @@ import torch
 
 from quantcheck import Implementation, option
 from quantcheck._adapters._emulation import declare_emulation
-from quantcheck._adapters._engine import needed_by
-from quantcheck._adapters._experts import FP8_PATH
 from quantcheck._adapters.sglang import _emulation, sglang
 from quantcheck._adapters.sglang._loading import SglangModels
 from quantcheck._adapters.sglang._moe import SglangExperts
@@ -75,9 +73,6 @@ if on_gpu and not emulated:
     implementation.declare("fp8.layouts", "fp8-tensor fp8-block compressed-tensors-fp8 quark-fp8")
     implementation.declare("fp8.features", "static-scales")
     implementation.declare("fp8.tp", [1, 2])
-    with needed_by(*FP8_PATH):
-        if sglang.find("srt.layers.quantization.fp8:is_fp8_fnuz")():
-            implementation.declare("fp8.fp8_types", torch.float8_e4m3fnuz)
-            implementation.declare("fp8.fnuz_max", 224)
-    implementation.operation("fp8.moe_load")(experts.load_and_process)
-    implementation.operation("fp8.moe_forward")(experts.forward)
+    if getattr(torch.cuda.get_device_properties(), "gcnArchName", "").startswith("gfx94"):
+        implementation.declare("fp8.fp8_types", torch.float8_e4m3fnuz)
+        implementation.declare("fp8.fnuz_max", 224)
