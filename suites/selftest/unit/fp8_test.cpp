@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include "generators/cases/linear/shuffles.hpp"
-#include "generators/cases/moe/fp8_case.hpp"
+#include "generators/cases/moe/checkpoint.hpp"
 #include "suites/common/fp8_support.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "generators/cases/moe/fp8_space.hpp"
+#include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
@@ -85,10 +87,10 @@ TEST(Fp8Checkpoint, EveryGeneratedKindIsReadBackAndJudged) {
   const CasePlan plan(property_named("fp8.moe_weights"), builtin.declaration(), {});
   // The first edge classes are the schemes, most of them once for each FP8 type.
   for (Index index = 0; index < 21; index += 2) {
-    const QuantizedMoeCase moe_case = QuantizedMoeCase::from(plan.at(index));
-    SCOPED_TRACE(to_string(moe_case));
+    const MoeCase moe_case = fp8_layer_case(plan.at(index));
+    SCOPED_TRACE(to_string(moe_case.params()));
     const TemporaryDirectory directory;
-    write_quantized_moe_checkpoint(directory.path(), moe_case, QuantizedMoeData(moe_case));
+    write_moe_checkpoint(directory.path(), moe_case, make_experts(moe_case));
     const RunOptions options{
         .cases = 1, .checkpoint = directory.path(), .first_failure_only = true};
     EXPECT_EQ(run_property(on_disk, {}, builtin, options).passed, 1);

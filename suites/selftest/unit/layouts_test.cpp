@@ -66,7 +66,7 @@ TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
   const TemporaryDirectory folder;
   for (const Encoder& encoder : encoders()) {
     for (const Scheme& scheme : encoder.schemes) {
-      SCOPED_TRACE(to_string(scheme));
+      SCOPED_TRACE(to_string(MoeCase{scheme}.params()));
       const Index rows = scheme.weights.block_rows > 1 ? 384 : 32;
       const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(2)).dense(rows, 256);
       TensorMap tensors;
@@ -76,7 +76,8 @@ TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
                        Json{{"quantization_config", encoder.config(scheme, {"lm_head"})}}, tensors);
       const Checkpoint checkpoint(folder.path());
       const DecodedModule decoded = decode_module({checkpoint, "linear"});
-      EXPECT_TRUE(decoded.scheme == scheme);
+      EXPECT_TRUE(decoded.scheme.weight_only() == scheme);
+      EXPECT_EQ(decoded.scheme.activations.has_value(), encoder.activations == AsksForActivations::kAlways);
       EXPECT_TRUE(decoded.weights->dequantize() == matrix.dequantize());
     }
   }
@@ -130,7 +131,7 @@ TEST(Layouts, QuantizedActivationsAreNeverSentUnlessTheyAreDeclaredToStayFloat) 
   EXPECT_TRUE(support.schemes().empty());
   const std::vector<Scheme> undeclared = support.with_every_scheme().schemes();
   EXPECT_FALSE(undeclared.empty());
-  for (const Scheme& scheme : undeclared) EXPECT_EQ(scheme.activations, Activations::kFloat);
+  for (const Scheme& scheme : undeclared) EXPECT_FALSE(scheme.activations);
 }
 
 void expect_as_ml_dtypes(const std::string& type, Index codes,

@@ -12,7 +12,7 @@ MoeSupport split_with(const Settings& more) {
 }
 
 Index cases_where(const MoeSupport& support, bool (*holds)(const MoeCase&)) {
-  const auto space = declared_moe_cases(support, Tier::kQuick, {.more_edges = sharding_edges});
+  const auto space = declared_moe_cases({support}, Tier::kQuick, {.more_edges = sharding_edges});
   Index count = 0;
   for (Index index = 0; index < 100; ++index)
     count += holds(MoeCase::from(generate_case(*space, 1, index))) ? 1 : 0;
