@@ -79,6 +79,26 @@ def test_a_case_replays_to_the_same_failure_on_the_same_data(file):
     assert quantcheck_json("replay", file, "--impl", "builtin")["status"] == "passed"
 
 
+EVERY_PROPERTY = sorted((SAMPLES / "every-property").glob("*.json"))
+CHECKPOINTS = {"int4": "compressed-tensors-int4", "fp8": "fp8-block", "gguf": "gguf-q6_k"}
+
+
+def test_each_property_of_the_release_has_a_sample():
+    assert len({read(file)["property"] for file in EVERY_PROPERTY}) == 63
+
+
+@pytest.mark.parametrize("file", EVERY_PROPERTY, ids=lambda file: file.stem)
+def test_a_case_of_each_property_fails_as_it_did(file):
+    """A message has the expected value and its bound, so both are held to the release's too."""
+    saved = read(file)
+    if folder := saved["params"].get("checkpoint", "").split("/")[0]:
+        quantcheck("generate", "--layout", CHECKPOINTS[folder], "--out", folder)
+    replayed = quantcheck_json("replay", file, status=1)
+    assert {key: replayed[key] for key in ("kind", "message")} == {
+        key: saved["failure"][key] for key in ("kind", "message")
+    }
+
+
 def test_a_bug_record_goes_red_then_green():
     (bug,) = quantcheck_json(*READERS[f"bugs/{BUG}.json"])["bugs"]
     assert (bug["id"], bug["reproduced"]) == (BUG, True)

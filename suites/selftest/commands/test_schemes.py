@@ -1,0 +1,90 @@
+"""A scheme is data: any runs through the same operations, relations and features."""
+
+import shlex
+
+import pytest
+from scripted import ENVIRONMENT, scripted
+from support import failures, quantcheck, quantcheck_json
+
+RELATIONS = ["moe.token_order", "moe.sharding", "moe.second_launch"]
+
+
+def checked(name, *options, status=0):
+    (result,) = quantcheck_json("run", "--suite", name, *options, status=status)["properties"]
+    return result
+
+
+@pytest.mark.parametrize("name", RELATIONS)
+def test_a_relation_meets_each_type_of_activations(name):
+    edges = checked(name)["edges"]
+    for element in ("float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1"):
+        assert edges[f"{element} activations"] > 0
+
+
+@pytest.mark.parametrize("name", RELATIONS)
+def test_a_relation_fails_on_a_bug_that_only_fp8_layers_have(name):
+    (failure,) = checked(name, "--mutant", "fp8-second-quantization-skipped", status=1)["failures"]
+    assert "activations" in failure["params"]
+
+
+FP8_GELU = (
+    "layout=fp8-block bits=8 group_size=128 block_rows=128 symmetric=true act_order=false "
+    "activations=float8_e4m3fn dtype=bfloat16 experts=2 top_k=2 hidden=128 intermediate=128 "
+    "tokens=3 tp=1 ep=1 data=dense routing=random layer=0 files=1 extra=gelu seed=5"
+)
+
+
+def test_fp8_experts_with_gelu():
+    assert checked("moe.extras")["edges"]["gelu, quantized"] > 0
+    assert checked("moe.extras", "--case", FP8_GELU)["passed"] == 1
+    checked(
+        "moe.extras", "--case", FP8_GELU, "--mutant", "quantized-moe-hardcodes-swiglu", status=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("load", "moe.load"), ("forward", "moe.forward"), ("weights", "moe.weights")],
+)
+def test_an_old_operation_is_an_error_that_gives_the_new_one(old, new):
+    arguments = scripted("pass", f"implementation.operation('fp8.moe_{old}')(print)")
+    message = quantcheck(*arguments, status=2, env=ENVIRONMENT).stderr
+    assert f"fp8.moe_{old} is now {new};" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "bug"),
+    [
+        ("moe.route", "routed-scaling-inside-renormalize"),
+        ("loading.exclusion", "layer-1-matches-layer-10"),
+        ("fp8.moe", "fp8-clamp-missing"),
+    ],
+)
+def test_a_printed_case_can_be_run(name, bug):
+    options = ["run", "--suite", name, "--mutant", bug]
+    printed = quantcheck(*options, status=1).stdout
+    first = failures(quantcheck_json(*options, status=1))[0]
+    assert f"  case    {first['case']}\n" in printed
+    assert {word.split("=")[0] for word in shlex.split(first["case"])} == set(first["params"])
+
+    (again,) = failures(quantcheck_json(*options, "--case", first["case"], status=1))
+    assert (again["params"], again["message"]) == (first["params"], first["message"])
+    assert checked(name, "--case", first["case"])["passed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (FP8_GELU.replace("tokens", "tokns"), "did you mean tokens?"),
+        (FP8_GELU.replace(" seed=5", ""), "the case has no seed"),
+        (FP8_GELU + " tokens=4", "tokens twice"),
+        ("tokens 3", "KEY=VALUE"),
+    ],
+)
+def test_a_slip_in_a_case(case, words):
+    assert words in quantcheck("run", "--suite", "moe.extras", "--case", case, status=2).stderr
+
+
+def test_a_case_needs_its_property():
+    message = quantcheck("run", "--suite", "moe", "--case", FP8_GELU, status=2).stderr
+    assert "--case needs --suite with one property" in message
