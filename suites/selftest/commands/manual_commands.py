@@ -21,6 +21,7 @@ PAGES_SET_ASIDE = {"docs/rocm-ci.md": "test_installed.py runs it, on an installe
 
 # A long command gets the first of these that it matches, and so does a part of the same work.
 NARROWED = {
+    r" run .*--case ": "",
     r" run .*--shard ": "--suite moe.reduce",
     r" run .*--mutant ": "--seed 1 --shard 1/8",
     r" run .*--(checkpoint|shapes-from) ": "--seed 1",
