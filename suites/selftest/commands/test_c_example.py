@@ -60,7 +60,7 @@ def test_the_cause_is_named(right, wrong, cause):
     report = quantcheck_json(*build(right, wrong), "--suite", "moe.whole_path", status=1)
     (failure,) = failures(report)
     assert cause in failure["cause"]["words"]
-    assert "1 expert, top-1" in failure["case"]
+    assert " experts=1 top_k=1 " in failure["case"]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_it_shrinks_to_two_by_two_and_spares_what_cannot_see_it(bug):
     options = [*suites(FOUNDING[bug], "fp8.flatten_quant"), "--mutant", bug, "--cases", 16]
     report = quantcheck_json("run", *options, status=1)
     (failure,) = failures(report)
-    assert failure["case"].startswith("M = 2, G = 2:")
+    assert " rows=2 groups=2 " in failure["case"]
     norm, flatten = report["properties"]
     assert norm["notes"][BLIND] >= 4
     assert (flatten["passed"], flatten["failed"]) == (16, 0)

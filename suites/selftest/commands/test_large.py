@@ -58,7 +58,7 @@ def test_wide_offsets_pass():
 @pytest.mark.parametrize("offset", ["(byte // 2).astype(np.int32)", "byte.astype(np.uint32) // 2"])
 def test_narrow_offsets_fail_only_here(offset):
     (failure,) = failures(quantcheck_json(*run_reduce(offset), status=1))
-    assert "offsets into input beyond 2^31 elements" in failure["case"]
+    assert "far_tensor=input" in failure["case"]
     quantcheck(*replay_line(failure), status=1)
     quantcheck("run", "--impl", "mine.py", "--suite", "moe.reduce")
 

@@ -179,9 +179,9 @@ def test_a_tensor_name_that_is_not_utf8_breaks_no_report():
     Path("scripted.py").write_text(Path("scripted.py").read_text() + fails)
     options = ["--impl", "scripted.py", "--checkpoint", path, "--report", "out"]
     text = quantcheck("run", *options, status=1, env=ENVIRONMENT).stdout
-    assert "blk.0.<b>\\x1b\ufffd\ufffd.weight" in text
-    assert "blk.0.<b>\\x1b\ufffd\ufffd.weight" in junit().find(".//failure").text
-    assert "blk.0.<b>\\u001b\ufffd\ufffd.weight" in Path("out/report.json").read_text()
+    spelled = "blk.0.<b>\\u001b\ufffd\ufffd.weight"
+    assert spelled in text and spelled in junit().find(".//failure").text
+    assert spelled in Path("out/report.json").read_text()
 
 
 def test_the_page_draws_the_mutation_matrix_with_survivors_first():

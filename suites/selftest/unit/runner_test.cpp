@@ -44,8 +44,8 @@ TEST(Runner, ShrinkingKeepsTheKindOfFailure) {
     trial.expect(params.size("size") < 2, FailureKind::kWrongValues, "");
   });
   ASSERT_EQ(result.findings.size(), 2U);
-  EXPECT_EQ(result.findings[0].description, "size 2");
-  EXPECT_EQ(result.findings[1].description, "size 3");
+  EXPECT_THAT(result.findings[0].description, HasSubstr("size=2 "));
+  EXPECT_THAT(result.findings[1].description, HasSubstr("size=3 "));
   EXPECT_EQ(result.passed, 1);
   EXPECT_EQ(result.failed, 3);
 }
