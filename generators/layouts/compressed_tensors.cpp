@@ -1,4 +1,4 @@
-// compressed-tensors: integers packed in words, and FP8 as it is.
+// compressed-tensors: integers packed in words, and FP8 and int8 as they are.
 
 #include "generators/layouts/compressed_tensors.hpp"
 
@@ -23,10 +23,17 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
   return tensors;
 }
 
-TensorMap encode_fp8(const QuantizedMatrix& matrix, DType dtype) {
+TensorMap encode_bytes(const QuantizedMatrix& matrix, DType dtype) {
   const Tensor scales = Tensor::from_grid(dtype, matrix.scales);
-  return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
+  const bool integers = matrix.scheme.weights.element == Element::kInteger;
+  return {{"weight", Tensor::from_grid(integers ? DType::kI8 : DType::kF8E4M3, matrix.levels)},
           {"weight_scale", matrix.scheme.weights.block_rows == 0 ? scales.reshaped({1}) : scales}};
+}
+
+CodeBook signed_codes(const Scheme& scheme, DType dtype) {
+  CodeBook book = unsigned_codes(scheme, dtype);
+  for (float& level : book.levels) level -= book.zero;
+  return {book.levels};
 }
 
 std::string_view strategy_of(const Scheme& scheme) {
@@ -52,7 +59,8 @@ Json input_activations(const Scheme& scheme) {
 }
 
 const char* format_of(const Scheme& scheme) {
-  if (scheme.weights.element == Element::kInteger) return "pack-quantized";
+  if (scheme.weights.element == Element::kInteger)
+    return scheme.activations ? "int-quantized" : "pack-quantized";
   return scheme.activations ? "float-quantized" : "naive-quantized";
 }
 
@@ -117,9 +125,29 @@ Encoder compressed_tensors_fp8_encoder() {
       .schemes = {{id, kFp8ByRow}, {id, kFp8ByTensor}, {id, fp8_blocks(128, 128)}},
       .code_book = float_codes,
       .storable_scale = scale_in_model_type,
-      .encode = encode_fp8,
+      .encode = encode_bytes,
       .config = config,
       .activations = AsksForActivations::kIfTold,
+  };
+}
+
+Encoder compressed_tensors_w8a8_encoder() {
+  const std::string id = "compressed-tensors-w8a8";
+  return {
+      .id = id,
+      .summary = "compressed-tensors, int8 by channel or tensor, with int8 activations by token",
+      .quant_method = "compressed-tensors",
+      .exclusion_key = "ignore",
+      .schemes = {{id, integers(8, 0)}, {id, {Element::kInteger, 8, 0, 0}}},
+      .code_book = signed_codes,
+      .storable_scale = scale_in_model_type,
+      .encode = encode_bytes,
+      .config =
+          [](const Scheme& scheme, const std::vector<std::string>& entries) {
+            return config({scheme.layout, scheme.weights, false, usual_activations(scheme.weights)},
+                          entries);
+          },
+      .activations = AsksForActivations::kAlways,
   };
 }
 

@@ -10,11 +10,21 @@ namespace qc {
 
 std::span<const Encoder> encoders() {
   static const std::vector<Encoder> all{
-      pack_quantized_encoder(4), pack_quantized_encoder(8), compressed_tensors_fp8_encoder(),
-      gptq_encoder(1),           gptq_encoder(2),           awq_encoder(),
-      quark_mxfp4_encoder(),     quark_fp8_encoder(),       fp8_tensor_encoder(),
-      fp8_channel_encoder(),     fp8_block_encoder(),       modelopt_nvfp4_encoder(),
-      gpt_oss_mxfp4_encoder(),   float_encoder(),
+      pack_quantized_encoder(4),
+      pack_quantized_encoder(8),
+      compressed_tensors_fp8_encoder(),
+      gptq_encoder(1),
+      gptq_encoder(2),
+      awq_encoder(),
+      quark_mxfp4_encoder(),
+      quark_fp8_encoder(),
+      fp8_tensor_encoder(),
+      fp8_channel_encoder(),
+      fp8_block_encoder(),
+      modelopt_nvfp4_encoder(),
+      gpt_oss_mxfp4_encoder(),
+      compressed_tensors_w8a8_encoder(),
+      float_encoder(),
   };
   return all;
 }

@@ -77,6 +77,7 @@ Index natural_size_unit(const Scheme& scheme);
 // One for each layout, listed in encoder.cpp.
 Encoder pack_quantized_encoder(Index bits);
 Encoder compressed_tensors_fp8_encoder();
+Encoder compressed_tensors_w8a8_encoder();
 Encoder gptq_encoder(Index version);
 Encoder awq_encoder();
 Encoder quark_mxfp4_encoder();

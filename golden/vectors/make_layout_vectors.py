@@ -73,12 +73,12 @@ def random_integers(
     return linear, scales, zeros
 
 
-def compressed_tensors_vector(folder: str, weights: Config) -> None:
+def compressed_tensors_vector(folder: str, weights: Config, inputs: Config | None = None) -> None:
     from compressed_tensors import quantization
     from compressed_tensors.compressors import ModelCompressor
 
     model = torch.nn.ModuleDict({"linear": random_linear(torch.bfloat16)})
-    groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
+    groups = {"group_0": {"targets": ["Linear"], "weights": weights, "input_activations": inputs}}
     quantization.apply_quantization_config(
         model, quantization.QuantizationConfig(config_groups=groups)
     )
@@ -128,6 +128,10 @@ def compressed_tensors() -> None:
     }
     for name, weights in variants.items():
         compressed_tensors_vector(f"compressed-tensors-{name}", weights)
+    by_token = {"num_bits": 8, "strategy": "token", "dynamic": True}
+    for strategy in ("channel", "tensor"):
+        int8 = {"num_bits": 8, "strategy": strategy}
+        compressed_tensors_vector(f"compressed-tensors-w8a8/{strategy}", int8, by_token)
 
 
 def gptqmodel() -> None:

@@ -36,6 +36,8 @@ inline constexpr Minifloat kE5m2{5, 2, 15, Minifloat::Specials::kIeee};
 inline constexpr Minifloat kE4m3fn{4, 3, 7, Minifloat::Specials::kNanIsAllOnes};
 inline constexpr Minifloat kE4m3fnuz{4, 3, 8, Minifloat::Specials::kNanIsMinusZero};
 inline constexpr Minifloat kE2m1{2, 1, 1, Minifloat::Specials::kNone};
+/// The integers from -127 to 127. With one bit of exponent, a float's values are evenly spaced.
+inline constexpr Minifloat kSymmetricInt8{1, 6, -5, Minifloat::Specials::kNone};
 
 /// 2^exponent, for an exponent within float64's normal range. Far cheaper than std::ldexp.
 double power_of_two(int exponent);

@@ -114,11 +114,14 @@ const Minifloat& minifloat_of(const Quantization& quantization) {
   if (quantization.element == Element::kE4m3) return kE4m3fn;
   if (quantization.element == Element::kE4m3Fnuz) return kE4m3fnuz;
   if (quantization.element == Element::kE2m1) return kE2m1;
+  if (quantization.element == Element::kInteger && quantization.bits == 8) return kSymmetricInt8;
   throw InputError("no reference quantizes to that type");
 }
 
 bool has_known_activations(const Scheme& scheme) {
   const Quantization& weights = scheme.weights;
+  if (weights.element == Element::kInteger)
+    return weights.bits == 8 && scheme.activations == usual_activations(weights);
   if (scheme.activations == static_activations(weights)) return weights.scale == ScaleType::kFloat;
   return scheme.activations == usual_activations(weights) && weights.scale != ScaleType::kE4m3;
 }

@@ -28,7 +28,7 @@ std::map<std::string, Methods> allowlists() {
 }
 
 bool has_wide_integers(const Scheme& scheme) {
-  return scheme.has_integer_codes() && (scheme.bits == 4 || scheme.bits == 8);
+  return scheme.has_zero_points() && (scheme.bits == 4 || scheme.bits == 8);
 }
 
 /// `cuda` emulates compute capability 8.9.

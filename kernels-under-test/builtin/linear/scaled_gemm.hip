@@ -1,6 +1,9 @@
+#include <cstdint>
+
 #include <quantcheck/mutation.hpp>
 
 #include "builtin/linear/scaled_gemm.hpp"
+#include "builtin/support/errors.hpp"
 
 namespace builtin {
 namespace {
@@ -9,6 +12,8 @@ namespace {
 constexpr int kThreads = 64;
 /// Inputs that a block decodes together. A longer group takes several steps.
 constexpr int kStep = 256;
+/// No int32 sum of this many products of a weight and an activation can overflow.
+constexpr int kMostInt8Terms = INT32_MAX / (128 * 127);
 
 struct GemmArguments {
   ScaledView input;
@@ -52,7 +57,7 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   const std::int64_t row = blockIdx.x;
   const std::int64_t col = blockIdx.y * kThreads + threadIdx.x;
   const bool in_range = col < args.output.cols;
-  const int expert = args.experts.ids == nullptr ? 0 : args.experts.ids[row] - args.experts.first;
+  const int expert = args.experts.of(row);
   const std::int64_t input_row = row / args.experts.outputs_per_input;
   // Scales lie one expert below the other.
   const std::int64_t scale_row = expert * args.output.cols + col;
@@ -61,7 +66,7 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   const int step = step_of(args);
   const int split = split_length(width, step);
   const int begin = static_cast<int>(blockIdx.z) * split;
-  const bool local = expert >= 0 && expert < args.experts.count;
+  const bool local = args.experts.holds(expert);
   if (QC_MUTANT("moe-workspace-not-zeroed") && !local) return;
   const int steps = local ? blocks_for(smaller(split, width - begin), step) : 0;
   const ScaledView weights = weights_of(args, local ? expert : 0);
@@ -82,6 +87,26 @@ __global__ void scaled_gemm_kernel(GemmArguments args) {
   if (in_range) args.output.store(std::int64_t{blockIdx.z} * gridDim.x + row, col, sum);
 }
 
+/// Each operand has one scale for a whole row, so all of K is summed in int32.
+__global__ void int8_gemm_kernel(GemmArguments args) {
+  const std::int64_t row = blockIdx.x;
+  const std::int64_t col = blockIdx.y * kThreads + threadIdx.x;
+  if (col >= args.output.cols) return;
+  const int expert = args.experts.of(row);
+  if (!args.experts.holds(expert)) {
+    args.output.store(row, col, 0);
+    return;
+  }
+  const std::int64_t input_row = row / args.experts.outputs_per_input;
+  const ScaledView weights = weights_of(args, expert);
+  std::int32_t sum = 0;
+  for (int k = 0; k < args.input.width; ++k)
+    sum += args.input.int8_code(input_row, k) * weights.int8_code(col, k);
+  args.output.store(row, col,
+                    static_cast<float>(sum) * args.input.scales.load(input_row, 0) *
+                        weights.scales.load(expert * args.output.cols + col, 0));
+}
+
 __global__ void transpose_kernel(MatrixView matrix, MatrixView transposed) {
   for (int col = threadIdx.x; col < matrix.cols; col += kThreads)
     transposed.store(col, blockIdx.x, matrix.load(blockIdx.x, col));
@@ -91,11 +116,13 @@ __global__ void transpose_kernel(MatrixView matrix, MatrixView transposed) {
 
 void scaled_gemm(const ScaledView& input, const ScaledView& weights, const ExpertChoice& experts,
                  const Arithmetic& arithmetic, const DeviceTensor& output) {
+  const bool int8 = input.codes.dtype == QC_INT8;
+  refuse_unless(!int8 || input.width <= kMostInt8Terms, "K={} could overflow int32", input.width);
   const FloatView sizes(output);
   const dim3 grid(sizes.middle_size, blocks_for<std::int64_t>(sizes.inner_size, kThreads),
                   sizes.outer_size);
   runtime::launch(
-      scaled_gemm_kernel, grid, kThreads,
+      int8 ? int8_gemm_kernel : scaled_gemm_kernel, grid, kThreads,
       GemmArguments{input, weights, experts, arithmetic.serial_backwards, output.matrix()});
 }
 

@@ -17,6 +17,7 @@ const std::map<std::string, qc_dtype> kDtypes{
     {"F32", QC_FLOAT32},
     {"I32", QC_INT32},
     {"I64", QC_INT64},
+    {"I8", QC_INT8},
     {"U8", QC_UINT8},
     {"F8_E4M3", QC_FLOAT8_E4M3FN},
     {"F8_E8M0", QC_FLOAT8_E8M0FNU},

@@ -97,7 +97,7 @@ float scale_at(const HostTensor& scales, int64_t index) {
   }
 }
 
-/// For float codes: a float32 scale for each output and group.
+/// For codes with no zero point: a float32 scale for each output and group.
 LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const HostTensor& stored,
                           float factor = 1) {
   LoadedWeights weights{scheme, as_words(std::move(code_bytes))};
@@ -229,6 +229,8 @@ LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
                          global_scale(source));
     case Layout::kGptOssMxfp4:
       return with_scales(*scheme, source.read("blocks"), source.read("scales"));
+    case Layout::kW8a8:
+      return with_scales(*scheme, source.matrix("weight", QC_INT8), source.read("weight_scale"));
   }
   throw std::logic_error("unknown layout");
 }

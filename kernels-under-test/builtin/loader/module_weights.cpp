@@ -29,7 +29,7 @@ Shape share_of(Shape shape, Kind kind, Rank tp) {
 /// of the two the checkpoint holds.
 void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
                      Rank tp) {
-  if (scheme.has_integer_codes() || scheme.bits != 4) return;
+  if (scheme.has_zero_points() || scheme.bits != 4) return;
   const Shape parameter = share_of({shard.size_n, shard.size_k / 2}, kind, tp);
   const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
   if (parameter == stored) return;

@@ -19,7 +19,7 @@ const moe::Variant& variant() {
 struct LoadedModule {
   Choice choice;
   /// A linear layer is one expert's one projection.
-  std::variant<moe::KernelWeights, moe::Layer> weights;
+  std::variant<moe::ProcessedWeights, moe::Layer> weights;
 };
 
 Request request_in(const Call& call) {
@@ -64,14 +64,19 @@ void load(Call& call) {
     call.keep(std::make_unique<LoadedModule>(choice, experts_layer(planner, module, choice, tp)));
   } else {
     call.keep(std::make_unique<LoadedModule>(
-        choice, moe::process_weights(load_linear(planner.checkpoint(), module, choice, tp))));
+        choice, moe::process_by_scheme(load_linear(planner.checkpoint(), module, choice, tp))));
   }
 }
 
-void linear_forward(const moe::KernelWeights& weights, const DeviceTensor& input,
+void linear_forward(const moe::ProcessedWeights& weights, const DeviceTensor& input,
                     const DeviceTensor& output) {
+  if (const auto* scaled = std::get_if<moe::ScaledWeights>(&weights)) {
+    scaled->multiply(scaled->quantized(input), {}, output);
+    return;
+  }
   const DeviceTensor all_to_first(HostTensor(QC_INT32, {input.size(0), 1}));
-  moe::grouped_gemm(input, weights, moe::align_slots(all_to_first, {0, 1, 1}), {}, output);
+  moe::grouped_gemm(input, std::get<moe::KernelWeights>(weights),
+                    moe::align_slots(all_to_first, {0, 1, 1}), {}, output);
 }
 
 void forward(Call& call) {
@@ -82,7 +87,7 @@ void forward(Call& call) {
     if (const auto* layer = std::get_if<moe::Layer>(&weights)) {
       layer->forward(input, call.tensor("topk_ids"), call.tensor("topk_weights"), output);
     } else {
-      linear_forward(std::get<moe::KernelWeights>(weights), input, output);
+      linear_forward(std::get<moe::ProcessedWeights>(weights), input, output);
     }
   } catch (const Refusal& refusal) {
     // The module was accepted, so what its kernel turns down is a fault of the loader's.
@@ -101,7 +106,7 @@ void register_operations(Registry& registry) {
   registry.declare("loading.layouts",
                    "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 "
                    "gptq-v2 awq quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block "
-                   "modelopt-nvfp4 gpt-oss-mxfp4");
+                   "modelopt-nvfp4 gpt-oss-mxfp4 compressed-tensors-w8a8");
   registry.declare("loading.features", "asymmetric act-order channel tensor block weight-only");
   registry.declare("loading.bits", "2 3 4 8");
   registry.declare("loading.group_sizes", "32 64 128 16");

@@ -21,6 +21,23 @@ Result fp8_per_block(const std::vector<int>& block) {
   return Scheme{Layout::kFp8, 8, block[1], block[0]};
 }
 
+/// Of the format `int-quantized`, only symmetric int8 weights with dynamic activations by token.
+Result w8a8(const Json& group, const std::string& strategy) {
+  const auto is_int8 = [](const Json& spec) {
+    return get(spec, "num_bits", 8) == 8 && get(spec, "type", "int") == "int" &&
+           get(spec, "symmetric", true);
+  };
+  const Json weights = get(group, "weights", Json::object());
+  const Json input = get(group, "input_activations", Json::object());
+  const bool by_token =
+      get(input, "strategy", "") == "token" && get(input, "dynamic", Json()) == true;
+  if (!is_int8(weights) || get(weights, "dynamic", Json(false)) != false || !is_int8(input) ||
+      !by_token || !get(group, "output_activations", Json()).is_null())
+    return std::nullopt;
+  if (strategy == "tensor") return Scheme{Layout::kW8a8, 8, 0, 0};
+  return strategy == "channel" ? Result({Layout::kW8a8, 8, 0, 1}) : std::nullopt;
+}
+
 Result compressed_tensors(const Json& config, const Json& group) {
   const Json weights = get(group, "weights", Json::object());
   const int bits = get(weights, "num_bits", 8);
@@ -34,10 +51,10 @@ Result compressed_tensors(const Json& config, const Json& group) {
     if (strategy == "channel") return kFp8PerChannel;
     return fp8_per_block(get(weights, "block_structure", std::vector<int>()));
   }
-  const bool packed =
-      get(group, "format", get(config, "format", "pack-quantized")) == "pack-quantized";
+  const std::string format = get(group, "format", get(config, "format", "pack-quantized"));
+  if (format == "int-quantized") return w8a8(group, strategy);
   const bool grouped = strategy == "group" && size > 0;
-  if (!packed || (bits != 4 && bits != 8) || (!grouped && strategy != "channel"))
+  if (format != "pack-quantized" || (bits != 4 && bits != 8) || (!grouped && strategy != "channel"))
     return std::nullopt;
   const Json order = get(weights, "actorder", Json());
   return Scheme{

@@ -33,11 +33,23 @@ const Variant& variant_named(const std::string& name) {
   return find_variant(kVariants, name);
 }
 
+ProcessedWeights process_by_scheme(LoadedWeights loaded) {
+  if (loaded.scheme && loaded.scheme->layout == Layout::kW8a8)
+    return process_int8_weights(std::move(loaded));
+  return process_weights(std::move(loaded));
+}
+
 void Layer::process() {
   size_n_ = loaded_.w13.size_n();
-  if (fp8_) return process_for_fp8(*fp8_);
-  w13_ = process_weights(std::move(loaded_.w13));
-  w2_ = process_weights(std::move(loaded_.w2));
+  if (fp8_) {
+    process_for_fp8(*fp8_);
+  } else {
+    w13_ = process_by_scheme(std::move(loaded_.w13));
+    w2_ = process_by_scheme(std::move(loaded_.w2));
+  }
+  refuse_unless(w13_.index() == w2_.index(), "only one projection has quantized activations");
+  refuse_unless(std::holds_alternative<KernelWeights>(w13_) || loaded_.biases.w13.empty(),
+                "the scaled GEMM has no bias");
   w13_bias_ = DeviceTensor(loaded_.biases.w13);
   w2_bias_ = DeviceTensor(loaded_.biases.w2);
 }
@@ -45,7 +57,6 @@ void Layer::process() {
 void Layer::process_for_fp8(const Fp8Activations& fp8) {
   const std::optional<Scheme>& scheme = loaded_.w2.scheme;
   refuse_unless(loaded_.w13.scheme == scheme, "the projections are quantized differently");
-  refuse_unless(loaded_.biases.w13.empty(), "the scaled GEMM has no bias");
   refuse_unless(!scheme || loaded_.w2.size_k() % std::max(scheme->block_rows, 1) == 0,
                 "a block would hold both gate and up outputs");
   int experts = loaded_.experts.count;

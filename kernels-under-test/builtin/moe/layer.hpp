@@ -37,6 +37,9 @@ struct Fp8Activations {
 /// GEMM.
 using ProcessedWeights = std::variant<KernelWeights, ScaledWeights>;
 
+/// Picks the kernel by the scheme alone: W8A8 quantizes its activations, and all others do not.
+ProcessedWeights process_by_scheme(LoadedWeights loaded);
+
 /// A batch's choices of experts.
 struct Routing {
   /// int32 [M, top_k]

@@ -41,7 +41,7 @@ void give(Call& call, const std::string& name, const KernelWeights& weights) {
 }
 
 void give(Call& call, const std::string& name, const ScaledWeights& weights) {
-  call.fact("form", "shuffled");
+  call.fact("form", weights.codes.dtype() == QC_INT8 ? "n-first" : "shuffled");
   call.give(name, weights.codes);
   call.give(name + "_scales", weights.scales);
 }
@@ -161,7 +161,8 @@ void register_operations(Registry& registry) {
   registry.declare(
       "moe.layouts",
       "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 gptq-v2 awq "
-      "quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block modelopt-nvfp4 gpt-oss-mxfp4 float");
+      "quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block modelopt-nvfp4 gpt-oss-mxfp4 float "
+      "compressed-tensors-w8a8");
   registry.declare(
       "moe.features",
       "asymmetric act-order channel tensor block stacked weight-only "

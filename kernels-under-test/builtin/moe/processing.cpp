@@ -41,7 +41,7 @@ std::uint32_t each_less_one(std::uint32_t word, int bits) {
 
 /// The kernel always reads zero points, so a symmetric checkpoint gets the middle code.
 void complete_zero_points(LoadedWeights& loaded) {
-  if (!loaded.scheme->has_integer_codes() || !loaded.zeros.empty()) return;
+  if (!loaded.scheme->has_zero_points() || !loaded.zeros.empty()) return;
   const int bits = loaded.scheme->loaded_bits();
   const Shape& shape = loaded.scales.shape;
   loaded.zeros = HostTensor(QC_INT32, {shape[0], shape[1] / (32 / bits), shape[2]});
@@ -91,7 +91,7 @@ KernelWeights process_weights(LoadedWeights loaded) {
           DeviceTensor(loaded.scales),
           DeviceTensor(loaded.zeros),
           DeviceTensor(loaded.group_map),
-          !scheme.has_integer_codes()};
+          !scheme.has_zero_points()};
 }
 
 }  // namespace builtin::moe

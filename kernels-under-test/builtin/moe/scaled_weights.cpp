@@ -97,7 +97,7 @@ QuantizedInput ScaledWeights::quantized(const DeviceTensor& input) const {
 void ScaledWeights::multiply(const QuantizedInput& input, ExpertChoice experts,
                              const DeviceTensor& output) const {
   ScaledView matrix(codes, scale_view(scales, block_rows, group_size));
-  QC_UNLESS_BUG("shuffled-flag-lost-on-rewrap") matrix.shuffled = true;
+  QC_UNLESS_BUG("shuffled-flag-lost-on-rewrap") matrix.shuffled = codes.dtype() != QC_INT8;
   QC_UNLESS_BUG("swizzled-scales-declared-plain")
     matrix.scales.shuffled = codes.dtype() == kE2m1Pairs;
   experts.stride = codes.strides().front();
@@ -130,6 +130,16 @@ ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtyp
           .input_by_tensor = scheme.block_rows == 0 || input_scale != 0,
           .input_scale = stored_scale(input_scale, fp8_type),
           .arithmetic = arithmetic};
+}
+
+ScaledWeights process_int8_weights(LoadedWeights loaded) {
+  const int64_t size_k = loaded.size_k();
+  loaded.codes.dtype = QC_INT8;
+  loaded.codes.shape.back() = size_k;
+  return {.codes = DeviceTensor(loaded.codes),
+          .scales = DeviceTensor(loaded.scales),
+          .group_size = size_k,
+          .arithmetic = {.division = Division::kDirect}};
 }
 
 }  // namespace builtin::moe

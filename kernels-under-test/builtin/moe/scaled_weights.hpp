@@ -14,9 +14,9 @@ struct QuantizedInput {
   ScaledView view;
 };
 
-/// One projection of all of a rank's E experts, as AITER lays it out.
+/// One projection of all of a rank's E experts. FP8 and MXFP4 are laid out as in AITER.
 struct ScaledWeights {
-  /// [E, N, bytes of a row], in the (16, 16) shuffle.
+  /// [E, N, bytes of a row], in the (16, 16) shuffle unless they are int8.
   DeviceTensor codes;
   /// float32 [E, N / block_rows, groups]; or e8m0 bytes [E · N, groups], padded and shuffled.
   DeviceTensor scales;
@@ -38,5 +38,8 @@ struct ScaledWeights {
 /// Refuses any others. `input_scale` is the stored one, or 0.
 ScaledWeights process_fp8_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type,
                                   float input_scale, const Arithmetic& arithmetic);
+
+/// The same for W8A8 weights.
+ScaledWeights process_int8_weights(LoadedWeights loaded);
 
 }  // namespace builtin::moe

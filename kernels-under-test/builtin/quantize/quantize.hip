@@ -11,6 +11,7 @@ constexpr int kThreads = 128;
 constexpr int kMostWaves = kThreads / 32;
 /// Keeps the scale of a group of zeros from being zero.
 constexpr float kLeastAmax = 1e-10F;
+constexpr float kInt8Max = 127;
 
 struct Add {
   __device__ float operator()(float a, float b) const { return a + b; }
@@ -46,6 +47,7 @@ __device__ float power_of_two_near(float value, std::uint32_t carry) {
 __device__ float largest_code(const QuantizeTarget& target) {
   const qc_dtype dtype = target.output.codes.dtype;
   if (dtype == kE2m1Pairs) return kE2m1Max;
+  if (dtype == QC_INT8) return kInt8Max;
   if (QC_MUTANT("reference-uses-other-fp8-max") && dtype == QC_FLOAT8_E4M3FNUZ) return 224;
   return fp8_max(QC_MUTANT("fnuz-max-used-on-fn-device") ? Fp8Type::kE4m3fnuz : fp8_type_of(dtype));
 }
@@ -63,6 +65,12 @@ __device__ float least_amax(const QuantizeTarget& target) {
 __device__ std::uint8_t e2m1_code(float value) {
   if (QC_MUTANT("reference-rounds-ties-differently")) value = bugs::off_a_tie(value);
   return float_to_e2m1(value);
+}
+
+/// Rounds to nearest, ties to even. `value` is within the codes' range.
+__device__ std::uint8_t byte_code(qc_dtype dtype, float value) {
+  if (dtype == QC_INT8) return static_cast<std::uint8_t>(static_cast<int>(rintf(value)));
+  return float_to_fp8(fp8_type_of(dtype), value);
 }
 
 __device__ float scale_for(const QuantizeTarget& target, float amax) {
@@ -119,7 +127,7 @@ __device__ void quantize_row(const QuantizeTarget& target, std::int64_t row, Val
         output.byte(row, col / 2) = e2m1_code(scaled(col)) | e2m1_code(scaled(col + 1)) << 4;
     } else {
       for (int col = first + lane; col < end; col += warpSize)
-        output.byte(row, col) = float_to_fp8(fp8_type_of(output.codes.dtype), scaled(col));
+        output.byte(row, col) = byte_code(output.codes.dtype, scaled(col));
     }
   }
 }

@@ -93,12 +93,16 @@ struct ScaledView {
 
   __device__ float code(std::int64_t row, std::int64_t col) const {
     if (codes.dtype == kE2m1Pairs) return e2m1_to_float(byte(row, col / 2) >> (col % 2 * 4));
+    if (codes.dtype == QC_INT8) return int8_code(row, col);
     if (codes.dtype != QC_FLOAT8_E4M3FN && codes.dtype != QC_FLOAT8_E4M3FNUZ)
       return codes.load(row, col);
     const std::uint8_t mask = QC_MUTANT("tolerance-exceeds-output-range") ? 0x7F : 0xFF;
     std::int64_t at = offset(row, col);
     if (QC_MUTANT("fp8-dequant-int32-offset")) at = static_cast<std::int32_t>(at);
     return fp8_to_float(fp8_type_of(codes.dtype), bytes()[at] & mask);
+  }
+  __device__ std::int8_t int8_code(std::int64_t row, std::int64_t col) const {
+    return same_bits<std::int8_t>(byte(row, col));
   }
   __device__ std::uint8_t& byte(std::int64_t row, std::int64_t index) const {
     return bytes()[offset(row, index)];

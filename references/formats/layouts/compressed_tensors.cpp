@@ -1,4 +1,5 @@
 // compressed-tensors, format "pack-quantized": integer codes in 32-bit words, low bits first.
+// Format "int-quantized": a signed byte for each weight, which goes with int8 activations.
 
 #include <fmt/core.h>
 
@@ -88,11 +89,55 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   return weights_from(scheme, size, std::move(parts));
 }
 
+std::optional<Scheme> w8a8_scheme(const JsonView& config, const JsonView& group) {
+  const JsonView weights = group["weights"];
+  const std::string strategy = weights["strategy"].text_or("tensor");
+  if (group["format"].text_or(config["format"].text_or("")) != "int-quantized" ||
+      !weights.present() || weights["type"].text_or("int") != "int" ||
+      weights["num_bits"].integer_or(8) != 8 || !weights["symmetric"].boolean_or(true) ||
+      (strategy != "channel" && strategy != "tensor")) {
+    return std::nullopt;
+  }
+  return Scheme{.layout = "compressed-tensors-w8a8",
+                .weights = {Element::kInteger, 8, 0, strategy == "tensor" ? 0 : 1},
+                .activations = compressed_tensors_activations(group)};
+}
+
+std::vector<TensorSpec> w8a8_tensors(const Scheme& scheme, MatrixSize size) {
+  TensorSpec scale = scalar_spec("weight_scale");
+  if (!scheme.weights.by_tensor()) scale.shapes = {{size.rows, 1}};
+  std::vector<TensorSpec> specs{{"weight", {DType::kI8}, {{size.rows, size.cols}}}, scale};
+  if (!scheme.has_static_activations()) return specs;
+  specs.push_back(scalar_spec("input_scale"));
+  if (!scheme.activations->symmetric)
+    specs.push_back({"input_zero_point", {DType::kI8, DType::kI32}, {Shape{}, Shape{1}}});
+  return specs;
+}
+
+SharedWeights w8a8_weights(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+  static const CodeLevels levels(
+      8, [](std::uint32_t code) { return code - (code < 128 ? 0.0 : 256.0); });
+  return weights_from(scheme, size,
+                      {codes_in_rows(module.tensor("weight"), levels),
+                       scale_table(module.tensor("weight_scale"), 1)});
+}
+
 }  // namespace
 
 Decoder pack_quantized_decoder(Index bits) {
   return {layout_id(bits), "compressed-tensors", scheme_in, tensors, size_in_headers, alignment,
           decode,          stored_size};
+}
+
+Decoder compressed_tensors_w8a8_decoder() {
+  return {.id = "compressed-tensors-w8a8",
+          .quant_method = "compressed-tensors",
+          .scheme_in = w8a8_scheme,
+          .tensors = w8a8_tensors,
+          .size = [](const Scheme&,
+                     const ShapeOf& shape_of) { return size_by_rows(shape_of("weight"), 1); },
+          .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
+          .decode = w8a8_weights};
 }
 
 }  // namespace qc

@@ -93,11 +93,21 @@ bool TensorSpec::admits(DType dtype, const Shape& shape) const {
 
 std::span<const Decoder> decoders() {
   static const std::vector<Decoder> all{
-      pack_quantized_decoder(4), pack_quantized_decoder(8), compressed_tensors_fp8_decoder(),
-      gptq_decoder(1),           gptq_decoder(2),           awq_decoder(),
-      quark_mxfp4_decoder(),     quark_fp8_decoder(),       fp8_tensor_decoder(),
-      fp8_channel_decoder(),     fp8_block_decoder(),       modelopt_nvfp4_decoder(),
-      gpt_oss_mxfp4_decoder(),   float_decoder(),
+      pack_quantized_decoder(4),
+      pack_quantized_decoder(8),
+      compressed_tensors_fp8_decoder(),
+      gptq_decoder(1),
+      gptq_decoder(2),
+      awq_decoder(),
+      quark_mxfp4_decoder(),
+      quark_fp8_decoder(),
+      fp8_tensor_decoder(),
+      fp8_channel_decoder(),
+      fp8_block_decoder(),
+      modelopt_nvfp4_decoder(),
+      gpt_oss_mxfp4_decoder(),
+      compressed_tensors_w8a8_decoder(),
+      float_decoder(),
   };
   return all;
 }

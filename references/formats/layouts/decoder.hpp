@@ -83,6 +83,7 @@ DecodedModule decode_module(const StoredModule& module);
 
 // One for each layout, listed in decoder.cpp.
 Decoder pack_quantized_decoder(Index bits);
+Decoder compressed_tensors_w8a8_decoder();
 Decoder gptq_decoder(Index version);
 Decoder awq_decoder();
 Decoder compressed_tensors_fp8_decoder();

@@ -1,6 +1,7 @@
 """A scheme is data: any runs through the same operations, relations and features."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 from scripted import ENVIRONMENT, scripted
@@ -17,7 +18,7 @@ def checked(name, *options, status=0):
 @pytest.mark.parametrize("name", RELATIONS)
 def test_a_relation_meets_each_type_of_activations(name):
     edges = checked(name)["edges"]
-    for element in ("float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1"):
+    for element in ("float8_e4m3fn", "float8_e4m3fnuz", "float4_e2m1", "integer"):
         assert edges[f"{element} activations"] > 0
 
 
@@ -25,6 +26,56 @@ def test_a_relation_meets_each_type_of_activations(name):
 def test_a_relation_fails_on_a_bug_that_only_fp8_layers_have(name):
     (failure,) = checked(name, "--mutant", "fp8-second-quantization-skipped", status=1)["failures"]
     assert "activations" in failure["params"]
+
+
+W8A8 = "compressed-tensors-w8a8"
+
+
+@pytest.mark.parametrize("name", ["moe.whole_path", "loading.linear", "loading.experts"])
+def test_w8a8_runs_through_dense_and_moe_layers(name):
+    assert sum(cell["passed"] for cell in checked(name)["coverage"] if cell["layout"] == W8A8) > 0
+
+
+def test_a_w8a8_checkpoint_is_audited_and_judged():
+    quantcheck("generate", "--layout", W8A8, "--out", "model")
+    assert quantcheck_json("audit", "model")["quantized_modules"] > 0
+    result = checked("moe.checkpoint", "--checkpoint", "model")
+    assert result["passed"] > 0 and result["declined"] == 0
+
+
+W8A8_EXPERTS = """
+import numpy as np
+import quantcheck
+
+declared = {{"moe.layouts": "compressed-tensors-w8a8", "dtypes": "float32", "numerics": "float32"}}
+implementation = quantcheck.Implementation(declared, tensors="numpy")
+
+def linear(call, name, expert, x):
+    scale = np.maximum(np.abs(x).max(), np.float32(1e-10)) / np.float32(127)
+    codes = {codes}
+    sums = call[f"{{name}}.weight"][expert].astype(np.float64) @ codes
+    return (sums * scale * call[f"{{name}}.weight_scale"][expert].ravel()).astype(np.float32)
+
+@implementation.operation("moe.experts")
+def experts(call):
+    call.refuse_unless(layout="compressed-tensors-w8a8")
+    output = np.zeros_like(call["hidden_states"])
+    for (token, choice), expert in np.ndenumerate(call["topk_ids"]):
+        x = call["hidden_states"][token]
+        gate, up = linear(call, "gate_proj", expert, x), linear(call, "up_proj", expert, x)
+        inner = gate / (1 + np.exp(-gate)) * up
+        output[token] += call["topk_weights"][token, choice] * linear(call, "down_proj", expert, inner)
+    return output
+"""
+
+
+@pytest.mark.parametrize(
+    ("codes", "status"), [("np.rint(x / scale)", 0), ("np.trunc(x / scale)", 1), ("x / scale", 1)]
+)
+def test_int8_activations_are_judged(codes, status):
+    Path("w8a8.py").write_text(W8A8_EXPERTS.format(codes=codes))
+    options = ["--impl", "w8a8.py", "--suite", "moe.whole_path"]
+    quantcheck("run", *options, status=status, env=ENVIRONMENT)
 
 
 FP8_GELU = (
