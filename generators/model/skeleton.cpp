@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "references/model/moe_layer.hpp"
+#include "references/model/modules.hpp"
 
 namespace qc {
 namespace {
@@ -29,7 +29,7 @@ void describe_experts(Json& config, const ModelShape& shape) {
   }
   Json& dense = config["mlp_only_layers"] = Json::array();
   for (Index layer = 0; layer < shape.dense_layers; ++layer) dense.push_back(layer);
-  if (!family.shared_expert.empty()) config["shared_expert_intermediate_size"] = shape.width;
+  if (!family.shared.key.empty()) config[family.shared.key] = shape.width;
 }
 
 void describe_text(Json& config, const ModelShape& shape) {

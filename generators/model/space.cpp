@@ -56,7 +56,7 @@ class ModelSpace final : public CaseSpace {
     });
     propose([&](ModelCase& c) { c.tp = choices_.tp.front(); });
     propose([&](ModelCase& c) { c.dtype = choices_.dtypes.front(); });
-    for (const ModelFamily* family = model_families().data(); family != current.shape.family;
+    for (const ModelFamily* family = generated_families().data(); family != current.shape.family;
          ++family) {
       propose([&](ModelCase& c) { c.shape.family = family; });
     }
@@ -147,7 +147,7 @@ class ModelSpace final : public CaseSpace {
 
   std::vector<const ModelFamily*> families_for(const ModelCombination& combination) const {
     std::vector<const ModelFamily*> families;
-    for (const ModelFamily& family : model_families()) {
+    for (const ModelFamily& family : generated_families()) {
       if (combination.exclude->fits(combination.schemes.front().layout, family) &&
           std::ranges::count(choices_.families, family.id) != 0 &&
           (family.has_experts() || !choices_.needs_experts)) {

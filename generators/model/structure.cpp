@@ -57,7 +57,7 @@ void add_experts(const Adder& add, const ModelShape& shape) {
   const ModelFamily& family = *shape.family;
   const std::string_view block = family.moe_block;
   add.single(block, kReplicated, Role::kRouter,
-             {std::string(family.router), shape.experts, shape.hidden});
+             {std::string(family.router_module), shape.experts, shape.hidden});
 
   const auto [gate, up, down] = family.projections;
   std::vector<StoredLinear> shards;
@@ -71,9 +71,9 @@ void add_experts(const Adder& add, const ModelShape& shape) {
   }
   add.fused(block, "experts", kExperts, Role::kExperts, std::move(shards));
 
-  if (family.shared_expert.empty()) return;
-  const bool gated = family.id == "qwen2_moe";
-  add_feed_forward(add, fmt::format("{}.{}", block, family.shared_expert), Role::kSharedExpert,
+  if (family.shared.module.empty()) return;
+  const bool gated = family.shared.gated;
+  add_feed_forward(add, fmt::format("{}.{}", block, family.shared.module), Role::kSharedExpert,
                    shape.hidden, gated ? shape.width : shape.expert_width);
   if (gated) add.single(block, kReplicated, Role::kRouter, {"shared_expert_gate", 1, shape.hidden});
 }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "generators/model/family.hpp"
 #include "references/base/grid.hpp"
 #include "references/base/lookup.hpp"
+#include "references/model/families.hpp"
 
 namespace qc {
 
@@ -15,7 +15,7 @@ inline constexpr Index kVocabulary = 128;
 inline constexpr Index kVisionBlocks = 2;
 
 struct ModelShape {
-  const ModelFamily* family = &model_families().front();
+  const ModelFamily* family = &generated_families().front();
   Index layers = 1;
   /// In a model with experts, this many layers come first and have none.
   Index dense_layers = 0;

@@ -26,6 +26,9 @@ inline constexpr Index kTensors = kJsonMembers;
 inline constexpr Index kShards = 100'000;
 /// That an audit assumes for a config without weights.
 inline constexpr Index kAssumedModules = 500'000;
+/// Of a model that is generated after a config. A mistyped one must not fill the disk.
+inline constexpr Index kGeneratedLayers = 256;
+inline constexpr Index kGeneratedExperts = 4'096;
 
 inline constexpr Index kGgufHeaderBytes = 100'000'000;
 /// For keys, and again for tensors.

@@ -21,9 +21,7 @@ class Checkpoint {
   explicit Checkpoint(const std::filesystem::path& path);
 
   const std::filesystem::path& directory() const { return config_.directory(); }
-  const JsonView& config() const { return config_.root(); }
-  /// The language model's part of the config: `text_config` if there is one.
-  JsonView text_config() const { return config_.text(); }
+  const ModelConfig& config() const { return config_; }
   JsonView dtype_name() const { return config_.dtype_name(); }
   /// From config.json or a file beside it. Absent for a float model.
   JsonView quantization_config() const { return config_.quantization(); }

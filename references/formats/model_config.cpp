@@ -165,8 +165,4 @@ JsonView ModelConfig::dtype_name() const {
   return inner.present() ? inner : root_.first_of({"dtype", "torch_dtype"});
 }
 
-JsonView expert_count_in(const JsonView& text) {
-  return text.first_of({"num_experts", "num_local_experts", "n_routed_experts"});
-}
-
 }  // namespace qc

@@ -38,7 +38,4 @@ class ModelConfig {
   JsonView quantization_;
 };
 
-/// The number of routed experts in a ModelConfig::text(), under whichever key it has.
-JsonView expert_count_in(const JsonView& text);
-
 }  // namespace qc

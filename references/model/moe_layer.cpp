@@ -11,13 +11,11 @@
 #include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/layouts/known_settings.hpp"
-#include "references/model/moe_config.hpp"
 
 namespace qc {
 namespace {
 
-const std::array<std::string, 3> kProjections{"gate_proj", "up_proj", "down_proj"};
-const std::array<std::string, 3> kMixtralProjections{"w1", "w3", "w2"};
+constexpr Index kMostExperts = 1 << 16;
 
 /// The modules that hold a language model's layers. Draft heads, talkers and vision towers number
 /// their layers from 0 too.
@@ -116,24 +114,26 @@ std::vector<double> biases_of(const StoredModule& module, Range rows, Index step
 }  // namespace
 
 MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Activation> activation)
-    : checkpoint_(checkpoint), block_(block_of(checkpoint, layer)) {
-  const MoeConfig config(checkpoint);
+    : checkpoint_(checkpoint),
+      block_(block_of(checkpoint, layer)),
+      spec_(checkpoint.config()),
+      family_(spec_.moe_family()) {
   require_known_settings(checkpoint.quantization_config());
-  activation_ = activation ? *activation : config.activation();
-  gpt_oss_ = config.architecture().gating == MoeArchitecture::Gating::kGptOss;
+  activation_ = activation ? *activation : spec_.activation();
   const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
   projections_ = mixtral ? kMixtralProjections : kProjections;
 
-  stacked_ = gpt_oss_ || !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
+  stacked_ = family_.is_gpt_oss() ||
+             !checkpoint.names_starting_with(block_ + ".experts.gate_up_proj").empty();
   if (!activation_.gated() &&
       (stacked_ || !checkpoint.names_starting_with(module_name(0, 0) + ".").empty())) {
-    checkpoint.text_config()[config.architecture().activation_key].reject(
+    checkpoint.config().text()[family_.activation_key].reject(
         "is relu2, which is supported only in experts without a gate");
   }
-  const Index count = config.experts();
+  const Index count = spec_.required(ModelSpec::Size::kExperts, kMostExperts);
   for (Index expert = 0; expert < count; ++expert) {
     experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
-    if (!gpt_oss_) experts_.back().activation = activation_;
+    if (!family_.is_gpt_oss()) experts_.back().activation = activation_;
     require_sizes(experts_.back(), expert);
   }
   if (stacked_) require_stack_heights();
@@ -160,7 +160,7 @@ DType MoeLayer::dtype() const {
 }
 
 Index MoeLayer::top_k() const {
-  return MoeConfig(checkpoint_).top_k();
+  return spec_.required(ModelSpec::Size::kTopK, spec_.experts());
 }
 
 void MoeLayer::require_only_routed_experts() const {
@@ -168,14 +168,13 @@ void MoeLayer::require_only_routed_experts() const {
     if (is_part_of(block_, kSharedParts, name))
       checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
   }
-  MoeConfig(checkpoint_).require_only_routed_experts();
+  spec_.require_only_routed_experts();
 }
 
 Router MoeLayer::router() const {
-  const MoeConfig config(checkpoint_);
-  Router router = config.router();
+  Router router = spec_.router();
   const Range experts{0, std::ssize(experts_)};
-  const StoredModule module(checkpoint_, fmt::format("{}.{}", block_, config.router_rule().module));
+  const StoredModule module(checkpoint_, fmt::format("{}.{}", block_, family_.router_module));
   const DecodedModule decoded = decode_module(module);
   router.weights = decoded.weights;
   const Shape shape{router.weights->rows(), router.weights->cols()};
@@ -186,11 +185,11 @@ Router MoeLayer::router() const {
 
   std::set<std::string> read;
   add_tensors_of(module, decoded.scheme, read);
-  if (gpt_oss_) {
+  if (family_.is_gpt_oss()) {
     router.bias = biases_of(module, experts, 1);
     read.insert(module.full_name("bias"));
   }
-  if (const std::string_view name = config.choice_bias(); !name.empty()) {
+  if (const std::string_view name = spec_.choice_bias(); !name.empty()) {
     const StoredModule block(checkpoint_, block_);
     router.choice_bias = biases_of(block, experts, 1, name);
     read.insert(block.full_name(name));
@@ -220,7 +219,7 @@ TensorMap MoeLayer::stacked_tensors() const {
         parts.push_back(StoredModule(checkpoint_, module_name(expert, projection))
                             .tensor(suffix, model.dtype(), model.shape()));
       }
-      stacked.emplace(kProjections[projection] + "." + suffix, stack(parts));
+      stacked.emplace(fmt::format("{}.{}", kProjections[projection], suffix), stack(parts));
     }
   }
   return stacked;
@@ -260,7 +259,7 @@ Expert MoeLayer::read_stacked_expert(Index expert) {
   }
   const Index units = gate_up->rows() / 2;
   if (gate_up->rows() % 2 != 0) first.reject("weight", "has an odd number of outputs");
-  if (!gpt_oss_)
+  if (!family_.is_gpt_oss())
     return {{some_rows(gate_up, {0, units}, 1)}, {some_rows(gate_up, {units, units}, 1)}, {down}};
 
   read_.insert({first.full_name("bias"), second.full_name("bias")});
@@ -282,16 +281,15 @@ void MoeLayer::require_stack_heights() const {
 }
 
 std::vector<std::string> MoeLayer::unread_tensors() const {
-  const bool has_block = MoeConfig(checkpoint_).architecture().has_block;
   std::vector<std::string> names =
-      checkpoint_.names_starting_with(block_ + (has_block ? "." : ".experts."));
+      checkpoint_.names_starting_with(block_ + (family_.moe_block.empty() ? ".experts." : "."));
   std::erase_if(names, [&](const std::string& name) { return read_.contains(name); });
   return names;
 }
 
 void MoeLayer::require_sizes(const Expert& expert, Index number) const {
   const WeightMatrix& gate = *experts_.front().gate.weights;
-  const Index hidden = checkpoint_.text_config()["hidden_size"].integer_or(gate.cols());
+  const Index hidden = spec_.setting(ModelSpec::Size::kHidden).integer_or(gate.cols());
   const std::array matrices{expert.gate.weights, expert.up.weights, expert.down.weights};
   for (std::size_t projection = 0; projection < matrices.size(); ++projection) {
     const Shape wanted = projection == 2 ? Shape{hidden, gate.rows()} : Shape{gate.rows(), hidden};

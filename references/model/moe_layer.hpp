@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <set>
 #include <string>
@@ -8,7 +7,7 @@
 
 #include "references/formats/checkpoint.hpp"
 #include "references/formats/layouts/stored_module.hpp"
-#include "references/model/modules.hpp"
+#include "references/model/model_spec.hpp"
 #include "references/quant/scheme.hpp"
 
 namespace qc {
@@ -60,9 +59,10 @@ class MoeLayer {
 
   const Checkpoint& checkpoint_;
   std::string block_;
-  std::array<std::string, 3> projections_;
+  ModelSpec spec_;
+  const ModelFamily& family_;
+  Projections projections_;
   Activation activation_;
-  bool gpt_oss_ = false;
   bool stacked_ = false;
   Scheme scheme_;
   bool has_scheme_ = false;

@@ -1,10 +1,72 @@
 #include "suites/common/real_size_property.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include <fmt/core.h>
 
+#include "references/base/limits.hpp"
+#include "references/formats/layouts/decoder.hpp"
+
 namespace qc {
+namespace {
+
+// Well above any real model, and low enough that a mistyped config cannot fill the disk.
+constexpr Index kWidest = 1 << 17;
+constexpr Index kMostHeads = 1024;
+constexpr Index kLargestMatrix = Index{1} << 30;
+constexpr Index kLargestProjection = Index{1} << 34;
+
+std::optional<Scheme> first_scheme_in(const JsonView& quantization) {
+  if (!quantization.present()) return std::nullopt;
+  for (const JsonView& entry : scheme_entries(quantization)) {
+    const std::optional<Scheme> scheme = scheme_of(quantization, entry);
+    if (scheme && scheme->quantized()) return scheme;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+RealSizes::RealSizes(const std::filesystem::path& path) {
+  using enum ModelSpec::Size;
+  const ModelConfig config(path);
+  const ModelSpec spec(config);
+  hidden = spec.required(kHidden, kWidest);
+  for (const ModelSpec::Size size : {kHeads, kKeyValueHeads, kHead, kDenseWidth, kKeyValueRank}) {
+    if (spec.setting(size).present()) spec.required(size, size == kHeads ? kMostHeads : kWidest);
+  }
+  for (const ModelSpec::Size size : {kQueryRank, kRotaryHead, kPlainHead, kValueHead}) {
+    if (spec.setting(size).present()) spec.setting(size).integer_in(0, kWidest);
+  }
+  std::vector<LinearSize> all = spec.attention();
+  const auto add_block = [&](const std::string& prefix, Index width) {
+    all.push_back({prefix + "up_proj", width, hidden});
+    all.push_back({prefix + "down_proj", hidden, width});
+  };
+  if (spec.size(kDenseWidth) != 0) add_block("", spec.size(kDenseWidth));
+  if (spec.setting(kExperts).integer_or(0) != 0) {
+    experts = spec.required(kExperts, limits::kGeneratedExperts);
+    top_k = spec.required(kTopK, experts);
+    expert_width = spec.required(kExpertWidth, kWidest);
+    if (experts * expert_width * hidden > kLargestProjection)
+      spec.setting(kExperts).reject("makes a layer that is too large to generate");
+    add_block("expert ", expert_width);
+  }
+
+  for (const LinearSize& linear : all) {
+    if (linear.outputs * linear.inputs > kLargestMatrix) {
+      spec.setting(kHidden).reject(fmt::format("makes {} {} by {}, which is too large to generate",
+                                               linear.name, linear.outputs, linear.inputs));
+    }
+    const auto same = [&](const LinearSize& other) {
+      return other.outputs == linear.outputs && other.inputs == linear.inputs;
+    };
+    if (std::ranges::none_of(linears, same)) linears.push_back(linear);
+  }
+  dtype = dtype_named(config.dtype_name().text_or(""));
+  scheme = first_scheme_in(config.quantization());
+}
 
 Property real_size_property(const RealSizeRecipe& recipe) {
   const auto space = [=](const Scope& scope) {

@@ -6,11 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "generators/model/real_sizes.hpp"
 #include "generators/space/resized_space.hpp"
+#include "references/model/model_spec.hpp"
+#include "references/quant/scheme.hpp"
 #include "suites/harness/check/property.hpp"
 
 namespace qc {
+
+/// The sizes of a real model's layers, checked to be small enough to generate.
+struct RealSizes {
+  /// `path` is whatever ModelConfig takes. Throws InputError.
+  explicit RealSizes(const std::filesystem::path& path);
+
+  Index hidden = 0;
+  /// These three are 0 in a dense model.
+  Index experts = 0;
+  Index top_k = 0;
+  Index expert_width = 0;
+  /// Each distinct size of a linear module, under the first name that has it.
+  std::vector<LinearSize> linears;
+  /// What the config names, if that is known.
+  std::optional<DType> dtype;
+  std::optional<Scheme> scheme;
+};
 
 struct RealSizeRecipe {
   std::string id;

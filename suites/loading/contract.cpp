@@ -40,7 +40,7 @@ std::vector<Contract> contracts() {
               {"bits", kSizes, "4 8"},
               {"group_sizes", kSizes, "32 64 128"},
               {"exclude_shapes", kWords, "none exact-names shard-names", exclude_shape_claims()},
-              {"families", kWords, "llama qwen2_moe qwen3_moe", ids_of(model_families())},
+              {"families", kWords, "llama qwen2_moe qwen3_moe", ids_of(generated_families())},
               {"tp", kSizes, "1"},
               {"methods", kWords},
               {"fallback_layouts", kWords, "", ids_of(encoders())},
@@ -48,7 +48,7 @@ std::vector<Contract> contracts() {
               {"dispatch", kWords, "", {"wna16"}},
               {"refuses", kWords, "", faults},
               {"spellings", kWords, "", ids_of(equivalent_spellings())},
-              {"fused_shared_experts", kWords, "", ids_of(model_families())},
+              {"fused_shared_experts", kWords, "", ids_of(generated_families())},
           },
   };
   return {loading};

@@ -7,9 +7,9 @@
 
 #include "generators/files/checkpoint_writer.hpp"
 #include "generators/layouts/compressed_tensors.hpp"
-#include "generators/model/family.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"
+#include "references/model/families.hpp"
 
 namespace qc {
 namespace {
@@ -161,7 +161,7 @@ std::string block_name(const MoeCase& moe_case) {
 MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<QuantizedExpert>& experts) {
   const ModelFamily& family = family_of(moe_case);
   const std::string block = block_name(moe_case);
-  const std::string router = fmt::format("{}.{}", block, family.router);
+  const std::string router = fmt::format("{}.{}", block, family.router_module);
   std::vector<std::string> float_modules{"lm_head", router};
   TensorMap tensors = moe_case.stacked
                           ? stacked_experts(block + ".experts.", moe_case, experts)

@@ -1,5 +1,3 @@
-#include "generators/model/real_sizes.hpp"
-
 #include <map>
 
 #include <gtest/gtest.h>
@@ -8,6 +6,7 @@
 #include "generators/space/resized_space.hpp"
 #include "references/base/files.hpp"
 #include "references/base/tensor.hpp"
+#include "suites/common/real_size_property.hpp"
 
 namespace qc {
 namespace {

@@ -2,14 +2,117 @@
 // counts, and from what the layers do have, is asked.
 
 #include <algorithm>
+#include <charconv>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "suites/tools/audit/checks.hpp"
-#include "suites/tools/audit/layers.hpp"
+#include "suites/tools/audit/needs.hpp"
 
 namespace qc::audit {
 namespace {
+
+/// A layer, as the names on disk lay it out. Only modules that have weights count. Its names are
+/// views of the Model's.
+struct Layer {
+  /// By their names within the layer, such as "mlp.experts.3.up_proj".
+  std::vector<std::pair<std::string_view, const Module*>> modules;
+  /// Each parent's children: "mlp" has "gate" and "experts". The layer itself is "".
+  std::map<std::string_view, Names> blocks;
+
+  /// Empty if there is no such block.
+  const Names& children_of(std::string_view block) const {
+    static const Names none;
+    const auto found = blocks.find(block);
+    return found == blocks.end() ? none : found->second;
+  }
+};
+
+struct LayerStack {
+  /// Such as "model.layers". Empty if no name has a layer's number.
+  std::string_view name;
+  std::map<Index, Layer> layers;
+  /// Other modules have layers too, and the config's number of layers does not tell which is meant.
+  bool in_doubt = false;
+  /// The language model's modules that are in no layer.
+  std::vector<const Module*> outside;
+};
+
+/// Nothing unless the whole segment is a number.
+std::optional<Index> number_in(std::string_view segment) {
+  std::uint32_t number = 0;
+  const auto [stop, error] = std::from_chars(segment.begin(), segment.end(), number);
+  return error == std::errc() && stop == segment.end() ? std::optional<Index>(number)
+                                                       : std::nullopt;
+}
+
+/// A bias or a cache scale that is left over is not the module. Tensors under other names may be
+/// weights in a format that is not known, and check_tensors() reports codes that are lost.
+bool has_weights(const Module& module) {
+  if (module.weights() != nullptr || module.has_lost_its_codes()) return true;
+  return std::ranges::any_of(module.stored.tensors, [](const StoredTensor& tensor) {
+    return !tensor.ending.ends_with("bias") && tensor.ending.find("scale") == std::string::npos;
+  });
+}
+
+struct LayerPath {
+  std::string_view stack;
+  Index number = 0;
+  std::string_view rest;
+};
+
+std::optional<LayerPath> layer_path_of(std::string_view name) {
+  static const Names stacks{"layers", "layer", "blocks", "block", "h"};
+  for (std::size_t dot = name.find('.'); dot != std::string_view::npos;
+       dot = name.find('.', dot + 1)) {
+    const std::size_t end = std::min(name.find('.', dot + 1), name.size());
+    const std::optional<Index> number = number_in(name.substr(dot + 1, end - dot - 1));
+    if (number && stacks.contains(last_segment(name.substr(0, dot))))
+      return LayerPath{name.substr(0, dot), *number, name.substr(std::min(end + 1, name.size()))};
+  }
+  return std::nullopt;
+}
+
+void add_to(Layer& layer, std::string_view name, const Module& module) {
+  layer.modules.emplace_back(name, &module);
+  // Real modules lie a few levels deep. The limit keeps the work small for any name.
+  constexpr int kDeepest = 6;
+  std::size_t start = 0;
+  for (int depth = 0; depth < kDeepest && start < name.size(); ++depth) {
+    const std::size_t end = std::min(name.find('.', start), name.size());
+    layer.blocks[name.substr(0, start == 0 ? 0 : start - 1)].insert(
+        name.substr(start, end - start));
+    start = end + 1;
+  }
+}
+
+LayerStack language_layers(const Model& model) {
+  LayerStack result;
+  std::map<std::string_view, std::map<Index, Layer>> stacks;
+  std::map<std::string_view, Index> sizes;
+  for (const Module& module : model.modules) {
+    if (module.place.region != Region::kText || !has_weights(module)) continue;
+    if (const std::optional<LayerPath> path = layer_path_of(module.name())) {
+      add_to(stacks[path->stack][path->number], path->rest, module);
+      ++sizes[path->stack];
+    } else {
+      result.outside.push_back(&module);
+    }
+  }
+  if (stacks.empty()) return result;
+
+  // An encoder or a codec may have layers too.
+  const auto fits = [&](const auto& stack) {
+    return stack.second.rbegin()->first + 1 == model.architecture.layers();
+  };
+  const auto best = std::ranges::max_element(
+      stacks, {}, [&](const auto& stack) { return std::pair(fits(stack), sizes[stack.first]); });
+  result.in_doubt = stacks.size() > 1 && !fits(*best);
+  result.name = best->first;
+  result.layers = std::move(best->second);
+  return result;
+}
 
 /// Attention, and what hybrid models put in its place.
 const Words kMixers{"self_attn", "attn",  "attention",  "self_attention",
@@ -124,12 +227,12 @@ class CompletenessCheck {
     }
     in_any_layer_ = children_anywhere_[""];
     // Mistral also publishes its models under names of its own.
-    is_usual_ =
-        architecture_.is_known() && has_any(in_any_layer_, {"self_attn", "mlp", "input_layernorm"});
+    is_usual_ = architecture_.has_usual_layers() &&
+                has_any(in_any_layer_, {"self_attn", "mlp", "input_layernorm"});
   }
 
   void run() {
-    const bool has_only_ends = architecture_.is_known() && !stack_.outside.empty() &&
+    const bool has_only_ends = architecture_.has_usual_layers() && !stack_.outside.empty() &&
                                std::ranges::none_of(stack_.outside, is_inner_matrix);
     if ((stack_.layers.empty() && !has_only_ends) || (stack_.in_doubt && !is_usual_) ||
         architecture_.may_skip_blocks()) {
@@ -271,7 +374,7 @@ class CompletenessCheck {
     found_experts_ = found_experts_ || block.has_value();
 
     const bool promised = is_usual_ && architecture_.has_experts_in(number);
-    const std::string_view usual = is_usual_ ? architecture_.feed_forward_block() : "";
+    const std::string_view usual = is_usual_ ? architecture_.family()->moe_block : "";
     if (!block && promised) {
       missing(path_of(usual, "experts"), "The config gives this layer experts");
     } else if (!block && sized_router && !has_other_stacks(layer)) {
@@ -280,10 +383,9 @@ class CompletenessCheck {
               "The layer has a router");
     }
     if ((block || promised) && !routed && architecture_.experts() > 1) {
-      const bool is_named_router = architecture_.id().starts_with("llama4") ||
-                                   architecture_.id() == "gpt_oss" || block == "experts";
-      missing(path_of(block == "experts" ? "" : block.value_or(usual),
-                      is_named_router ? "router" : "gate"),
+      const ModelFamily* family = architecture_.family();
+      const std::string_view router = family == nullptr ? "gate" : family->router_module;
+      missing(block == "experts" ? "router" : path_of(block.value_or(usual), router),
               "The layer's experts need a router");
     }
     if (promised) check_shared_expert(layer, block.value_or(usual));
@@ -335,12 +437,11 @@ class CompletenessCheck {
   }
 
   void check_shared_expert(const Layer& layer, std::string_view block) {
-    const std::string_view shared = architecture_.shared_expert();
-    if (shared.empty()) return;
-    if (!layer.children_of(block).contains(shared))
-      missing(path_of(block, shared), "The config gives this layer a shared expert");
-    if (architecture_.id().starts_with("qwen") &&
-        !layer.children_of(block).contains("shared_expert_gate"))
+    const SharedExpertRule& shared = architecture_.family()->shared;
+    if (shared.module.empty() || !architecture_.has_shared_experts()) return;
+    if (!layer.children_of(block).contains(shared.module))
+      missing(path_of(block, shared.module), "The config gives this layer a shared expert");
+    if (shared.gated && !layer.children_of(block).contains("shared_expert_gate"))
       missing(path_of(block, "shared_expert_gate"), "The shared expert needs it");
   }
 
@@ -351,7 +452,7 @@ class CompletenessCheck {
               "Every layer has attention");
     }
     if (!has_experts && !has_any(top, kFeedForwards))
-      missing(architecture_.feed_forward_block(), "Every layer has a feed-forward block");
+      missing(architecture_.family()->moe_block, "Every layer has a feed-forward block");
     for (const std::string_view norm : {"input_layernorm", "post_attention_layernorm"}) {
       if (in_any_layer_.contains(norm) && !top.contains(norm))
         missing(norm, "Other layers have it");
@@ -416,7 +517,7 @@ class CompletenessCheck {
                     fmt::format("{}, but the checkpoint has no weights for it.", reason));
   }
 
-  const Architecture& architecture_;
+  const ModelSpec& architecture_;
   Findings& findings_;
   LayerStack stack_;
   /// The architecture is known, and the layers have its names.

@@ -45,7 +45,7 @@ MatrixSize size_of(const Model& model, const Module& module) {
   const Scheme as_float;
   const Scheme* scheme = module.storage == Storage::kFloat ? &as_float : module.scheme();
   std::optional<MatrixSize> size = scheme == nullptr ? std::nullopt : Slice(module, *scheme).size();
-  if (!size) size = model.architecture.usual_size(module.name(), module.place);
+  if (!size) size = model.usual_size(module);
   return size.value_or(MatrixSize{});
 }
 

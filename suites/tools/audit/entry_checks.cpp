@@ -10,7 +10,7 @@ namespace qc::audit {
 namespace {
 
 /// For a config alone, whose modules are known only in part.
-bool names_a_layer_past_the_last(const Entry& entry, const Architecture& architecture) {
+bool names_a_layer_past_the_last(const Entry& entry, const ModelSpec& architecture) {
   const std::optional<Index> layer = layer_of(entry.text);
   const Range draft = architecture.draft_layers();
   return layer && draft.first > 0 && *layer >= draft.end() &&

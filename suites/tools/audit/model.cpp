@@ -115,7 +115,7 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
     findings.not_checked(
         "The config has no quantization settings, and its modules are not known, so there is "
         "nothing to check.");
-  } else if (!architecture.is_known()) {
+  } else if (!architecture.has_usual_layers()) {
     findings.note_limit(fmt::format(
         "The architecture {} is not known, so {}.",
         architecture.id().empty() ? "is not stated, and" : compact(architecture.id()),
@@ -134,6 +134,28 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
     module.decision = selection.decide(module.name(), module.place, class_of(module));
     count_uses_by_parameters(module, selection);
   }
+}
+
+std::optional<MatrixSize> Model::usual_size(const Module& module) const {
+  const Place& place = module.place;
+  if (!architecture.has_usual_layers() || place.role != Role::kProjection ||
+      place.region != Region::kText || place.parts != 1 || architecture.heads() == 0) {
+    return std::nullopt;
+  }
+  Index width = architecture.size(ModelSpec::Size::kDenseWidth);
+  if (module.name().find(".self_attn.") != std::string::npos) {
+    if (architecture.has_latent_attention()) return std::nullopt;
+    const bool shared = place.split == Split::kKeyValueHeads;
+    width =
+        architecture.head_size() * (shared ? architecture.key_value_heads() : architecture.heads());
+  } else if (place.of_experts) {
+    width = architecture.size(ModelSpec::Size::kExpertWidth);
+  } else if (module.name().find(".shared_expert") != std::string::npos) {
+    width = architecture.shared_width();
+  }
+  const Index hidden = architecture.hidden();
+  if (width == 0 || hidden == 0) return std::nullopt;
+  return place.split == Split::kInputs ? MatrixSize{hidden, width} : MatrixSize{width, hidden};
 }
 
 Index Model::pieces_of(const Module& module) const {

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "suites/tools/audit/architecture.hpp"
+#include "references/formats/layouts/decoder.hpp"
+#include "references/model/model_spec.hpp"
 #include "suites/tools/audit/inventory.hpp"
 #include "suites/tools/audit/selection.hpp"
 
@@ -46,13 +47,15 @@ struct Model {
   /// Says in `findings` what it cannot read or does not know. Throws InputError.
   Model(const ModelConfig& config, Ranks asked, Findings& findings);
 
-  Architecture architecture;
+  ModelSpec architecture;
   Selection selection;
   Ranks ranks;
   Evidence evidence = Evidence::kConfig;
   /// Those on disk, or for a config alone, those that its architecture usually has.
   std::vector<Module> modules;
 
+  /// For when there are no headers: the size that the config gives to a usual projection.
+  std::optional<MatrixSize> usual_size(const Module& module) const;
   /// Over how many ranks the module's matrix is split.
   Index pieces_of(const Module& module) const;
   /// One rank's share, of one part if the module has several. Nothing if it is not whole.

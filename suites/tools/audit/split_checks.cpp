@@ -12,7 +12,7 @@ namespace {
 std::optional<MatrixSize> size_of_module(const Model& model, const Module& module,
                                          const Scheme& scheme) {
   if (model.evidence != Evidence::kHeaders) {
-    return model.architecture.usual_size(module.name(), module.place);
+    return model.usual_size(module);
   }
   const Slice slice(module, scheme);
   std::optional<MatrixSize> size = slice.size();

@@ -131,7 +131,7 @@ class Reading {
     const Index hidden = model_.architecture.hidden();
     const bool reads_hidden = place.role == Role::kProjection && place.split != Split::kInputs &&
                               place.region == Region::kText && !stacked();
-    if (!model_.architecture.is_known() || !reads_hidden || hidden == 0) return;
+    if (!model_.architecture.has_usual_layers() || !reads_hidden || hidden == 0) return;
     if (size_->cols != 2 * hidden && 2 * size_->cols != hidden) return;
     faults.push_back(fault(
         "misshapen-tensor",

@@ -6,17 +6,19 @@
 #include "generators/layouts/encoder.hpp"
 #include "generators/model/answers.hpp"
 #include "generators/model/gguf_model.hpp"
-#include "generators/model/real_structure.hpp"
 #include "generators/model/space.hpp"
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
+#include "references/base/limits.hpp"
 #include "references/base/lookup.hpp"
+#include "references/model/model_spec.hpp"
 #include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
 
 namespace fs = std::filesystem;
+using Size = ModelSpec::Size;
 
 std::string shapes_that_fit(const std::string& layout) {
   std::vector<std::string_view> ids;
@@ -24,6 +26,56 @@ std::string shapes_that_fit(const std::string& layout) {
     if (shape.fits(layout)) ids.push_back(shape.id);
   }
   return fmt::format("{}", fmt::join(ids, ", "));
+}
+
+const ModelFamily& nearest_family(const ModelSpec& spec, std::string_view model_type) {
+  const bool has_experts = spec.experts() != 0;
+  for (const ModelFamily& family : generated_families()) {
+    if (family.id == model_type && family.has_experts() == has_experts) return family;
+  }
+  if (has_experts && spec.has_latent_attention()) return model_family("deepseek_v3");
+  if (spec.has_vision()) return model_family(has_experts ? "qwen3_vl_moe" : "qwen3_vl");
+  if (!has_experts) return model_family("llama");
+  if (spec.has_shared_experts()) return model_family("qwen2_moe");
+  const ModelFamily& mixtral = model_family("mixtral");
+  return spec.setting(Size::kExperts).key().ends_with(mixtral.experts_key)
+             ? mixtral
+             : model_family("qwen3_moe");
+}
+
+/// The names of a real model, and its numbers of layers and experts, with no widths. Adds to
+/// `differences` where the generated model will differ.
+ModelShape shape_like(const ModelConfig& config, std::vector<std::string>& differences) {
+  const ModelSpec spec(config);
+  const std::string model_type = config.root()["model_type"].text_or("");
+  const ModelFamily& family = nearest_family(spec, model_type);
+  ModelShape shape{&family, spec.layers()};
+  if (shape.layers < 1 || shape.layers > limits::kGeneratedLayers)
+    spec.required(Size::kLayers, limits::kGeneratedLayers);
+  if (const JsonView& experts = spec.setting(Size::kExperts); experts.integer_or(0) != 0) {
+    shape.experts = experts.integer_in(2, limits::kGeneratedExperts);
+    shape.top_k = spec.required(Size::kTopK, shape.experts);
+  }
+  if (family.mixes_layers) {
+    if (const JsonView& first = spec.setting(Size::kFirstDenseLayers); first.present())
+      first.integer_in(0, shape.layers - 1);
+    while (shape.dense_layers + 1 < shape.layers && !spec.has_experts_in(shape.dense_layers))
+      ++shape.dense_layers;
+  }
+  for (Index layer = 0; layer < shape.layers; ++layer) {
+    if (shape.has_experts_in(layer) == spec.has_experts_in(layer)) continue;
+    differences.emplace_back("only the first layers can be dense: all the others have experts");
+    break;
+  }
+  if (model_type != family.id) {
+    differences.push_back(fmt::format("model type '{}' is not known: the names are those of {}",
+                                      model_type, family.id));
+  }
+  if (spec.has_shared_experts() && family.shared.module.empty())
+    differences.emplace_back("the shared experts are left out");
+  if (spec.has_vision() && !family.has_vision)
+    differences.emplace_back("the vision tower is left out");
+  return shape;
 }
 
 class GenerateCommand final : public Command {
@@ -52,14 +104,14 @@ class GenerateCommand final : public Command {
     if (is_gguf_layout(layout_)) return run_for_gguf(output);
     if (!family_.empty() && !config_.empty())
       throw InputError("generate takes either --family or --shapes-from");
-    std::optional<RealStructure> real;
-    if (!config_.empty()) real.emplace(config_);
+    std::optional<ModelShape> real;
+    std::vector<std::string> differences;
+    if (!config_.empty()) real = shape_like(ModelConfig(config_), differences);
     const GeneratedModel model(chosen_case(real));
     const TemporaryDirectory written;
     write_with_answers(written.path(), model);
     replace_generated_files(out_, written.path(), {config_});
 
-    const auto differences = real ? real->differences : std::vector<std::string>();
     for (const std::string& difference : differences) output.text("note: " + difference + "\n");
     const std::string description = to_string(model.model_case().params());
     output.text(fmt::format("wrote {}: {}\nexpected answers: {}\n", out_, description,
@@ -82,7 +134,7 @@ class GenerateCommand final : public Command {
     return ExitStatus::kHeld;
   }
 
-  ModelCase chosen_case(const std::optional<RealStructure>& real) const {
+  ModelCase chosen_case(const std::optional<ModelShape>& real) const {
     const Scheme& scheme = encoder_of(layout_).schemes.front();
     if (!scheme.quantized()) {
       throw InputError(
@@ -98,7 +150,12 @@ class GenerateCommand final : public Command {
                                    result.shape.family->id, layout_, exclude.id));
     }
     result.fit_sizes();
-    if (real) real->apply_to(result.shape);
+    if (real) {
+      result.shape.layers = real->layers;
+      result.shape.dense_layers = real->dense_layers;
+      result.shape.experts = real->experts;
+      result.shape.top_k = real->top_k;
+    }
     result.layer = std::clamp<Index>(1, result.shape.dense_layers, result.shape.layers - 1);
     result.float_layers = {result.layer};
     return result;
@@ -116,12 +173,13 @@ class GenerateCommand final : public Command {
   }
 
   const ModelFamily& chosen_family(const ExcludeShape& exclude) const {
-    if (!family_.empty()) return find_by_id(model_families(), family_, "model family");
+    if (!family_.empty()) return find_by_id(generated_families(), family_, "model family");
     // With experts if it can be, so that `run --checkpoint` and `reference` have a layer to read.
     const ModelFamily& usual = model_family("qwen3_moe");
     if (exclude.fits(layout_, usual)) return usual;
-    return *std::ranges::find_if(
-        model_families(), [&](const ModelFamily& family) { return exclude.fits(layout_, family); });
+    return *std::ranges::find_if(generated_families(), [&](const ModelFamily& family) {
+      return exclude.fits(layout_, family);
+    });
   }
 
   std::string layout_;

@@ -50,7 +50,7 @@ Rows bug_rows() {
 
 Rows family_rows() {
   Rows rows;
-  for (const ModelFamily& family : model_families())
+  for (const ModelFamily& family : generated_families())
     rows.push_back({std::string(family.id), std::string(family.architecture)});
   return rows;
 }
