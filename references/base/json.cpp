@@ -1,16 +1,75 @@
 #include "references/base/json.hpp"
 
 #include <algorithm>
-#include <array>
+#include <locale>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "references/base/files.hpp"
-#include "references/base/input_error.hpp"
-#include "references/base/json_document.hpp"
-#include "references/base/limits.hpp"
 
 namespace qc {
+namespace {
+
+/// The place of the quote that closes the string which opens at `open`, or the end of the text.
+std::size_t end_of_string(std::string_view text, std::size_t open) {
+  for (std::size_t at = open; (at = text.find('"', at + 1)) != std::string_view::npos;) {
+    const std::size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) return at;
+  }
+  return text.size();
+}
+
+void require_within(Index amount, Index limit, const char* what,
+                    const std::filesystem::path& file) {
+  if (amount > limit)
+    throw InputError(file, fmt::format("is past the limit of {} {}", limit, what));
+}
+
+/// Checks the limits before anything is allocated.
+void survey(std::string_view text, Index most_values, const std::filesystem::path& file) {
+  Index values = 1;
+  Index depth = 0;
+  std::size_t last_quote = 0;
+  const auto end_stretch = [&](std::size_t at) {
+    require_within(static_cast<Index>(at - std::exchange(last_quote, at)),
+                   limits::kJsonStretchBytes, "bytes in one JSON string, or between two", file);
+  };
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      end_stretch(at);
+      at = end_of_string(text, at);
+      end_stretch(at);
+    } else if (letter == '[' || letter == '{') {
+      require_within(++depth, limits::kJsonNesting, "levels of JSON nesting", file);
+      ++values;
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    } else if (letter == ',') {
+      ++values;
+    }
+  }
+  require_within(values, most_values, "JSON values", file);
+  end_stretch(text.size());
+}
+
+/// JSON starts with ASCII, which in UTF-16 and UTF-32 lies beside a zero byte, after any mark.
+bool is_wide(std::string_view text) {
+  const auto zeros = std::ranges::count(text.substr(0, 4), '\0');
+  return zeros > 0 && zeros < 4;
+}
+
+/// The number of bytes before the first that is not UTF-8.
+std::size_t utf8_length(std::string_view text) {
+  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
+  std::mbstate_t state{};
+  return std::use_facet<Utf8>(std::locale::classic())
+      .length(state, bytes, bytes + text.size(), text.size());
+}
+
+}  // namespace
 
 std::string compact(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -25,54 +84,197 @@ Json merged(Json object, const Json& more) {
   return object;
 }
 
-JsonView JsonView::read(const std::filesystem::path& file) {
+void require_plain_utf8(const std::filesystem::path& file) {
+  const InputFile input(file);
+  // json_text_of() refuses it for its size.
+  if (input.size() > limits::kJsonBytes) return;
+  const MappedFile mapped = input.map();
+  const std::string_view text = mapped.text();
+  const auto refuse = [&](const std::string& fault) {
+    throw EncodingError(file, fault + ", which engines cannot read; save it as plain UTF-8");
+  };
+  if (is_wide(text)) refuse("is in UTF-16 or UTF-32");
+  if (text.starts_with("\xEF\xBB\xBF")) refuse("starts with a byte-order mark");
+  if (const std::size_t valid = utf8_length(text); valid < text.size())
+    refuse(fmt::format("has a byte that is not UTF-8 at offset {}", valid));
+}
+
+std::string json_text_of(const std::filesystem::path& file) {
   const InputFile input(file);
   if (input.size() > limits::kJsonBytes) {
     throw InputError(file, fmt::format("has {} bytes, past the limit of {} for a JSON file",
                                        input.size(), limits::kJsonBytes));
   }
   std::string text = input.read({0, input.size()});
-  if (std::string respelled = respelled_as_json(text); !respelled.empty()) text.swap(respelled);
-  return parse(text, file);
+  std::string result;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; at < text.size() && std::ssize(result) <= limits::kJsonBytes; ++at) {
+    if (text[at] == '"') {
+      at = end_of_string(text, at);
+    } else if (text[at] == '-' || text[at] == 'I' || text[at] == 'N') {
+      for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+        if (!std::string_view(text).substr(at).starts_with(word)) continue;
+        result.append(text, copied, at - copied).append("null");
+        copied = at + word.size();
+        at = copied - 1;
+        break;
+      }
+    }
+  }
+  return std::move(copied == 0 ? text : result.append(text, copied));
+}
+
+/// The objects of nlohmann's tree. Its default forgets the order of keys, and its ordered_map takes
+/// quadratic time to fill.
+template <class Key, class Value, class...>
+struct JsonView::Members : std::map<Key, Value, std::less<>> {
+  /// The keys of the map, in the order of the file.
+  std::vector<const Key*> written;
+};
+
+struct JsonView::Document {
+  std::filesystem::path file;
+  Tree root;
+};
+
+/// Fills a tree from nlohmann's SAX events, within the limits.
+class JsonView::Builder {
+ public:
+  explicit Builder(const Stream* stream = nullptr) : stream_(stream) {}
+
+  JsonView parse(std::string_view text, const std::filesystem::path& file, Index most_values) {
+    if (is_wide(text)) throw InputError(file, "is in UTF-16 or UTF-32; save it as UTF-8");
+    survey(text, most_values, file);
+    const auto document = std::make_shared<Document>();
+    document->file = file;
+    root_.document_ = document;
+    root_.value_ = next_ = &document->root;
+    nlohmann::json::sax_parse(text, this);
+    return root_;
+  }
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(Index value) { return add(value); }
+  bool number_unsigned(std::uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
+  bool string(const std::string& value) { return add(value); }
+  static bool binary(const nlohmann::json::binary_t& /*value*/) { return false; }
+  bool start_array(std::size_t /*size*/) { return open(Tree::value_t::array); }
+  bool start_object(std::size_t /*size*/) { return open(Tree::value_t::object); }
+  bool end_array() { return close(); }
+  bool end_object() { return close(); }
+
+  bool key(const std::string& name) {
+    Container& object = open_.back();
+    require_within(++object.members, limits::kJsonMembers, "members in one JSON object",
+                   root_.file());
+    if (object.streamed) {
+      streamed_name_ = name;
+      next_ = &streamed_value_;
+      return true;
+    }
+    auto& members = object.tree->get_ref<Tree::object_t&>();
+    const auto [member, is_new] = members.try_emplace(name);
+    if (is_new) members.written.push_back(&member->first);
+    next_ = &member->second;
+    next_is_streamed_ = stream_ != nullptr && open_.size() == 1 && name == stream_->key;
+    return true;
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const std::exception& error) const {
+    constexpr std::size_t kShown = 240;
+    const std::string_view what = error.what();
+    throw InputError(root_.file(),
+                     fmt::format("is not valid JSON:{}", what.substr(what.find(']') + 1, kShown)));
+  }
+
+ private:
+  struct Container {
+    Tree* tree;
+    bool streamed;
+    Index members = 0;
+  };
+
+  Tree& place(Tree value) {
+    const bool is_item = !open_.empty() && open_.back().tree->is_array();
+    if (std::exchange(next_is_streamed_, false)) stream_->start();
+    return (is_item ? open_.back().tree->emplace_back() : *next_) = std::move(value);
+  }
+
+  bool add(Tree value) {
+    place(std::move(value));
+    return end_value();
+  }
+
+  bool open(Tree::value_t type) {
+    const bool streamed = next_is_streamed_ && type == Tree::value_t::object;
+    open_.push_back({&place(type), streamed});
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return end_value();
+  }
+
+  bool end_value() {
+    if (open_.empty() || !open_.back().streamed) return true;
+    stream_->visit(streamed_name_,
+                   root_.member(nullptr, stream_->key).member(&streamed_value_, streamed_name_));
+    return true;
+  }
+
+  const Stream* stream_;
+  JsonView root_;
+  std::vector<Container> open_;
+  /// Where the next value goes, unless it is a list's item.
+  Tree* next_ = nullptr;
+  bool next_is_streamed_ = stream_ != nullptr && stream_->key.empty();
+  std::string streamed_name_;
+  Tree streamed_value_;
+};
+
+JsonView JsonView::read(const std::filesystem::path& file, Index most_values) {
+  return Builder().parse(json_text_of(file), file, most_values);
 }
 
 JsonView JsonView::parse(std::string_view text, const std::filesystem::path& file) {
-  JsonView view;
-  view.document_ = std::make_shared<JsonDocument>(text, file);
-  view.value_ = &view.document_->root();
-  return view;
+  return Builder().parse(text, file, limits::kJsons);
 }
 
-template <class T>
-bool JsonView::holds() const {
-  return present() && std::holds_alternative<T>(value_->value);
+void JsonView::stream(std::string_view text, const std::filesystem::path& file,
+                      const Stream& stream) {
+  const JsonView root = Builder(&stream).parse(text, file, limits::kJsons);
+  const JsonView object = stream.key.empty() ? root : root[stream.key];
+  object.expect(object.is_object(), "an object");
 }
 
 bool JsonView::is_text() const {
-  return holds<std::string_view>();
+  return present() && value_->is_string();
 }
 bool JsonView::is_list() const {
-  return holds<JsonNode::List>();
+  return present() && value_->is_array();
 }
 bool JsonView::is_object() const {
-  return holds<JsonNode::Object>();
+  return present() && value_->is_object();
 }
 bool JsonView::is_boolean() const {
-  return holds<bool>();
+  return present() && value_->is_boolean();
 }
 bool JsonView::is_integer() const {
-  return holds<Index>() || holds<std::uint64_t>();
+  return present() && value_->is_number_integer();
 }
 bool JsonView::is_number() const {
-  return is_integer() || holds<double>();
+  return present() && value_->is_number();
 }
 
 JsonView JsonView::operator[](std::string_view key) const {
   if (!present()) return member(nullptr, key);
   expect(is_object(), "an object");
-  const auto nodes = document_->children(*value_);
-  const auto found = std::ranges::lower_bound(nodes, key, {}, &JsonNode::name);
-  JsonView own = member(found != nodes.end() && (*found)->name == key ? *found : nullptr, key);
+  const auto found = value_->find(key);
+  JsonView own = member(found == value_->end() ? nullptr : &*found, key);
   if (own.present() || !defaults_) return own;
   const JsonView inherited = (*defaults_)[key];
   return inherited.present() ? inherited : own;
@@ -94,8 +296,9 @@ JsonView JsonView::or_else(const JsonView& defaults) const {
 
 Index JsonView::integer() const {
   expect(is_integer(), "an integer");
-  if (!holds<Index>()) reject("is too large");
-  return std::get<Index>(value_->value);
+  if (value_->is_number_unsigned() && !std::in_range<Index>(value_->get<std::uint64_t>()))
+    reject("is too large");
+  return value_->get<Index>();
 }
 
 Index JsonView::integer_in(Index lowest, Index highest) const {
@@ -108,19 +311,17 @@ Index JsonView::integer_in(Index lowest, Index highest) const {
 
 double JsonView::real() const {
   expect(is_number(), "a number");
-  if (holds<Index>()) return static_cast<double>(integer());
-  if (holds<double>()) return std::get<double>(value_->value);
-  return static_cast<double>(std::get<std::uint64_t>(value_->value));
+  return value_->get<double>();
 }
 
 bool JsonView::boolean() const {
   expect(is_boolean(), "true or false");
-  return std::get<bool>(value_->value);
+  return value_->get<bool>();
 }
 
 std::string JsonView::text() const {
   expect(is_text(), "a string");
-  return std::string(std::get<std::string_view>(value_->value));
+  return value_->get<std::string>();
 }
 
 std::vector<JsonView> JsonView::items() const {
@@ -128,16 +329,19 @@ std::vector<JsonView> JsonView::items() const {
   if (!present()) return result;
   expect(is_list(), "a list");
   result.reserve(size());
-  for (const JsonNode* item : document_->children(*value_)) {
-    result.push_back(child(item, fmt::format("{}[{}]", key_, result.size())));
+  for (const Tree& item : *value_) {
+    result.push_back(child(&item, fmt::format("{}[{}]", key_, result.size())));
   }
   return result;
 }
 
 std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
   std::vector<std::pair<std::string, JsonView>> result;
-  for_each_member(
-      [&](std::string_view name, const JsonView& value) { result.emplace_back(name, value); });
+  if (!present()) return result;
+  expect(is_object(), "an object");
+  result.reserve(size());
+  for (const auto& [name, value] : value_->get_ref<const Tree::object_t&>())
+    result.emplace_back(name, member(&value, name));
   return result;
 }
 
@@ -145,32 +349,21 @@ std::vector<std::pair<std::string, JsonView>> JsonView::members_as_written() con
   std::vector<std::pair<std::string, JsonView>> result;
   if (!present()) return result;
   expect(is_object(), "an object");
-  const auto sorted = document_->children(*value_);
-  std::vector<const JsonNode*> nodes(sorted.begin(), sorted.end());
-  std::ranges::sort(nodes);
-  for (const JsonNode* node : nodes) result.emplace_back(node->name, member(node, node->name));
+  for (const std::string* name : value_->get_ref<const Tree::object_t&>().written)
+    result.emplace_back(*name, member(&value_->at(*name), *name));
   return result;
-}
-
-void JsonView::for_each_member(
-    const std::function<void(std::string_view, const JsonView&)>& visit) const {
-  if (!present()) return;
-  expect(is_object(), "an object");
-  for (const JsonNode* node : document_->children(*value_)) {
-    visit(node->name, member(node, node->name));
-  }
 }
 
 std::vector<std::string> JsonView::keys() const {
   std::vector<std::string> result = defaults_ ? defaults_->keys() : std::vector<std::string>();
-  for_each_member([&](std::string_view name, const JsonView&) { result.emplace_back(name); });
+  for (auto& [name, value] : members()) result.push_back(std::move(name));
   std::ranges::sort(result);
   result.erase(std::ranges::unique(result).begin(), result.end());
   return result;
 }
 
 Index JsonView::size() const {
-  return present() ? std::ssize(document_->children(*value_)) : 0;
+  return is_list() || is_object() ? std::ssize(*value_) : 0;
 }
 
 std::vector<std::string> JsonView::texts() const {
@@ -190,19 +383,18 @@ void JsonView::reject(const std::string& complaint) const {
 }
 
 const std::filesystem::path& JsonView::file() const {
-  return document_->file();
+  return document_->file;
 }
 
-JsonView JsonView::child(const JsonNode* value, std::string key) const {
+JsonView JsonView::child(const Tree* value, std::string key) const {
   JsonView view;
   view.document_ = document_;
-  view.value_ = value;
-  if (view.holds<std::monostate>()) view.value_ = nullptr;
+  view.value_ = value == nullptr || value->is_null() ? nullptr : value;
   view.key_ = std::move(key);
   return view;
 }
 
-JsonView JsonView::member(const JsonNode* value, std::string_view name) const {
+JsonView JsonView::member(const Tree* value, std::string_view name) const {
   // Every value below carries the path, so a huge key must not be part of it.
   name = name.substr(0, limits::kTensorNameBytes);
   std::string path;
@@ -214,10 +406,9 @@ JsonView JsonView::member(const JsonNode* value, std::string_view name) const {
 void JsonView::expect(bool as_wanted, std::string_view wanted) const {
   if (as_wanted) return;
   if (!present()) reject("is missing");
-  // In the order of JsonNode's alternatives.
-  constexpr std::array kTypes{"null",  "boolean", "integer", "integer",
-                              "float", "string",  "array",   "object"};
-  reject(fmt::format("must be {}, but its type is {}", wanted, kTypes.at(value_->value.index())));
+  const char* number = is_integer() ? "integer" : "float";
+  reject(fmt::format("must be {}, but its type is {}", wanted,
+                     is_number() ? number : value_->type_name()));
 }
 
 }  // namespace qc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -11,6 +12,8 @@
 #include <nlohmann/json.hpp>
 
 #include "references/base/grid.hpp"
+#include "references/base/input_error.hpp"
+#include "references/base/limits.hpp"
 
 namespace qc {
 
@@ -24,17 +27,52 @@ std::string pretty(const Json& value);
 /// An object with the members of both.
 Json merged(Json object, const Json& more);
 
-class JsonDocument;
-struct JsonNode;
+/// A checkpoint's JSON file in an encoding that engines cannot read.
+struct EncodingError : InputError {
+  EncodingError(const std::filesystem::path& path, const std::string& why)
+      : InputError(path, why), file(path), cause(why) {}
+
+  std::filesystem::path file;
+  std::string cause;
+};
+
+/// Engines open a checkpoint's JSON as UTF-8 and hand it to Python's json, which also refuses a
+/// byte-order mark. Throws EncodingError if that would fail.
+void require_plain_utf8(const std::filesystem::path& file);
+
+/// A file's text as strict JSON: Python's Infinity and NaN become null.
+std::string json_text_of(const std::filesystem::path& file);
 
 /// A value in a JSON file that someone else wrote. It knows its file and key, so every complaint
-/// about it names both. A key that is missing and a key that is null are alike absent.
+/// about it names both. A key that is missing and a key that is null are alike absent. Of a
+/// repeated key the last counts, as it does for the Python that loads these files.
 class JsonView {
  public:
   JsonView() = default;
   /// Also takes a UTF-8 byte-order mark, and Python's Infinity and NaN, which are absent.
-  static JsonView read(const std::filesystem::path& file);
+  static JsonView read(const std::filesystem::path& file, Index most_values = limits::kJsons);
   static JsonView parse(std::string_view text, const std::filesystem::path& file);
+
+  /// The members of an object that is too large to hold as a tree, each as `convert` makes it from
+  /// the key and the value, and sorted by key. The object is the member `key` of the top level, or
+  /// the top level itself if `key` is empty.
+  template <class Value, class Convert>
+  static std::vector<std::pair<std::string, Value>> table(std::string_view text,
+                                                          const std::filesystem::path& file,
+                                                          std::string_view key,
+                                                          const Convert& convert) {
+    using Row = std::pair<std::string, Value>;
+    std::vector<Row> rows;
+    const auto add = [&](const std::string& name, const JsonView& value) {
+      rows.emplace_back(name, convert(name, value));
+    };
+    stream(text, file, {key, [&] { rows.clear(); }, add});
+    if (!std::ranges::is_sorted(rows, {}, &Row::first))
+      std::ranges::stable_sort(rows, {}, &Row::first);
+    const auto same_key = [](const Row& a, const Row& b) { return a.first == b.first; };
+    rows.erase(rows.begin(), std::unique(rows.rbegin(), rows.rend(), same_key).base());
+    return rows;
+  }
 
   bool present() const { return value_ != nullptr; }
   bool is_text() const;
@@ -66,8 +104,6 @@ class JsonView {
   std::vector<std::pair<std::string, JsonView>> members() const;
   /// In the order of the file, for tables in which the first match wins.
   std::vector<std::pair<std::string, JsonView>> members_as_written() const;
-  /// As members(), without holding them all at once.
-  void for_each_member(const std::function<void(std::string_view, const JsonView&)>& visit) const;
   /// The keys that operator[] finds, those of or_else() among them, in order.
   std::vector<std::string> keys() const;
   /// How many items or members there are.
@@ -82,14 +118,26 @@ class JsonView {
   const std::string& key() const { return key_; }
 
  private:
-  template <class T>
-  bool holds() const;
-  JsonView child(const JsonNode* value, std::string key) const;
-  JsonView member(const JsonNode* value, std::string_view name) const;
+  template <class Key, class Value, class...>
+  struct Members;
+  using Tree = nlohmann::basic_json<Members>;
+  struct Document;
+  class Builder;
+  /// An object whose members are handed over as they are parsed, and not kept.
+  struct Stream {
+    std::string_view key;
+    std::function<void()> start;
+    std::function<void(const std::string&, const JsonView&)> visit;
+  };
+
+  static void stream(std::string_view text, const std::filesystem::path& file,
+                     const Stream& stream);
+  JsonView child(const Tree* value, std::string key) const;
+  JsonView member(const Tree* value, std::string_view name) const;
   void expect(bool as_wanted, std::string_view wanted) const;
 
-  std::shared_ptr<const JsonDocument> document_;
-  const JsonNode* value_ = nullptr;
+  std::shared_ptr<const Document> document_;
+  const Tree* value_ = nullptr;
   std::string key_;
   std::shared_ptr<const JsonView> defaults_;
 };

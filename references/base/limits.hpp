@@ -9,6 +9,7 @@ namespace qc::limits {
 inline constexpr Index kJsonBytes = 100'000'000;
 /// A model may have five configs, which are held at once.
 inline constexpr Index kConfigBytes = 30'000'000;
+inline constexpr Index kConfigValues = 1'000'000;
 inline constexpr Index kJsonNesting = 64;
 inline constexpr Index kJsons = 2'500'000;
 /// Of one object. They are sorted, which takes longer than to read them.

@@ -10,7 +10,6 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
-#include "references/base/json_document.hpp"
 #include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 
@@ -62,7 +61,7 @@ JsonView read_config(const fs::path& file) {
                                        limits::kConfigBytes));
   }
   require_plain_utf8(file);
-  return JsonView::read(file);
+  return JsonView::read(file, limits::kConfigValues);
 }
 
 /// Tools that save a file of their own seldom name themselves in it.

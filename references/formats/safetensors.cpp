@@ -101,17 +101,18 @@ SafetensorsHeader read_header(const InputFile& file, const std::filesystem::path
   }
   const Range data{text.end(), file.size() - text.end()};
 
-  SafetensorsHeader header;
-  const auto add = [&](std::string_view name, const JsonView& entry) {
-    if (name == "__metadata__") return;
+  constexpr std::string_view kMetadata = "__metadata__";
+  const auto convert = [&](std::string_view name, const JsonView& entry) {
     if (std::ssize(name) > limits::kTensorNameBytes) {
       throw InputError(path, fmt::format("has a tensor name of {} bytes, past the limit of {}",
                                          name.size(), limits::kTensorNameBytes));
     }
-    header.tensors.emplace_back(name, describe(entry, data));
-    header.data_absent |= header.tensors.back().second.bytes.end() > file.size();
+    return name == kMetadata ? TensorHeader() : describe(entry, data);
   };
-  JsonView::parse(file.read(text), path).for_each_member(add);
+  SafetensorsHeader header{JsonView::table<TensorHeader>(file.read(text), path, "", convert)};
+  std::erase_if(header.tensors, [&](const auto& named) { return named.first == kMetadata; });
+  for (const auto& [name, tensor] : header.tensors)
+    header.data_absent |= tensor.bytes.end() > file.size();
   reject_overlaps(header, path);
   return header;
 }

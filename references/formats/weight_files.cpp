@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include <fmt/core.h>
 
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
-#include "references/base/json_document.hpp"
 #include "references/base/limits.hpp"
 #include "references/formats/safetensors.hpp"
 
@@ -72,30 +72,38 @@ const fs::path* WeightFiles::file_of(std::string_view tensor) const {
 
 void WeightFiles::read_index() {
   require_plain_utf8(index_);
-  const JsonView weight_map = JsonView::read(index_)["weight_map"];
-  if (weight_map.size() == 0) weight_map.reject("is missing or empty");
-  placements_.reserve(weight_map.size());
+  const auto reject = [&](const std::string& complaint) {
+    throw InputError(index_, "weight_map " + complaint);
+  };
+  // Each file's place in files_, once it has one.
+  using Shards = std::map<std::string, std::optional<Index>>;
+  Shards shards;
+  const auto convert = [&](std::string_view tensor, const JsonView& entry) {
+    const auto [shard, is_new] = shards.try_emplace(entry.text());
+    const std::string& file = shard->first;
+    if (std::max(std::ssize(tensor), std::ssize(file)) > limits::kTensorNameBytes)
+      reject(fmt::format("has a name past the limit of {} bytes", limits::kTensorNameBytes));
+    if (!is_new) return shard;
+    if (file.empty() || file.find('\0') != std::string::npos) entry.reject("is not a file name");
+    if (leaves_folder(file))
+      entry.reject("names " + file + ", which is outside the checkpoint's folder");
+    if (std::ssize(shards) > limits::kShards)
+      reject(fmt::format("names files past the limit of {}", limits::kShards));
+    return shard;
+  };
+  auto table =
+      JsonView::table<Shards::iterator>(json_text_of(index_), index_, "weight_map", convert);
+  if (table.empty()) reject("is empty");
 
-  std::map<std::string, Index> numbers;
-  weight_map.for_each_member([&](std::string_view tensor, const JsonView& entry) {
-    const auto [known, is_new] = numbers.try_emplace(entry.text(), std::ssize(files_));
-    const std::string& file = known->first;
-    if (std::max(std::ssize(tensor), std::ssize(file)) > limits::kTensorNameBytes) {
-      weight_map.reject(
-          fmt::format("has a name past the limit of {} bytes", limits::kTensorNameBytes));
-    }
-    if (is_new) {
-      if (file.empty() || file.find('\0') != std::string::npos) entry.reject("is not a file name");
-      if (leaves_folder(file)) {
-        entry.reject("names " + file + ", which is outside the checkpoint's folder");
-      }
-      if (std::ssize(files_) == limits::kShards) {
-        weight_map.reject(fmt::format("names files past the limit of {}", limits::kShards));
-      }
+  placements_.reserve(table.size());
+  for (auto& [tensor, shard] : table) {
+    auto& [file, place] = *shard;
+    if (!place) {
+      place = std::ssize(files_);
       files_.push_back(index_.parent_path() / file);
     }
-    placements_.push_back({std::string(tensor), known->second});
-  });
+    placements_.push_back({std::move(tensor), *place});
+  }
 }
 
 void WeightFiles::read_headers() {

@@ -26,10 +26,10 @@ void require_format(const JsonView& document, const std::string& format, Index n
 
 void require_members(const JsonView& object, std::vector<std::string> known) {
   known.emplace_back("comment");
-  object.for_each_member([&](std::string_view name, const JsonView&) {
+  for (const std::string& name : object.keys()) {
     if (std::ranges::count(known, name) == 0)
       object.reject(fmt::format("has no member '{}'; {}", name, hint_for(name, known)));
-  });
+  }
 }
 
 }  // namespace qc

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "references/base/json_document.hpp"
+#include "references/base/json.hpp"
 #include "references/formats/model_config.hpp"
 #include "references/formats/safetensors.hpp"
 #include "suites/tools/audit/findings.hpp"
