@@ -133,7 +133,7 @@ MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Acti
   const Index count = spec_.required(ModelSpec::Size::kExperts, kMostExperts);
   for (Index expert = 0; expert < count; ++expert) {
     experts_.push_back(stacked_ ? read_stacked_expert(expert) : read_expert(expert));
-    if (!family_.is_gpt_oss()) experts_.back().activation = activation_;
+    experts_.back().activation = activation_;
     require_sizes(experts_.back(), expert);
   }
   if (stacked_) require_stack_heights();
