@@ -118,9 +118,11 @@ std::unique_ptr<CaseSpace> cases_within(std::vector<MoeSupport> supports, Tier t
   std::erase_if(supports, [](const MoeSupport& support) { return support.schemes().empty(); });
   if (!supports.empty()) return declared_moe_cases(supports, tier, focus);
   if (first.layouts.empty()) throw Skip("it applies to no declared layout");
-  throw Skip(first.can_be_judged_in(encoder_of(first.layouts.front()).schemes.front())
-                 ? "no declared layout has a declared group size"
-                 : kActivationsNotJudged);
+  Scheme scheme = encoder_of(first.layouts.front()).schemes.front();
+  if (!first.can_be_judged_in(scheme)) scheme.activations = usual_activations(scheme.weights);
+  if (!first.can_be_judged_in(scheme)) throw Skip(kActivationsNotJudged);
+  throw Skip(fmt::format("no layout has a scheme that is declared; {} with {} would be one",
+                         scheme.layout, first.unsupported(scheme).value_or("other sizes")));
 }
 
 auto cases_with(const MoeFocus& focus) {

@@ -48,6 +48,7 @@ import numpy as np
 import quantcheck
 
 declared = {{"moe.layouts": "compressed-tensors-w8a8", "dtypes": "float32", "numerics": "float32"}}
+declared["moe.features"] = "channel tensor"
 implementation = quantcheck.Implementation(declared, tensors="numpy")
 
 def linear(call, name, expert, x):
@@ -76,6 +77,13 @@ def test_int8_activations_are_judged(codes, status):
     Path("w8a8.py").write_text(W8A8_EXPERTS.format(codes=codes))
     options = ["--impl", "w8a8.py", "--suite", "moe.whole_path"]
     quantcheck("run", *options, status=status, env=ENVIRONMENT)
+
+
+def test_a_layout_whose_every_scheme_needs_a_feature_names_one():
+    Path("w8a8.py").write_text(W8A8_EXPERTS.format(codes="0").replace("channel tensor", "stacked"))
+    options = ["--impl", "w8a8.py", "--suite", "moe.whole_path"]
+    text = quantcheck("run", *options, status=77, env=ENVIRONMENT).stdout
+    assert f"{W8A8} with channel would be one" in text
 
 
 FP8_GELU = (
