@@ -1,8 +1,8 @@
 // The parts of an input: config.json, then any of the files that tools save beside it.
 
 #include "references/base/files.hpp"
+#include "references/model/model_spec.hpp"
 #include "suites/selftest/fuzz/support.hpp"
-#include "suites/tools/audit/architecture.hpp"
 
 namespace qc::fuzz {
 
@@ -14,7 +14,7 @@ void try_input(std::string_view input, const std::filesystem::path& folder) {
   const ModelConfig config(folder);
   // More modules take no other paths, and under the sanitizers the limit would take minutes.
   constexpr std::size_t kMostModules = 200;
-  if (audit::Architecture(config).usual_modules().size() <= kMostModules) audit_model(config);
+  if (ModelSpec(config).usual_modules().size() <= kMostModules) audit_model(config);
 }
 
 }  // namespace qc::fuzz
