@@ -144,8 +144,7 @@ std::vector<PlainOutput> plain_outputs(std::string_view property, const Params& 
 
 /// Throws Failure.
 void run(const UsualCheck& check, const UsualCase& usual, Implementation& implementation) {
-  Trial trial(implementation, 0, false);
-  trial.judge_by(check.accepts);
+  Trial trial(implementation, 0, {.interceptor = {.accepts = check.accepts}});
   const std::string_view id = usual.property;
   if (!id.starts_with("fp8.")) return property_named(id).check(usual.params, trial);
   for (const auto& [actual, expected] : plain_outputs(id, usual.params, trial))
@@ -167,7 +166,7 @@ void print_fp8_row(const std::string& bug, const Property& property, const std::
   for (Index index = 0; index < kCases; ++index) {
     const Params params = plan.at(index);
     ours += run_case(property, params, implementation).failure ? 1 : 0;
-    Trial trial(implementation, params.seed(), false);
+    Trial trial(implementation, params.seed());
     theirs += std::ranges::all_of(plain_outputs(property.id, params, trial), accepted) ? 0 : 1;
     implementation.release_all();
   }

@@ -33,14 +33,15 @@ void check(const Params& params, Trial& trial) {
   if (inner.id.starts_with("large.")) throw InputError("such a case cannot hold another");
   // Shared, since the trial keeps the function for longer than this runs.
   const auto crossed = std::make_shared<bool>(false);
-  trial.adjust_calls([=](Call& call) {
+  const auto spread = [=](Call& call) {
     for (Call::Argument& argument : call.arguments) {
       const Shape& shape = argument.layout.shape;
       if (argument.name != name || shape.empty() || shape[0] < kLeastRows) continue;
       spread_rows(argument.layout);
       *crossed = true;
     }
-  });
+  };
+  trial.intercept({.adjust = spread});
   inner.check(params, trial);
   if (!*crossed) throw Skip(fmt::format("no call had {} with {} rows", name, kLeastRows));
 }

@@ -53,7 +53,8 @@ std::vector<Suite> suites() {
        .summary =
            "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
        .properties = {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
-       .parameters = {"far_tensor", "property"}}};
+       .parameters = {"far_tensor", "property"},
+       .coverage = {"layout", "exclude"}}};
 }
 
 const RegisteredSuite kSuites(suites);

@@ -61,7 +61,8 @@ std::vector<Suite> suites() {
        .properties = concatenated({loading_exclusion_properties(), loading_refusal_properties(),
                                    loading_spelling_properties(), loading_dispatch_properties()}),
        .parameters = concatenated<std::string>(
-           {Fields::names(ModelCase()), {"ep", "expected", "missing", "spelling", "variant"}})}};
+           {Fields::names(ModelCase()), {"ep", "expected", "missing", "spelling", "variant"}}),
+       .coverage = {"layout", "exclude"}}};
 }
 
 const RegisteredContract kContracts(contracts);

@@ -112,13 +112,15 @@ std::vector<Suite> suites() {
             moe_stage_properties(),
             {moe_checkpoint_property(), moe_real_size_property()}}),
        .parameters = concatenated<std::string>(
-           {layer, {"checkpoint", "groups", "padding", "renormalize", "routed_scaling", "ties"}})},
+           {layer, {"checkpoint", "groups", "padding", "renormalize", "routed_scaling", "ties"}}),
+       .coverage = {"layout", "exclude"}},
       {.id = "fp8",
        .position = 2,
        .properties = concatenated<Property>(
            {{fp8_grouped_gemm_property()}, fp8_layer_properties(), {fp8_checkpoint_property()}}),
        .parameters = {"blocks", "checkpoint", "ep", "experts", "hidden", "layer", "layout",
-                      "rank_intermediate", "scales", "static_scales", "tokens", "top_k", "tp"}},
+                      "rank_intermediate", "scales", "static_scales", "tokens", "top_k", "tp"},
+       .coverage = {"layout", "exclude"}},
       {.id = "kquant",
        .position = 1,
        .properties = block_expert_properties(),

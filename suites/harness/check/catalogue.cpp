@@ -21,6 +21,7 @@ const std::vector<Suite>& all_suites() {
       if (made.empty() || made.back().id != part.id) made.push_back({.id = part.id});
       Suite& suite = made.back();
       suite.summary += part.summary;
+      for (Property& property : part.properties) property.coverage = part.coverage;
       std::ranges::move(part.properties, std::back_inserter(suite.properties));
       std::ranges::move(part.parameters, std::back_inserter(suite.parameters));
     }

@@ -31,6 +31,12 @@ enum class Input {
   kModelConfig,
 };
 
+/// The parameters by whose values a report counts cases, in a table of rows and columns.
+struct CoverageAxes {
+  std::string rows;
+  std::string columns;
+};
+
 /// One thing that must hold of an implementation, over a space of cases.
 struct Property {
   /// "SUITE.NAME". Case files and bug records hold it, so it never changes.
@@ -48,6 +54,8 @@ struct Property {
   /// A failure is placed at the first that fails too.
   std::vector<std::string> stages;
   Input input = Input::kGenerated;
+  /// Its suite's.
+  CoverageAxes coverage;
 };
 
 /// The properties whose ids share a prefix. Several folders may each register a part of one.
@@ -61,6 +69,8 @@ struct Suite {
   /// The names that its cases' parameters have. A case with one named "property" holds a case of
   /// that property, and has its parameters too.
   Words parameters;
+  /// For the properties of this part.
+  CoverageAxes coverage;
 };
 
 }  // namespace qc

@@ -28,8 +28,13 @@ std::filesystem::path Trial::new_directory() {
 Reply Trial::invoke(Call call) {
   last_operation_ = call.operation;
   call.set("schedule", schedule_);
-  if (adjust_) adjust_(call);
-  return relay_ ? relay_(std::move(call)) : implementation_.invoke(call);
+  for (const Interceptor& interceptor : interceptors_) {
+    if (interceptor.adjust) interceptor.adjust(call);
+  }
+  if (transcript_ != nullptr) transcript_->emplace_back(call);
+  Reply reply = implementation_.invoke(call);
+  if (transcript_ != nullptr) transcript_->emplace_back(reply);
+  return reply;
 }
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
@@ -38,8 +43,11 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
          FailureKind::kWrongLayout,
          fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
                      actual.cols(), expected.rows(), expected.cols()));
-  if (criterion_) {
-    expect(criterion_(actual, expected), FailureKind::kWrongValues,
+  if (transcript_ != nullptr)
+    transcript_->emplace_back(ExpectedWithin{labels.tensor, actual, expected});
+  for (const Interceptor& interceptor : interceptors_) {
+    if (!interceptor.accepts) continue;
+    expect(interceptor.accepts(actual, expected), FailureKind::kWrongValues,
            "the criterion rejects " + labels.tensor);
     return;
   }
@@ -62,6 +70,7 @@ void Trial::expect_same(const std::string& name, const Tensor& actual, const Ten
          FailureKind::kWrongLayout,
          fmt::format("{} is {}, and should be {}", name, actual.type_and_shape(),
                      expected.type_and_shape()));
+  if (transcript_ != nullptr) transcript_->emplace_back(ExpectedSame{name, actual, expected});
   if (actual == expected) return;
   const Index count = actual.size();
   const Index width = size_of(actual.dtype());

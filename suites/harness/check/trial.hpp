@@ -5,6 +5,8 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include "references/base/files.hpp"
 #include "suites/harness/check/failure.hpp"
@@ -31,15 +33,56 @@ struct Evidence {
   std::set<std::string> notes;
 };
 
+/// How one case ended. With neither a failure nor a reason to skip, it passed.
+struct CaseResult {
+  std::optional<Failure> failure;
+  std::optional<std::string> skipped_because;
+  Evidence evidence;
+};
+
+/// An output, and the values and bounds that it was held to.
+struct ExpectedWithin {
+  std::string tensor;
+  Grid<double> actual;
+  Estimates expected;
+};
+
+/// An output, and the tensor that it had to equal.
+struct ExpectedSame {
+  std::string tensor;
+  Tensor actual;
+  Tensor expected;
+};
+
+/// A case's calls as they were sent, the replies, and what was expected of outputs, in order.
+using Transcript = std::vector<std::variant<Call, Reply, ExpectedWithin, ExpectedSame>>;
+
+/// Stands between a property and the harness. Either member may be empty.
+struct Interceptor {
+  /// Changes a call on its way to the implementation.
+  std::function<void(Call&)> adjust;
+  /// Judges an output in place of its bounds.
+  std::function<bool(const Grid<double>& actual, const Estimates& expected)> accepts;
+};
+
+struct TrialOptions {
+  /// Asks for the slow search for a failure's cause.
+  bool explain = false;
+  Interceptor interceptor;
+  /// Where to record the case. It keeps every tensor alive, so most cases have none.
+  Transcript* transcript = nullptr;
+};
+
 /// One run of one case: what a property calls the implementation through, and judges it with.
 /// Every expectation throws Failure, which blames the last operation called.
 class Trial {
  public:
-  using Criterion = std::function<bool(const Grid<double>& actual, const Estimates& expected)>;
-
-  /// `explain` asks for the slow search for a failure's cause.
-  Trial(Implementation& implementation, Index seed, bool explain)
-      : implementation_(implementation), schedule_(seed), explain_(explain) {}
+  Trial(Implementation& implementation, Index seed, TrialOptions options = {})
+      : implementation_(implementation),
+        schedule_(seed),
+        explain_(options.explain),
+        transcript_(options.transcript),
+        interceptors_{std::move(options.interceptor)} {}
 
   const Declaration& declaration() const { return implementation_.declaration(); }
   const ImplementationSpec& spec() const { return implementation_.spec(); }
@@ -50,13 +93,11 @@ class Trial {
   Reply invoke(Call call);
   /// Later calls ask an emulated device for the opposite order of blocks and waves.
   void reverse_schedule() { schedule_ ^= 1; }
-  /// Later calls are changed by this first, before any relay.
-  void adjust_calls(std::function<void(Call&)> adjust) { adjust_ = std::move(adjust); }
-  /// Later calls go to `relay`, which may change them on their way to the implementation.
-  void relay_calls(std::function<Reply(Call)> relay) { relay_ = std::move(relay); }
+  /// For the rest of the case. It comes before any earlier one.
+  void intercept(Interceptor interceptor) {
+    interceptors_.insert(interceptors_.begin(), std::move(interceptor));
+  }
 
-  /// From now on expect_within() asks this, and not the bounds.
-  void judge_by(Criterion accepts) { criterion_ = std::move(accepts); }
   /// Every element is within its bound, and an all-zero output would not have been.
   void expect_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
                      const Hypotheses& hypotheses = {});
@@ -78,9 +119,8 @@ class Trial {
   Implementation& implementation_;
   Index schedule_;
   bool explain_;
-  std::function<void(Call&)> adjust_;
-  std::function<Reply(Call)> relay_;
-  Criterion criterion_;
+  Transcript* transcript_;
+  std::vector<Interceptor> interceptors_;
   std::string last_operation_;
   std::optional<TemporaryDirectory> scratch_;
   Index directories_ = 0;

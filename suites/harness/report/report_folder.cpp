@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -10,7 +11,7 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
-#include "suites/harness/report/html.hpp"
+#include "report_page.hpp"
 #include "suites/harness/report/junit.hpp"
 
 namespace qc {
@@ -30,6 +31,18 @@ struct ReportFile {
            contents_of(folder / name).find(mark) != std::string::npos;
   }
 };
+
+/// One page that needs nothing else: the files in page/, and the report for their script to show.
+std::string to_html(const Json& report) {
+  // Only a "<" could end the element that holds the JSON, and any "<" is inside a string.
+  std::string data;
+  for (const char letter : compact(report))
+    data += letter == '<' ? std::string("\\u003c") : std::string(1, letter);
+
+  constexpr std::string_view kPlace = "{{report}}";
+  std::string page(kReportPage);
+  return page.replace(page.find(kPlace), kPlace.size(), data);
+}
 
 }  // namespace
 

@@ -30,8 +30,8 @@ struct Finding {
   Index failing_runs = 1;
 };
 
-/// A case's parameters "layout" and "exclude". One that it lacks is empty.
-using LayoutAndExclude = std::pair<std::string, std::string>;
+/// A case's values of its suite's CoverageAxes. One that it lacks is empty.
+using CoverageCell = std::pair<std::string, std::string>;
 
 /// What one case adds to its property's result. With none of the three optionals, it passed.
 struct CaseOutcome {
@@ -43,7 +43,7 @@ struct CaseOutcome {
   /// Positions in RunOptions::expected: the entry that excused it, or those that it passed despite.
   std::vector<Index> entries;
   std::vector<std::string> edges;
-  LayoutAndExclude cell;
+  CoverageCell cell;
 };
 
 /// Cases, by how they ended.
@@ -74,7 +74,7 @@ struct PropertyResult {
   /// By the entry's link.
   Counts failed_as_expected;
   std::vector<std::pair<std::string, Index>> edge_counts;
-  std::map<LayoutAndExclude, CellCounts> coverage;
+  std::map<CoverageCell, CellCounts> coverage;
   /// The first failure of each kind.
   std::vector<Finding> findings;
   double worst_ratio = 0;

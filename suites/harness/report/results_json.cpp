@@ -88,11 +88,11 @@ Failure failure_from(const JsonView& object) {
           object["message"].text(), diagnosis};
 }
 
-Json to_json(const LayoutAndExclude& cell) {
+Json to_json(const CoverageCell& cell) {
   return Json{{"layout", cell.first}, {"exclude", cell.second}};
 }
 
-LayoutAndExclude cell_from(const JsonView& object) {
+CoverageCell cell_from(const JsonView& object) {
   return {object["layout"].text(), object["exclude"].text()};
 }
 

@@ -14,16 +14,6 @@ constexpr std::chrono::seconds kShrinkBudget{20};
 
 }  // namespace
 
-const ExpectedFailure* RunOptions::excuse_for(const Property& property, const Params& params,
-                                              const Failure& failure,
-                                              const Declaration& declaration) const {
-  const auto found = std::ranges::find_if(expected, [&](const ExpectedFailure& entry) {
-    return entry.applies_to(declaration) && entry.covers(property.id, params) &&
-           entry.excuses(failure);
-  });
-  return found == expected.end() ? nullptr : &*found;
-}
-
 CasePlan::CasePlan(const Property& property, const Declaration& declaration,
                    const RunOptions& options)
     : space_(property.space({declaration, options.tier, options.checkpoint, options.shapes_from})),

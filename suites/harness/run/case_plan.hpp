@@ -25,10 +25,6 @@ struct RunOptions {
   std::optional<Params> given_case;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;
-
-  /// The entry that expects this failure of this implementation, or null.
-  const ExpectedFailure* excuse_for(const Property& property, const Params& params,
-                                    const Failure& failure, const Declaration& declaration) const;
 };
 
 /// The cases of one property in one run.

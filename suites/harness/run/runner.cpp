@@ -1,10 +1,12 @@
 #include "suites/harness/run/runner.hpp"
 
+#include <algorithm>
 #include <string_view>
 
 #include <fmt/core.h>
 
-#include "suites/harness/diagnosis/explain.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/diagnosis/experiments.hpp"
 #include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
@@ -12,10 +14,11 @@ namespace {
 
 constexpr Index kReruns = 4;
 
-CaseResult check_case(const Property& property, const Params& params,
-                      Implementation& implementation, bool explain) {
+/// Keeps the worker after wrong values, for experiments on what it carries from launch to launch.
+CaseResult run_in_place(const Property& property, const Params& params,
+                        Implementation& implementation, const TrialOptions& options) try {
   CaseResult result;
-  Trial trial(implementation, params.seed(), explain);
+  Trial trial(implementation, params.seed(), options);
   try {
     property.check(params, trial);
     result.evidence = trial.evidence();
@@ -38,6 +41,9 @@ CaseResult check_case(const Property& property, const Params& params,
     if (!result.failure) result.failure = failure;
   }
   return result;
+} catch (const Unavailable& unavailable) {
+  // From a worker's replacement: the first one could run.
+  throw DeviceLost(unavailable.what());
 }
 
 /// A worker also dies or hangs when its device goes away. The next one then finds none.
@@ -52,11 +58,11 @@ void require_device(const Failure& failure, Implementation& implementation) {
   }
 }
 
-std::optional<std::pair<std::string, Failure>> first_failing_stage(
-    const Property& property, const Params& params, std::span<const Property> properties,
-    Implementation& implementation) {
+std::optional<std::pair<std::string, Failure>> first_failing_stage(const Property& property,
+                                                                   const Params& params,
+                                                                   Implementation& implementation) {
   for (const std::string& id : property.stages) {
-    const Property& stage = find_by_id(properties, id, "property");
+    const Property& stage = property_named(id);
     try {
       stage.space({implementation.declaration()});
     } catch (const Skip&) {
@@ -74,19 +80,9 @@ std::string text_or_nothing(const Params& params, std::string_view name) {
 
 }  // namespace
 
-CaseResult run_case_in_place(const Property& property, const Params& params,
-                             Implementation& implementation, bool explain) {
-  try {
-    return check_case(property, params, implementation, explain);
-  } catch (const Unavailable& unavailable) {
-    // From a worker's replacement: the first one could run.
-    throw DeviceLost(unavailable.what());
-  }
-}
-
 CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
                     bool explain) {
-  CaseResult result = run_case_in_place(property, params, implementation, explain);
+  CaseResult result = run_in_place(property, params, implementation, {.explain = explain});
   if (!result.failure) return result;
   const FailureKind kind = result.failure->kind;
   if (kind == FailureKind::kCrash || kind == FailureKind::kHang)
@@ -97,7 +93,7 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
 }
 
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
-                    std::span<const Property> properties, Implementation& implementation) {
+                    Implementation& implementation) {
   Finding finding{property.id, params, to_string(params), failure};
   // A hang costs a whole time-out, and a layer of real size may cost minutes.
   const bool is_slow = failure.kind == FailureKind::kHang || property.input != Input::kGenerated;
@@ -106,37 +102,61 @@ Finding investigate(const Property& property, const Params& params, const Failur
   }
   if (failure.kind == FailureKind::kHang) return finding;
 
-  finding.stage = first_failing_stage(property, params, properties, implementation);
-  finding.failure = explained(property, params, failure,
-                              finding.stage ? &finding.stage->second : nullptr, implementation);
+  finding.stage = first_failing_stage(property, params, implementation);
+  const Rerun rerun = [&](const Params& changed, const TrialOptions& options) {
+    return run_in_place(property, changed, implementation, options);
+  };
+  finding.failure =
+      explained(property, params, failure, finding.stage ? &finding.stage->second : nullptr,
+                implementation.declaration(), rerun);
   if (failure.kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
   return finding;
 }
 
-PropertyRun::PropertyRun(const Property& property, std::span<const Property> properties,
-                         Implementation& implementation, const RunOptions& options)
-    : property_(property),
-      properties_(properties),
-      implementation_(implementation),
-      options_(options),
-      plan_(property, implementation.declaration(), options) {}
+Runner::Runner(const Property& property, std::vector<Implementation*> implementations,
+               const RunOptions& options)
+    : property_(property), implementations_(std::move(implementations)), options_(options) {
+  try {
+    // For each, or an operation that one of them lacks would count as a difference between them.
+    for (const Implementation* implementation : implementations_)
+      plan_.emplace(property, implementation->declaration(), options);
+  } catch (const Skip& skip) {
+    skipped_because_ = skip.what();
+  }
+}
 
-PropertyResult PropertyRun::empty_result() const {
+CaseRun Runner::run(const Params& params) const {
+  const auto start = std::chrono::steady_clock::now();
+  CaseRun ran{params};
+  for (Implementation* implementation : implementations_)
+    ran.results.push_back(run_case(property_, params, *implementation));
+  ran.taken = std::chrono::steady_clock::now() - start;
+  return ran;
+}
+
+void Runner::run_until(const std::function<bool(const CaseRun&)>& stop, Index patience) const {
+  for (Index index = 0; plan_ && index < plan().size() * patience; ++index) {
+    if (stop(run(plan().at(index)))) return;
+  }
+}
+
+PropertyResult Runner::empty_result() const {
+  if (!plan_) return {.id = property_.id, .skips = {{skipped_because_, 1}}};
   PropertyResult result{.id = property_.id,
-                        .planned = plan_.size(),
+                        .planned = plan().size(),
                         .real_model = property_.input != Input::kGenerated};
-  for (const std::string& name : plan_.edge_classes()) result.edge_counts.emplace_back(name, 0);
+  for (const std::string& name : plan().edge_classes()) result.edge_counts.emplace_back(name, 0);
   return result;
 }
 
-CaseOutcome PropertyRun::run(Index index) const {
-  const Params params = plan_.at(index);
-  const CaseResult result = run_case(property_, params, implementation_);
-  CaseOutcome outcome{
-      .skipped_because = result.skipped_because,
-      .evidence = result.evidence,
-      .edges = plan_.classify(params),
-      .cell = {text_or_nothing(params, "layout"), text_or_nothing(params, "exclude")}};
+CaseOutcome Runner::outcome_of(const CaseRun& ran) const {
+  const Params& params = ran.params;
+  const CaseResult& result = ran.results.back();
+  CaseOutcome outcome{.skipped_because = result.skipped_because,
+                      .evidence = result.evidence,
+                      .edges = plan().classify(params),
+                      .cell = {text_or_nothing(params, property_.coverage.rows),
+                               text_or_nothing(params, property_.coverage.columns)}};
   if (result.skipped_because && !result.failure) return outcome;
 
   const std::vector<ExpectedFailure>& expected = options_.expected;
@@ -144,7 +164,7 @@ CaseOutcome PropertyRun::run(Index index) const {
     for (Index entry = 0; entry < std::ssize(expected); ++entry) {
       if (expected[entry].covers(property_.id, params)) outcome.entries.push_back(entry);
     }
-  } else if (const ExpectedFailure* excuse = excuse_for(params, *result.failure)) {
+  } else if (const ExpectedFailure* excuse = excuse_for(ran)) {
     outcome.excused_by = excuse->link;
     outcome.entries = {excuse - expected.data()};
   } else {
@@ -153,36 +173,42 @@ CaseOutcome PropertyRun::run(Index index) const {
   return outcome;
 }
 
-Finding PropertyRun::study(Index index, Failure failure) const {
+const ExpectedFailure* Runner::excuse_for(const CaseRun& ran) const {
+  const std::optional<Failure>& failure = ran.results.back().failure;
+  const auto found = std::ranges::find_if(options_.expected, [&](const ExpectedFailure& entry) {
+    return failure && entry.applies_to(implementations_.back()->declaration()) &&
+           entry.covers(property_.id, ran.params) && entry.excuses(*failure);
+  });
+  return found == options_.expected.end() ? nullptr : &*found;
+}
+
+Finding Runner::study(const Params& params, std::size_t side, Failure failure,
+                      const std::function<bool(const CaseRun&)>& counts) const {
+  Implementation& failing = *implementations_.at(side);
   const Params simplest =
-      plan_.shrink(plan_.at(index), failure, implementation_.spec(), [&](const Params& params) {
-        const std::optional<Failure> found = run_case(property_, params, implementation_).failure;
-        return found && excuse_for(params, *found) == nullptr ? found : std::nullopt;
+      plan().shrink(params, failure, failing.spec(), [&](const Params& simpler) {
+        const CaseRun ran = run(simpler);
+        return counts(ran) ? ran.results[side].failure : std::nullopt;
       });
-  return investigate(property_, simplest, failure, properties_, implementation_);
+  return investigate(property_, simplest, failure, failing);
 }
 
-const ExpectedFailure* PropertyRun::excuse_for(const Params& params, const Failure& failure) const {
-  return options_.excuse_for(property_, params, failure, implementation_.declaration());
+Finding Runner::study(const Params& params, const Failure& failure) const {
+  return study(params, implementations_.size() - 1, failure,
+               [&](const CaseRun& ran) { return excuse_for(ran) == nullptr; });
 }
 
-PropertyResult run_property(const Property& property, std::span<const Property> properties,
-                            Implementation& implementation, const RunOptions& options) {
-  std::optional<PropertyRun> cases;
-  try {
-    cases.emplace(property, properties, implementation, options);
-  } catch (const Skip& skip) {
-    return {.id = property.id, .skips = {{skip.what(), 1}}};
-  }
-  PropertyResult result = cases->empty_result();
-  for (Index index = 0; index < result.planned; ++index) {
-    if (result.has_failed_enough() || (options.first_failure_only && result.failed > 0)) {
-      result.skips[kAlreadyFailed] = result.planned - index;
-      break;
-    }
-    if (result.add(index, cases->run(index)) && !options.first_failure_only)
-      result.findings.back() = cases->study(index, result.findings.back().failure);
-  }
+PropertyResult run_property(const Property& property, Implementation& implementation,
+                            const RunOptions& options) {
+  const Runner runner(property, {&implementation}, options);
+  PropertyResult result = runner.empty_result();
+  runner.run_until([&](const CaseRun& ran) {
+    if (result.add(result.completed, runner.outcome_of(ran)) && !options.first_failure_only)
+      result.findings.back() = runner.study(ran.params, result.findings.back().failure);
+    return result.has_failed_enough() || (options.first_failure_only && result.failed > 0);
+  });
+  if (result.completed < result.planned)
+    result.skips[kAlreadyFailed] = result.planned - result.completed;
   return result;
 }
 

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <limits>
+#include <map>
 #include <optional>
 #include <system_error>
 #include <thread>
@@ -58,6 +60,40 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
+/// Starts a program that prints to `log`, and has each descriptor of `given` under its key.
+pid_t spawn(std::vector<std::string> command, const Settings& environment, const Descriptor& log,
+            const std::map<int, int>& given = {}) {
+  ::fcntl(log.number(), F_SETFL, O_APPEND);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, log.number(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, log.number(), STDERR_FILENO);
+  for (const auto& [number, ours] : given)
+    ::posix_spawn_file_actions_adddup2(&actions, ours, number);
+  std::vector<std::string> variables = environment_with(environment);
+  pid_t id = 0;
+  const int error = ::posix_spawnp(&id, command.front().c_str(), &actions, nullptr,
+                                   pointers_to(command).data(), pointers_to(variables).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw InputError(command.front(), fmt::format("cannot be started: {}", std::strerror(error)));
+  return id;
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
+std::string tail_of(const Descriptor& log, off_t most_bytes) {
+  const off_t size = ::lseek(log.number(), 0, SEEK_END);
+  std::string tail(std::clamp<off_t>(size, 0, most_bytes), ' ');
+  std::ignore = ::pread(log.number(), tail.data(), tail.size(), size - std::ssize(tail));
+  return tail;
+}
+
 /// Gives up after a while, and leaves the child to be reaped.
 void await_exit(pid_t child) {
   const auto deadline = std::chrono::steady_clock::now() + kTimeToExit;
@@ -76,26 +112,24 @@ std::string ending_of(int wait_status) {
   return fmt::format("died of signal {} ({})", signal, ::strsignal(signal));
 }
 
+ShellResult run_shell(const std::string& command, const std::filesystem::path& directory) {
+  // A pipe would break when this process is killed, and end a build before it has cleaned up.
+  const Descriptor log = memory_file("quantcheck-shell");
+  const int status = wait_for(
+      spawn({"/bin/sh", "-c", "cd \"$1\" || exit; shift\n" + command, "sh", directory}, {}, log));
+  if (WIFSIGNALED(status))
+    throw InputError(fmt::format("`{}` died of signal {}", command, WTERMSIG(status)));
+  return {status == 0, tail_of(log, std::numeric_limits<off_t>::max())};
+}
+
 Process::Process(std::vector<std::string> command, const Settings& environment)
     : arena_(memory_file("quantcheck-arena")), log_(memory_file("quantcheck-log")) {
   auto [ours, theirs] = LineSocket::connected_pair();
   socket_ = LineSocket(std::move(ours));
   const Descriptor child_end = set_aside(theirs);
-  ::fcntl(log_.number(), F_SETFL, O_APPEND);
-
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, log_.number(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, log_.number(), STDERR_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, child_end.number(), protocol::kSocketDescriptor);
-  ::posix_spawn_file_actions_adddup2(&actions, arena_.number(), protocol::kArenaDescriptor);
-  std::vector<std::string> variables = environment_with(environment);
-  const int error = ::posix_spawnp(&id_, command.front().c_str(), &actions, nullptr,
-                                   pointers_to(command).data(), pointers_to(variables).data());
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw InputError(command.front(), fmt::format("cannot be started: {}", std::strerror(error)));
+  id_ = spawn(std::move(command), environment, log_,
+              {{protocol::kSocketDescriptor, child_end.number()},
+               {protocol::kArenaDescriptor, arena_.number()}});
 }
 
 Process::~Process() {
@@ -147,16 +181,11 @@ std::string Process::reap() {
   if (id_ == 0) return {};
   // A process that is already exiting keeps its own status.
   ::kill(id_, SIGKILL);
-  int status = 0;
-  while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) continue;
-  id_ = 0;
-  return ending_of(status);
+  return ending_of(wait_for(std::exchange(id_, 0)));
 }
 
 std::string Process::printed() const {
-  const off_t size = ::lseek(log_.number(), 0, SEEK_END);
-  std::string tail(std::clamp<off_t>(size, 0, kLogTailBytes), ' ');
-  std::ignore = ::pread(log_.number(), tail.data(), tail.size(), size - std::ssize(tail));
+  std::string tail = tail_of(log_, kLogTailBytes);
   tail.erase(tail.find_last_not_of(" \n") + 1);
   return tail.empty() ? "" : ", after printing:\n" + tail;
 }

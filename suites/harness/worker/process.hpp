@@ -17,6 +17,15 @@ using Seconds = std::chrono::duration<double>;
 /// "exited with status 3", from a status that waitpid gave.
 std::string ending_of(int wait_status);
 
+struct ShellResult {
+  bool succeeded;
+  /// Standard output and error together.
+  std::string printed;
+};
+
+/// Throws InputError if a signal ends the command, since that says nothing about its input.
+ShellResult run_shell(const std::string& command, const std::filesystem::path& directory);
+
 /// A worker process, with the descriptors of protocol.hpp. It ends with this object.
 class Process {
  public:

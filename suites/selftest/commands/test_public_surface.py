@@ -21,7 +21,7 @@ OPTIONS = {
     "reference": "--layer --input --out",
     "replay": IMPLEMENTATION,
     "repro": f"--all --red --green {IMPLEMENTATION} {SELECTION}",
-    "run": f"{IMPLEMENTATION} {SELECTION} --case --jobs --for --shard --report",
+    "run": f"{IMPLEMENTATION} {SELECTION} --case --jobs --for --shard --report --list",
 }
 
 BUG = "stale-output-hides-partial-write"

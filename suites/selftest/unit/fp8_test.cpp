@@ -4,10 +4,10 @@
 
 #include "generators/cases/linear/shuffles.hpp"
 #include "generators/cases/moe/checkpoint.hpp"
+#include "generators/cases/moe/fp8_space.hpp"
 #include "suites/common/fp8_support.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/runner.hpp"
-#include "generators/cases/moe/fp8_space.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -93,8 +93,8 @@ TEST(Fp8Checkpoint, EveryGeneratedKindIsReadBackAndJudged) {
     write_moe_checkpoint(directory.path(), moe_case, make_experts(moe_case));
     const RunOptions options{
         .cases = 1, .checkpoint = directory.path(), .first_failure_only = true};
-    EXPECT_EQ(run_property(on_disk, {}, builtin, options).passed, 1);
-    EXPECT_EQ(run_property(on_disk, {}, faulty, options).failed, 1);
+    EXPECT_EQ(run_property(on_disk, builtin, options).passed, 1);
+    EXPECT_EQ(run_property(on_disk, faulty, options).failed, 1);
   }
 }
 

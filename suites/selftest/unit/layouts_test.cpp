@@ -77,7 +77,8 @@ TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
       const Checkpoint checkpoint(folder.path());
       const DecodedModule decoded = decode_module({checkpoint, "linear"});
       EXPECT_TRUE(decoded.scheme.weight_only() == scheme);
-      EXPECT_EQ(decoded.scheme.activations.has_value(), encoder.activations == AsksForActivations::kAlways);
+      EXPECT_EQ(decoded.scheme.activations.has_value(),
+                encoder.activations == AsksForActivations::kAlways);
       EXPECT_TRUE(decoded.weights->dequantize() == matrix.dequantize());
     }
   }
@@ -91,8 +92,7 @@ PropertyResult run_on_checkpoint(const Encoder& encoder, bool stacked, Implement
                          .intermediate = 128,
                          .stacked = stacked};
   write_moe_checkpoint(folder.path(), moe_case, make_experts(moe_case));
-  return run_property(moe_checkpoint_property(), {}, engine,
-                      {.cases = 2, .checkpoint = folder.path()});
+  return run_property(moe_checkpoint_property(), engine, {.cases = 2, .checkpoint = folder.path()});
 }
 
 TEST(Layouts, PassAsCheckpointsThatAUserGives) {

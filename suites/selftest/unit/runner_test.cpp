@@ -20,7 +20,7 @@ PropertyResult run_sizes(const std::function<void(const Params&, Trial&)>& check
         std::vector<ProductSpace::Axis>{{"size", std::vector<Index>{1, 2, 3, 4}}});
   };
   Implementation builtin({});
-  return run_property({"test.sizes", "", 4, space, check}, {}, builtin, {});
+  return run_property({"test.sizes", "", 4, space, check}, builtin, {});
 }
 
 TEST(Runner, ACaseThatZerosWouldPassIsADefect) {
@@ -48,6 +48,27 @@ TEST(Runner, ShrinkingKeepsTheKindOfFailure) {
   EXPECT_THAT(result.findings[1].description, HasSubstr("size=3 "));
   EXPECT_EQ(result.passed, 1);
   EXPECT_EQ(result.failed, 3);
+}
+
+TEST(Trial, RecordsCallsAsTheInterceptorsLeftThemAndWhatWasExpected) {
+  const auto appending = [](Index digit) {
+    return Interceptor{.adjust = [=](Call& call) {
+      call.set("schedule", 10 * call.attributes.integer("schedule") + digit);
+    }};
+  };
+  Implementation builtin({});
+  Transcript transcript;
+  Trial trial(builtin, 1, {.interceptor = appending(3), .transcript = &transcript});
+  trial.intercept(appending(2));
+  trial.invoke(Call("release"));
+  EXPECT_THROW(trial.expect_within(Grid<double>(1, 1, 5), Estimates(1, 1, Estimate{1}), {"sum"}),
+               Failure);
+
+  ASSERT_EQ(transcript.size(), 3U);
+  EXPECT_EQ(std::get<Call>(transcript[0]).attributes.integer("schedule"), 123);
+  EXPECT_TRUE(std::holds_alternative<Reply>(transcript[1]));
+  EXPECT_EQ(std::get<ExpectedWithin>(transcript[2]).tensor, "sum");
+  EXPECT_EQ(std::get<ExpectedWithin>(transcript[2]).actual(0, 0), 5);
 }
 
 TEST(Runner, SkipsAreCountedByReason) {

@@ -49,19 +49,22 @@ class AuditCommand final : public Command {
              "audit DeepSeek-V3/config.json --json"}};
   }
 
-  std::vector<Option> options() override {
-    const std::vector<Option> own{
-        {"PATH", &path_,
-         "A checkpoint's folder, its Hugging Face cache folder, a config, or a GGUF file", true},
-        {"--tp N", &tp_, "Check the split over N tensor-parallel ranks"},
-        {"--ep N", &ep_, "Check the split of the experts over N of those ranks"},
-    };
-    return joined({own, only(engine_.options(), {"--impl", "--mutant", "--set", "--timeout"})});
+  void add_options(CLI::App& app) override {
+    app.add_option("PATH", path_,
+                   "A checkpoint's folder, its Hugging Face cache folder, a config, or a GGUF file")
+        ->required();
+    app.add_option("--tp", tp_, "Check the split over N tensor-parallel ranks")
+        ->type_name("N")
+        ->check(count_up_to(kMostRanks));
+    app.add_option("--ep", ep_, "Check the split of the experts over N of those ranks")
+        ->type_name("N")
+        ->check(count_up_to(kMostRanks));
+    engine_.add_to(app);
+    remove_options(app, {"--bugs", "--numerics"});
   }
 
   ExitStatus run(const Output& output) override {
-    const audit::Ranks ranks{checked_count(tp_, "--tp", kMostRanks).value_or(1),
-                             checked_count(ep_, "--ep", kMostRanks).value_or(1)};
+    const audit::Ranks ranks{tp_, ep_};
     audit::Findings findings;
     const std::optional<std::filesystem::path> gguf = gguf_file_at(path_);
     const ImplementationSpec engine =
@@ -94,8 +97,8 @@ class AuditCommand final : public Command {
  private:
   ImplementationOptions engine_;
   std::string path_;
-  std::optional<Index> tp_;
-  std::optional<Index> ep_;
+  Index tp_ = 1;
+  Index ep_ = 1;
 };
 
 const RegisteredCommand kRegistered(make_command<AuditCommand>);

@@ -8,7 +8,7 @@
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/worker/interruption.hpp"
-#include "suites/tools/cli/selection.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
@@ -24,7 +24,7 @@ Attempt attempt(const std::vector<const Property*>& properties, Implementation& 
                 const RunOptions& options) {
   Attempt outcome;
   for (const Property* property : properties) {
-    const PropertyResult result = run_property(*property, {}, implementation, options);
+    const PropertyResult result = run_property(*property, implementation, options);
     if (!result.findings.empty()) return {result.findings.front()};
     outcome.was_checked[property->id] = result.was_checked();
     if (result.passed > result.declined) outcome.suites.insert(suite_of(property->id).id);
@@ -53,9 +53,10 @@ class CalibrateCommand final : public Command {
              "calibrate --impl my_moe.py --suite moe --tier standard"}};
   }
 
-  std::vector<Option> options() override {
-    return joined(
-        {only(implementation_.options(), {"--impl", "--set", "--timeout"}), selection_.options()});
+  void add_options(CLI::App& app) override {
+    implementation_.add_to(app);
+    remove_options(app, {"--mutant", "--bugs", "--numerics"});
+    selection_.add_to(app);
   }
 
   ExitStatus run(const Output& output) override {

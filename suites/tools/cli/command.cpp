@@ -2,30 +2,41 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
+#include <random>
+#include <string_view>
 
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
+#include "references/formats/gguf.hpp"
+#include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/case_file.hpp"
 #include "suites/harness/worker/launchers.hpp"
 
 namespace qc {
+namespace {
 
-std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups) {
-  std::vector<Option> all;
-  for (const std::vector<Option>& group : groups) all.insert(all.end(), group.begin(), group.end());
-  return all;
+/// A real layer takes far longer to load and to emulate than a generated one.
+constexpr double kRealSizeTimeoutSeconds = 900;
+/// It has no case below this tier, so there it runs, and is skipped, only if it is named.
+constexpr std::string_view kUpperTierSuite = "large";
+constexpr Tier kUpperTier = Tier::kComprehensive;
+
+const char* complaint_about(Input given, Input needed) {
+  if (given == Input::kModelConfig) return "takes no sizes from --shapes-from";
+  if (given != Input::kGenerated) return "reads no checkpoint of that format";
+  return needed == Input::kModelConfig ? "needs --shapes-from" : "needs --checkpoint";
 }
 
-std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names) {
-  std::erase_if(options, [&](const Option& option) { return !names.contains(option.name()); });
-  return options;
+}  // namespace
+
+void remove_options(CLI::App& app, const Words& names) {
+  for (const std::string& name : names) app.remove_option(app.get_option(name));
 }
 
-std::optional<Index> checked_count(std::optional<Index> given, const char* option,
-                                   std::optional<Index> most) {
-  if (!given || (*given >= 1 && *given <= most.value_or(*given))) return given;
-  throw InputError(fmt::format("{} is {}, and must be {}", option, *given,
-                               most ? fmt::format("from 1 to {}", *most) : "at least 1"));
+CLI::Validator count_up_to(Index most) {
+  return CLI::Range(Index{1}, most).description("");
 }
 
 void Output::text(const std::string& lines) const {
@@ -48,18 +59,21 @@ void require_implementation(const std::string& name) {
     require_name(first, ids_of(named_implementations()), "implementation");
 }
 
-std::vector<Option> ImplementationOptions::options() {
-  return {
-      {"--impl IMPL", &name_, "A name from `list impls`, a shared library or a Python file"},
-      {"--mutant BUG", &mutants_, "Switch on a bug from `list bugs`"},
-      {"--bugs DIR", &bugs_folder_, "Records of the implementation's own bugs, in place of ours"},
-      {"--set NAME=VALUE", &settings_,
-       "An option of the implementation's own, such as arch=gfx942"},
-      {"--numerics PRESET", &numerics_,
-       "Judge by a preset from `list numerics`, not the declared one"},
-      {"--timeout SECONDS", &timeout_,
-       "When a call counts as hung. Default: 30, or 900 for a real model"},
-  };
+void ImplementationOptions::add_to(CLI::App& app) {
+  app.add_option("--impl", name_, "A name from `list impls`, a shared library or a Python file")
+      ->type_name("IMPL");
+  app.add_option("--mutant", mutants_, "Switch on a bug from `list bugs`")->type_name("BUG");
+  app.add_option("--bugs", bugs_folder_,
+                 "Records of the implementation's own bugs, in place of ours")
+      ->type_name("DIR");
+  app.add_option("--set", settings_, "An option of the implementation's own, such as arch=gfx942")
+      ->type_name("NAME=VALUE");
+  app.add_option("--numerics", numerics_,
+                 "Judge by a preset from `list numerics`, not the declared one")
+      ->type_name("PRESET");
+  app.add_option("--timeout", timeout_,
+                 "When a call counts as hung. Default: 30, or 900 for a real model")
+      ->type_name("SECONDS");
 }
 
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
@@ -91,6 +105,95 @@ const std::vector<BugRecord>& ImplementationOptions::bugs() const {
   if (!has_own_bugs()) return known_bugs();
   if (own_bugs_.empty()) own_bugs_ = load_bug_records(bugs_folder_);
   return own_bugs_;
+}
+
+void Selection::add_to(CLI::App& app) {
+  app.add_option("--suite", names_, "A suite, or one property such as moe.probes. Default: all")
+      ->type_name("NAME");
+  app.add_option("--tier", tier_, "quick (the default), standard, comprehensive or full")
+      ->type_name("TIER");
+  app.add_option("--seed", seed_, "Default: a fresh one, which is printed")->type_name("N");
+  app.add_option("--cases", cases_, "Cases for each property, in place of the tier's number")
+      ->type_name("N")
+      ->check(count_up_to());
+  app.add_option("--checkpoint", checkpoint_, "Check this checkpoint's layers, not generated ones")
+      ->type_name("PATH");
+  app.add_option("--shapes-from", shapes_from_, "Generate layers of the sizes in this config.json")
+      ->type_name("CONFIG");
+  app.add_option("--expect", expected_files_, "A list of expected failures")->type_name("FILE");
+  app.add_option("--save", save_directory_, "Where failing cases go. Default: quantcheck-failures")
+      ->type_name("DIR");
+}
+
+std::vector<const Property*> Selection::properties() const {
+  for (const std::string& name : names_) require_suite_or_property(name);
+  const Input given = input();
+  std::vector<const Property*> selected;
+  for (const Suite& suite : all_suites()) {
+    if (names_.empty() && suite.id == kUpperTierSuite && parsed_tier() < kUpperTier) continue;
+    for (const Property& property : suite.properties) {
+      if (includes(property.id) && property.input == given) selected.push_back(&property);
+    }
+  }
+  for (const std::string& name : names_) {
+    const auto is_named = [&](const Property* property) { return selects(name, property->id); };
+    if (std::ranges::any_of(selected, is_named)) continue;
+    const Input needed = name == suite_of(name).id ? given : property_named(name).input;
+    throw InputError(fmt::format("{} {}", name, complaint_about(given, needed)));
+  }
+  return selected;
+}
+
+bool Selection::draws_cases() const {
+  return parsed_tier() != Tier::kQuick || cases_ || input() != Input::kGenerated ||
+         !expected_files_.empty();
+}
+
+bool Selection::includes(const std::string& property) const {
+  return names_.empty() || std::ranges::any_of(names_, [&](const std::string& name) {
+           return selects(name, property);
+         });
+}
+
+Tier Selection::parsed_tier() const {
+  std::vector<std::string> names;
+  for (const Tier tier : {Tier::kQuick, Tier::kStandard, Tier::kComprehensive, Tier::kFull})
+    names.push_back(kTierNames(tier));
+  require_name(tier_, names, "tier");
+  return kTierNames.parse(tier_);
+}
+
+Input Selection::input() const {
+  if (!checkpoint_.empty() && !shapes_from_.empty())
+    throw InputError("a checkpoint has its own sizes: give --checkpoint or --shapes-from");
+  if (!shapes_from_.empty()) return Input::kModelConfig;
+  if (checkpoint_.empty()) return Input::kGenerated;
+  return gguf_file_at(checkpoint_) ? Input::kGguf : Input::kSafetensors;
+}
+
+RunOptions Selection::run_options() const {
+  RunOptions options{parsed_tier(), seed_.value_or(std::random_device()()), cases_, checkpoint_,
+                     shapes_from_};
+  options.named = names_;
+  for (const std::string& file : expected_files_) {
+    std::ranges::copy(load_expected_failures(file), std::back_inserter(options.expected));
+  }
+  return options;
+}
+
+ImplementationSpec Selection::defaults() const {
+  ImplementationSpec spec;
+  if (input() != Input::kGenerated) spec.timeout_seconds = kRealSizeTimeoutSeconds;
+  return spec;
+}
+
+void Selection::save(Finding& finding, const ImplementationSpec& spec) const {
+  try {
+    finding.file = save_case(save_directory_, finding, spec);
+    finding.replay = replay_command(finding.file, spec);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "quantcheck: the case was not saved: {}\n", error.what());
+  }
 }
 
 }  // namespace qc

@@ -1,44 +1,26 @@
+// What a command is, and the options that several of them take.
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
-#include <variant>
 #include <vector>
+
+#include <CLI/CLI.hpp>
 
 #include "references/base/json.hpp"
 #include "suites/harness/contract/registered.hpp"
 #include "suites/harness/run/bug_record.hpp"
-#include "suites/harness/worker/implementation.hpp"
+#include "suites/harness/run/runner.hpp"
 
 namespace qc {
 
 enum class ExitStatus { kHeld = 0, kFailed = 1, kUnusable = 2, kNothingRan = 77 };
 
-/// A flag, an option or a positional argument. Only main.cpp includes CLI11, which is slow to
-/// compile; commands describe themselves with this.
-struct Option {
-  using Target = std::variant<bool*, std::string*, std::vector<std::string>*, std::optional<Index>*,
-                              std::optional<double>*>;
-
-  /// "--name VALUE", "--flag" or "POSITIONAL".
-  std::string usage;
-  Target target;
-  std::string help;
-  bool required = false;
-
-  std::string name() const { return usage.substr(0, usage.find(' ')); }
-};
-
-std::vector<Option> joined(std::initializer_list<std::vector<Option>> groups);
-/// For a command that has no use for the others of a shared group.
-std::vector<Option> only(std::vector<Option> options, const std::set<std::string>& names);
-
-/// The value of an option that counts something, if it was given. Throws InputError out of range.
-std::optional<Index> checked_count(std::optional<Index> given, const char* option,
-                                   std::optional<Index> most = std::nullopt);
+/// For a command that has no use for some options of a shared group.
+void remove_options(CLI::App& app, const Words& names);
+/// Accepts a value that counts something.
+CLI::Validator count_up_to(Index most = 1'000'000'000);
 /// For --jobs.
 inline constexpr Index kMostJobs = 512;
 
@@ -64,8 +46,8 @@ class Command {
 
   virtual ~Command() = default;
   virtual Help help() const = 0;
-  /// They point into the command, and are filled before run().
-  virtual std::vector<Option> options() = 0;
+  /// They are parsed into the command's members before run().
+  virtual void add_options(CLI::App& app) = 0;
   /// An InputError exits 2.
   virtual ExitStatus run(const Output& output) = 0;
 };
@@ -83,7 +65,7 @@ void require_implementation(const std::string& name);
 /// The options that say which implementation to run, and how.
 class ImplementationOptions {
  public:
-  std::vector<Option> options();
+  void add_to(CLI::App& app);
   /// `base` with the options given. Another --impl starts afresh.
   ImplementationSpec applied_to(ImplementationSpec base) const;
   /// The records of --bugs, or else our own.
@@ -101,6 +83,45 @@ class ImplementationOptions {
   std::vector<std::string> settings_;
   std::string numerics_;
   std::optional<double> timeout_;
+};
+
+/// The options that say which cases to run, shared by the commands that generate them.
+class Selection {
+ public:
+  void add_to(CLI::App& app);
+
+  /// These throw InputError.
+  std::vector<const Property*> properties() const;
+  RunOptions run_options() const;
+
+  /// What an implementation is run with, unless options say otherwise.
+  ImplementationSpec defaults() const;
+  const std::string& tier() const { return tier_; }
+  std::vector<std::filesystem::path> expected_files() const {
+    return {expected_files_.begin(), expected_files_.end()};
+  }
+  const Words& names() const { return names_; }
+  bool has_seed() const { return seed_.has_value(); }
+  /// Whether an option was given that says how cases are drawn or excused.
+  bool draws_cases() const;
+  /// Whether --suite names the property or its suite, or was not given.
+  bool includes(const std::string& property) const;
+
+  /// Sets the finding's file. One that cannot be saved is still a failure, so this only warns.
+  void save(Finding& finding, const ImplementationSpec& spec) const;
+
+ private:
+  Input input() const;
+  Tier parsed_tier() const;
+
+  std::vector<std::string> names_;
+  std::string tier_ = "quick";
+  std::optional<Index> seed_;
+  std::optional<Index> cases_;
+  std::string checkpoint_;
+  std::string shapes_from_;
+  std::vector<std::string> expected_files_;
+  std::string save_directory_ = "quantcheck-failures";
 };
 
 }  // namespace qc

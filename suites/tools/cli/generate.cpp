@@ -88,15 +88,18 @@ class GenerateCommand final : public Command {
              "generate --layout fp8-block --shapes-from DeepSeek-V3/config.json --out model"}};
   }
 
-  std::vector<Option> options() override {
-    return {
-        {"--layout NAME", &layout_, "From `list layouts`", true},
-        {"--exclude SHAPE", &exclude_, "From `list exclude-shapes`. Default: the layout's usual"},
-        {"--family NAME", &family_, "From `list families`. Default: the first that fits"},
-        {"--shapes-from CONFIG", &config_, "Take names, layers and experts from a real config"},
-        {"--seed N", &seed_, "Default: 0"},
-        {"--out DIR", &out_, "New, empty, or written by this command before", true},
-    };
+  void add_options(CLI::App& app) override {
+    app.add_option("--layout", layout_, "From `list layouts`")->type_name("NAME")->required();
+    app.add_option("--exclude", exclude_, "From `list exclude-shapes`. Default: the layout's usual")
+        ->type_name("SHAPE");
+    app.add_option("--family", family_, "From `list families`. Default: the first that fits")
+        ->type_name("NAME");
+    app.add_option("--shapes-from", config_, "Take names, layers and experts from a real config")
+        ->type_name("CONFIG");
+    app.add_option("--seed", seed_, "Default: 0")->type_name("N");
+    app.add_option("--out", out_, "New, empty, or written by this command before")
+        ->type_name("DIR")
+        ->required();
   }
 
   ExitStatus run(const Output& output) override {

@@ -77,11 +77,11 @@ class ListCommand final : public Command {
     return {"list", "Name what quantcheck knows", {"list suites", "list bugs --json"}};
   }
 
-  std::vector<Option> options() override {
+  void add_options(CLI::App& app) override {
     std::string kinds;
     for (const Listing& listing : kListings)
       kinds += fmt::format("{}{}", kinds.empty() ? "" : ", ", listing.id);
-    return {{"WHAT", &what_, "One of: " + kinds, true}};
+    app.add_option("WHAT", what_, "One of: " + kinds)->required();
   }
 
   ExitStatus run(const Output& output) override {

@@ -7,8 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include <CLI/CLI.hpp>
-
 #include "references/base/lookup.hpp"
 #include "suites/harness/report/printable.hpp"
 #include "suites/harness/worker/interruption.hpp"
@@ -23,22 +21,6 @@ std::string complaint_about(const std::string& value) {
   return value.starts_with("--") ? "it has no value before " + value : "";
 }
 
-void add_option(CLI::App& app, const Option& option) {
-  const std::string name = option.name();
-  const auto add = [&]<class T>(T* target) {
-    if constexpr (std::is_same_v<T, bool>) {
-      app.add_flag(name, *target, option.help);
-    } else {
-      CLI::Option* added = app.add_option(name, *target, option.help)->required(option.required);
-      added->check(complaint_about);
-      added->type_name(name == option.usage ? "" : option.usage.substr(name.size() + 1));
-      // Or a repeatable option would swallow a positional argument after it.
-      if (name.starts_with("--")) added->allow_extra_args(false);
-    }
-  };
-  std::visit(add, option.target);
-}
-
 std::string as_footer(const std::vector<std::string>& examples) {
   std::string footer = "Examples:";
   for (const std::string& example : examples) footer += "\n  quantcheck " + example;
@@ -48,7 +30,15 @@ std::string as_footer(const std::vector<std::string>& examples) {
 void add_command(CLI::App& app, Command& command, bool& as_json) {
   const Command::Help help = command.help();
   CLI::App* subcommand = app.add_subcommand(help.name, help.summary);
-  for (const Option& option : command.options()) add_option(*subcommand, option);
+  command.add_options(*subcommand);
+  for (CLI::Option* option : subcommand->get_options()) {
+    if (option->get_items_expected_max() == 0) continue;
+    // Unlike a check, a transform comes before the option's own validators.
+    option->transform(CLI::Validator(complaint_about, ""));
+    // Or a repeatable option would swallow a positional argument after it.
+    if (option->nonpositional()) option->allow_extra_args(false);
+    if (option->get_positional()) option->type_name("");
+  }
   subcommand->add_flag("--json", as_json, "Print one JSON value, and nothing else");
   subcommand->footer(as_footer(help.examples));
 }

@@ -10,17 +10,114 @@
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/report/report_folder.hpp"
 #include "suites/harness/run/run_shard.hpp"
-#include "suites/tools/cli/mutate_source.hpp"
-#include "suites/tools/cli/selection.hpp"
-#include "suites/tools/mutation/matrix_report.hpp"
+#include "suites/harness/worker/installation.hpp"
+#include "suites/tools/cli/command.hpp"
+#include "suites/tools/mutation/kill_matrix.hpp"
+#include "suites/tools/mutation/source/campaign.hpp"
+#include "suites/tools/mutation/source/draw.hpp"
 #include "suites/tools/mutation/source/score.hpp"
+#include "suites/tools/mutation/source/working_tree.hpp"
 #include "suites/tools/mutation/stryker.hpp"
 
 namespace qc {
 namespace {
 
+namespace fs = std::filesystem;
+
 /// Fixed, so that shards agree, a run resumes, and a gate gives one answer for one tree.
 constexpr Index kDefaultSeed = 1;
+
+/// The options of `mutate --source` that say what to mutate, and how to build it.
+class SourceOptions {
+ public:
+  void add_to(CLI::App& app);
+  bool any_given() const;
+  bool has_plan() const { return !plan_file_.empty(); }
+
+  /// From --plan, from --file, or else that of our own kernels. These throw InputError.
+  MutationPlan plan(const ImplementationOptions& implementation) const;
+  Campaign campaign(const MutationPlan& plan, const std::vector<std::string>& ids,
+                    Index seed) const;
+
+ private:
+  MutationPlan plan_of_files() const;
+
+  std::string plan_file_;
+  std::vector<std::string> files_;
+  std::string build_;
+  std::string since_;
+  std::optional<Index> count_;
+  std::string work_;
+};
+
+/// In the checkout that the current folder is in, or else in the one that this command was built
+/// in.
+fs::path own_plan_file() {
+  for (fs::path folder : {fs::current_path(), fs::weakly_canonical(data_directory() / "bugs")}) {
+    for (; folder.has_relative_path(); folder = folder.parent_path()) {
+      if (fs::path file = folder / "golden" / "mutation-plan.json"; fs::exists(file)) return file;
+    }
+  }
+  throw InputError("outside quantcheck's own checkout, --source needs --file or --plan");
+}
+
+void SourceOptions::add_to(CLI::App& app) {
+  app.add_option("--file", files_, "A file, folder or glob to mutate. Default: our own kernels")
+      ->type_name("PATH");
+  app.add_option("--build", build_, "Builds --impl in a copy of the current folder")
+      ->type_name("COMMAND");
+  app.add_option("--plan", plan_file_, "The files, the build and the equivalent mutants, as JSON")
+      ->type_name("FILE");
+  app.add_option("--since", since_, "Only the lines that differ from this git revision")
+      ->type_name("REV");
+  app.add_option("--count", count_, "Only this many mutants, drawn by the seed. Default: all")
+      ->type_name("N")
+      ->check(count_up_to());
+  app.add_option("--work", work_, "Where the copies are kept. Default: under ~/.cache/quantcheck")
+      ->type_name("DIR");
+}
+
+bool SourceOptions::any_given() const {
+  return !files_.empty() || count_ || !(build_ + plan_file_ + since_ + work_).empty();
+}
+
+MutationPlan SourceOptions::plan(const ImplementationOptions& implementation) const {
+  if (has_plan() && !files_.empty()) throw InputError("give --plan or --file, not both");
+  const bool names_implementation = implementation.applied_to({}).name != "builtin";
+  if (!has_plan() && files_.empty() == names_implementation)
+    throw InputError("--file and --impl need each other: the source, and what is built from it");
+
+  MutationPlan chosen =
+      !files_.empty() ? plan_of_files()
+                      : load_mutation_plan(has_plan() ? fs::path(plan_file_) : own_plan_file());
+  if (!build_.empty()) chosen.build = build_;
+  chosen.implementation = implementation.applied_to(chosen.implementation);
+  return chosen;
+}
+
+Campaign SourceOptions::campaign(const MutationPlan& plan, const std::vector<std::string>& ids,
+                                 Index seed) const {
+  const fs::path work = fs::weakly_canonical(
+      fs::absolute(work_.empty() ? default_work_directory(plan.root) : fs::path(work_)));
+  if (*plan.root.lexically_relative(work).begin() != "..")
+    throw InputError(work, "holds the tree that is copied; give --work another folder");
+  Campaign campaign{plan, files_of_tree(plan.root, work), {}, work};
+  campaign.mutants = draw_mutants(plan, campaign.files, {ids, since_, count_, seed});
+  for (const SourceMutant& mutant : campaign.mutants) {
+    if (plan.build.empty() && mutant.file->language != Language::kPython)
+      throw InputError(mutant.file->path, "must be compiled, so it needs --build");
+  }
+  return campaign;
+}
+
+MutationPlan SourceOptions::plan_of_files() const {
+  MutationPlan chosen{.root = fs::current_path()};
+  MutationPlan::Target& target = chosen.targets.emplace_back();
+  target.checks.emplace_back();
+  for (const std::string& file : files_)
+    target.files.push_back((chosen.root / file).lexically_relative(chosen.root));
+  return chosen;
+}
 
 class MutateCommand final : public Command {
  public:
@@ -32,20 +129,22 @@ class MutateCommand final : public Command {
              "mutate --source --file src --build ./build.sh --impl ./plugin.so --count 100"}};
   }
 
-  std::vector<Option> options() override {
-    const std::vector<Option> own{
-        {"ID", &ids_, "Only these bugs, or with --source, these mutants"},
-        {"--seed N", &seed_, "Of the cases, and of --count. Default: 1"},
-        {"--shard I/N", &shard_, "Take part I of N of the bugs or mutants, from 1"},
-        {"--jobs N", &jobs_, "Mutants at a time. Default: 1, or all cores for our own kernels"},
-        {"--report DIR", &report_, "Write Stryker's JSON, and ours with JUnit XML and HTML"},
-        {"--source", &source_, "Mutate the source, in a copy of the tree"},
-    };
-    return joined(
-        {own,
-         only(implementation_.options(), {"--impl", "--bugs", "--set", "--numerics", "--timeout"}),
-         only(selection_.options(), {"--suite", "--tier", "--cases", "--expect"}),
-         source_options_.options()});
+  void add_options(CLI::App& app) override {
+    app.add_option("ID", ids_, "Only these bugs, or with --source, these mutants");
+    implementation_.add_to(app);
+    selection_.add_to(app);
+    remove_options(app, {"--mutant", "--seed", "--checkpoint", "--shapes-from", "--save"});
+    app.add_option("--seed", seed_, "Of the cases, and of --count. Default: 1")->type_name("N");
+    app.add_option("--shard", shard_, "Take part I of N of the bugs or mutants, from 1")
+        ->type_name("I/N");
+    app.add_option("--jobs", jobs_,
+                   "Mutants at a time. Default: 1, or all cores for our own kernels")
+        ->type_name("N")
+        ->check(count_up_to(kMostJobs));
+    app.add_option("--report", report_, "Write Stryker's JSON, and ours with JUnit XML and HTML")
+        ->type_name("DIR");
+    app.add_flag("--source", source_, "Mutate the source, in a copy of the tree");
+    source_options_.add_to(app);
   }
 
   ExitStatus run(const Output& output) override {
@@ -54,7 +153,7 @@ class MutateCommand final : public Command {
     const bool ours =
         implementation_.applied_to({}).name == "builtin" && !source_options_.has_plan();
     GateOptions gate{selection_.properties(), selection_.run_options(),
-                     checked_count(jobs_, "--jobs", kMostJobs).value_or(ours ? usable_cores() : 1),
+                     jobs_.value_or(ours ? usable_cores() : 1),
                      [&](const std::string& lines) { output.text(lines); },
                      implementation_.timeout()};
     gate.run.seed = seed_.value_or(kDefaultSeed);

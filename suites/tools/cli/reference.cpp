@@ -5,9 +5,9 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/formats/safetensors.hpp"
+#include "references/model/moe_layer.hpp"
 #include "references/ops/moe.hpp"
 #include "suites/tools/cli/command.hpp"
-#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {
@@ -29,14 +29,14 @@ class ReferenceCommand final : public Command {
             {"reference ./model --layer 3 --input tokens.safetensors --out expected.safetensors"}};
   }
 
-  std::vector<Option> options() override {
-    return {
-        {"CHECKPOINT", &checkpoint_, "The checkpoint's folder", true},
-        {"--layer N", &layer_, "The layer's number", true},
-        {"--input FILE", &input_,
-         "Safetensors with hidden_states, and perhaps topk_ids and topk_weights", true},
-        {"--out FILE", &out_, "Replaced with the result", true},
-    };
+  void add_options(CLI::App& app) override {
+    app.add_option("CHECKPOINT", checkpoint_, "The checkpoint's folder")->required();
+    app.add_option("--layer", layer_, "The layer's number")->type_name("N")->required();
+    app.add_option("--input", input_,
+                   "Safetensors with hidden_states, and perhaps topk_ids and topk_weights")
+        ->type_name("FILE")
+        ->required();
+    app.add_option("--out", out_, "Replaced with the result")->type_name("FILE")->required();
   }
 
   ExitStatus run(const Output& output) override {

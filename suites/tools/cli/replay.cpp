@@ -18,8 +18,9 @@ class ReplayCommand final : public Command {
             {"replay case.json", "replay case.json --impl ./fixed.so"}};
   }
 
-  std::vector<Option> options() override {
-    return joined({{{"CASE", &file_, "A file that `run` saved", true}}, implementation_.options()});
+  void add_options(CLI::App& app) override {
+    app.add_option("CASE", file_, "A file that `run` saved")->required();
+    implementation_.add_to(app);
   }
 
   ExitStatus run(const Output& output) override {
@@ -40,8 +41,7 @@ class ReplayCommand final : public Command {
     const CaseResult result =
         in_file([&] { return run_case(property, saved.params, implementation); });
     if (result.failure) {
-      const Finding finding = investigate(property, saved.params, *result.failure,
-                                          suite_of(property.id).properties, implementation);
+      const Finding finding = investigate(property, saved.params, *result.failure, implementation);
       output.text(to_text(finding));
       output.json(merged(to_json(finding), {{"status", "failed"}}));
       return ExitStatus::kFailed;

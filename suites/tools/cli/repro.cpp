@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <string_view>
 #include <vector>
 
 #include <fmt/core.h>
@@ -8,10 +10,172 @@
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/worker/interruption.hpp"
-#include "suites/tools/cli/repro_change.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
+
+/// The same cases of one property, on an implementation from before a change and on one from after.
+struct RedGreenResult {
+  /// A number of cases, and the first of them, shrunk.
+  struct Group {
+    Index count = 0;
+    std::optional<Finding> witness;
+  };
+
+  std::string id;
+  /// Those that both sides ran.
+  Index cases = 0;
+  Group fixed;
+  Group regressed;
+  Group failing_on_both;
+  std::string skipped_because;
+};
+
+using Group = RedGreenResult::Group RedGreenResult::*;
+
+std::optional<std::string> reason_not_compared(const Property& property, const CaseRun& ran) {
+  for (const CaseResult& result : ran.results) {
+    if (result.skipped_because) return result.skipped_because;
+  }
+  if (ran.results.back().evidence.declined && property.input != Input::kGenerated)
+    return "green refuses it, outside the declaration";
+  return std::nullopt;
+}
+
+/// Null if the case passed on both sides, or if green is expected to fail it.
+Group group_of(const CaseRun& ran, const Runner& runner) {
+  const bool red_failed = ran.results.front().failure.has_value();
+  if (!ran.results.back().failure) return red_failed ? &RedGreenResult::fixed : nullptr;
+  if (runner.excuse_for(ran) != nullptr) return nullptr;
+  return red_failed ? &RedGreenResult::failing_on_both : &RedGreenResult::regressed;
+}
+
+RedGreenResult run_red_and_green(const Property& property, Implementation& red,
+                                 Implementation& green, const RunOptions& options) {
+  const Runner runner(property, {&red, &green}, options);
+  RedGreenResult result{.id = property.id, .skipped_because = runner.skipped_because()};
+  runner.run_until([&](const CaseRun& ran) {
+    if (const std::optional<std::string> reason = reason_not_compared(property, ran)) {
+      result.skipped_because = *reason;
+      return false;
+    }
+    ++result.cases;
+    const Group group = group_of(ran, runner);
+    if (group == nullptr || ++(result.*group).count > 1) return false;
+    const std::size_t side = group == &RedGreenResult::fixed ? 0 : 1;
+    (result.*group).witness =
+        runner.study(ran.params, side, *ran.results[side].failure, [&](const CaseRun& simpler) {
+          return !reason_not_compared(property, simpler) && group_of(simpler, runner) == group;
+        });
+    return false;
+  });
+  return result;
+}
+
+struct Column {
+  const char* key;
+  const char* heading;
+  Group group;
+};
+
+constexpr auto kColumns = std::to_array<Column>({
+    {"fixed", "Fixed", &RedGreenResult::fixed},
+    {"regressed", "Regressed", &RedGreenResult::regressed},
+    {"failing_on_both", "Failing on both", &RedGreenResult::failing_on_both},
+});
+
+void add_to(RedGreenResult& total, const RedGreenResult& result) {
+  total.cases += result.cases;
+  for (const Column& column : kColumns) (total.*column.group).count += (result.*column.group).count;
+}
+
+/// A reason may quote a name from a checkpoint, which must not end the cell or become markup.
+std::string as_markdown(const std::string& text) {
+  std::string escaped;
+  for (const char letter : printable(text)) {
+    if (std::string_view("\\`*<[|&").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter == '\n' ? ' ' : letter;
+  }
+  return escaped;
+}
+
+std::string table_row(const RedGreenResult& result) {
+  if (result.cases == 0)
+    return fmt::format("| {} | skipped: {} | | | |\n", result.id,
+                       as_markdown(result.skipped_because));
+  return fmt::format("| {} | {} | {} | {} | {} |\n", result.id, result.cases, result.fixed.count,
+                     result.regressed.count, result.failing_on_both.count);
+}
+
+Json counts_of(const RedGreenResult& result) {
+  Json object{{"cases", result.cases}};
+  for (const Column& column : kColumns) object[column.key] = (result.*column.group).count;
+  return object;
+}
+
+struct Ruling {
+  ExitStatus status;
+  const char* verdict;
+  const char* sentence;
+};
+
+Ruling ruling_on(const RedGreenResult& total, bool all_checked) {
+  using enum ExitStatus;
+  if (total.cases == 0) return {kNothingRan, "nothing-checked", "No case ran on both."};
+  if (total.regressed.count > 0)
+    return {kFailed, "regressed", "Green fails cases that red passes: a regression."};
+  if (total.failing_on_both.count > 0) return {kFailed, "still-failing", "Green still fails."};
+  if (!all_checked)
+    return {kNothingRan, "nothing-checked", "No case ran on both, of a suite that was named."};
+  if (total.fixed.count == 0)
+    return {kFailed, "not-reproduced", "Red does not fail, so nothing was reproduced."};
+  return {kHeld, "fixed", "Red fails, and green passes."};
+}
+
+/// Runs the same cases on both, and prints Markdown for a pull request.
+ExitStatus reproduce_change(const ImplementationSpec& red_spec,
+                            const ImplementationSpec& green_spec, const Selection& selection,
+                            const Output& output) {
+  const RunOptions options = selection.run_options();
+  const std::vector<const Property*> properties = selection.properties();
+  Implementation red(red_spec);
+  Implementation green(green_spec);
+  output.text(fmt::format("- Red: {}\n- Green: {}\n- Cases: {} tier, seed {}\n\n", describe(red),
+                          describe(green), selection.tier(), options.seed));
+  output.text("| Property | Cases | Fixed | Regressed | Failing on both |\n|-|-|-|-|-|\n");
+
+  RedGreenResult total{"all"};
+  std::map<std::string, bool> was_checked;
+  std::string witnesses;
+  Json details = Json::array();
+  for (const Property* property : properties) {
+    RedGreenResult result = run_red_and_green(*property, red, green, options);
+    add_to(total, result);
+    was_checked[result.id] = result.cases > 0;
+    output.text(table_row(result));
+
+    Json shown = Json::object();
+    for (const auto& [key, heading, group] : kColumns) {
+      std::optional<Finding>& witness = (result.*group).witness;
+      if (!witness) continue;
+      selection.save(*witness, group == &RedGreenResult::fixed ? red_spec : green_spec);
+      witnesses += fmt::format("\n{}:\n\n```\n{}```\n", heading, to_text(*witness));
+      shown[key] = to_json(*witness);
+    }
+    details.push_back(merged(counts_of(result), {{"id", result.id}, {"witnesses", shown}}));
+  }
+
+  const auto [status, verdict, sentence] =
+      ruling_on(total, unchecked_among(options.named, was_checked).empty());
+  output.text(fmt::format("\n**{}**\n{}", sentence, witnesses));
+  output.json(merged(counts_of(total), {{"red", describe(red)},
+                                        {"green", describe(green)},
+                                        {"seed", options.seed},
+                                        {"verdict", verdict},
+                                        {"properties", details}}));
+  return status;
+}
 
 std::string outcome_of(const CaseResult& result) {
   if (result.failure) {
@@ -32,14 +196,15 @@ class ReproCommand final : public Command {
              "repro --red aiter@./main --green aiter@./fix --suite fp8"}};
   }
 
-  std::vector<Option> options() override {
-    const std::vector<Option> own{
-        {"BUG", &ids_, "Bugs from `list bugs`"},
-        {"--all", &all_, "Every known bug, or with --suite, those of that suite"},
-        {"--red IMPL", &red_, "The implementation before a change. --mutant applies to it alone"},
-        {"--green IMPL", &green_, "The implementation after it"},
-    };
-    return joined({own, implementation_.options(), selection_.options()});
+  void add_options(CLI::App& app) override {
+    app.add_option("BUG", ids_, "Bugs from `list bugs`");
+    app.add_flag("--all", all_, "Every known bug, or with --suite, those of that suite");
+    app.add_option("--red", red_,
+                   "The implementation before a change. --mutant applies to it alone")
+        ->type_name("IMPL");
+    app.add_option("--green", green_, "The implementation after it")->type_name("IMPL");
+    implementation_.add_to(app);
+    selection_.add_to(app);
   }
 
   ExitStatus run(const Output& output) override {

@@ -1,27 +1,115 @@
-#include <charconv>
-#include <cmath>
+// `run`, and `merge`, which ends a sharded run in the same way.
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <string_view>
 
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include "suites/harness/check/catalogue.hpp"
+#include "suites/harness/report/merge.hpp"
+#include "suites/harness/report/printable.hpp"
+#include "suites/harness/report/report_folder.hpp"
 #include "suites/harness/report/run_text.hpp"
 #include "suites/harness/run/jobs/parallel_run.hpp"
 #include "suites/harness/worker/interruption.hpp"
-#include "suites/tools/cli/progress_line.hpp"
-#include "suites/tools/cli/selection.hpp"
-#include "suites/tools/cli/summary.hpp"
+#include "suites/tools/cli/command.hpp"
 
 namespace qc {
 namespace {
 
-Seconds duration_of(const std::string& text) {
-  const std::map<std::string_view, double> seconds_in{{"s", 1}, {"m", 60}, {"h", 3600}};
-  double amount = 0;
-  const char* end = text.data() + text.size();
-  const auto unit = seconds_in.find({std::from_chars(text.data(), end, amount).ptr, end});
-  if (unit == seconds_in.end() || !std::isfinite(amount) || amount <= 0)
-    throw InputError("--for takes a time such as 90s, 10m or 1.5h, not '" + text + "'");
-  return Seconds(amount * unit->second);
+/// One line on standard error that is drawn over itself, if that is a terminal. A log never has it.
+class ProgressLine {
+ public:
+  ProgressLine();
+
+  void show(const Progress& progress, const RunReport& report);
+  /// Call it before printing anything else.
+  void erase();
+
+ private:
+  bool on_terminal_;
+  /// When the line that stands there was drawn.
+  std::optional<Seconds> drawn_at_;
+};
+
+constexpr Seconds kBetweenDrawings{0.2};
+constexpr const char* kEraseLine = "\r\033[K";
+
+bool is_dumb_terminal() {
+  const char* kind = std::getenv("TERM");
+  return kind != nullptr && std::string_view(kind) == "dumb";
+}
+
+ProgressLine::ProgressLine() : on_terminal_(::isatty(STDERR_FILENO) != 0 && !is_dumb_terminal()) {}
+
+void ProgressLine::show(const Progress& progress, const RunReport& report) {
+  if (!on_terminal_ || (drawn_at_ && progress.elapsed - *drawn_at_ < kBetweenDrawings)) return;
+  drawn_at_ = progress.elapsed;
+
+  const RunTotals totals = report.totals();
+  const auto seconds = static_cast<Index>(progress.elapsed.count());
+  std::string line =
+      fmt::format("{:3.0f}%  {}:{:02}  {} passed, {} failed", 100 * progress.share_done,
+                  seconds / 60, seconds % 60, totals.passed, totals.failed);
+  // A line that wraps cannot be erased.
+  if (winsize window{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
+    line = line.substr(0, window.ws_col - 1);
+  std::fputs((kEraseLine + line).c_str(), stderr);
+}
+
+void ProgressLine::erase() {
+  if (drawn_at_) std::fputs(kEraseLine, stderr);
+  drawn_at_.reset();
+}
+
+/// How `run` and `merge` end: with a summary, the files of --report, and an exit status.
+class Summary {
+ public:
+  void add_to(CLI::App& app) {
+    app.add_option("--report", path_, "Write report.json, junit.xml and report.html there")
+        ->type_name("DIR");
+  }
+
+  /// Takes the folder over, if one is named. Throws InputError.
+  void prepare(const std::vector<std::filesystem::path>& inputs) {
+    if (!path_.empty()) folder_.emplace(path_, inputs);
+  }
+  ExitStatus deliver(const RunReport& report, const Output& output) const;
+
+ private:
+  std::string path_;
+  std::optional<ReportFolder> folder_;
+};
+
+ExitStatus Summary::deliver(const RunReport& report, const Output& output) const {
+  output.text(summary_of(report));
+  std::string error = report.error;
+  Json document = to_json(report);
+  try {
+    if (folder_) folder_->write(document);
+  } catch (const InputError& unwritten) {
+    error += (error.empty() ? "" : "\n") + std::string(unwritten.what());
+    document["error"] = error;
+  }
+  output.json(document);
+  if (!error.empty()) fmt::print(stderr, "quantcheck: {}\n", printable(error));
+
+  const Verdict verdict = report.verdict();
+  if (verdict == Verdict::kFailed) return ExitStatus::kFailed;
+  if (!error.empty()) return ExitStatus::kUnusable;
+  return verdict == Verdict::kPassed ? ExitStatus::kHeld : ExitStatus::kNothingRan;
+}
+
+/// Accepts a time with a unit.
+CLI::Validator in_seconds() {
+  using Units = CLI::AsNumberWithUnit;
+  const Units units(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}},
+                    Units::UNIT_REQUIRED);
+  return (units & CLI::Range(0.001, 1e9)).description("");
 }
 
 class RunCommand final : public Command {
@@ -34,23 +122,29 @@ class RunCommand final : public Command {
              "run --checkpoint ./model", "run --suite moe --mutant rdna3-moe-n-first-layout"}};
   }
 
-  std::vector<Option> options() override {
-    const std::vector<Option> own{
-        {"--case CASE", &case_, "Run just this case of one property, as a failure prints it"},
-        {"--jobs N", &jobs_, "Cases at a time, each with a worker of its own. Default: 1"},
-        {"--for TIME", &duration_, "Draw cases until this time is up, such as 90s, 10m or 2h"},
-        {"--shard I/N", &shard_, "Run part I of N, from 1, for `merge`. Needs --seed"},
-    };
-    return joined({implementation_.options(), selection_.options(), own, summary_.options()});
+  void add_options(CLI::App& app) override {
+    implementation_.add_to(app);
+    selection_.add_to(app);
+    app.add_option("--case", case_, "Run just this case of one property, as a failure prints it")
+        ->type_name("CASE");
+    app.add_option("--jobs", jobs_, "Cases at a time, each with a worker of its own. Default: 1")
+        ->type_name("N")
+        ->check(count_up_to(kMostJobs));
+    app.add_option("--for", seconds_, "Draw cases until this time is up, such as 90s, 10m or 2h")
+        ->type_name("TIME")
+        ->transform(in_seconds());
+    app.add_option("--shard", shard_, "Run part I of N, from 1, for `merge`. Needs --seed")
+        ->type_name("I/N");
+    summary_.add_to(app);
+    app.add_flag("--list", list_, "Name the properties that these options select, and run none");
   }
 
   ExitStatus run(const Output& output) override {
-    Workload workload{.spec = implementation_.applied_to(selection_.defaults()),
-                      .options = selection_.run_options()};
-    for (const Property* property : selection_.properties())
-      workload.properties.push_back({property, suite_of(property->id).properties});
+    Workload workload{implementation_.applied_to(selection_.defaults()), selection_.properties(),
+                      selection_.run_options()};
     if (!case_.empty()) workload.options.given_case = given_case(workload);
     const ParallelOptions chosen = parallel();
+    if (list_) return list(workload, output);
     summary_.prepare(selection_.expected_files());
 
     catch_interruptions();
@@ -73,35 +167,86 @@ class RunCommand final : public Command {
   }
 
  private:
+  static ExitStatus list(const Workload& workload, const Output& output) {
+    Json items = Json::array();
+    for (const Property* property : workload.properties) {
+      output.text(property->id + "\n");
+      items.push_back(Json{{"id", property->id}, {"summary", property->summary}});
+    }
+    output.json(items);
+    return ExitStatus::kHeld;
+  }
+
   Params given_case(const Workload& workload) const {
     if (workload.properties.size() != 1)
       throw InputError("--case needs --suite with one property, such as moe.whole_path");
-    if (workload.options.cases || !duration_.empty())
+    if (workload.options.cases || seconds_)
       throw InputError("--case runs one case, so it takes neither --cases nor --for");
     Params params = Params::from_text(case_);
-    property_of_case(workload.properties.front().property->id, params);
+    property_of_case(workload.properties.front()->id, params);
     return params;
   }
 
   ParallelOptions parallel() const {
-    ParallelOptions parallel{checked_count(jobs_, "--jobs", kMostJobs).value_or(1),
-                             RunShard::parse(shard_)};
+    ParallelOptions parallel{jobs_, RunShard::parse(shard_)};
     if (parallel.shard.count > 1 && !selection_.has_seed())
       throw InputError("--shard needs --seed, or each shard would draw other cases");
-    if (!duration_.empty()) parallel.duration = duration_of(duration_);
+    if (seconds_) parallel.duration = Seconds(*seconds_);
     return parallel;
   }
 
   ImplementationOptions implementation_;
   Selection selection_;
   Summary summary_;
-  std::optional<Index> jobs_;
+  Index jobs_ = 1;
   std::string case_;
-  std::string duration_;
+  std::optional<double> seconds_;
+  bool list_ = false;
   std::string shard_ = "1/1";
 };
 
-const RegisteredCommand kRegistered(make_command<RunCommand>);
+std::filesystem::path report_of_run(const std::filesystem::path& path) {
+  std::filesystem::path file = std::filesystem::is_directory(path) ? path / kReportJsonName : path;
+  if (JsonView::read(file)["mutation"].present()) {
+    throw InputError(file,
+                     "is a report of `mutate`, and only those of `run` are merged. Each shard of "
+                     "`mutate` gives a verdict of its own: gate on them all");
+  }
+  return file;
+}
+
+class MergeCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"merge",
+            "Join the reports of a run's shards into one verdict",
+            {"merge shard-1 shard-2", "merge shard-* --report merged"}};
+  }
+
+  void add_options(CLI::App& app) override {
+    app.add_option("REPORT", paths_, "Each shard's --report folder, or its JSON")->required();
+    summary_.add_to(app);
+  }
+
+  ExitStatus run(const Output& output) override {
+    std::vector<std::filesystem::path> files;
+    files.reserve(paths_.size());
+    for (const std::string& path : paths_) files.push_back(report_of_run(path));
+    const RunReport report = merge_shards(files);
+    summary_.prepare(files);
+
+    output.text(heading_of(report));
+    for (const PropertyResult& result : report.properties) output.text(to_text(result));
+    return summary_.deliver(report, output);
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  Summary summary_;
+};
+
+const RegisteredCommand kRun(make_command<RunCommand>);
+const RegisteredCommand kMerge(make_command<MergeCommand>);
 
 }  // namespace
 }  // namespace qc

@@ -1,15 +1,14 @@
 #include "suites/tools/mutation/gate.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
-#include <span>
 
 #include <fmt/core.h>
 
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/jobs/answer.hpp"
-#include "suites/harness/run/jobs/job_pool.hpp"
+#include "suites/harness/run/jobs/job.hpp"
+#include "suites/harness/run/runner.hpp"
 #include "suites/harness/worker/interruption.hpp"
 
 namespace qc {
@@ -40,23 +39,17 @@ Json GreenCases::to_json() const {
 
 GreenCases run_unmutated(const Property& property, Implementation& implementation,
                          const RunOptions& options) {
-  std::optional<PropertyRun> cases;
-  try {
-    cases.emplace(property, std::span<const Property>(), implementation, options);
-  } catch (const Skip&) {
-    return {};
-  }
+  const Runner runner(property, {&implementation}, options);
   GreenCases green;
-  for (Index index = 0; index < cases->plan().size(); ++index) {
-    const auto start = std::chrono::steady_clock::now();
-    const CaseOutcome outcome = cases->run(index);
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  runner.run_until([&](const CaseRun& ran) {
+    const CaseOutcome outcome = runner.outcome_of(ran);
     if (outcome.finding)
       throw RedBaseline("The unmutated run must be green first.\n\n" + to_text(*outcome.finding));
-    if (outcome.excused_by) continue;
-    if (!outcome.skipped_because) green.passed.push_back(cases->plan().at(index));
-    green.slowest_seconds = std::max(green.slowest_seconds, taken.count());
-  }
+    if (outcome.excused_by) return false;
+    if (!outcome.skipped_because) green.passed.push_back(ran.params);
+    green.slowest_seconds = std::max(green.slowest_seconds, ran.taken.count());
+    return false;
+  });
   return green;
 }
 

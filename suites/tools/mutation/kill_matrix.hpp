@@ -51,4 +51,8 @@ std::vector<std::string> problems_with_bugs(const KillMatrix& matrix,
 std::vector<std::string> problems_with_tests(const KillMatrix& matrix,
                                              std::span<const BugRecord> catalogue);
 
+/// One table for each suite, with a legend.
+std::string to_text(const KillMatrix& matrix);
+Json to_json(const KillMatrix& matrix, const std::vector<std::string>& problems);
+
 }  // namespace qc

@@ -10,4 +10,5 @@ file(CONFIGURE OUTPUT page/report_page.hpp @ONLY CONTENT [[
 
 inline constexpr const char* kReportPage = R"page(@html@)page";
 ]])
-set_property(SOURCE report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)
+set_property(SOURCE report/report_folder.cpp
+  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)

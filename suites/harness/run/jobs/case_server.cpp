@@ -33,25 +33,20 @@ Json CaseServer::respond(const JsonView& request) {
 
   const Index property = request["property"].integer();
   const Index index = request["index"].integer();
-  const PropertyRun& cases = cases_of(property);
+  const Runner& cases = cases_of(property);
+  const Params params = cases.plan().at(index);
   Json answer{{"property", property}, {"index", index}};
   if (const JsonView finding = request["finding"]; finding.present())
     return merged(answer,
-                  {{"finding", to_json(cases.study(index, finding_from(finding).failure))}});
-  return merged(answer, {{"outcome", to_json(cases.run(index))}});
+                  {{"finding", to_json(cases.study(params, finding_from(finding).failure))}});
+  return merged(answer, {{"outcome", to_json(cases.outcome_of(cases.run(params)))}});
 }
 
 RunReport CaseServer::plan() {
   RunReport report{.implementation = describe(*implementation_),
                    .withdrawn = implementation_->declaration().withdrawn()};
-  for (Index property = 0; property < std::ssize(workload_.properties); ++property) {
-    try {
-      report.properties.push_back(cases_of(property).empty_result());
-    } catch (const Skip& skip) {
-      report.properties.push_back(
-          {.id = workload_.properties[property].property->id, .skips = {{skip.what(), 1}}});
-    }
-  }
+  for (Index property = 0; property < std::ssize(workload_.properties); ++property)
+    report.properties.push_back(cases_of(property).empty_result());
   for (const ExpectedFailure& entry : workload_.options.expected) {
     report.entries.push_back(
         {.link = entry.link,
@@ -63,18 +58,17 @@ RunReport CaseServer::plan() {
 
 bool CaseServer::witness_passes(const ExpectedFailure& entry) {
   if (!entry.applies_to(implementation_->declaration())) return false;
-  for (const Workload::Selected& selected : workload_.properties) {
-    if (selected.property->id != entry.witness->first) continue;
-    const CaseResult result = run_case(*selected.property, entry.witness->second, *implementation_);
+  for (const Property* property : workload_.properties) {
+    if (property->id != entry.witness->first) continue;
+    const CaseResult result = run_case(*property, entry.witness->second, *implementation_);
     return !result.failure && !result.skipped_because;
   }
   return false;
 }
 
-const PropertyRun& CaseServer::cases_of(Index property) {
-  const Workload::Selected& selected = workload_.properties.at(property);
+const Runner& CaseServer::cases_of(Index property) {
   return runs_
-      .try_emplace(property, *selected.property, selected.siblings, *implementation_,
+      .try_emplace(property, *workload_.properties.at(property), std::vector{&*implementation_},
                    workload_.options)
       .first->second;
 }

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -14,14 +13,8 @@ namespace qc {
 
 /// What to run, and on what.
 struct Workload {
-  struct Selected {
-    const Property* property;
-    /// The properties of its suite, among which are its stages.
-    std::span<const Property> siblings;
-  };
-
   ImplementationSpec spec;
-  std::vector<Selected> properties;
+  std::vector<const Property*> properties;
   RunOptions options;
 };
 
@@ -43,12 +36,11 @@ class CaseServer {
   Json respond(const JsonView& request);
   RunReport plan();
   bool witness_passes(const ExpectedFailure& entry);
-  /// Throws Skip.
-  const PropertyRun& cases_of(Index property);
+  const Runner& cases_of(Index property);
 
   const Workload& workload_;
   std::optional<Implementation> implementation_;
-  std::map<Index, PropertyRun> runs_;
+  std::map<Index, Runner> runs_;
 };
 
 }  // namespace qc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <optional>
 #include <string>
 
@@ -45,6 +46,26 @@ class Job {
   pid_t id_ = 0;
   bool busy_ = false;
   bool dismissed_ = false;
+};
+
+/// Up to a number of jobs, each started when it is first needed. They share the cores.
+class JobPool {
+ public:
+  JobPool(Index most, Job::Start start);
+  ~JobPool();
+  JobPool(const JobPool&) = delete;
+  JobPool& operator=(const JobPool&) = delete;
+
+  bool has_room() const;
+  /// There must be room.
+  void submit(const std::string& request);
+  /// An answer, if one comes within a moment. Throws Interrupted, and what Job::receive does.
+  std::optional<std::string> wait();
+
+ private:
+  Index most_;
+  Job::Start start_;
+  std::list<Job> jobs_;
 };
 
 }  // namespace qc

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "suites/harness/run/jobs/case_server.hpp"
-#include "suites/harness/run/jobs/job_pool.hpp"
+#include "suites/harness/run/jobs/job.hpp"
 #include "suites/harness/worker/process.hpp"
 
 namespace qc {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "references/base/files.hpp"
+#include "suites/harness/worker/process.hpp"
 #include "suites/tools/mutation/source/mutant.hpp"
 #include "suites/tools/mutation/source/plan.hpp"
-#include "suites/tools/mutation/source/shell.hpp"
 
 namespace qc {
 

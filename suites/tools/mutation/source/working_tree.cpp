@@ -5,7 +5,7 @@
 
 #include "references/base/input_error.hpp"
 #include "suites/harness/report/printable.hpp"
-#include "suites/tools/mutation/source/shell.hpp"
+#include "suites/harness/worker/process.hpp"
 
 namespace qc {
 namespace {

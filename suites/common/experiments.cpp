@@ -1,0 +1,158 @@
+// Causes that are found by running a failed case again, with one thing changed.
+#include "suites/harness/diagnosis/experiments.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace qc {
+namespace {
+
+using enum MistakeKind;
+
+std::optional<Cause> strides(const Experiments& experiments) {
+  const auto make_contiguous = [](Call& call) {
+    for (Call::Argument& argument : call.arguments)
+      argument.layout.strides = row_major_strides(argument.layout.shape);
+  };
+  if (!experiments.cured_by(experiments.params, make_contiguous)) return std::nullopt;
+  if (experiments.first.far_offsets)
+    return Cause{kOverflow,
+                 "an offset wraps in 32 bits: the same values give the right result when their "
+                 "rows lie close"};
+  return Cause{
+      kScaleLayout,
+      "strides are ignored: the same values give the right result when every tensor is contiguous"};
+}
+
+std::optional<Cause> router_types(const Experiments& experiments) {
+  for (const std::string name : {"topk_weights", "logits"}) {
+    const auto widen = [&](Call& call) {
+      for (Call::Argument& argument : call.arguments) {
+        if (argument.name != name || !argument.contents) continue;
+        argument.layout.dtype = DType::kF32;
+        argument.contents = Tensor::from_grid(DType::kF32, argument.contents->to_grid());
+      }
+    };
+    if (experiments.first.short_inputs.contains(name) &&
+        experiments.cured_by(experiments.params, widen))
+      return Cause{
+          kRouting,
+          fmt::format("the type of {} is misread: the same values as float32 give the right result",
+                      name)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Cause> poison(const Experiments& experiments) {
+  if (!experiments.first.saw_poison) return std::nullopt;
+  return Cause{kUninitialised,
+               "the output has the NaN that fills unused memory: there is a read outside an input, "
+               "or a sum into an output that was not cleared"};
+}
+
+std::optional<Cause> ranks(const Experiments& experiments) {
+  const auto count = [&](std::string_view name) {
+    return experiments.params.has(name) ? experiments.params.integer(name) : 1;
+  };
+  if (count("ep") > 1 && experiments.cured_by(experiments.with("ep", 1))) {
+    if (experiments.first.has_nan())
+      return Cause{kUninitialised,
+                   "there are NaNs only when some experts are on other ranks, as when their slots "
+                   "are read and never written"};
+    return Cause{kSharding,
+                 "experts are divided among ranks wrongly: on one rank the same layer is right"};
+  }
+  if (count("tp") == 1 || !experiments.cured_by(experiments.with("tp", 1))) return std::nullopt;
+  // A fault at the size of one rank's share has nothing to do with ranks.
+  if (experiments.params.has("intermediate") &&
+      experiments
+          .run(experiments.with("tp", 1).set("intermediate", count("intermediate") / count("tp")))
+          .wrong)
+    return std::nullopt;
+  return Cause{kSharding,
+               "a tensor is split among ranks wrongly: on one rank the same layer is right"};
+}
+
+std::optional<Cause> architecture(const Experiments& experiments) {
+  for (const std::string& other : experiments.other_values("arch")) {
+    if (experiments.cured_by(experiments.with("arch", other)))
+      return Cause{kDispatch,
+                   fmt::format("the path for {} is at fault: as {} the same case is right",
+                               experiments.params.text("arch"), other)};
+  }
+  return std::nullopt;
+}
+
+/// Values that are far off overflow float16, or vanish in it, and then show nothing.
+std::optional<Cause> wider_type(const Experiments& experiments) {
+  const std::string wide(name_of(DType::kBF16));
+  if (!experiments.first.wrong ||
+      (experiments.first.wrong->finite() && !experiments.first.wrong->all_zero()) ||
+      std::ranges::count(experiments.other_values("dtype"), wide) == 0 ||
+      experiments.params.dtype() != DType::kF16)
+    return std::nullopt;
+  const Params widened = experiments.with("dtype", wide);
+  const Observation seen = experiments.run(widened);
+  if (seen.passed && !experiments.first.wrong->finite())
+    return Cause{kOverflow,
+                 "a value on the way overflows float16: in bfloat16 the same case is right"};
+  if (!seen.wrong) return std::nullopt;
+  const std::optional<Failure> failure = experiments.rerun(widened, {.explain = true}).failure;
+  return failure ? failure->diagnosis.cause : std::nullopt;
+}
+
+std::optional<Cause> ragged_size(const Experiments& experiments) {
+  constexpr Index kWholeTiles = 512;
+  if (!experiments.first.has_nan()) return std::nullopt;
+  for (const char* name : {"inputs", "hidden", "intermediate"}) {
+    if (!experiments.params.has(name) || experiments.params.integer(name) % kWholeTiles == 0)
+      continue;
+    const Index whole = ceil_div(experiments.params.integer(name), kWholeTiles) * kWholeTiles;
+    if (experiments.cured_by(experiments.with(name, whole)))
+      return Cause{kUninitialised, fmt::format("the last tile of a row is read past its end: there "
+                                               "are NaNs with {} {}, and none with {}",
+                                               name, experiments.params.integer(name), whole)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Cause> block_type(const Experiments& experiments) {
+  if (!experiments.first.wrong || !experiments.first.wrong->finite() ||
+      !experiments.first.wrong->mostly_wrong())
+    return std::nullopt;
+  Index right = 0;
+  for (const std::string& other : experiments.other_values("type")) {
+    const Observation seen = experiments.run(experiments.with("type", other));
+    if (seen.wrong) return std::nullopt;
+    right += seen.passed ? 1 : 0;
+  }
+  if (right == 0) return std::nullopt;
+  return Cause{
+      kPackedLayout,
+      fmt::format("blocks of {} are unpacked wrongly: with any other type the same case is right",
+                  experiments.params.text("type"))};
+}
+
+std::optional<Cause> pattern(const Experiments& experiments) {
+  if (!experiments.first.wrong) return std::nullopt;
+  if (experiments.first.wrong->all_zero())
+    return Cause{kDispatch, "nothing was computed; every element is zero"};
+  if (!experiments.first.wrong->looks_like_rounding()) return std::nullopt;
+  return Cause{kOverflow,
+               "sums are kept in a narrower type, or rounded more often, than is declared: the "
+               "errors are small, widespread and of either sign"};
+}
+
+std::optional<Cause> first_cause(const Experiments& experiments) {
+  for (const auto step : {strides, router_types, poison, ranks, architecture, wider_type,
+                          ragged_size, block_type, pattern}) {
+    if (std::optional<Cause> cause = step(experiments)) return cause;
+  }
+  return std::nullopt;
+}
+
+const RegisteredExperiment kExperiments(first_cause);
+
+}  // namespace
+}  // namespace qc
