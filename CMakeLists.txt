@@ -3,6 +3,7 @@ project(quantcheck VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Verification and regression suite for quantized LLM inference")
 
 option(QUANTCHECK_SELFTEST "Build the tests of quantcheck itself" ${PROJECT_IS_TOP_LEVEL})
+option(QUANTCHECK_GTEST "Build the program quantcheck-gtest" ${PROJECT_IS_TOP_LEVEL})
 option(QUANTCHECK_INSTALL "Install quantcheck" ${PROJECT_IS_TOP_LEVEL})
 
 # By path, because a parent project may have modules of the same names.

@@ -20,17 +20,23 @@ set(package lib/cmake/quantcheck)
 set(tests bin/quantcheck-tests)
 
 quantcheck_install_programs(runtime bin quantcheck)
+if(QUANTCHECK_GTEST)
+  quantcheck_install_programs(runtime bin quantcheck-gtest)
+endif()
 quantcheck_install_programs(runtime lib/quantcheck ${QUANTCHECK_PORTABLE_TARGETS})
 install(DIRECTORY kernels-under-test/adapters/python DESTINATION lib/quantcheck COMPONENT runtime
   PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE)
 install(DIRECTORY golden/bugs golden/expected DESTINATION share/quantcheck COMPONENT runtime)
-install(DIRECTORY kernels-under-test/api/quantcheck DESTINATION include COMPONENT runtime)
+install(DIRECTORY kernels-under-test/api/quantcheck suites/tools/gtest/quantcheck
+  DESTINATION include COMPONENT runtime)
 install(FILES LICENSE DESTINATION share/doc/quantcheck RENAME copyright COMPONENT runtime)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(quantcheck-config-version.cmake COMPATIBILITY SameMajorVersion)
 set_target_properties(quantcheck-api PROPERTIES EXPORT_NAME api)
-install(TARGETS quantcheck-api EXPORT quantcheck-targets COMPONENT runtime INCLUDES DESTINATION include)
+set_target_properties(quantcheck-gtest-api PROPERTIES EXPORT_NAME gtest)
+install(TARGETS quantcheck-api quantcheck-gtest-api
+  EXPORT quantcheck-targets COMPONENT runtime INCLUDES DESTINATION include)
 install(EXPORT quantcheck-targets NAMESPACE quantcheck:: DESTINATION ${package} COMPONENT runtime)
 install(FILES ci/cmake/quantcheck-config.cmake ${PROJECT_BINARY_DIR}/quantcheck-config-version.cmake
   ci/ctest/AddTests.cmake DESTINATION ${package} COMPONENT runtime)

@@ -9,3 +9,21 @@ add_executable(quantcheck)
 target_link_libraries(quantcheck PRIVATE quantcheck-commands quantcheck-suites)
 set_target_properties(quantcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
 add_dependencies(quantcheck quantcheck-worker plugin-builtin plugin-builtin-hooks)
+
+# A header alone, so that it is built with the user's own GoogleTest.
+add_library(quantcheck-gtest-api INTERFACE)
+add_library(quantcheck::gtest ALIAS quantcheck-gtest-api)
+target_include_directories(quantcheck-gtest-api
+  INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/gtest>)
+target_compile_features(quantcheck-gtest-api INTERFACE cxx_std_17)
+target_compile_definitions(quantcheck-gtest-api INTERFACE
+  "QUANTCHECK_COMMAND=\"$<BUILD_INTERFACE:${QUANTCHECK_BIN_DIR}>$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/bin>/quantcheck\"")
+target_link_libraries(quantcheck-gtest-api INTERFACE GTest::gtest)
+add_dependencies(quantcheck-gtest-api quantcheck)
+
+if(QUANTCHECK_GTEST)
+  add_executable(quantcheck-gtest gtest/main.cpp)
+  target_link_libraries(quantcheck-gtest PRIVATE quantcheck::gtest)
+  # The empty expression keeps out a folder for each configuration.
+  set_target_properties(quantcheck-gtest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR}$<0:>)
+endif()
