@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <locale>
 #include <map>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -145,10 +146,9 @@ class JsonView::Builder {
   JsonView parse(std::string_view text, const std::filesystem::path& file, Index most_values) {
     if (is_wide(text)) throw InputError(file, "is in UTF-16 or UTF-32; save it as UTF-8");
     survey(text, most_values, file);
-    const auto document = std::make_shared<Document>();
-    document->file = file;
-    root_.document_ = document;
-    root_.value_ = next_ = &document->root;
+    document_->file = file;
+    root_.document_ = document_;
+    root_.value_ = &document_->root;
     nlohmann::json::sax_parse(text, this);
     return root_;
   }
@@ -169,15 +169,7 @@ class JsonView::Builder {
     Container& object = open_.back();
     require_within(++object.members, limits::kJsonMembers, "members in one JSON object",
                    root_.file());
-    if (object.streamed) {
-      streamed_name_ = name;
-      next_ = &streamed_value_;
-      return true;
-    }
-    auto& members = object.tree->get_ref<Tree::object_t&>();
-    const auto [member, is_new] = members.try_emplace(name);
-    if (is_new) members.written.push_back(&member->first);
-    next_ = &member->second;
+    object.parsed.emplace_back(name, nullptr);
     next_is_streamed_ = stream_ != nullptr && open_.size() == 1 && name == stream_->key;
     return true;
   }
@@ -191,16 +183,37 @@ class JsonView::Builder {
   }
 
  private:
+  using Member = std::pair<std::string, Tree>;
   struct Container {
     Tree* tree;
     bool streamed;
     Index members = 0;
+    /// An object's members, until it ends.
+    std::vector<Member> parsed;
   };
 
+  /// Sorts first, since a large map fills several times faster in order.
+  static void fill(Tree::object_t& members, std::vector<Member>& parsed) {
+    std::vector<std::pair<std::string_view, Member*>> sorted;
+    sorted.reserve(parsed.size());
+    for (Member& member : parsed) sorted.emplace_back(member.first, &member);
+    std::ranges::sort(sorted);
+    members.written.resize(parsed.size());
+    for (Member* member : std::views::values(sorted)) {
+      const std::size_t before = members.size();
+      const auto placed = members.insert_or_assign(members.end(), std::move(member->first),
+                                                   std::move(member->second));
+      if (members.size() > before) members.written[member - parsed.data()] = &placed->first;
+    }
+    std::erase(members.written, nullptr);
+  }
+
   Tree& place(Tree value) {
-    const bool is_item = !open_.empty() && open_.back().tree->is_array();
     if (std::exchange(next_is_streamed_, false)) stream_->start();
-    return (is_item ? open_.back().tree->emplace_back() : *next_) = std::move(value);
+    if (open_.empty()) return document_->root = std::move(value);
+    Container& parent = open_.back();
+    return (parent.tree->is_array() ? parent.tree->emplace_back() : parent.parsed.back().second) =
+               std::move(value);
   }
 
   bool add(Tree value) {
@@ -215,25 +228,25 @@ class JsonView::Builder {
   }
 
   bool close() {
+    if (Container& last = open_.back(); last.tree->is_object())
+      fill(last.tree->get_ref<Tree::object_t&>(), last.parsed);
     open_.pop_back();
     return end_value();
   }
 
   bool end_value() {
     if (open_.empty() || !open_.back().streamed) return true;
-    stream_->visit(streamed_name_,
-                   root_.member(nullptr, stream_->key).member(&streamed_value_, streamed_name_));
+    const auto& [name, value] = open_.back().parsed.back();
+    stream_->visit(name, root_.member(nullptr, stream_->key).member(&value, name));
+    open_.back().parsed.clear();
     return true;
   }
 
   const Stream* stream_;
+  std::shared_ptr<Document> document_ = std::make_shared<Document>();
   JsonView root_;
   std::vector<Container> open_;
-  /// Where the next value goes, unless it is a list's item.
-  Tree* next_ = nullptr;
   bool next_is_streamed_ = stream_ != nullptr && stream_->key.empty();
-  std::string streamed_name_;
-  Tree streamed_value_;
 };
 
 JsonView JsonView::read(const std::filesystem::path& file, Index most_values) {
