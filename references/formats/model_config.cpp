@@ -55,13 +55,14 @@ bool is_part_of_a_checkpoint(const fs::path& file) {
   return file.extension() != ".json" && is_listed(fs::absolute(file).parent_path() / "config.json");
 }
 
-JsonView read_config(const fs::path& file) {
+JsonView read_config(const fs::path& file, Index configs) {
   if (const Index size = InputFile(file).size(); size > limits::kConfigBytes) {
     throw InputError(file, fmt::format("has {} bytes, past the limit of {} for a config", size,
                                        limits::kConfigBytes));
   }
   require_plain_utf8(file);
-  return JsonView::read(file, limits::kConfigValues);
+  // All of a model's configs are held at once, so together they get no more than one other file.
+  return JsonView::read(file, std::min(limits::kConfigValues, limits::kJsons / configs));
 }
 
 /// Tools that save a file of their own seldom name themselves in it.
@@ -135,13 +136,17 @@ ModelConfig::ModelConfig(const fs::path& path) {
   stands_alone_ = !is_folder && !is_part_of_a_checkpoint(path);
   named_as_json_ = stands_alone_ || (!is_folder && path.extension() == ".json");
 
+  const auto is_there = [&](const char* name) {
+    return !stands_alone_ && is_listed(directory_ / name);
+  };
+  const Index configs = 1 + std::ranges::count_if(kSidecars, is_there);
   std::vector<JsonView> sidecars;
   for (const char* name : kSidecars) {
-    if (stands_alone_ || !is_listed(directory_ / name)) continue;
-    sidecars.push_back(read_config(directory_ / name));
+    if (is_there(name)) sidecars.push_back(read_config(directory_ / name, configs));
   }
   const fs::path file = stands_alone_ ? path : directory_ / "config.json";
-  root_ = sidecars.empty() || is_listed(file) ? read_config(file) : JsonView::parse("{}", file);
+  root_ = sidecars.empty() || is_listed(file) ? read_config(file, configs)
+                                              : JsonView::parse("{}", file);
   // A list under a name of its own is no damaged config: it states nothing of a model.
   if (stands_alone_ && !root_.is_object()) root_ = JsonView::parse("{}", file);
   // A sidecar under another name.

@@ -176,6 +176,13 @@ def test_costly_patterns_are_refused(entries, cause):
     assert "quantization_config.ignore" in result.stderr
 
 
+def test_a_models_configs_share_their_limit():
+    folder = small_moe().save()
+    for name in ("quantize_config.json", "quant_config.json", "hf_quant_config.json"):
+        (folder / name).write_text('{"a": [' + "0," * 625_000 + "0]}")
+    assert_refused(capped("audit", folder), "quantize_config.json", "limit of 625000 JSON values")
+
+
 def test_a_config_that_implies_a_boundless_model_is_refused():
     model = small_moe()
     model.config.update(num_hidden_layers=10**6, num_experts=10**6)
