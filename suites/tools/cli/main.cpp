@@ -114,8 +114,11 @@ ExitStatus status_of(int argc, char** argv) {
 }  // namespace
 }  // namespace qc
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const qc::ExitStatus status = qc::status_of(argc, argv);
   qc::pass_on_interruption();
   return static_cast<int>(status);
+} catch (const std::exception&) {
+  // Printing the error as JSON failed. It is on standard error already.
+  return static_cast<int>(qc::ExitStatus::kUnusable);
 }
