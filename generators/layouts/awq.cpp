@@ -44,7 +44,6 @@ Encoder awq_encoder() {
       .id = "awq",
       .summary = "AWQ, 4-bit integers and zero points packed along the outputs",
       .quant_method = "awq",
-      .exclusion_key = "modules_to_not_convert",
       .code_book = unsigned_codes,
       .storable_scale = scale_in_float16,
       .encode = encode,

@@ -1,7 +1,5 @@
 // compressed-tensors: integers packed in words, and FP8 and int8 as they are.
 
-#include "generators/layouts/compressed_tensors.hpp"
-
 #include <fmt/core.h>
 
 #include "generators/layouts/parts.hpp"
@@ -65,13 +63,6 @@ const char* format_of(const Scheme& scheme) {
 }
 
 Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
-  return compressed_tensors_config(scheme, entries, scheme.act_order ? Json("group") : Json());
-}
-
-}  // namespace
-
-Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries,
-                               const Json& actorder) {
   const std::string_view strategy = strategy_of(scheme);
   Json weights{
       {"num_bits", scheme.weights.bits},
@@ -79,7 +70,7 @@ Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::stri
       {"symmetric", scheme.weights.symmetric},
       {"strategy", strategy},
       {"group_size", strategy == "group" ? Json(scheme.weights.group_size) : Json()},
-      {"actorder", actorder},
+      {"actorder", scheme.act_order ? Json("group") : Json()},
       {"dynamic", false},
   };
   if (strategy == "block")
@@ -100,18 +91,24 @@ Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::stri
   };
 }
 
+void state_static_order(Json& config, Index seed) {
+  config["config_groups"]["group_0"]["weights"]["actorder"] = seed % 2 == 0 ? "weight" : "static";
+}
+
+}  // namespace
+
 Encoder pack_quantized_encoder(Index bits) {
   const std::string id = fmt::format("compressed-tensors-int{}", bits);
   return {
       .id = id,
       .summary = fmt::format("compressed-tensors, {}-bit integers packed in int32", bits),
       .quant_method = "compressed-tensors",
-      .exclusion_key = "ignore",
       .schemes = integer_schemes(id, bits),
       .code_book = unsigned_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_integers,
       .config = config,
+      .state_static_order = state_static_order,
   };
 }
 
@@ -121,7 +118,6 @@ Encoder compressed_tensors_fp8_encoder() {
       .id = id,
       .summary = "compressed-tensors, E4M3 with a scale for each channel, tensor or block",
       .quant_method = "compressed-tensors",
-      .exclusion_key = "ignore",
       .schemes = {{id, kFp8ByRow}, {id, kFp8ByTensor}, {id, fp8_blocks(128, 128)}},
       .code_book = float_codes,
       .storable_scale = scale_in_model_type,
@@ -137,7 +133,6 @@ Encoder compressed_tensors_w8a8_encoder() {
       .id = id,
       .summary = "compressed-tensors, int8 by channel or tensor, with int8 activations by token",
       .quant_method = "compressed-tensors",
-      .exclusion_key = "ignore",
       .schemes = {{id, integers(8, 0)}, {id, {Element::kInteger, 8, 0, 0}}},
       .code_book = signed_codes,
       .storable_scale = scale_in_model_type,

@@ -7,6 +7,41 @@
 #include "references/quant/quantizer.hpp"
 
 namespace qc {
+namespace {
+
+/// Integers that fill the significand of a 16-bit type. Times a power of two, each is exact.
+CodeBook significands(const Scheme& /*scheme*/, DType dtype) {
+  const int largest =
+      (2 << std::min(minifloat_of(dtype).mantissa_bits, kFloat16.mantissa_bits)) - 1;
+  CodeBook book{std::vector<float>(2 * largest + 1)};
+  std::iota(book.levels.begin(), book.levels.end(), static_cast<float>(-largest));
+  return book;
+}
+
+/// Weights that a quantized model leaves in its float type.
+Encoder float_encoder() {
+  return {
+      .id = std::string(kFloatLayout),
+      .summary = "not quantized: named in the `ignore` list of a compressed-tensors model",
+      .quant_method = "compressed-tensors",
+      .schemes = {Scheme{}},
+      .code_book = significands,
+      .storable_scale = [](double scale,
+                           DType) { return scale == 0 ? 0 : power_of_two(exponent_of(scale)); },
+      .encode =
+          [](const QuantizedMatrix& matrix, DType dtype) {
+            return TensorMap{{"weight", Tensor::from_grid(dtype, matrix.dequantize())}};
+          },
+      .config =
+          [](const Scheme&, const std::vector<std::string>& float_modules) {
+            const Encoder& rest_of_model = encoders().front();
+            return rest_of_model.config(rest_of_model.schemes.front(), float_modules);
+          },
+      .expert_storage = ExpertStorage::kEither,
+  };
+}
+
+}  // namespace
 
 std::span<const Encoder> encoders() {
   static const std::vector<Encoder> all{
@@ -18,9 +53,9 @@ std::span<const Encoder> encoders() {
       awq_encoder(),
       quark_mxfp4_encoder(),
       quark_fp8_encoder(),
-      fp8_tensor_encoder(),
-      fp8_channel_encoder(),
-      fp8_block_encoder(),
+      fp8_encoder("tensor", kFp8ByTensor),
+      fp8_encoder("channel", kFp8ByRow),
+      fp8_encoder("block", fp8_blocks(128, 128)),
       modelopt_nvfp4_encoder(),
       gpt_oss_mxfp4_encoder(),
       compressed_tensors_w8a8_encoder(),

@@ -39,8 +39,6 @@ struct Encoder {
   std::string summary;
   /// As the config spells it.
   std::string quant_method;
-  /// The key of the config that lists what stays float.
-  std::string exclusion_key;
   /// The schemes that cases are drawn from, the plainest first. None has activations.
   std::vector<Scheme> schemes;
 
@@ -49,8 +47,8 @@ struct Encoder {
   double (*storable_scale)(double scale, DType dtype);
   /// A module's tensors, by the suffix of their names.
   TensorMap (*encode)(const QuantizedMatrix& matrix, DType dtype);
-  /// The `quantization_config`, with the scheme's activations, and with these entries under
-  /// `exclusion_key`. They go in as they are, except that GPTQ's `dynamic` puts "-:" before each.
+  /// The `quantization_config`, with the scheme's activations, and with these entries in its list
+  /// of what stays float.
   Json (*config)(const Scheme& scheme, const std::vector<std::string>& entries);
 
   /// The format's tools write only matrices whose two sizes are multiples of this, and whose
@@ -60,6 +58,11 @@ struct Encoder {
   bool has_matrix_scale = false;
   ExpertStorage expert_storage = ExpertStorage::kOneByOne;
   AsksForActivations activations = AsksForActivations::kNever;
+  /// A row may end in the middle of a group after all.
+  bool has_partial_groups = false;
+  /// Rewrites a config to say that the order of the columns mattered only while quantizing, so that
+  /// no group map is stored. Null if it cannot say that. `seed` chooses among its spellings.
+  void (*state_static_order)(Json& config, Index seed) = nullptr;
 };
 
 /// Every layout, in the order in which a case shrinks toward the first.
@@ -82,11 +85,8 @@ Encoder gptq_encoder(Index version);
 Encoder awq_encoder();
 Encoder quark_mxfp4_encoder();
 Encoder quark_fp8_encoder();
-Encoder fp8_tensor_encoder();
-Encoder fp8_channel_encoder();
-Encoder fp8_block_encoder();
+Encoder fp8_encoder(const std::string& unit, const Quantization& weights);
 Encoder modelopt_nvfp4_encoder();
 Encoder gpt_oss_mxfp4_encoder();
-Encoder float_encoder();
 
 }  // namespace qc

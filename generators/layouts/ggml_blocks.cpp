@@ -220,6 +220,17 @@ const BlockType& generated_block_type(std::string_view id) {
   return block_type(find_by_id(kEncoders, id, "type of weights").id);
 }
 
+const std::vector<GgufLayout>& gguf_layouts() {
+  static const std::vector<GgufLayout> layouts = [] {
+    std::vector<GgufLayout> all;
+    for (const std::string& type : generated_block_types())
+      all.push_back({"gguf-" + type, "a GGUF file with " + type + " matrices", type});
+    all.push_back({"gguf-f16", "a GGUF file with float16 matrices, for llama-quantize", "f16"});
+    return all;
+  }();
+  return layouts;
+}
+
 SharedBlocks make_blocks(const BlockType& type, Index rows, Index cols, Random random) {
   if (cols % type.values != 0) {
     throw InputError(

@@ -59,12 +59,12 @@ Encoder gptq_encoder(Index version) {
       .summary = fmt::format("GPTQ with 2, 3, 4 or 8 bits, whose zero points are stored {}",
                              version == 1 ? "less one" : "as they are"),
       .quant_method = "gptq",
-      .exclusion_key = "dynamic",
       .code_book = code_book,
       .storable_scale = scale_in_float16,
       .encode = encode,
       .config = config,
       .size_multiple = 32,
+      .has_partial_groups = true,
   };
   for (const Index bits : {4, 8, 2, 3})
     std::ranges::copy(integer_schemes(encoder.id, bits), std::back_inserter(encoder.schemes));

@@ -8,24 +8,27 @@
 
 #include <fmt/core.h>
 
+#include "generators/layouts/encoder.hpp"
+#include "generators/methods/methods.hpp"
 #include "generators/space/random.hpp"
+#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
 
 using Modules = std::vector<ModelModule>;
 
-constexpr std::string_view kCompressedTensors = "compressed-tensors";
-constexpr std::string_view kGptOss = "mxfp4";
 constexpr Index kFloatVisionBlock = 1;
 
-const std::string& method_of(const ModelCase& model_case) {
-  return quant_method_of(model_case.scheme.layout);
+const ExcludeRules& rules_of(const ModelCase& model_case) {
+  return exclude_rules_of(model_case.scheme.layout);
 }
 
-/// Their configs quantize every Linear that they do not list, routers and the head included.
-bool covers_every_linear(std::string_view method) {
-  return method == kCompressedTensors || method == "quark" || method == "modelopt";
+/// A dotted name as a regular expression.
+std::string escaped(std::string_view name) {
+  std::string expression;
+  for (const char letter : name) expression.append(letter == '.' ? "\\" : "").push_back(letter);
+  return expression;
 }
 
 bool in_float_layer(const ModelCase& model_case, const ModelModule& module) {
@@ -89,12 +92,12 @@ std::vector<std::string> whole_layer_expressions(const ModelCase& model_case,
     expressions.push_back(fmt::format(".*{}$", escaped(suffix)));
   if (model_case.shape.family->has_vision) expressions.emplace_back(".*visual");
   // This one matches only for a reader that does not anchor it at the start.
-  if (method_of(model_case) != "quark") expressions.emplace_back(R"(layers\.0\.)");
+  if (!rules_of(model_case).may_not_anchor) expressions.emplace_back(R"(layers\.0\.)");
   return expressions;
 }
 
 void none(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
-  if (!covers_every_linear(method_of(model_case))) exclusion.keep_float(modules.back());
+  if (!rules_of(model_case).covers_every_linear) exclusion.keep_float(modules.back());
 }
 
 void exact_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
@@ -131,8 +134,8 @@ void expert_names(const ModelCase& model_case, const Modules& modules, Exclusion
 void parent_modules(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
   list_routers_and_head(modules, exclusion);
   keep_whole_layers(model_case, modules, exclusion);
-  // An AWQ entry is any part of a name, so without the dot layer 1 would mean layer 11 too.
-  const std::string end = method_of(model_case) == "awq" ? "." : "";
+  // Where an entry is any part of a name, without the dot layer 1 would mean layer 11 too.
+  const std::string end = rules_of(model_case).matches_substrings ? "." : "";
   for (const Index layer : model_case.float_layers)
     exclusion.list(model_case.shape.layer_name(layer) + end);
   if (model_case.shape.family->has_vision) exclusion.list(std::string(kVisionPrefix));
@@ -143,7 +146,7 @@ void suffixes(const ModelCase& model_case, const Modules& modules, Exclusion& ex
     return !module.asked_about() || is_text_output(module);
   });
   exclusion.list("self_attn.o_proj");
-  if (method_of(model_case) == "awq") {
+  if (rules_of(model_case).matches_substrings) {
     // There "mlp.gate" would rightly mean mlp.gate_proj too.
     list_routers_and_head(modules, exclusion);
     return;
@@ -154,7 +157,7 @@ void suffixes(const ModelCase& model_case, const Modules& modules, Exclusion& ex
 
 void globs(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
   exclusion.list("lm_head");
-  if (method_of(model_case) == kGptOss) {
+  if (rules_of(model_case).experts_only) {
     keep_float_if(modules, exclusion,
                   [](const ModelModule& module) { return module.role != Role::kExperts; });
     exclusion.list("model.layers.*.self_attn");
@@ -269,17 +272,44 @@ void some_experts(const ModelCase& model_case, const Modules& modules, Exclusion
 
 }  // namespace
 
+void Exclusion::keep_float(const ModelModule& module) {
+  for (const StoredLinear& shard : module.shards) keep_float(shard);
+}
+
+const Scheme& Exclusion::scheme_of(const StoredLinear& linear) const {
+  const auto found = others_.find(linear.name);
+  return found == others_.end() ? usual_ : found->second;
+}
+
+std::optional<bool> Exclusion::quantized(const ModelModule& module) const {
+  const Scheme& first = scheme_of(module.shards.front());
+  const auto same = [&](const StoredLinear& shard) { return scheme_of(shard) == first; };
+  if (!std::ranges::all_of(module.shards, same)) return std::nullopt;
+  return first.quantized();
+}
+
+void Exclusion::list(const std::string& entry) {
+  entries_.push_back(exclude_rules_of(usual_.layout).matches_regexes ? escaped(entry) + "$"
+                                                                     : entry);
+}
+
+Json Exclusion::quantization_config() const {
+  Json config = encoder_of(usual_.layout).config(usual_, entries_);
+  for (const auto& [key, value] : keys_) config[key] = value;
+  return config;
+}
+
 bool ExcludeShape::fits(const std::string& layout) const {
   if (layout == kFloatLayout) return false;
-  const std::string& method = quant_method_of(layout);
-  return methods.empty() ? method != kGptOss : std::ranges::count(methods, method) != 0;
+  const ExcludeRules& rules = exclude_rules_of(layout);
+  return by_names ? !rules.experts_only : lists(rules.shapes, id);
 }
 
 bool ExcludeShape::fits(const std::string& layout, const ModelFamily& family) const {
-  const std::string& method = quant_method_of(layout);
-  if (!fits(layout) || (method == kGptOss) != family.is_gpt_oss()) return false;
+  const ExcludeRules& rules = exclude_rules_of(layout);
+  if (!fits(layout) || rules.experts_only != family.is_gpt_oss()) return false;
   // Under the other methods, tools disagree on whether an unlisted router is quantized.
-  if (decide == none) return !family.has_experts() || covers_every_linear(method);
+  if (decide == none) return !family.has_experts() || rules.covers_every_linear;
   return (needs != Needs::kExperts || family.has_experts()) &&
          (needs != Needs::kVision || family.has_vision) &&
          (needs != Needs::kDraftLayer || family.can_have_draft());
@@ -295,60 +325,37 @@ bool keeps_whole_layers(const ExcludeShape& shape) {
 
 std::span<const ExcludeShape> exclude_shapes() {
   using enum ExcludeShape::Needs;
-  const std::vector<std::string_view> whole_names{kCompressedTensors, "quark", "fp8", "fbgemm_fp8",
-                                                  "modelopt"};
-  const std::vector<std::string_view> parts_of_names{"fp8", "fbgemm_fp8", "awq"};
+  constexpr bool kByNames = true;
+  constexpr bool kOwn = false;
   static const std::vector<ExcludeShape> all{
-      {"none", "an empty list, which excludes nothing", {}, none},
-      {"exact-names", "full names of modules that are not fused", {}, exact_names},
-      {"shard-names", "every shard of a fused module: q_proj, k_proj and v_proj", {}, shard_names},
-      {"fused-names", "a fused module's own name: qkv_proj, experts", whole_names, fused_names},
-      {"expert-names", "every projection of every expert of a layer", {}, expert_names, kExperts},
-      {"parent-modules", "a whole layer or tower: layer 1, beside layer 11", parts_of_names,
-       parent_modules},
-      {"suffixes", "the end of a name, in every layer: mlp.gate, beside mlp.gate_proj",
-       parts_of_names, suffixes},
-      {"globs", "names with *, which crosses dots", {"quark", "modelopt", kGptOss}, globs},
-      {"patterns",
-       "re: expressions, anchored at the start only",
-       {kCompressedTensors, "quark"},
-       patterns},
-      {"class-names",
-       "a module's class, which wins over the same class as a target",
-       {kCompressedTensors},
+      {"none", "an empty list, which excludes nothing", kByNames, none},
+      {"exact-names", "full names of modules that are not fused", kByNames, exact_names},
+      {"shard-names", "every shard of a fused module: q_proj, k_proj and v_proj", kByNames,
+       shard_names},
+      {"fused-names", "a fused module's own name: qkv_proj, experts", kOwn, fused_names},
+      {"expert-names", "every projection of every expert of a layer", kByNames, expert_names,
+       kExperts},
+      {"parent-modules", "a whole layer or tower: layer 1, beside layer 11", kOwn, parent_modules},
+      {"suffixes", "the end of a name, in every layer: mlp.gate, beside mlp.gate_proj", kOwn,
+       suffixes},
+      {"globs", "names with *, which crosses dots", kOwn, globs},
+      {"patterns", "re: expressions, anchored at the start only", kOwn, patterns},
+      {"class-names", "a module's class, which wins over the same class as a target", kOwn,
        class_names},
-      {"gptq-dynamic",
-       "GPTQ's dynamic: -: skips, +: changes the bits, the first match wins",
-       {"gptq"},
+      {"gptq-dynamic", "GPTQ's dynamic: -: skips, +: changes the bits, the first match wins", kOwn,
        gptq_dynamic},
-      {"gptq-block-list",
-       "GPTQ's modules_in_block_to_quantize, which lists what is quantized",
-       {"gptq"},
-       gptq_block_list},
+      {"gptq-block-list", "GPTQ's modules_in_block_to_quantize, which lists what is quantized",
+       kOwn, gptq_block_list},
       {"renamed-prefixes", "names under an engine's prefix: visual, for the tensors' model.visual",
-       whole_names, renamed_prefixes, kVision},
-      {"renamed-patterns",
-       "re: expressions that begin with an engine's prefix",
-       {kCompressedTensors, "quark"},
-       renamed_patterns,
-       kVision},
-      {"draft-layers",
-       "every shard of a draft layer, numbered after the model's own",
-       {},
-       draft_layers,
-       kDraftLayer},
-      {"some-shards",
-       "one shard of a fused module, which then has no fused form",
-       {},
-       some_shards,
-       kNothing,
-       true},
-      {"some-experts",
-       "one expert of a layer, which then has no fused form",
-       {},
-       some_experts,
-       kExperts,
-       true},
+       kOwn, renamed_prefixes, kVision},
+      {"renamed-patterns", "re: expressions that begin with an engine's prefix", kOwn,
+       renamed_patterns, kVision},
+      {"draft-layers", "every shard of a draft layer, numbered after the model's own", kByNames,
+       draft_layers, kDraftLayer},
+      {"some-shards", "one shard of a fused module, which then has no fused form", kByNames,
+       some_shards, kNothing, true},
+      {"some-experts", "one expert of a layer, which then has no fused form", kByNames,
+       some_experts, kExperts, true},
   };
   return all;
 }

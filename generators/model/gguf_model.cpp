@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "generators/files/gguf_writer.hpp"
-#include "generators/layouts/ggml_blocks.hpp"
 #include "references/base/lookup.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/model/gguf_experts.hpp"
@@ -105,17 +104,6 @@ GgufMetadata metadata() {
 }
 
 }  // namespace
-
-const std::vector<GgufLayout>& gguf_layouts() {
-  static const std::vector<GgufLayout> layouts = [] {
-    std::vector<GgufLayout> all;
-    for (const std::string& type : generated_block_types())
-      all.push_back({"gguf-" + type, "a GGUF file with " + type + " matrices", type});
-    all.push_back({"gguf-f16", "a GGUF file with float16 matrices, for llama-quantize", "f16"});
-    return all;
-  }();
-  return layouts;
-}
 
 fs::path write_gguf_model(const fs::path& directory, std::string_view layout, Index seed) {
   ModelBuilder model(block_type(find_by_id(gguf_layouts(), layout, "GGUF layout").type), seed);

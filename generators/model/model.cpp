@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "generators/files/checkpoint_writer.hpp"
-#include "generators/model/exclude_shapes.hpp"
 #include "generators/model/skeleton.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"

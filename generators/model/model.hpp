@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "generators/cases/moe/data.hpp"
-#include "generators/model/exclusion.hpp"
+#include "generators/model/exclude_shapes.hpp"
 
 namespace qc {
 

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "generators/layouts/encoder.hpp"
+
 namespace qc {
 namespace {
 
@@ -107,7 +109,7 @@ class ModelSpace final : public CaseSpace {
     const std::string& shape = model_case.exclude;
     if (!choices_.runs_modules) {
       // Each method has its own reader of the list.
-      const std::string list = quant_method_of(model_case.scheme.layout) + "/" + shape;
+      const std::string list = encoder_of(model_case.scheme.layout).quant_method + "/" + shape;
       if (family.has_vision) classes.push_back(list + " with a vision tower");
       if (family.attention != Attention::kLatent) return;
       classes.push_back(model_case.is_float_layer(kFirstLayer)
@@ -131,7 +133,7 @@ class ModelSpace final : public CaseSpace {
       classes.push_back(layout + "/neighbour");
     } else {
       classes.push_back(fmt::format("{}/{}{}{}",
-                                    choices_.every_pair ? layout : quant_method_of(layout),
+                                    choices_.every_pair ? layout : encoder_of(layout).quant_method,
                                     model_case.exclude, method.empty() ? "" : "/", method));
     }
     return classes;

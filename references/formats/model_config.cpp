@@ -1,7 +1,6 @@
 #include "references/formats/model_config.hpp"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <vector>
 
@@ -12,14 +11,12 @@
 #include "references/base/json.hpp"
 #include "references/base/limits.hpp"
 #include "references/base/text.hpp"
+#include "references/formats/methods/method.hpp"
 
 namespace qc {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::array kSidecars{"quantize_config.json", "quant_config.json", "hf_quant_config.json",
-                               "quantization_config.json"};
 
 /// A link to nothing counts, so that reading it says what is wrong.
 bool is_listed(const fs::path& path) {
@@ -50,7 +47,7 @@ fs::path snapshot_in(const fs::path& folder) {
 
 bool is_part_of_a_checkpoint(const fs::path& file) {
   const std::string name = file.filename();
-  if (name == "config.json" || std::ranges::count(kSidecars, name) != 0) return true;
+  if (name == "config.json" || std::ranges::count(sidecar_names(), name) != 0) return true;
   if (name.ends_with(".index.json") || file.extension() == ".safetensors") return true;
   return file.extension() != ".json" && is_listed(fs::absolute(file).parent_path() / "config.json");
 }
@@ -63,32 +60,6 @@ JsonView read_config(const fs::path& file, Index configs) {
   require_plain_utf8(file);
   // All of a model's configs are held at once, so together they get no more than one other file.
   return JsonView::read(file, std::min(limits::kConfigValues, limits::kJsons / configs));
-}
-
-/// Tools that save a file of their own seldom name themselves in it.
-std::string method_of(const JsonView& settings) {
-  if (const JsonView stated = settings["quant_method"]; stated.present()) {
-    return lower_case(stated.text());
-  }
-  const auto has = [&](std::string_view key) { return settings[key].present(); };
-  if (has("quant_algo") || has("kv_cache_quant_algo")) return "modelopt";
-  if (has("config_groups")) return "compressed-tensors";
-  if (has("global_quant_config")) return "quark";
-  if (has("w_bit") || (has("bits") && has("zero_point"))) return "awq";
-  if (has("bits") && (has("desc_act") || has("sym") || has("damp_percent"))) return "gptq";
-  return settings.file().filename() == "quantize_config.json" && has("bits") ? "gptq" : "";
-}
-
-/// ModelOpt's settings lie one level down, and early AutoAWQ had its own names for two of them.
-JsonView flattened(const JsonView& settings) {
-  if (!settings.present()) return settings;
-  if (const JsonView inner = settings["quantization"]; inner.is_object()) {
-    return inner.or_else(settings);
-  }
-  if (!settings["w_bit"].present()) return settings;
-  const Json renamed = Json::object(
-      {{"bits", settings["w_bit"].integer()}, {"group_size", settings["q_group_size"].integer()}});
-  return settings.or_else(JsonView::parse(compact(renamed), settings.file()));
 }
 
 std::string spelled(const JsonView& value) {
@@ -116,13 +87,14 @@ JsonView merged(const std::vector<JsonView>& copies) {
     if (!saved.present() || (saved.is_object() && saved.size() == 0)) continue;
     const JsonView copy = flattened(saved);
     if (result.present()) {
-      if (!method_of(result).empty() && method_of(copy) != method_of(result)) continue;
+      if (!implied_method(result).empty() && implied_method(copy) != implied_method(result))
+        continue;
       require_agreement(result, copy);
     }
     result = result.or_else(copy);
   }
-  if (!result.present() || method_of(result).empty()) return result;
-  const Json method{{"quant_method", method_of(result)}};
+  if (!result.present() || implied_method(result).empty()) return result;
+  const Json method{{"quant_method", implied_method(result)}};
   return result.or_else(JsonView::parse(compact(method), result.file()));
 }
 
@@ -136,12 +108,12 @@ ModelConfig::ModelConfig(const fs::path& path) {
   stands_alone_ = !is_folder && !is_part_of_a_checkpoint(path);
   named_as_json_ = stands_alone_ || (!is_folder && path.extension() == ".json");
 
-  const auto is_there = [&](const char* name) {
+  const auto is_there = [&](std::string_view name) {
     return !stands_alone_ && is_listed(directory_ / name);
   };
-  const Index configs = 1 + std::ranges::count_if(kSidecars, is_there);
+  const Index configs = 1 + std::ranges::count_if(sidecar_names(), is_there);
   std::vector<JsonView> sidecars;
-  for (const char* name : kSidecars) {
+  for (const std::string_view name : sidecar_names()) {
     if (is_there(name)) sidecars.push_back(read_config(directory_ / name, configs));
   }
   const fs::path file = stands_alone_ ? path : directory_ / "config.json";
@@ -150,7 +122,7 @@ ModelConfig::ModelConfig(const fs::path& path) {
   // A list under a name of its own is no damaged config: it states nothing of a model.
   if (stands_alone_ && !root_.is_object()) root_ = JsonView::parse("{}", file);
   // A sidecar under another name.
-  if (stands_alone_ && !method_of(flattened(root_)).empty()) sidecars.push_back(root_);
+  if (stands_alone_ && !implied_method(flattened(root_)).empty()) sidecars.push_back(root_);
 
   std::vector<JsonView> copies{root_["quantization_config"], text()["quantization_config"],
                                root_["compression_config"]};

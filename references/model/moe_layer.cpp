@@ -10,7 +10,7 @@
 #include "references/base/input_error.hpp"
 #include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
-#include "references/formats/layouts/known_settings.hpp"
+#include "references/formats/methods/method.hpp"
 
 namespace qc {
 namespace {

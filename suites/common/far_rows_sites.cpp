@@ -1,3 +1,5 @@
+#include "generators/layouts/encoder.hpp"
+#include "references/formats/layouts/decoder.hpp"
 #include "suites/common/far_rows.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
@@ -6,7 +8,8 @@ namespace {
 
 /// Only routed experts are read, so the last one must be likely to get a token.
 bool uses_packed_experts(const Params& params) {
-  return params.text("layout").starts_with("compressed-tensors-int") &&
+  const Scheme& scheme = encoder_of(params.text("layout")).schemes.front();
+  return decoder_of(scheme.layout).tensors(scheme, {}).front().suffix == "weight_packed" &&
          params.text("routing") == "random" &&
          params.size("tokens") * params.size("top_k") >= 2 * params.size("experts");
 }

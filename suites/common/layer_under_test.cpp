@@ -8,11 +8,11 @@
 
 #include "generators/cases/moe/checkpoint.hpp"
 #include "generators/cases/moe/sample.hpp"
-#include "references/formats/layouts/known_settings.hpp"
+#include "references/formats/methods/method.hpp"
+#include "references/model/moe_layer.hpp"
 #include "references/ops/moe.hpp"
 #include "suites/common/fp8_support.hpp"
 #include "suites/common/layer_mistakes.hpp"
-#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/model/config_variants.hpp"
+#include "generators/methods/methods.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"

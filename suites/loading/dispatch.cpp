@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/methods/methods.hpp"
 #include "generators/space/listed_space.hpp"
 #include "suites/common/loading_calls.hpp"
 #include "suites/loading/model_under_test.hpp"
@@ -17,10 +18,6 @@ namespace {
 
 constexpr Index kGroupSize = 128;
 constexpr Index kRanks = 2;
-/// A rank's share is whole groups.
-constexpr Index kWholeGroups = 256;
-/// A rank's share, 704, ends in the middle of a group.
-constexpr Index kSplitGroups = 1408;
 
 /// How a case differs from the plain one, which is symmetric where the layout allows it.
 struct Variant {
@@ -145,66 +142,14 @@ void experts_match_reference(const Params& params, Trial& trial) {
   ModelUnderTest(trial, model, experts_of_layer(model.model_case())).check_outputs();
 }
 
-struct DispatchRow {
-  std::string_view layout;
-  std::string_view platform;
-  Index expert_width;
-  /// The back end asked for.
-  std::string_view asked;
-  /// The method and the back end.
-  std::string_view expected;
-  std::string_view variant;
-};
-
-constexpr std::string_view kRefused = "a refusal";
-constexpr std::string_view kPacked = "compressed-tensors-int4";
-
-/// The table that `loading.dispatch = wna16` declares.
-constexpr auto kDispatchTable = std::to_array<DispatchRow>({
-    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors rdna3"},
-    {kPacked, "rocm", kWholeGroups, "triton", "compressed-tensors triton"},
-    {kPacked, "rocm", kWholeGroups, "marlin", kRefused},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin"},
-    {kPacked, "xpu", kWholeGroups, "", "compressed-tensors xpu"},
-    {"gptq-v1", "cuda", kWholeGroups, "", "gptq marlin"},
-    {"gptq-v1", "cuda", kWholeGroups, "triton", "gptq triton"},
-    {"gptq-v1", "cuda", kSplitGroups, "", "moe_wna16 triton"},
-    {"gptq-v1", "cuda", kSplitGroups, "marlin", kRefused},
-    {"gptq-v1", "rocm", kWholeGroups, "", "moe_wna16 triton"},
-    {"gptq-v1", "rocm", kWholeGroups, "rdna3", kRefused},
-    {"gptq-v1", "xpu", kWholeGroups, "", "gptq xpu"},
-    {"gptq-v1", "xpu", kSplitGroups, "", "moe_wna16 xpu"},
-    {"awq", "cuda", kWholeGroups, "", "awq marlin"},
-    {"awq", "cuda", kWholeGroups, "triton", kRefused},
-    {"awq", "cuda", kSplitGroups, "", "moe_wna16 triton"},
-    {"awq", "rocm", kWholeGroups, "emulation", kRefused},
-    {kPacked, "cuda", kWholeGroups, "rdna3", kRefused},
-    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors triton", "asymmetric"},
-    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors triton", "channel"},
-    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors emulation", "act-order"},
-    {kPacked, "rocm", kWholeGroups, "", "compressed-tensors emulation", "bias"},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "channel"},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "group-32"},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors marlin", "group-64"},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors triton", "hidden-192"},
-    {kPacked, "cuda", kWholeGroups, "", "compressed-tensors triton", "group-16"},
-    {"compressed-tensors-int8", "rocm", kWholeGroups, "", "compressed-tensors triton", "8-bit"},
-    {"gptq-v1", "cuda", kWholeGroups, "", "gptq emulation", "2-bit"},
-    {"gptq-v1", "rocm", kWholeGroups, "", "gptq emulation", "act-order"},
-    {"quark-fp8", "cuda", kWholeGroups, "", "quark marlin", "8-bit-channel"},
-    {"quark-fp8", "rocm", kWholeGroups, "", "quark emulation", "8-bit-channel"},
-    {"quark-fp8", "xpu", kWholeGroups, "", kRefused, "8-bit-channel"},
-    {"quark-mxfp4", "cuda", kWholeGroups, "", "quark emulation", "group-32"},
-});
-
 std::unique_ptr<CaseSpace> table_cases(const Scope& scope) {
   scope.declaration.require({"loading.resolve"});
   if (scope.declaration.words("loading.dispatch").empty())
     throw Skip("loading.dispatch is not declared");
   const DType dtype = scope.declaration.dtypes("loading").front();
   std::vector<Params> all;
-  all.reserve(kDispatchTable.size());
-  for (const DispatchRow& row : kDispatchTable) {
+  all.reserve(kWna16Table.size());
+  for (const DispatchRow& row : kWna16Table) {
     all.push_back(params_of(row.layout, "exact-names", row.platform, row.expert_width, dtype)
                       .set("backend", std::string(row.asked))
                       .set("variant", std::string(row.variant))
@@ -230,8 +175,8 @@ void follows_table(const Params& params, Trial& trial) {
         choice_in(ModelUnderTest(trial, model, {}, add_biases).resolve(), experts.name);
     actual = choice.quantized ? choice.method + " " + choice.backend : "float weights";
   } catch (const Failure& failure) {
-    if (failure.kind != FailureKind::kRefused || expected != kRefused) throw;
-    actual = kRefused;
+    if (failure.kind != FailureKind::kRefused || expected != kRefusal) throw;
+    actual = kRefusal;
   }
   trial.expect(actual == expected, FailureKind::kWrongChoice,
                fmt::format("{} gets {}, and should get {}", experts.name, actual, expected));

@@ -1,4 +1,4 @@
-#include "suites/loading/mistakes.hpp"
+// The mistakes that are tried on a wrong output of a loaded module.
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +8,7 @@
 #include "generators/model/linear_share.hpp"
 #include "suites/common/weight_mistakes.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
+#include "suites/loading/model_under_test.hpp"
 
 namespace qc {
 namespace {

@@ -9,7 +9,6 @@
 #include "suites/common/layer_mistakes.hpp"
 #include "suites/common/layer_under_test.hpp"
 #include "suites/common/loading_calls.hpp"
-#include "suites/loading/mistakes.hpp"
 
 namespace qc {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "generators/model/config_variants.hpp"
+#include "generators/methods/methods.hpp"
 #include "generators/space/listed_space.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"

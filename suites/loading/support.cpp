@@ -5,12 +5,11 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/methods/methods.hpp"
 #include "suites/harness/check/failure.hpp"
 
 namespace qc {
 namespace {
-
-constexpr std::string_view kMoeWna16 = "moe_wna16";
 
 /// A word of the form "NAME" or "SCOPE:NAME".
 struct Scoped {
@@ -23,10 +22,8 @@ struct Scoped {
 };
 
 bool can_take(const LoadRequest& request, const Scheme& scheme) {
-  if (request.method.empty()) return true;
-  const std::string& method = quant_method_of(scheme.layout);
-  return method == "awq" || (method == "gptq" && !scheme.act_order &&
-                             (scheme.weights.bits == 4 || scheme.weights.bits == 8));
+  return request.method.empty() ||
+         find_by_id(kMethodOverrides, request.method, "method").takes(scheme);
 }
 
 }  // namespace
@@ -43,10 +40,7 @@ LoadingSupport::LoadingSupport(const Declaration& declaration)
       refuses_(declaration.words("loading.refuses")) {
   for (const std::string& word : declaration.words("loading.methods")) {
     const Scoped method(word);
-    if (method.name != kMoeWna16) {
-      throw InputError(
-          fmt::format("there is no method '{}' to declare; there is: {}", method.name, kMoeWna16));
-    }
+    require_name(method.name, ids_of(kMethodOverrides), "method");
     named_methods_.push_back({method.name, method.scope});
   }
 }
@@ -55,7 +49,7 @@ bool LoadingSupport::claims(const std::string& layout, const ExcludeShape& shape
   return shape.fits(layout) && std::ranges::any_of(shapes_, [&](const std::string& word) {
            const Scoped claim(word);
            return claim.name == shape.id &&
-                  (claim.scope.empty() || claim.scope == quant_method_of(layout));
+                  (claim.scope.empty() || claim.scope == encoder_of(layout).quant_method);
          });
 }
 

@@ -7,7 +7,7 @@
 
 #include "generators/cases/moe/fp8_space.hpp"
 #include "generators/cases/quantize/quant_case.hpp"
-#include "references/formats/layouts/known_settings.hpp"
+#include "references/formats/methods/method.hpp"
 #include "references/model/moe_layer.hpp"
 #include "suites/common/layer_under_test.hpp"
 #include "suites/common/real_size_property.hpp"

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "generators/files/checkpoint_writer.hpp"
-#include "generators/layouts/compressed_tensors.hpp"
+#include "generators/layouts/encoder.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"
 #include "references/model/families.hpp"
@@ -146,10 +146,11 @@ Json model_config(const MoeCase& moe_case) {
 }
 
 Json quantization_config(const MoeCase& moe_case, const std::vector<std::string>& float_modules) {
-  if (moe_case.extra != MoeExtra::kStaticActOrder)
-    return encoder_of(moe_case.scheme.layout).config(moe_case.scheme, float_modules);
-  return compressed_tensors_config(moe_case.scheme, float_modules,
-                                   moe_case.seed % 2 == 0 ? "weight" : "static");
+  const Encoder& encoder = encoder_of(moe_case.scheme.layout);
+  Json config = encoder.config(moe_case.scheme, float_modules);
+  if (moe_case.extra == MoeExtra::kStaticActOrder)
+    encoder.state_static_order(config, moe_case.seed);
+  return config;
 }
 
 }  // namespace

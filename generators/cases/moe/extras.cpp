@@ -30,10 +30,10 @@ bool goes_with(MoeExtra extra, const Scheme& scheme) {
     case kEmptyBatch:
     case kPaddedBatch: return true;
     case kStaticActOrder:
-      return scheme.layout.starts_with("compressed-tensors-int") &&
-             scheme.weights.group_size != 0 && !scheme.act_order;
+      return encoder.state_static_order != nullptr && scheme.weights.group_size != 0 &&
+             !scheme.act_order;
     case kPartialGroup:
-      return encoder.quant_method == "gptq" && scheme.weights.group_size > encoder.size_multiple;
+      return encoder.has_partial_groups && scheme.weights.group_size > encoder.size_multiple;
     case kSeparateGateUp: return scheme.act_order || encoder.has_matrix_scale;
     case kInputsFirst: return !scheme.quantized();
     case kZeroPointsAllZero:

@@ -124,20 +124,12 @@ SharedWeights w8a8_weights(const StoredModule& module, const Scheme& scheme, Mat
 
 }  // namespace
 
-Decoder pack_quantized_decoder(Index bits) {
-  return {layout_id(bits), "compressed-tensors", scheme_in, tensors, size_in_headers, alignment,
-          decode,          stored_size};
-}
-
-Decoder compressed_tensors_w8a8_decoder() {
-  return {.id = "compressed-tensors-w8a8",
-          .quant_method = "compressed-tensors",
-          .scheme_in = w8a8_scheme,
-          .tensors = w8a8_tensors,
-          .size = [](const Scheme&,
-                     const ShapeOf& shape_of) { return size_by_rows(shape_of("weight"), 1); },
-          .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
-          .decode = w8a8_weights};
+std::vector<Decoder> compressed_tensors_decoders() {
+  const std::string method = "compressed-tensors";
+  return {
+      {layout_id(4), method, scheme_in, tensors, size_in_headers, alignment, decode, stored_size},
+      {layout_id(8), method, scheme_in, tensors, size_in_headers, alignment, decode, stored_size},
+      unpacked_decoder(method + "-w8a8", method, w8a8_scheme, w8a8_tensors, w8a8_weights)};
 }
 
 }  // namespace qc

@@ -6,7 +6,8 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
-#include "references/base/text.hpp"
+#include "references/formats/layouts/parts.hpp"
+#include "references/formats/methods/method.hpp"
 
 namespace qc {
 namespace {
@@ -54,11 +55,7 @@ auto closeness(const StoredModule& module, const Reading& reading) {
 std::vector<Reading> readings_of(const StoredModule& module) {
   const JsonView config = module.checkpoint().quantization_config();
   if (!config.present()) module.reject("weight", "is not a float matrix, and no config says why");
-  const std::string method = quant_method_of(config);
-  if (method.empty() || std::ranges::count(decoders(), method, &Decoder::quant_method) == 0) {
-    const JsonView named = config["quant_method"];
-    named.reject("is " + named.text() + ", which is not supported");
-  }
+  const std::string method(method_of(config).id);
   std::vector<Scheme> schemes;
   std::optional<JsonView> unknown;
   for (const JsonView& entry : scheme_entries(config)) {
@@ -85,6 +82,25 @@ void require(const StoredModule& module, const TensorSpec& spec) {
   module.tensor(spec.suffix, right_type ? found.dtype() : spec.dtypes.front(), spec.shapes.front());
 }
 
+/// An entry may quantize only activations, or the key-value cache.
+std::optional<Scheme> float_scheme(const JsonView& config, const JsonView& entry) {
+  const Method* method = find_method(config);
+  if (method == nullptr || method->weights_key.empty()) return std::nullopt;
+  return entry[method->weights_key].present() ? std::nullopt : std::optional(Scheme{});
+}
+
+/// Weights that stay in the model's float type, under any method.
+Decoder float_decoder() {
+  const auto tensors = [](const Scheme&, MatrixSize size) {
+    return std::vector<TensorSpec>{
+        {"weight", {DType::kBF16, DType::kF16, DType::kF32}, {{size.rows, size.cols}}}};
+  };
+  const auto decode = [](const StoredModule& module, const Scheme&, MatrixSize) {
+    return float_weights(module.tensor("weight"));
+  };
+  return unpacked_decoder(std::string(kFloatLayout), "", float_scheme, tensors, decode);
+}
+
 }  // namespace
 
 bool TensorSpec::admits(DType dtype, const Shape& shape) const {
@@ -92,23 +108,13 @@ bool TensorSpec::admits(DType dtype, const Shape& shape) const {
 }
 
 std::span<const Decoder> decoders() {
-  static const std::vector<Decoder> all{
-      pack_quantized_decoder(4),
-      pack_quantized_decoder(8),
-      compressed_tensors_fp8_decoder(),
-      gptq_decoder(1),
-      gptq_decoder(2),
-      awq_decoder(),
-      quark_mxfp4_decoder(),
-      quark_fp8_decoder(),
-      fp8_tensor_decoder(),
-      fp8_channel_decoder(),
-      fp8_block_decoder(),
-      modelopt_nvfp4_decoder(),
-      gpt_oss_mxfp4_decoder(),
-      compressed_tensors_w8a8_decoder(),
-      float_decoder(),
-  };
+  static const std::vector<Decoder> all = [] {
+    std::vector<Decoder> found;
+    for (const auto& some : {compressed_tensors_decoders(), gptq_decoders(), fp8_decoders(),
+                             fp4_decoders(), std::vector{awq_decoder(), float_decoder()}})
+      found.insert(found.end(), some.begin(), some.end());
+    return found;
+  }();
   return all;
 }
 
@@ -116,31 +122,10 @@ const Decoder& decoder_of(std::string_view layout) {
   return find_by_id(decoders(), layout, "layout");
 }
 
-std::string quant_method_of(const JsonView& config) {
-  const std::string named = lower_case(config["quant_method"].text_or(""));
-  return named.starts_with("modelopt") ? "modelopt" : named;
-}
-
 std::vector<JsonView> scheme_entries(const JsonView& config) {
-  const std::string method = quant_method_of(config);
-  std::vector<JsonView> entries;
-  const auto add_members = [&](std::string_view key) {
-    for (const auto& [name, entry] : config[key].members()) {
-      if (!name.starts_with("-:")) entries.push_back(entry);
-    }
-  };
-  if (method == "compressed-tensors") {
-    add_members("config_groups");
-  } else if (method == "quark") {
-    entries.push_back(config["global_quant_config"]);
-    add_members("layer_quant_config");
-    add_members("layer_type_quant_config");
-  } else {
-    if (method == "modelopt") add_members("quantized_layers");
-    if (entries.empty()) entries.push_back(config);
-    if (method == "gptq") add_members("dynamic");
-  }
-  return entries;
+  const Method* method = find_method(config);
+  if (method == nullptr || method->scheme_entries == nullptr) return {config};
+  return method->scheme_entries(config);
 }
 
 std::optional<Scheme> scheme_of(const JsonView& config, const JsonView& entry) {

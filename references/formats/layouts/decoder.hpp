@@ -59,13 +59,7 @@ std::span<const Decoder> decoders();
 /// Throws InputError for an unknown layout.
 const Decoder& decoder_of(std::string_view layout);
 
-/// The `quant_method` as the decoders spell it, or empty. ModelConfig fills in one that is implied.
-std::string quant_method_of(const JsonView& config);
-
-/// The places of a `quantization_config` that each name a scheme: the members of `config_groups`
-/// (compressed-tensors); the config and the overrides in `dynamic` (GPTQ); `global_quant_config`
-/// and the members of `layer_quant_config` and `layer_type_quant_config` (Quark); the members of
-/// `quantized_layers`, if any (ModelOpt); otherwise the config itself.
+/// The places of a `quantization_config` that each name a scheme.
 std::vector<JsonView> scheme_entries(const JsonView& config);
 
 /// The scheme of one of those entries: the float scheme if it leaves weights alone, and nothing if
@@ -81,19 +75,11 @@ struct DecodedModule {
 /// matching is what implementations get wrong. Throws InputError.
 DecodedModule decode_module(const StoredModule& module);
 
-// One for each layout, listed in decoder.cpp.
-Decoder pack_quantized_decoder(Index bits);
-Decoder compressed_tensors_w8a8_decoder();
-Decoder gptq_decoder(Index version);
+// Those of each file, listed in decoder.cpp.
+std::vector<Decoder> compressed_tensors_decoders();
+std::vector<Decoder> gptq_decoders();
+std::vector<Decoder> fp8_decoders();
+std::vector<Decoder> fp4_decoders();
 Decoder awq_decoder();
-Decoder compressed_tensors_fp8_decoder();
-Decoder quark_fp8_decoder();
-Decoder fp8_tensor_decoder();
-Decoder fp8_channel_decoder();
-Decoder fp8_block_decoder();
-Decoder quark_mxfp4_decoder();
-Decoder modelopt_nvfp4_decoder();
-Decoder gpt_oss_mxfp4_decoder();
-Decoder float_decoder();
 
 }  // namespace qc

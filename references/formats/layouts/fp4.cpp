@@ -93,29 +93,26 @@ std::optional<MatrixSize> gpt_oss_size(const Scheme& /*scheme*/, const ShapeOf& 
 
 }  // namespace
 
-Decoder quark_mxfp4_decoder() {
-  const auto tensors = [](const Scheme&, MatrixSize size) {
+std::vector<Decoder> fp4_decoders() {
+  const auto quark_tensors = [](const Scheme&, MatrixSize size) {
     return std::vector{codes_spec(size), exponents_spec("weight_scale", size)};
   };
-  const auto decode = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+  const auto quark_weights = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
     return mx_weights(module.tensor("weight"), module.tensor("weight_scale"), scheme, size);
   };
-  return {"quark-mxfp4", "quark", quark_scheme, tensors, size_in_headers, alignment, decode};
-}
-
-Decoder modelopt_nvfp4_decoder() {
-  return {"modelopt-nvfp4", "modelopt", modelopt_scheme, modelopt_tensors,
-          size_in_headers,  alignment,  modelopt_weights};
-}
-
-Decoder gpt_oss_mxfp4_decoder() {
-  const auto scheme_in = [](const JsonView&, const JsonView&) {
+  const auto gpt_oss_scheme = [](const JsonView&, const JsonView&) {
     return std::optional(Scheme{"gpt-oss-mxfp4", kMxFp4});
   };
-  const auto decode = [](const StoredModule& module, const Scheme& scheme, MatrixSize size) {
+  const auto gpt_oss_weights = [](const StoredModule& module, const Scheme& scheme,
+                                  MatrixSize size) {
     return mx_weights(module.tensor("blocks"), module.tensor("scales"), scheme, size);
   };
-  return {"gpt-oss-mxfp4", "mxfp4", scheme_in, gpt_oss_tensors, gpt_oss_size, alignment, decode};
+  return {{"quark-mxfp4", "quark", quark_scheme, quark_tensors, size_in_headers, alignment,
+           quark_weights},
+          {"modelopt-nvfp4", "modelopt", modelopt_scheme, modelopt_tensors, size_in_headers,
+           alignment, modelopt_weights},
+          {"gpt-oss-mxfp4", "mxfp4", gpt_oss_scheme, gpt_oss_tensors, gpt_oss_size, alignment,
+           gpt_oss_weights}};
 }
 
 }  // namespace qc

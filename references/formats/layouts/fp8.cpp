@@ -1,8 +1,8 @@
 // E4M3 weights times a scale for each tensor, channel or block. The layouts differ only in their
 // configs, and in the scale's name and shape.
 
-#include "references/formats/layouts/known_settings.hpp"
 #include "references/formats/layouts/parts.hpp"
+#include "references/formats/methods/method.hpp"
 
 namespace qc {
 namespace {
@@ -93,39 +93,15 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 
-Decoder fp8_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in) {
-  return {
-      .id = std::move(id),
-      .quant_method = std::move(method),
-      .scheme_in = scheme_in,
-      .tensors = tensors,
-      .size = [](const Scheme&,
-                 const ShapeOf& shape_of) { return size_by_rows(shape_of("weight"), 1); },
-      .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
-      .decode = decode,
-  };
-}
-
 }  // namespace
 
-Decoder compressed_tensors_fp8_decoder() {
-  return fp8_decoder("compressed-tensors-fp8", "compressed-tensors", compressed_tensors_scheme);
-}
-
-Decoder quark_fp8_decoder() {
-  return fp8_decoder("quark-fp8", "quark", quark_scheme);
-}
-
-Decoder fp8_tensor_decoder() {
-  return fp8_decoder("fp8-tensor", "fp8", fp8_scheme);
-}
-
-Decoder fp8_channel_decoder() {
-  return fp8_decoder("fp8-channel", "fbgemm_fp8", fbgemm_scheme);
-}
-
-Decoder fp8_block_decoder() {
-  return fp8_decoder("fp8-block", "fp8", fp8_scheme);
+std::vector<Decoder> fp8_decoders() {
+  return {unpacked_decoder("compressed-tensors-fp8", "compressed-tensors",
+                           compressed_tensors_scheme, tensors, decode),
+          unpacked_decoder("quark-fp8", "quark", quark_scheme, tensors, decode),
+          unpacked_decoder("fp8-tensor", "fp8", fp8_scheme, tensors, decode),
+          unpacked_decoder("fp8-channel", "fbgemm_fp8", fbgemm_scheme, tensors, decode),
+          unpacked_decoder("fp8-block", "fp8", fp8_scheme, tensors, decode)};
 }
 
 }  // namespace qc

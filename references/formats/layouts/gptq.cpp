@@ -106,14 +106,9 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 
 }  // namespace
 
-Decoder gptq_decoder(Index version) {
-  return {"gptq-v" + std::to_string(version),
-          "gptq",
-          scheme_in,
-          tensors,
-          size_in_headers,
-          alignment,
-          decode};
+std::vector<Decoder> gptq_decoders() {
+  return {{"gptq-v1", "gptq", scheme_in, tensors, size_in_headers, alignment, decode},
+          {"gptq-v2", "gptq", scheme_in, tensors, size_in_headers, alignment, decode}};
 }
 
 }  // namespace qc

@@ -1,17 +1,46 @@
 // What the decoders of several layouts share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <vector>
 
-#include "references/formats/layouts/code_rows.hpp"
 #include "references/formats/layouts/decoder.hpp"
 
 namespace qc {
 
 inline constexpr Index kWordBits = 32;
 inline constexpr Index kLargestGroup = Index{1} << 31;
+
+/// What each code stands for, in a table that dequantizes a byte at a time. Of two codes in a byte,
+/// the low one comes first.
+class CodeLevels {
+ public:
+  /// `bits` is 4 or 8.
+  CodeLevels(Index bits, double (*level_of)(std::uint32_t code));
+
+  /// values[col] = scale * (level - zero), for some columns of a row of codes.
+  void dequantize(const std::byte* codes, Range cols, double scale, double zero,
+                  double* values) const;
+
+ private:
+  bool two_in_a_byte_;
+  /// By byte: the levels of its first code and its second.
+  alignas(16) std::array<std::array<double, 2>, 256> levels_{};
+};
+
+/// Each code stands for itself.
+const CodeLevels& integer_levels(Index bits);
+
+struct CodeRows {
+  /// A row's codes, side by side. A layout that does not store them so gathers them in `scratch`.
+  std::function<const std::byte*(Index row, std::vector<std::byte>& scratch)> read;
+  const CodeLevels* levels;
+};
+
+/// For a tensor whose first dimension is the rows.
+CodeRows codes_in_rows(Tensor codes, const CodeLevels& levels);
 
 /// How to read weight = scale * (level - zero) from a module's tensors. The functions hold copies
 /// of the tensors, so the weights outlive the checkpoint.
@@ -61,5 +90,9 @@ std::optional<ActivationQuantization> quark_activations(const JsonView& layer);
 /// The weight spec of a Quark layer config. Absent if it has several stages, or is not exported as
 /// real codes.
 JsonView quark_weight_spec(const JsonView& config, const JsonView& layer);
+
+/// For a layout whose "weight" is the matrix, a code to an element.
+Decoder unpacked_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in,
+                         decltype(Decoder::tensors) tensors, decltype(Decoder::decode) decode);
 
 }  // namespace qc

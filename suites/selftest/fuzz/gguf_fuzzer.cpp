@@ -5,7 +5,7 @@
 #include "references/base/files.hpp"
 #include "references/formats/gguf.hpp"
 #include "suites/selftest/fuzz/support.hpp"
-#include "suites/tools/audit/gguf_checks.hpp"
+#include "suites/tools/audit/checks.hpp"
 
 namespace qc::fuzz {
 namespace {

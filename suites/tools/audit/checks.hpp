@@ -1,7 +1,8 @@
 // Each check compares one aspect of a Model with its config. docs/audit.md lists their findings.
 #pragma once
 
-#include "suites/tools/audit/findings.hpp"
+#include "references/formats/gguf.hpp"
+#include "suites/harness/worker/implementation.hpp"
 #include "suites/tools/audit/model.hpp"
 
 namespace qc::audit {
@@ -18,5 +19,19 @@ void check_tensors(const Model& model, Findings& findings);
 void check_completeness(const Model& model, Findings& findings);
 /// Sizes that the ranks cannot share.
 void check_splits(const Model& model, Findings& findings);
+
+/// Asks an engine what it would quantize, and reports each disagreement with the tensors on disk.
+/// Throws InputError if it cannot be asked.
+void check_engine(const Model& model, const std::filesystem::path& checkpoint,
+                  Implementation& engine, Findings& findings);
+
+struct ModuleCounts {
+  Index quantized = 0;
+  Index floats = 0;
+};
+
+/// Compares a GGUF model's tensors with its metadata, with each other and with the ranks. If the
+/// file is one part of a split model, it reads the others too. docs/gguf.md lists the findings.
+ModuleCounts check_gguf(const GgufFile& file, Ranks ranks, Findings& findings);
 
 }  // namespace qc::audit

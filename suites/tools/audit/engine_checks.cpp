@@ -1,5 +1,3 @@
-#include "suites/tools/audit/engine_checks.hpp"
-
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -9,6 +7,7 @@
 #include "references/base/limits.hpp"
 #include "suites/common/loading_calls.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/tools/audit/checks.hpp"
 
 namespace qc::audit {
 namespace {

@@ -1,5 +1,3 @@
-#include "suites/tools/audit/gguf_checks.hpp"
-
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -9,6 +7,7 @@
 
 #include "references/base/limits.hpp"
 #include "references/model/gguf_experts.hpp"
+#include "suites/tools/audit/checks.hpp"
 #include "suites/tools/audit/needs.hpp"
 
 namespace qc::audit {

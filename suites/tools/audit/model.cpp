@@ -63,11 +63,18 @@ std::string_view class_of(const Module& module) {
   return module.place.may_be_linear() || module.storage == Storage::kPacked ? "Linear" : "";
 }
 
+Decision decide(ModuleSelection& selection, const std::string& name, const Place& place,
+                std::string_view class_name) {
+  const auto spellings =
+      selection.entries.empty() ? std::vector<std::string>() : spellings_of(name, place);
+  return selection.decide(spellings, class_name, place.role == Role::kHead, place.of_experts);
+}
+
 /// Lists name bare parameters too, such as a router's e_score_correction_bias.
-void count_uses_by_parameters(const Module& module, Selection& selection) {
+void count_uses_by_parameters(const Module& module, ModuleSelection& selection) {
   if (module.storage == Storage::kPacked || module.place.role == Role::kProjection) return;
   for (const StoredTensor& tensor : module.stored.tensors) {
-    selection.decide(module.name() + tensor.ending, {.region = module.place.region}, "");
+    decide(selection, module.name() + tensor.ending, {.region = module.place.region}, "");
   }
 }
 
@@ -99,7 +106,9 @@ bool Module::has_lost_its_codes() const {
 }
 
 Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
-    : architecture(config), selection(config, findings), ranks(asked) {
+    : architecture(config),
+      selection(config, [&](std::string note) { findings.not_checked(std::move(note)); }),
+      ranks(asked) {
   Inventory inventory = take_inventory(config, findings);
   evidence = inventory.evidence;
   if (evidence == Evidence::kConfig) {
@@ -131,7 +140,7 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
     module.place.renamed |= architecture.is_multimodal();
     module.storage = storage_of(module);
     module.place.role = refined_role(module);
-    module.decision = selection.decide(module.name(), module.place, class_of(module));
+    module.decision = decide(selection, module.name(), module.place, class_of(module));
     count_uses_by_parameters(module, selection);
   }
 }

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "references/formats/layouts/decoder.hpp"
+#include "references/formats/methods/selection.hpp"
 #include "references/model/model_spec.hpp"
+#include "suites/tools/audit/findings.hpp"
 #include "suites/tools/audit/inventory.hpp"
-#include "suites/tools/audit/selection.hpp"
+#include "suites/tools/audit/module_names.hpp"
 
 namespace qc::audit {
 
@@ -48,7 +50,7 @@ struct Model {
   Model(const ModelConfig& config, Ranks asked, Findings& findings);
 
   ModelSpec architecture;
-  Selection selection;
+  ModuleSelection selection;
   Ranks ranks;
   Evidence evidence = Evidence::kConfig;
   /// Those on disk, or for a config alone, those that its architecture usually has.

@@ -35,7 +35,7 @@ bool check_matrix(const Model& model, const Module& module, const Scheme& scheme
   const std::string whole = to_string(Shape{size->rows, size->cols});
   // A tower can be copied to every rank, and engines pad gpt-oss's experts.
   const bool avoidable =
-      module.place.region != Region::kText || model.selection.reach() == Reach::kExperts;
+      module.place.region != Region::kText || model.selection.reach == Reach::kExperts;
   const auto report = [&](std::string message) {
     if (avoidable) message += " An engine may pad it, copy it, or not load it.";
     findings.add({avoidable ? Severity::kWarning : Severity::kError, "split", module.name(),
@@ -135,7 +135,7 @@ void check_matrices(const Model& model, Findings& findings) {
     const bool is_text = module.place.region == Region::kText;
     bool checked = !quantized || module.place.split != Split::kUnknown;
     if (model.pieces_of(module) > 1 && (quantized || is_text)) {
-      const bool reached = model.selection.reach() != Reach::kExperts || module.place.of_experts;
+      const bool reached = model.selection.reach != Reach::kExperts || module.place.of_experts;
       const Scheme* scheme = quantized && reached ? module.scheme() : &plain;
       // Whatever its format, a module's assumed size must at least divide.
       const bool sized = (scheme != nullptr || assumed) &&

@@ -219,7 +219,7 @@ void check_tensors(const Model& model, Findings& findings) {
          module.decision.quantizes())) {
       for (Finding& fault : faults_of(model, module)) findings.add(std::move(fault));
     } else if (const StoredTensor* codes = unexplained_codes(module);
-               codes != nullptr && model.selection.is_understood()) {
+               codes != nullptr && model.selection.understood) {
       findings.warn("not-checked", module.name(),
                     fmt::format("Its {}, which nothing in the config explains.", describe(*codes)));
     }

@@ -5,8 +5,6 @@
 #include "references/base/input_error.hpp"
 #include "references/base/text.hpp"
 #include "suites/tools/audit/checks.hpp"
-#include "suites/tools/audit/engine_checks.hpp"
-#include "suites/tools/audit/gguf_checks.hpp"
 #include "suites/tools/cli/command.hpp"
 
 namespace qc {

@@ -104,7 +104,8 @@ class GenerateCommand final : public Command {
 
   ExitStatus run(const Output& output) override {
     require_name(layout_, ids_of(encoders(), gguf_layouts()), "layout");
-    if (is_gguf_layout(layout_)) return run_for_gguf(output);
+    if (std::ranges::count(gguf_layouts(), layout_, &GgufLayout::id) != 0)
+      return run_for_gguf(output);
     if (!family_.empty() && !config_.empty())
       throw InputError("generate takes either --family or --shapes-from");
     std::optional<ModelShape> real;
@@ -141,8 +142,8 @@ class GenerateCommand final : public Command {
     const Scheme& scheme = encoder_of(layout_).schemes.front();
     if (!scheme.quantized()) {
       throw InputError(
-          "float is the layout of excluded modules. For a model with no others, use --layout "
-          "compressed-tensors-int4 --exclude class-names");
+          "float is the layout of excluded modules. For a model with no others, use --layout " +
+          encoders().front().id + " --exclude class-names");
     }
     const ExcludeShape& exclude = chosen_shape();
     ModelCase result{.scheme = scheme, .exclude = std::string(exclude.id)};

@@ -1,4 +1,4 @@
-#include "generators/model/config_variants.hpp"
+// Other ways to write the configs of each method, and near misses of them.
 
 #include <functional>
 #include <vector>
@@ -7,6 +7,7 @@
 
 #include "generators/files/checkpoint_writer.hpp"
 #include "generators/layouts/encoder.hpp"
+#include "generators/methods/methods.hpp"
 #include "references/base/files.hpp"
 #include "references/formats/safetensors.hpp"
 
