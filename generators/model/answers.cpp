@@ -29,17 +29,16 @@ void add_output(TensorMap& tensors, const GeneratedModel& model, const ModelModu
                 const ModuleWeights& weights) {
   const RoutedTokens tokens = model.tokens_for(module);
   const Tensor& input = tokens.hidden_states;
-  Estimates output;
+  Grid<double> output;
   if (module.kind == ModuleKind::kExperts) {
-    output = MoeReference(DType::kF32, {})
-                 .forward(model.experts_of(weights), input.to_grid(), tokens.routing);
+    output = moe_values(model.experts_of(weights), input.to_grid(), tokens.routing);
     tensors[module.name + ".topk_ids"] = Tensor::from_grid(DType::kI32, tokens.routing.experts);
     tensors[module.name + ".topk_weights"] = Tensor::from_grid(DType::kF32, tokens.routing.weights);
   } else {
-    output = LinearShare(module.kind, weights).output_for(input, {});
+    output = values_of(LinearShare(module.kind, weights).output_for(input, {}));
   }
   tensors[module.name + ".input"] = input;
-  tensors[module.name + ".output"] = Tensor::from_grid(DType::kF32, values_of(output));
+  tensors[module.name + ".output"] = Tensor::from_grid(DType::kF32, output);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "references/base/lookup.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/model/gguf_experts.hpp"
-#include "references/ops/linear.hpp"
+#include "references/ops/plain.hpp"
 
 namespace qc {
 namespace {
@@ -47,8 +47,7 @@ class ModelBuilder {
     const Tensor input = random.fork("input").normal_tensor(DType::kF32, {kAnswerTokens, cols});
     answers[name + ".input"] = input;
     answers[name + ".output"] = Tensor::from_grid(
-        DType::kF32,
-        values_of(gemm(exactly(input.to_grid()), WeightBlock(*matrix), DType::kF32, {})));
+        DType::kF32, plain::to_grid(plain::linear(plain::view(input.to_grid()), {matrix})));
   }
 
   /// Norms and routers, which llama.cpp never quantizes.

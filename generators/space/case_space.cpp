@@ -1,5 +1,3 @@
-// The one file that includes RapidCheck, which is slow to compile.
-
 #include "generators/space/case_space.hpp"
 
 #include <algorithm>
@@ -7,43 +5,58 @@
 
 #include <rapidcheck.h>
 
-#include "generators/space/listed_space.hpp"
 #include "references/base/input_error.hpp"
 
 namespace qc {
 namespace {
 
-/// A class that this many draws miss is reported as never hit. The rarest come about once in a
-/// thousand, so no seed misses them by chance.
+/// A class across axes is searched for, and is reported as never hit if this many draws miss it.
+/// The rarest come about once in a thousand, so no seed misses them by chance.
 constexpr int kDrawsToHitAClass = 30000;
 /// A space in which this many draws give no case counts as empty.
 constexpr int kDrawsToFindACase = 100000;
 
 }  // namespace
 
+Params CaseSpace::at(Index index) const {
+  const std::vector<std::string> classes = edge_classes();
+  if (classes.empty()) return draw();
+  const std::string& target = classes[index % classes.size()];
+  const rc::Gen<Params> any_case = rc::gen::exec([this] { return draw(); });
+  Params drawn = draw_towards(target);
+  for (int draws = 1; draws < kDrawsToHitAClass; ++draws) {
+    if (std::ranges::count(classify(drawn), target) != 0) break;
+    drawn = *any_case;
+  }
+  return drawn;
+}
+
+std::vector<std::string> ListedSpace::edge_classes() const {
+  std::vector<std::string> classes;
+  for (const Entry& entry : entries_) {
+    if (!entry.edge_class.empty()) classes.push_back(entry.edge_class);
+  }
+  return classes;
+}
+
+std::vector<std::string> ListedSpace::classify(const Params& params) const {
+  for (const Entry& entry : entries_) {
+    if (!entry.edge_class.empty() && params.includes(entry.params)) return {entry.edge_class};
+  }
+  return {};
+}
+
 Params generate_case(const CaseSpace& space, Index seed, Index index) {
   // RapidCheck keeps the state of a draw in globals.
   static std::mutex drawing;
   const std::scoped_lock lock(drawing);
-  const auto* listed = dynamic_cast<const ListedSpace*>(&space);
   const rc::Gen<Params> cases = rc::gen::exec([&] {
-    Params drawn = listed == nullptr ? space.draw() : listed->at(index);
+    Params drawn = space.at(index);
     return drawn.set("seed", choose_between(0, (Index{1} << 31) - 1));
   });
-  const std::vector<std::string> classes = space.edge_classes();
-  const auto on_target = [&](const Params& params) {
-    return classes.empty() ||
-           std::ranges::count(space.classify(params), classes[index % classes.size()]) != 0;
-  };
-
-  rc::Random random(
+  const rc::Random random(
       rc::Random::Key{static_cast<std::uint64_t>(seed), static_cast<std::uint64_t>(index), 0, 0});
-  Params params;
-  for (int draw = 0; draw < kDrawsToHitAClass; ++draw) {
-    params = cases(random.split(), rc::kNominalSize).value();
-    if (on_target(params)) break;
-  }
-  return params;
+  return cases(random, rc::kNominalSize).value();
 }
 
 Params shrink_case(const CaseSpace& space, const Params& failing,

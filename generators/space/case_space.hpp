@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "generators/space/params.hpp"
@@ -22,6 +23,11 @@ class CaseSpace {
 
   /// Makes a case with the choose functions below. The seed is added by the caller.
   virtual Params draw() const = 0;
+  /// A first try at a case in an edge class. A space that knows the class's axis pins it.
+  virtual Params draw_towards(const std::string& /*edge_class*/) const { return draw(); }
+  /// Case `index` of a run. Successive cases aim at the edge classes in turn, so no seed misses
+  /// one.
+  virtual Params at(Index index) const;
   /// Cases of this space that are one step simpler, the boldest step first.
   virtual std::vector<Params> simpler(const Params& params) const = 0;
 
@@ -31,14 +37,14 @@ class CaseSpace {
   virtual std::vector<std::string> classify(const Params& params) const = 0;
 };
 
-/// Case `index` of a run. Successive cases aim at the edge classes in turn, so no seed misses one.
+/// Case `index` of a run, with its seed.
 Params generate_case(const CaseSpace& space, Index seed, Index index);
 
 /// The simplest case reached from `failing` through cases that `still_fails` accepts.
 Params shrink_case(const CaseSpace& space, const Params& failing,
                    const std::function<bool(const Params&)>& still_fails);
 
-// RapidCheck's choices, for use inside draw().
+// Each of these picks a value from a RapidCheck generator, and works only while a case is drawn.
 
 /// In [lowest, highest].
 Index choose_between(Index lowest, Index highest);
@@ -55,5 +61,26 @@ Params first_drawn(const std::function<std::optional<Params>()>& draw);
 
 /// For simpler(): multiples of `unit` from `lowest` up to below `size`, the smallest first.
 std::vector<Index> smaller_sizes(Index size, Index lowest, Index unit = 1);
+
+/// Cases that are walked, not sampled: case i of a run is entry i of the list, round and round.
+class ListedSpace : public CaseSpace {
+ public:
+  struct Entry {
+    Params params;
+    /// Empty if it is in none.
+    std::string edge_class;
+  };
+
+  explicit ListedSpace(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+
+  Params at(Index index) const override { return entries_[index % entries_.size()].params; }
+  Params draw() const override { return choose_from(entries_).params; }
+  std::vector<Params> simpler(const Params& /*params*/) const override { return {}; }
+  std::vector<std::string> edge_classes() const override;
+  std::vector<std::string> classify(const Params& params) const override;
+
+ private:
+  std::vector<Entry> entries_;
+};
 
 }  // namespace qc

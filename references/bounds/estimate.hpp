@@ -31,6 +31,15 @@ struct Estimate {
 
 using Estimates = Grid<Estimate>;
 
+/// The numbers from `low` to `high`, both included.
+struct Interval {
+  double low = 0;
+  double high = 0;
+
+  double middle() const { return (low + high) / 2; }
+  double radius() const { return (high - low) / 2; }
+};
+
 Estimates exactly(const Grid<double>& values);
 Grid<double> values_of(const Estimates& estimates);
 

@@ -1,12 +1,11 @@
 #include "references/ops/moe.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "references/ops/activation.hpp"
 #include "references/ops/fast/expert_batches.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
-#include "references/ops/top_k_sum.hpp"
+#include "references/ops/plain.hpp"
 
 namespace qc {
 namespace {
@@ -19,10 +18,69 @@ WeightBlock cols_of(const Linear& layer, Range cols) {
   return {*layer.weights, {0, layer.weights->rows()}, cols};
 }
 
-/// SiLU experts with no bias, whose inputs stay float.
-bool is_plain(const Expert& expert) {
-  return expert.activation == Activation{} && !expert.up.input && expert.up.bias.empty() &&
-         expert.down.bias.empty();
+/// The outputs `rows` of a layer whose input stays float.
+plain::Matrix layer_values(const Grid<double>& x, const Linear& layer, Range rows) {
+  plain::Matrix outputs = plain::view(gemm_values(x, rows_of(layer, rows)));
+  if (!layer.bias.empty())
+    outputs.rowwise() += plain::view(layer.bias).segment(rows.first, rows.count);
+  return outputs;
+}
+
+/// The weighted sum over each token's experts, by each route that the numerics permit, for some
+/// channels of the output.
+class TopKSum {
+ public:
+  TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics);
+
+  /// Adds a run of an expert's output, as Projection gives it.
+  void add(Index token, Index first_channel, double weight, std::span<const EstimateRun> terms);
+  void add_total_to(Estimates& result) const;
+
+ private:
+  Range channels_;
+  DType dtype_;
+  const Numerics& numerics_;
+  Rounding partial_;
+  Rounding store_;
+  /// The second GEMM weights its accumulator and adds it to the token's row. [runs, tokens]
+  Grid<UnorderedSums> fused_;
+  /// Each expert's output is stored, then weighted, then added.
+  Grid<UnorderedSums> stepwise_;
+};
+
+TopKSum::TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics)
+    : channels_(channels),
+      dtype_(dtype),
+      numerics_(numerics),
+      partial_(numerics.partial_sum(dtype)),
+      store_(numerics.store(dtype)),
+      fused_(ceil_div(channels.count, kRunLength), tokens),
+      stepwise_(numerics.rounds_every_step ? fused_.rows() : 0, tokens) {}
+
+void TopKSum::add(Index token, Index first_channel, double weight,
+                  std::span<const EstimateRun> terms) {
+  const Index run = (first_channel - channels_.first) / kRunLength;
+  const Estimate factor{weight};
+  for (const EstimateRun& term : terms) fused_(run, token).add(term * factor, partial_);
+  if (!numerics_.rounds_every_step) return;
+  const EstimateRun output = sum_of_terms(terms, dtype_, numerics_, true);
+  stepwise_(run, token).add(output * store_(factor), store_);
+}
+
+void TopKSum::add_total_to(Estimates& result) const {
+  for (Index run = 0; run < fused_.rows(); ++run) {
+    const Index first = channels_.first + run * kRunLength;
+    for (Index token = 0; token < fused_.cols(); ++token) {
+      EstimateRun fused = fused_(run, token).total(partial_);
+      if (!numerics_.splits_k) fused = rounded(fused, store_);
+      const EstimateRun stepwise =
+          numerics_.rounds_every_step ? stepwise_(run, token).total(store_) : fused;
+      for (Index lane = 0; lane < std::min(kRunLength, channels_.end() - first); ++lane) {
+        Estimate& cell = result(token, first + lane);
+        cell = cell + either(fused.at(lane), stepwise.at(lane));
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -153,7 +211,7 @@ Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range
 
 Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
                         const Routing& routing) {
-  if (!is_plain(experts.front()))
+  if (experts.front().up.input)
     return values_of(MoeReference(DType::kF32, {}).forward(experts, hidden_states, routing));
   const ExpertBatches batches(routing, {0, std::ssize(experts)});
   const Index hidden = hidden_states.cols();
@@ -161,23 +219,19 @@ Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hid
   batches.for_each(inner.cols(), 2 * hidden, [&](const ExpertBatch& batch, Range units) {
     const Expert& expert = experts[batch.expert];
     const Grid<double> x = batch.gather(hidden_states, routing.top_k());
-    const Grid<double> gate = gemm_values(x, rows_of(expert.gate, units));
-    Grid<double> up = gemm_values(x, rows_of(expert.up, units));
-    for (std::size_t i = 0; const double g : gate.cells())
-      up.cells()[i++] *= g / (1 + std::exp(-g));
-    batch.scatter(up, units.first, inner);
+    const plain::Matrix activated = plain::activated(
+        expert.activation, layer_values(x, expert.gate, units), layer_values(x, expert.up, units));
+    batch.scatter(plain::to_grid(activated), units.first, inner);
   });
 
   Grid<double> result(routing.tokens(), hidden);
   batches.for_each_part(hidden, inner.cols(), [&](Range channels) {
+    auto totals = plain::view(result).middleCols(channels.first, channels.count);
     for (const ExpertBatch& batch : batches.all()) {
-      const Grid<double> outputs =
-          gemm_values(batch.gather(inner), rows_of(experts[batch.expert].down, channels));
-      for (Index row = 0; const Index slot : batch.slots) {
-        const double weight = routing.weights.cells()[slot];
-        double* total = &result(slot / routing.top_k(), channels.first);
-        for (const double output : outputs.row(row++)) *total++ += weight * output;
-      }
+      const plain::Matrix outputs =
+          layer_values(batch.gather(inner), experts[batch.expert].down, channels);
+      for (Index row = 0; const Index slot : batch.slots)
+        totals.row(slot / routing.top_k()) += routing.weights.cells()[slot] * outputs.row(row++);
     }
   });
   return result;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "references/bounds/interval.hpp"
+#include "references/bounds/estimate.hpp"
 #include "references/formats/layouts/ggml_blocks.hpp"
 
 namespace qc {

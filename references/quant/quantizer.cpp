@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "references/bounds/interval.hpp"
+#include "references/bounds/estimate.hpp"
 
 namespace qc {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "generators/cases/dispatch/architectures.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 #include "suites/dispatch/properties.hpp"
 #include "suites/dispatch/wmma_policy.hpp"
 

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "generators/cases/linear/corpus.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 #include "suites/common/block_products.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/linear/properties.hpp"

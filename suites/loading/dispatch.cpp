@@ -7,7 +7,7 @@
 
 #include "generators/layouts/encoder.hpp"
 #include "generators/methods/methods.hpp"
-#include "generators/space/listed_space.hpp"
+#include "generators/space/case_space.hpp"
 #include "suites/common/loading_calls.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "generators/layouts/encoder.hpp"
-#include "generators/space/listed_space.hpp"
+#include "generators/space/case_space.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/loading/model_under_test.hpp"

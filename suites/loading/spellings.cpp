@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "generators/methods/methods.hpp"
-#include "generators/space/listed_space.hpp"
+#include "generators/space/case_space.hpp"
 #include "suites/loading/model_under_test.hpp"
 #include "suites/loading/properties.hpp"
 #include "suites/loading/support.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "generators/cases/moe/data.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 #include "suites/common/block_products.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/moe/properties.hpp"

@@ -7,7 +7,7 @@
 
 #include "generators/space/product_space.hpp"
 #include "generators/space/random.hpp"
-#include "references/ops/grouped_router.hpp"
+#include "references/ops/router.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_mistakes.hpp"
 
@@ -79,15 +79,18 @@ Question grouped_question(const Params& params) {
     throw InputError(
         fmt::format("{} experts do not make {} groups of two or more", experts, groups));
   const Index top_groups = ceil_div(groups, 3);
-  GroupedRouter router{std::vector<double>(experts), groups, top_groups,
-                       std::min(params.size("top_k"), top_groups * experts / groups),
-                       params.flag("renormalize")};
+  Router router{.top_k = std::min(params.size("top_k"), top_groups * experts / groups),
+                .renormalize = params.flag("renormalize"),
+                .sigmoid = true,
+                .choice_bias = std::vector<double>(experts),
+                .groups = groups,
+                .top_groups = top_groups};
   // Engines mask the other groups with 0 or with -inf, which agree while no key is negative.
-  for (double& bias : router.bias) bias = round_to(DType::kF32, random.uniform(0, 0.5));
+  for (double& bias : router.choice_bias) bias = round_to(DType::kF32, random.uniform(0, 0.5));
 
   const Index tokens = params.size("tokens");
   Question question{
-      Call("moe.route"), router.top_k, {tokens, experts}, {tokens, experts}, router.bias};
+      Call("moe.route"), router.top_k, {tokens, experts}, {tokens, experts}, router.choice_bias};
   for (Index token = 0; token < tokens; ++token) {
     GroupedChoice choice{};
     while (choice.margin < kLeastMargin) {
@@ -97,8 +100,8 @@ Question grouped_question(const Params& params) {
     std::ranges::copy(choice.weights, question.weights.row(token).begin());
   }
   question.call.set("groups", groups).set("top_groups", top_groups);
-  question.call.input(
-      "bias", Tensor::generate(DType::kF32, {experts}, [&](Index i) { return router.bias[i]; }));
+  question.call.input("bias", Tensor::generate(DType::kF32, {experts},
+                                               [&](Index i) { return router.choice_bias[i]; }));
   return question;
 }
 

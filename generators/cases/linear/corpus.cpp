@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "generators/space/listed_space.hpp"
+#include "generators/space/case_space.hpp"
 
 namespace qc {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "generators/cases/moe/support.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 
 namespace qc {
 

@@ -5,7 +5,7 @@
 
 #include "generators/cases/linear/gemm_data.hpp"
 #include "generators/cases/quantize/support.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 
 namespace qc {
 

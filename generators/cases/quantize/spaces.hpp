@@ -2,7 +2,7 @@
 #pragma once
 
 #include "generators/cases/quantize/support.hpp"
-#include "generators/space/union_space.hpp"
+#include "generators/space/product_space.hpp"
 
 namespace qc {
 

@@ -3,10 +3,12 @@
 #include <cmath>
 
 #include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
 
 #include "generators/weights/matrix_maker.hpp"
+#include "references/ops/activation.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
-#include "references/ops/router.hpp"
+#include "references/ops/plain.hpp"
 #include "suites/harness/check/judge.hpp"
 #include "suites/selftest/unit/support.hpp"
 
@@ -164,14 +166,73 @@ TEST(Rounding, IsHalfAStepWithAFloorAtTheSubnormals) {
   EXPECT_EQ(Rounding(DType::kBF16, true).error_at(1), 0x1p-7);
 }
 
-TEST(Router, RenormalizesOnlyWhenAsked) {
-  Grid<double> logits(1, 3);
-  for (Index expert = 0; const double odds : {1, 5, 2}) logits(0, expert++) = std::log(odds);
-  const Routing plain = route_logits(logits, 2, false);
-  EXPECT_EQ(plain.experts(0, 0), 1);
-  EXPECT_EQ(plain.experts(0, 1), 2);
-  EXPECT_NEAR(plain.weights(0, 0), 5.0 / 8, 1e-15);
-  EXPECT_NEAR(route_logits(logits, 2, true).weights(0, 0), 5.0 / 7, 1e-15);
+/// Values of a float type, of both signs and over a range of sizes, some of them equal.
+rc::Gen<std::vector<double>> values_of_type(DType dtype, Index count) {
+  const auto value = [dtype](int mantissa, int exponent) {
+    return round_to(dtype, std::ldexp(mantissa, exponent));
+  };
+  return rc::gen::container<std::vector<double>>(
+      count, rc::gen::resize(rc::kNominalSize, rc::gen::apply(value, rc::gen::inRange(-4096, 4096),
+                                                              rc::gen::inRange(-26, -8))));
+}
+
+/// Adds pairs that RapidCheck picks, so any order and any tree can come, and rounds each sum.
+double sum_in_any_order(std::vector<double> terms, DType dtype) {
+  const auto take = [&] {
+    const auto at = terms.begin() + *rc::gen::resize(rc::kNominalSize,
+                                                     rc::gen::inRange<Index>(0, std::ssize(terms)));
+    const double term = *at;
+    terms.erase(at);
+    return term;
+  };
+  while (terms.size() > 1) {
+    const double first = take();
+    terms.push_back(round_to(dtype, first + take()));
+  }
+  return terms.front();
+}
+
+DType any_activation_type() {
+  return *rc::gen::element(DType::kF32, DType::kF16, DType::kBF16);
+}
+
+RC_GTEST_PROP(Bounds, HoldASumThatIsRoundedAtEachStepInAnyOrder, ()) {
+  const DType dtype = any_activation_type();
+  std::vector<double> terms = *values_of_type(DType::kF32, *rc::gen::inRange(1, 40));
+  UnorderedSum sum;
+  for (double& term : terms) {
+    sum.add({term}, Rounding(dtype));
+    term = round_to(dtype, term);
+  }
+  const Estimate total = sum.total(Rounding(dtype));
+  RC_ASSERT(std::abs(sum_in_any_order(terms, dtype) - total.value) <= total.bound());
+}
+
+RC_GTEST_PROP(Bounds, HoldADotProductThatIsAddedInFloat32InAnyOrder, ()) {
+  const DType dtype = any_activation_type();
+  const Index count = *rc::gen::inRange(1, 300);
+  const std::vector<double> x = *values_of_type(dtype, count);
+  const std::vector<double> w = *values_of_type(dtype, count);
+  std::vector<double> products(count);
+  for (Index k = 0; k < count; ++k) products[k] = round_to(DType::kF32, x[k] * w[k]);
+  const SharedWeights weights =
+      float_weights(Tensor::generate(dtype, {1, count}, [&](Index k) { return w[k]; }));
+  const Estimate dot = gemm(exactly(plain::to_grid(plain::view(x))), WeightBlock(*weights), dtype,
+                            numerics_preset("float32"))(0, 0);
+  const double computed = round_to(dtype, sum_in_any_order(products, DType::kF32));
+  RC_ASSERT(std::abs(computed - dot.value) <= dot.bound());
+}
+
+RC_GTEST_PROP(Bounds, HoldAGatedSiluThatIsRoundedAtEachStep, ()) {
+  const DType dtype = any_activation_type();
+  const std::vector<double> inputs = *values_of_type(DType::kF32, 2);
+  const auto stored = [&](double value) { return static_cast<float>(round_to(dtype, value)); };
+  const float gate = stored(inputs[0]);
+  const float computed = stored(stored(gate / (1 + std::exp(-gate))) * stored(inputs[1]));
+  const Rounding store(dtype);
+  const Estimate product = store(
+      activated({}, store({inputs[0]}), store({inputs[1]}), dtype, numerics_preset("default")));
+  RC_ASSERT(std::abs(computed - product.value) <= product.bound());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <set>
 
 #include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
 
 #include "generators/cases/moe/checkpoint.hpp"
 #include "generators/files/checkpoint_writer.hpp"
@@ -10,6 +11,7 @@
 #include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/safetensors.hpp"
+#include "references/ops/plain.hpp"
 #include "suites/harness/run/runner.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/selftest/unit/support.hpp"
@@ -62,26 +64,82 @@ TEST(Layouts, EncodeTheTensorsThatTheirLibrariesWrite) {
   });
 }
 
-TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
+template <class T>
+plain::Matrix as_matrix(const Grid<T>& grid) {
+  return plain::Matrix::NullaryExpr(grid.rows(), grid.cols(),
+                                    [&](Index row, Index col) -> double { return grid(row, col); });
+}
+
+plain::Matrix plainly_dequantized(const QuantizedMatrix& matrix) {
+  std::vector<Index> blocks(matrix.rows());
+  for (Index row = 0; row < matrix.rows(); ++row) blocks[row] = matrix.block_of(row);
+  return plain::dequantized(as_matrix(matrix.levels), as_matrix(matrix.scales),
+                            as_matrix(matrix.zeros), blocks, matrix.group_map);
+}
+
+/// What a layout can say of activations beside these weights.
+std::vector<Scheme> with_each_activation(const Encoder& encoder, const Scheme& weight_only) {
+  std::vector<Scheme> schemes;
+  if (encoder.activations != AsksForActivations::kAlways) schemes.push_back(weight_only);
+  for (const auto activations :
+       {usual_activations(weight_only.weights), static_activations(weight_only.weights)}) {
+    Scheme scheme = weight_only;
+    scheme.activations = activations;
+    if (can_be_generated(scheme)) schemes.push_back(scheme);
+  }
+  if (schemes.empty()) schemes.push_back(weight_only);
+  return schemes;
+}
+
+/// Whether a matrix comes back from a checkpoint with its scheme and its values.
+testing::AssertionResult survives_a_checkpoint(const Encoder& encoder,
+                                               const QuantizedMatrix& matrix, DType dtype) {
+  const Scheme& scheme = matrix.scheme;
+  TensorMap tensors;
+  for (const auto& [suffix, tensor] : encoder.encode(matrix, dtype))
+    tensors["linear." + suffix] = tensor;
+  if (scheme.has_static_activations())
+    tensors["linear.input_scale"] = Tensor::generate(DType::kF32, {}, [](Index) { return 0.5; });
   const TemporaryDirectory folder;
+  write_checkpoint(folder.path(),
+                   Json{{"quantization_config", encoder.config(scheme, {"lm_head"})}}, tensors);
+  const Checkpoint checkpoint(folder.path());
+  DecodedModule decoded = decode_module({checkpoint, "linear"});
+  // Such a layout asks for activations whether or not a case has them.
+  if (encoder.activations == AsksForActivations::kAlways && !scheme.activations) {
+    if (!decoded.scheme.activations) return testing::AssertionFailure() << "no activations";
+    decoded.scheme.activations.reset();
+  }
+  if (decoded.scheme != scheme) return testing::AssertionFailure() << "another scheme";
+  const plain::Matrix expected = plainly_dequantized(matrix);
+  return testing::AssertionResult(plain::view(decoded.weights->dequantize()) == expected &&
+                                  plain::view(matrix.dequantize()) == expected);
+}
+
+TEST(Layouts, DecodeWhatWasEncodedInEveryScheme) {
   for (const Encoder& encoder : encoders()) {
-    for (const Scheme& scheme : encoder.schemes) {
-      SCOPED_TRACE(to_string(MoeCase{scheme}.params()));
-      const Index rows = scheme.weights.block_rows > 1 ? 384 : 32;
-      const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(2)).dense(rows, 256);
-      TensorMap tensors;
-      for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kF16))
-        tensors["linear." + suffix] = tensor;
-      write_checkpoint(folder.path(),
-                       Json{{"quantization_config", encoder.config(scheme, {"lm_head"})}}, tensors);
-      const Checkpoint checkpoint(folder.path());
-      const DecodedModule decoded = decode_module({checkpoint, "linear"});
-      EXPECT_TRUE(decoded.scheme.weight_only() == scheme);
-      EXPECT_EQ(decoded.scheme.activations.has_value(),
-                encoder.activations == AsksForActivations::kAlways);
-      EXPECT_TRUE(decoded.weights->dequantize() == matrix.dequantize());
+    for (const Scheme& weight_only : encoder.schemes) {
+      for (const Scheme& scheme : with_each_activation(encoder, weight_only)) {
+        const Index rows = scheme.weights.block_rows > 1 ? 384 : 32;
+        const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(2)).dense(rows, 256);
+        EXPECT_TRUE(survives_a_checkpoint(encoder, matrix, DType::kF16))
+            << to_string(MoeCase{scheme}.params());
+      }
     }
   }
+}
+
+RC_GTEST_PROP(Layouts, DecodeWhatWasEncodedAtAnySize, (std::uint16_t seed, bool extreme)) {
+  const Encoder& encoder = encoders()[choose_between(0, std::ssize(encoders()) - 1)];
+  const Scheme scheme = choose_from(with_each_activation(encoder, choose_from(encoder.schemes)));
+  const DType dtype = *rc::gen::element(DType::kF16, DType::kBF16);
+  const Index unit = natural_size_unit(scheme);
+  const Index rows = unit * (2 + choose_between(0, 32 / unit));
+  const Index cols = unit * (2 + choose_between(0, 128 / unit));
+  RC_LOG() << to_string(MoeCase{scheme, dtype}.params()) << ", [" << rows << ", " << cols << "]";
+  MatrixMaker maker(scheme, dtype, Random(seed));
+  const QuantizedMatrix matrix = extreme ? maker.extreme(rows, cols) : maker.dense(rows, cols);
+  RC_ASSERT(static_cast<bool>(survives_a_checkpoint(encoder, matrix, dtype)));
 }
 
 PropertyResult run_on_checkpoint(const Encoder& encoder, bool stacked, Implementation& engine) {
@@ -168,6 +226,39 @@ TEST(SmallFloats, AgreeWithMlDtypesOnEveryCodeAndEveryTie) {
   expect_as_ml_dtypes(
       "float4_e2m1fn", 16, [](std::uint32_t code) { return kE2m1.decode(code); },
       [](double value) { return kE2m1.encode(value); });
+}
+
+const Minifloat& any_format() {
+  return **rc::gen::element(&kFloat32, &kFloat16, &kBfloat16, &kE5m2, &kE4m3fn, &kE4m3fnuz, &kE2m1);
+}
+
+/// That of a number from zero to below the format's largest, often near one of the two.
+std::uint32_t any_code_below_the_largest(const Minifloat& format) {
+  const Index last = format.encode(format.max()) - 1;
+  const Index offset = choose_between(0, one_time_in(2) ? last : std::min<Index>(last, 20));
+  return one_time_in(2) ? offset : last - offset;
+}
+
+RC_GTEST_PROP(SmallFloats, EncodeWhatTheyDecodeWithEitherSign, ()) {
+  const Minifloat& format = any_format();
+  const std::uint32_t code = any_code_below_the_largest(format) + 1;
+  const std::uint32_t sign = 1U << (format.exponent_bits + format.mantissa_bits);
+  RC_ASSERT(format.encode(format.decode(code)) == code);
+  RC_ASSERT(format.encode(-format.decode(code)) == (code | sign));
+  RC_ASSERT(format.decode(code | sign) == -format.decode(code));
+}
+
+RC_GTEST_PROP(SmallFloats, RiseWithTheirCodesAndRoundToTheNearestWithTiesToEven, ()) {
+  const Minifloat& format = any_format();
+  const std::uint32_t code = any_code_below_the_largest(format);
+  const double low = format.decode(code);
+  const double high = format.decode(code + 1);
+  const double tie = (low + high) / 2;
+  const double nudge = std::ldexp(high - low, -static_cast<int>(choose_between(1, 25)));
+  RC_ASSERT(low < high);
+  RC_ASSERT(format.round(tie - nudge) == low);
+  RC_ASSERT(format.round(tie + nudge) == high);
+  RC_ASSERT(format.encode(tie) == code + code % 2);
 }
 
 }  // namespace

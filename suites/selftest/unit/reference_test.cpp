@@ -1,4 +1,5 @@
-// The fast product, against the rules of docs/judging.md applied one term at a time.
+// The fast references: their values against the plain ones, and their bounds against the rules of
+// docs/judging.md applied one term at a time.
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +16,9 @@
 #include "references/ops/fast/instruction_set.hpp"
 #include "references/ops/fast/panel.hpp"
 #include "references/ops/moe.hpp"
+#include "references/ops/norm.hpp"
+#include "references/ops/plain.hpp"
+#include "suites/harness/check/judge.hpp"
 #include "suites/selftest/unit/support.hpp"
 
 namespace qc {
@@ -35,8 +39,8 @@ class Reference : public testing::Test {
   InstructionSet best_ = instruction_set();
 };
 
-Estimate plain_dot(std::span<const Estimate> x, std::span<const double> w, DType dtype,
-                   const Numerics& numerics) {
+Estimate dot_by_rule(std::span<const Estimate> x, std::span<const double> w, DType dtype,
+                     const Numerics& numerics) {
   const double n = 1.0 + std::ssize(x) - std::ranges::count_if(x, &Estimate::is_exactly_zero);
   const double u = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
   const double growth = (numerics.truncating_accumulator ? n * n : n) * u * u / 3;
@@ -67,8 +71,8 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
     Estimates& slice = slices.emplace_back(x.rows(), weights.rows.count);
     for (Index i = 0; Estimate& cell : slice.cells()) {
       const auto row = w.row(weights.rows.first + i % slice.cols());
-      cell = plain_dot(x.row(i++ / slice.cols()).subspan(first, count),
-                       row.subspan(weights.cols.first + first, count), dtype, numerics);
+      cell = dot_by_rule(x.row(i++ / slice.cols()).subspan(first, count),
+                         row.subspan(weights.cols.first + first, count), dtype, numerics);
     }
   }
   return slices;
@@ -181,6 +185,112 @@ TEST_F(Reference, KeepsItsBoundOutsideTheRangeOfFloat32) {
     expect_follows_rules(tokens(2, 64, 1), WeightBlock(w), DType::kBF16,
                          numerics_preset("default"));
   }
+}
+
+testing::AssertionResult has_values(const Grid<double>& found, const plain::Matrix& expected) {
+  const double error = (plain::view(found) - expected).norm() / expected.norm();
+  if (error < 1e-13) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "the relative error is " << error;
+}
+
+Grid<double> normal_grid(Index rows, Index cols, double deviation = 1) {
+  return Random(rows * cols).normal_tensor(DType::kF16, {rows, cols}, deviation).to_grid();
+}
+
+std::vector<double> normal_values(Index count) {
+  const Grid<double> grid = normal_grid(1, count);
+  return {grid.cells().begin(), grid.cells().end()};
+}
+
+Linear dense_layer(Index outputs, Index inputs, Random random) {
+  return {std::make_shared<QuantizedMatrix>(
+              MatrixMaker(int4(), DType::kF16, random).dense(outputs, inputs)),
+          normal_values(outputs)};
+}
+
+std::vector<Expert> three_experts(const Activation& activation) {
+  std::vector<Expert> experts;
+  for (Index seed = 0; seed < 9; seed += 3) {
+    experts.push_back({dense_layer(64, 96, Random(seed)), dense_layer(64, 96, Random(seed + 1)),
+                       dense_layer(96, 64, Random(seed + 2)), activation});
+  }
+  return experts;
+}
+
+TEST_F(Reference, ALinearLayerHasThePlainValuesUnderEveryPresetAndInstructionSet) {
+  const Linear layer = dense_layer(19, 544, Random(5));
+  const Grid<double> x = normal_grid(67, 544);
+  const plain::Matrix expected = plain::linear(plain::view(x), layer);
+  for (const InstructionSet set : {InstructionSet::kBaseline, best_}) {
+    use_instruction_set(set);
+    for (const Numerics& numerics : numerics_presets()) {
+      const Estimates found = linear(exactly(x), layer, {0, 19}, {0, 544}, DType::kF16, numerics);
+      EXPECT_TRUE(has_values(values_of(found), expected)) << numerics.id;
+    }
+  }
+}
+
+TEST_F(Reference, AMoeLayerHasThePlainValuesUnderEveryPresetAndActivation) {
+  using enum Activation::Kind;
+  const Grid<double> x = normal_grid(9, 96);
+  const Routing routing = make_routing(RoutingKind::kRandom, 9, 3, 2, Random(6));
+  for (const Activation activation :
+       {Activation{}, {kSilu, 1}, {kGelu}, {kGeluTanh}, {kRelu2}, {kGptOss, 1}}) {
+    SCOPED_TRACE(static_cast<int>(activation.kind));
+    const std::vector<Expert> experts = three_experts(activation);
+    const plain::Matrix expected = plain::moe(plain::view(x), experts, routing);
+    EXPECT_TRUE(has_values(moe_values(experts, x, routing), expected));
+    for (const Numerics& numerics : numerics_presets()) {
+      const Estimates found =
+          MoeReference(DType::kF16, numerics).forward(experts, x, routing, {2, 2});
+      EXPECT_TRUE(has_values(values_of(found), expected)) << numerics.id;
+    }
+  }
+}
+
+/// Where a code is in doubt, an estimate stands between the two that it may be.
+TEST_F(Reference, AMoeLayerThatQuantizesItsInputsHasThePlainValuesWithinItsBound) {
+  std::vector<Expert> experts = three_experts({});
+  const Grid<double> x = normal_grid(9, 96);
+  const Routing routing = make_routing(RoutingKind::kRandom, 9, 3, 2, Random(6));
+  const Grid<double> unquantized = plain::to_grid(plain::moe(plain::view(x), experts, routing));
+  for (Expert& expert : experts)
+    expert.gate.input = expert.up.input = expert.down.input = Quantizer::of({kFp8ByRow});
+  const Estimates found = MoeReference(DType::kF32, {}).forward(experts, x, routing);
+  EXPECT_TRUE(
+      Comparison(plain::to_grid(plain::moe(plain::view(x), experts, routing)), found).passed());
+  EXPECT_FALSE(Comparison(unquantized, found).passed());
+}
+
+TEST_F(Reference, ANormHasThePlainValuesUnderEveryPreset) {
+  const Grid<double> x = normal_grid(3, 50);
+  const Tensor weight = Random(7).normal_tensor(DType::kF16, {50});
+  const plain::Matrix expected =
+      plain::rms_norm(plain::view(x), plain::view(weight.to_grid()), 0.1);
+  for (const Numerics& numerics : numerics_presets()) {
+    const Estimates found = NormReference(DType::kF16, numerics).rms_norm(exactly(x), weight, 0.1);
+    EXPECT_TRUE(has_values(values_of(found), expected)) << numerics.id;
+  }
+}
+
+TEST_F(Reference, ARouterChoosesByThePlainLogits) {
+  const Linear gate = dense_layer(7, 96, Random(8));
+  const Router router{.weights = gate.weights, .top_k = 3, .bias = gate.bias};
+  const Grid<double> x = normal_grid(9, 96);
+  const Routing expected = plain::route(plain::linear(plain::view(x), gate), router);
+  const Routing found = route(x, router);
+  EXPECT_TRUE(found.experts == expected.experts);
+  EXPECT_TRUE(has_values(found.weights, plain::view(expected.weights)));
+}
+
+TEST(Router, RenormalizesOnlyWhenAsked) {
+  const plain::Matrix logits = Eigen::RowVector3d(1, 5, 2).array().log();
+  const Routing routing = plain::route(logits, {.top_k = 2});
+  EXPECT_EQ(routing.experts(0, 0), 1);
+  EXPECT_EQ(routing.experts(0, 1), 2);
+  EXPECT_NEAR(routing.weights(0, 0), 5.0 / 8, 1e-15);
+  EXPECT_NEAR(plain::route(logits, {.top_k = 2, .renormalize = true}).weights(0, 0), 5.0 / 7,
+              1e-15);
 }
 
 TEST_F(Reference, GivesTheSameBitsOnAnyNumberOfThreads) {

@@ -1,8 +1,10 @@
 #include "suites/harness/run/runner.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
 
 #include "generators/space/product_space.hpp"
 #include "suites/harness/check/catalogue.hpp"
@@ -101,6 +103,40 @@ TEST(Suites, EverySeedHitsEveryEdgeClass) {
       }
     }
   }
+}
+
+TEST(Spaces, AnEdgeClassOfOneAxisIsMetInOneDraw) {
+  std::vector<Index> sizes(200);
+  std::iota(sizes.begin(), sizes.end(), 0);
+  Index draws = 0;
+  UnionSpace space;
+  space.add_part({{"part", Index{0}}}, {{"other", sizes}});
+  space.add_part({{"part", Index{1}}}, {{"size", sizes}},
+                 [&](const Params&) { return ++draws > 0; });
+  for (const Index size : sizes)
+    EXPECT_EQ(generate_case(space, 1, 200 + size).integer("size"), size);
+  EXPECT_EQ(draws, 200);
+}
+
+/// Text is often what could be taken for a number, a flag, a separator or a quote.
+rc::Gen<Params::Value> any_value() {
+  const auto pieces = rc::gen::element<std::string>("a", "1", ".", "e", "-", "true", "null", " ",
+                                                    ",", "=", "\"", "\\", "\n", "é");
+  const auto text = rc::gen::map(
+      rc::gen::scale(0.05, rc::gen::container<std::vector<std::string>>(pieces)),
+      [](const auto& some) { return std::accumulate(some.begin(), some.end(), std::string()); });
+  return rc::gen::oneOf(rc::gen::cast<Params::Value>(rc::gen::arbitrary<bool>()),
+                        rc::gen::cast<Params::Value>(rc::gen::arbitrary<Index>()),
+                        rc::gen::cast<Params::Value>(rc::gen::arbitrary<double>()),
+                        rc::gen::cast<Params::Value>(text));
+}
+
+RC_GTEST_PROP(Params, AreReadBackFromTheirText, ()) {
+  Params params;
+  for (const Params::Value& value : *rc::gen::container<std::vector<Params::Value>>(any_value()))
+    params.set("key_" + std::to_string(params.entries().size()), value);
+  RC_LOG() << to_string(params);
+  RC_ASSERT(Params::from_text(to_string(params)) == params);
 }
 
 }  // namespace
