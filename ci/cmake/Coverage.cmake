@@ -8,7 +8,9 @@ quantcheck_add_plugin(builtin-counted ${PROJECT_BINARY_DIR}/test-plugins ${kerne
 target_link_libraries(plugin-builtin-counted
   PRIVATE builtin-common-hooks $<LINK_ONLY:quantcheck-runtime-host>)
 
+# Jobs and workers end by exit(), which writes their counters.
 foreach(target quantcheck-references quantcheck-generators
+        quantcheck-harness quantcheck-host quantcheck-suites quantcheck-tools quantcheck-commands
         builtin-common builtin-common-hooks plugin-builtin-counted)
   target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path)
   target_link_options(${target} PUBLIC --coverage)

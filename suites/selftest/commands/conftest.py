@@ -1,4 +1,7 @@
+import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +21,28 @@ def this_python(monkeypatch):
     """Python workers get the libraries that the test has."""
     monkeypatch.setenv("QUANTCHECK_PYTHON", sys.executable)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_an_unlisted_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_an_unlisted_skip((yield).get_result())
+
+
+def fail_an_unlisted_skip(report):
+    """Where QUANTCHECK_ALLOWED_SKIPS names a file of reasons, as it does in .ci/run."""
+    file = os.environ.get("QUANTCHECK_ALLOWED_SKIPS")
+    if file is None or not report.skipped or hasattr(report, "wasxfail"):
+        return
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    allowed = [line for line in Path(file).read_text().splitlines() if line and line[0] != "#"]
+    if not any(re.fullmatch(line, reason) for line in allowed):
+        report.outcome = "failed"
+        report.longrepr = f"{file} does not list this skip: {reason}"
 
 
 def pytest_sessionfinish(session, exitstatus):
