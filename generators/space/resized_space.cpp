@@ -22,7 +22,9 @@ ResizedSpace::ResizedSpace(const CaseSpace& base, const Resizing& resizing, Filt
   for (const Resizing::Target& target : resizing.targets) {
     std::vector<Params>& cases = cases_.emplace_back();
     for (const Params& changes : target.changes) {
-      for (const Params& params : small) cases.push_back(Params(params).set_all(changes));
+      // Changes that have a seed are a whole case, which must gain no optional field of another.
+      for (const Params& params : small)
+        cases.push_back(changes.has("seed") ? changes : Params(params).set_all(changes));
     }
     keep_if_any(cases, fits_);
   }

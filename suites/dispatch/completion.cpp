@@ -109,8 +109,7 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
 
 Property kquant_completion_property() {
   return {.id = "kquant.completion",
-          .summary =
-              "a small model's 1,024 logits and 8 tokens, with WMMA in prefill and none in decode",
+          .summary = "a small model's logits, with WMMA in prefill and none in decode",
           .cases = 2,
           .space = cases,
           .check = completes_as_reference};

@@ -51,16 +51,20 @@ TEST(ResizedSpace, KeepsToWhatFitsAndShrinksAllSizesFirst) {
   const Resizing resizing{{{"wide", {sized(8, 900)}}, {"tall", {sized(900, 8)}}}, sized(2, 2)};
   const ResizedSpace space(small, resizing,
                            [](const Params& params) { return params.integer("bits") == 8; });
+  const auto unseeded = [](const Params& params) {
+    const std::string text = to_string(params);
+    return text.substr(0, text.find(" seed="));
+  };
   for (Index index = 0; index < 16; ++index) {
     const Params drawn = generate_case(space, 1, index);
-    EXPECT_EQ(to_string(drawn),
-              index % 2 == 0 ? "rows 8, cols 900, bits 8" : "rows 900, cols 8, bits 8");
+    EXPECT_EQ(unseeded(drawn),
+              index % 2 == 0 ? "rows=8 cols=900 bits=8" : "rows=900 cols=8 bits=8");
   }
   std::vector<std::string> steps;
   for (const Params& step : space.simpler(generate_case(space, 1, 0)))
-    steps.push_back(to_string(step));
-  const std::vector<std::string> expected{"rows 2, cols 2, bits 8", "rows 8, cols 2, bits 8",
-                                          "rows 2, cols 900, bits 8"};
+    steps.push_back(unseeded(step));
+  const std::vector<std::string> expected{"rows=2 cols=2 bits=8", "rows=8 cols=2 bits=8",
+                                          "rows=2 cols=900 bits=8"};
   EXPECT_EQ(steps, expected);
 }
 
