@@ -20,7 +20,7 @@ if(QUANTCHECK_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHE
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 endif()
 
-# The command finds these beside itself (suites/harness/worker/installation.cpp).
+# The command finds these beside itself (suites/harness/worker/installation.hpp).
 set(QUANTCHECK_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(QUANTCHECK_LIB_DIR ${PROJECT_BINARY_DIR}/lib/quantcheck)
 set(QUANTCHECK_SHARE_DIR ${PROJECT_BINARY_DIR}/share/quantcheck)

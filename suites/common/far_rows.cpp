@@ -1,10 +1,13 @@
-#include "suites/common/far_rows.hpp"
+// Another property's small cases, with the rows of one tensor so far apart that offsets into it no
+// longer fit 32 bits. Only the rows and their guards are in memory, so such a case stays cheap.
 
 #include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
 
+#include "generators/layouts/encoder.hpp"
+#include "references/formats/layouts/decoder.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
 namespace qc {
@@ -18,6 +21,16 @@ constexpr Index kLeastRows = 4;
 constexpr Index kStrideMultiple = 256;
 /// A site that this many of its property's cases miss is reported as a skip.
 constexpr int kDrawsToReachASite = 200;
+
+/// Tensors in the calls of one property.
+struct FarRowsSite {
+  std::string property;
+  std::vector<std::string> tensors;
+  /// The parameter that their first dimension is, or is a multiple of.
+  std::string rows;
+  /// Which cases have those tensors, if not all.
+  std::function<bool(const Params&)> present = [](const Params&) { return true; };
+};
 
 /// The last row begins beyond both 2^31 elements and 2^32 bytes.
 void spread_rows(StridedLayout& layout) {
@@ -124,8 +137,7 @@ std::unique_ptr<CaseSpace> cases(const std::string& key, const std::vector<FarRo
   return space;
 }
 
-}  // namespace
-
+/// "large.FAMILY", for the tensors that an implementation declares in FAMILY.far_rows.
 Property far_rows_property(const std::string& family, const std::vector<FarRowsSite>& sites) {
   return {.id = "large." + family,
           .summary = fmt::format(
@@ -135,4 +147,61 @@ Property far_rows_property(const std::string& family, const std::vector<FarRowsS
           .check = check};
 }
 
+/// Only routed experts are read, so the last one must be likely to get a token.
+bool uses_packed_experts(const Params& params) {
+  const Scheme& scheme = encoder_of(params.text("layout")).schemes.front();
+  return decoder_of(scheme.layout).tensors(scheme, {}).front().suffix == "weight_packed" &&
+         params.text("routing") == "random" &&
+         params.size("tokens") * params.size("top_k") >= 2 * params.size("experts");
+}
+
+std::vector<FarRowsSite> moe_sites() {
+  return {
+      {"moe.whole_path", {"hidden_states", "output"}, "tokens"},
+      {"moe.whole_path",
+       {"gate_proj.weight_packed", "up_proj.weight_packed", "down_proj.weight_packed"},
+       "experts",
+       uses_packed_experts},
+      {"moe.route", {"logits"}, "tokens"},
+      {"moe.gate_up", {"input", "output"}, "tokens"},
+      {"moe.activation", {"input", "output"}, "tokens"},
+      {"moe.down", {"input", "output"}, "tokens"},
+      {"moe.reduce", {"input", "output"}, "tokens"},
+  };
+}
+
+std::vector<FarRowsSite> fp8_sites() {
+  const auto with = [](const char* flag) {
+    return [=](const Params& params) { return params.flag(flag); };
+  };
+  return {
+      {"fp8.rms_quant", {"input", "quantized"}, "rows"},
+      {"fp8.rms_quant", {"residual", "sum"}, "rows", with("residual")},
+      {"fp8.rms_quant", {"normed"}, "rows", with("normed")},
+      {"fp8.reduce_rms_quant", {"input"}, "splits"},
+      {"fp8.reduce_rms_quant", {"quantized"}, "rows"},
+      {"fp8.flatten_quant", {"input", "quantized"}, "rows"},
+      {"fp8.mx_quant", {"input", "quantized"}, "rows"},
+      {"fp8.gemm", {"input", "output"}, "rows"},
+      {"fp8.gemm", {"weight"}, "outputs"},
+      {"fp8.gemm_shuffled", {"input", "output"}, "rows"},
+      {"fp8.grouped_gemm", {"input", "output"}, "rows"},
+      {"fp8.grouped_gemm", {"weight"}, "experts"},
+      {"fp8.moe", {"hidden_states", "output"}, "tokens"},
+  };
+}
+
+std::vector<Suite> suites() {
+  return {
+      {.id = "large",
+       .summary =
+           "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
+       .properties = {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
+       .parameters = {"far_tensor", "property"},
+       .coverage = {"layout", "exclude"}}};
+}
+
+const RegisteredSuite kSuites(suites);
+
+}  // namespace
 }  // namespace qc

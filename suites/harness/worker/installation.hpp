@@ -5,9 +5,18 @@
 
 namespace qc {
 
+inline std::filesystem::path install_prefix() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
 /// The worker and the plug-ins that come with quantcheck.
-std::filesystem::path library_directory();
+inline std::filesystem::path library_directory() {
+  return install_prefix() / "lib" / "quantcheck";
+}
+
 /// Bug records.
-std::filesystem::path data_directory();
+inline std::filesystem::path data_directory() {
+  return install_prefix() / "share" / "quantcheck";
+}
 
 }  // namespace qc
