@@ -156,7 +156,7 @@ class GeneratedBlocks final : public BlockMatrix {
         for (const Index end = i + encoder_.group; i < end; ++i) {
           const int code = logical.codes[i];
           values[first + i] =
-              step * (encoder_.style == Style::kMicroscaled ? kE2m1.decode(code) : code) - offset;
+              step * (encoder_.style == Style::kMicroscaled ? kE2m1fn.decode(code) : code) - offset;
         }
       }
     }

@@ -62,7 +62,8 @@ Tensor packed_words(const Grid<float>& codes, Index bits, Along along) {
 
 Tensor packed_e2m1(const Grid<float>& levels) {
   return Tensor::generate(DType::kU8, {levels.rows(), levels.cols() / 2}, [&](Index byte) {
-    return kE2m1.encode(levels.cells()[2 * byte]) + 16 * kE2m1.encode(levels.cells()[2 * byte + 1]);
+    return kE2m1fn.encode(levels.cells()[2 * byte]) +
+           16 * kE2m1fn.encode(levels.cells()[2 * byte + 1]);
   });
 }
 

@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "references/base/half_floats.hpp"
 #include "references/base/input_error.hpp"
+#include "references/base/minifloat.hpp"
 
 namespace qc {
 namespace {

@@ -113,7 +113,7 @@ Interval under_any_scale(const Quantizer& quantizer, Interval value, Interval sc
 const Minifloat& minifloat_of(const Quantization& quantization) {
   if (quantization.element == Element::kE4m3) return kE4m3fn;
   if (quantization.element == Element::kE4m3Fnuz) return kE4m3fnuz;
-  if (quantization.element == Element::kE2m1) return kE2m1;
+  if (quantization.element == Element::kE2m1) return kE2m1fn;
   if (quantization.element == Element::kInteger && quantization.bits == 8) return kSymmetricInt8;
   throw InputError("no reference quantizes to that type");
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "references/base/half_floats.hpp"
+#include "references/base/minifloat.hpp"
 
 namespace qc {
 namespace {

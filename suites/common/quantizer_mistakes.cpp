@@ -89,7 +89,7 @@ std::vector<std::pair<Cause, Quantizer>> mistaken_quantizers(const Quantizer& ri
             right)
         .second.max = max;
   };
-  if (right.max == kE2m1.max()) {
+  if (right.max == kE2m1fn.max()) {
     for (const auto& [name, rule] : kMxRules)
       with_rule(rule, fmt::format("scales follow the rule '{}'; declare fp8.mx_scale_rule", name));
     return mistakes;

@@ -33,7 +33,8 @@ Grid<double> read_exponents(const Tensor& matrix, Index groups) {
 Grid<double> read_e2m1_pairs(const Tensor& pairs) {
   Grid<double> codes(pairs.shape()[0], 2 * pairs.shape()[1]);
   for (Index i = 0; double& code : codes.cells()) {
-    code = kE2m1.decode(std::to_integer<std::uint32_t>(pairs.data()[i / 2]) >> (i % 2 * 4) & 0xFU);
+    code =
+        kE2m1fn.decode(std::to_integer<std::uint32_t>(pairs.data()[i / 2]) >> (i % 2 * 4) & 0xFU);
     ++i;
   }
   return codes;

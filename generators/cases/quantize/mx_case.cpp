@@ -35,8 +35,8 @@ double draw_amax(MxData data, Random& random) {
 
 double draw_below(double amax, MxData data, Random& random) {
   if (data != MxData::kTies) return random.uniform(0, amax);
-  const auto code = static_cast<std::uint32_t>(random.below(kE2m1.encode(kE2m1.max())));
-  return (kE2m1.decode(code) + kE2m1.decode(code + 1)) / 2;
+  const auto code = static_cast<std::uint32_t>(random.below(kE2m1fn.encode(kE2m1fn.max())));
+  return (kE2m1fn.decode(code) + kE2m1fn.decode(code + 1)) / 2;
 }
 
 }  // namespace

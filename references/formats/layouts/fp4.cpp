@@ -15,7 +15,7 @@ SharedWeights mx_weights(const Tensor& codes, const Tensor& scales, const Scheme
                                                                             Index group) {
     return load_element(DType::kF8E8M0, scales.data() + row * groups + group);
   };
-  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code); });
+  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1fn.decode(code); });
   return weights_from(scheme, size, {codes_in_rows(codes, levels), scale});
 }
 
@@ -75,7 +75,7 @@ SharedWeights modelopt_weights(const StoredModule& module, const Scheme& scheme,
         return of_group(row, group) * of_matrix;
       };
   // ModelOpt reads both zeros as +0.
-  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1.decode(code) + 0.0; });
+  static const CodeLevels levels(4, [](std::uint32_t code) { return kE2m1fn.decode(code) + 0.0; });
   return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 

@@ -94,7 +94,7 @@ void decode_q6_k(const std::byte* block, double* values, double* /*offsets*/) {
 void decode_mxfp4(const std::byte* block, double* values, double* /*offsets*/) {
   const double scale = power_of_two(unsigned_at(block, 0) - 127);
   for (Index i = 0; i < 32; ++i)
-    values[i] = scale * kE2m1.decode(nibble_at(block + 1, i % 16, i / 16));
+    values[i] = scale * kE2m1fn.decode(nibble_at(block + 1, i % 16, i / 16));
 }
 
 constexpr auto kTypes = std::to_array<BlockType>({

@@ -33,7 +33,7 @@ TEST(Quantizer, AnExactTieGoesToTheEvenCodeOnlyUnderAPowerOfTwo) {
 
 TEST(Quantizer, EachMxRuleDoublesTheScaleAtItsOwnPoint) {
   const auto scale = [](ScaleRule rule, double amax) {
-    return Quantizer{kE2m1, rule}.scales(row_of({{amax}}))(0, 0).value;
+    return Quantizer{kE2m1fn, rule}.scales(row_of({{amax}}))(0, 0).value;
   };
   EXPECT_EQ(scale(ScaleRule::kMxEven, 6.99), 1);
   EXPECT_EQ(scale(ScaleRule::kMxEven, 7), 2);
@@ -44,7 +44,7 @@ TEST(Quantizer, EachMxRuleDoublesTheScaleAtItsOwnPoint) {
 
 TEST(Quantizer, AnUncertainAmaxSpansBothScales) {
   const Estimates outcomes =
-      Quantizer{kE2m1, ScaleRule::kMxEven}.round_trip(row_of({{7, 0.01, 1}, {1.4}, {4}}));
+      Quantizer{kE2m1fn, ScaleRule::kMxEven}.round_trip(row_of({{7, 0.01, 1}, {1.4}, {4}}));
   EXPECT_EQ(ends_of(outcomes(0, 0)), std::pair(6.0, 8.0));
   EXPECT_EQ(ends_of(outcomes(0, 1)), std::pair(1.0, 1.5));
   EXPECT_EQ(ends_of(outcomes(0, 2)), std::pair(4.0, 4.0));

@@ -156,6 +156,12 @@ TEST(KquantBound, AllowsSumsOfInputsOnlyUnderQ81) {
 
 /// Elements are judged one by one, so an output that fails in a corner fails. The bound is that of
 /// an implementation that declares nothing.
+/// The seed plays no part in a case of the corpus.
+std::string corpus_name(const Params& params) {
+  const std::string text = to_string(params);
+  return text.substr(0, text.find(" seed="));
+}
+
 TEST(Corpus, ZerosAndNegationFailEveryCase) {
   Index failed_both = 0;
   for (const Params& params : corpus_cases()) {
@@ -178,7 +184,7 @@ TEST(Corpus, TheFullTierWalksEveryCase) {
   const auto space = corpus_space(Tier::kFull, [](const Params&) { return true; });
   std::set<std::string> seen;
   for (Index index = 0; index < 64 * kQuickCorpusCases; ++index)
-    seen.insert(to_string(generate_case(*space, 1, index)));
+    seen.insert(corpus_name(generate_case(*space, 1, index)));
   EXPECT_EQ(seen.size(), 240);
 }
 
@@ -206,7 +212,7 @@ Manifest manifest_of(const std::vector<Params>& cases) {
         digest = (digest ^ static_cast<std::uint8_t>(byte)) * 0x100000001B3;
       text = fmt::format("{:016x}", digest);
     }
-    manifest[to_string(params)] = text;
+    manifest[corpus_name(params)] = text;
   }
   return manifest;
 }
@@ -228,7 +234,7 @@ TEST(Corpus, IsIntactAndWouldNotBeIfTamperedWith) {
   ASSERT_EQ(cases.size(), 240);
   for (const std::string& fault : integrity_faults(manifest_of(cases))) ADD_FAILURE() << fault;
 
-  const std::string first = to_string(cases.front());
+  const std::string first = corpus_name(cases.front());
   EXPECT_EQ(integrity_faults(manifest_of({cases.begin() + 1, cases.end()})),
             std::vector{"missing: " + first});
   for (const auto& [name, type] : {std::pair("type", "q5_k"), std::pair("dtype", "float16")}) {
@@ -237,7 +243,7 @@ TEST(Corpus, IsIntactAndWouldNotBeIfTamperedWith) {
     EXPECT_EQ(std::ranges::count(integrity_faults(manifest_of(retyped)), "missing: " + first), 1);
   }
   Manifest changed = manifest_of(cases);
-  changed[first] = changed[to_string(cases.back())];
+  changed[first] = changed[corpus_name(cases.back())];
   EXPECT_EQ(integrity_faults(changed), std::vector{"changed activations: " + first});
 }
 

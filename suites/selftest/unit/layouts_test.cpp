@@ -224,12 +224,13 @@ TEST(SmallFloats, AgreeWithMlDtypesOnEveryCodeAndEveryTie) {
     expect_as_ml_dtypes(std::string(name_of(dtype)), 256, decode, encode);
   }
   expect_as_ml_dtypes(
-      "float4_e2m1fn", 16, [](std::uint32_t code) { return kE2m1.decode(code); },
-      [](double value) { return kE2m1.encode(value); });
+      "float4_e2m1fn", 16, [](std::uint32_t code) { return kE2m1fn.decode(code); },
+      [](double value) { return kE2m1fn.encode(value); });
 }
 
 const Minifloat& any_format() {
-  return **rc::gen::element(&kFloat32, &kFloat16, &kBfloat16, &kE5m2, &kE4m3fn, &kE4m3fnuz, &kE2m1);
+  return **rc::gen::element(&kFloat32, &kFloat16, &kBfloat16, &kE5m2, &kE4m3fn, &kE4m3fnuz,
+                            &kE2m1fn);
 }
 
 /// That of a number from zero to below the format's largest, often near one of the two.
