@@ -5,9 +5,9 @@
 namespace qc {
 
 template <class T, class Read>
-void Fields::carry(std::string_view name, T& value, Read read) {
+void Fields::carry(std::string_view name, T& value, Read get) {
   if (reading()) {
-    value = std::invoke(read, params_, name);
+    value = std::invoke(get, params_, name);
   } else {
     params_.set(name, value);
   }

@@ -53,7 +53,7 @@ class Fields {
     return std::move(fields.params_);
   }
   template <class T, class Read>
-  void carry(std::string_view name, T& value, Read read);
+  void carry(std::string_view name, T& value, Read get);
 
   Mode mode_;
   Params params_;
