@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "suites/harness/report/finding_text.hpp"
-#include "suites/harness/run/jobs/answer.hpp"
 #include "suites/harness/run/jobs/job.hpp"
 #include "suites/harness/run/runner.hpp"
 #include "suites/harness/worker/interruption.hpp"

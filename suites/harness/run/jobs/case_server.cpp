@@ -1,7 +1,7 @@
 #include "suites/harness/run/jobs/case_server.hpp"
 
 #include "suites/harness/report/finding_text.hpp"
-#include "suites/harness/run/jobs/answer.hpp"
+#include "suites/harness/run/jobs/job.hpp"
 
 namespace qc {
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <filesystem>
 #include <iterator>
 #include <set>
@@ -21,6 +22,7 @@
 #include <unistd.h>
 
 #include "references/base/parallel.hpp"
+#include "suites/harness/worker/implementation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/worker/process.hpp"
 
@@ -165,6 +167,23 @@ std::optional<std::string> JobPool::wait() {
   // To the back of the line, so that quick jobs cannot keep another's answer waiting.
   jobs_.splice(jobs_.end(), jobs_, std::next(jobs_.begin(), ready - sockets.begin()));
   return jobs_.back().receive();
+}
+
+std::string write_answer(const std::function<Json()>& respond) {
+  try {
+    return compact(respond());
+  } catch (const Unavailable& unavailable) {
+    return compact(Json{{"unavailable", unavailable.what()}});
+  } catch (const std::exception& error) {
+    return compact(Json{{"error", error.what()}});
+  }
+}
+
+JsonView read_answer(const std::string& line) {
+  JsonView answer = JsonView::parse(line, "a job's answer");
+  if (answer["unavailable"].present()) throw Unavailable(answer["unavailable"].text());
+  if (answer["error"].present()) throw std::runtime_error(answer["error"].text());
+  return answer;
 }
 
 }  // namespace qc

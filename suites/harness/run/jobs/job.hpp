@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "references/base/files.hpp"
+#include "references/base/json.hpp"
 #include "suites/harness/worker/line_socket.hpp"
 
 namespace qc {
@@ -67,5 +68,13 @@ class JobPool {
   Job::Start start_;
   std::list<Job> jobs_;
 };
+
+// A job's answer is one line of JSON. It carries an exception from the job to the runner.
+
+/// The object that `respond` gives, or what it throws.
+std::string write_answer(const std::function<Json()>& respond);
+
+/// Throws what the job has caught in place of answering: Unavailable, or else std::runtime_error.
+JsonView read_answer(const std::string& line);
 
 }  // namespace qc

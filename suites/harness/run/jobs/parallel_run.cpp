@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "suites/harness/report/results_json.hpp"
-#include "suites/harness/run/jobs/answer.hpp"
+#include "suites/harness/run/jobs/job.hpp"
 #include "suites/harness/worker/interruption.hpp"
 
 namespace qc {
