@@ -65,7 +65,8 @@ def experts(call):
         x = call["hidden_states"][token]
         gate, up = linear(call, "gate_proj", expert, x), linear(call, "up_proj", expert, x)
         inner = gate / (1 + np.exp(-gate)) * up
-        output[token] += call["topk_weights"][token, choice] * linear(call, "down_proj", expert, inner)
+        down = linear(call, "down_proj", expert, inner)
+        output[token] += call["topk_weights"][token, choice] * down
     return output
 """
 
