@@ -85,7 +85,7 @@ function(quantcheck_precompile_for_amd variable folder command)
     endif()
     add_custom_command(OUTPUT ${folder}/${pass} DEPFILE ${folder}-${pass}.d
       COMMAND "${command}" ${only} -S -Xclang -emit-pch -fpch-instantiate-templates
-        -MD -MF ${folder}-${pass}.d ${PROJECT_SOURCE_DIR}/ci/cmake/usual_headers.hpp -o ${folder}/${pass}
+        -MD -MF ${folder}-${pass}.d ${PROJECT_SOURCE_DIR}/ci/cmake/kernel_headers.hpp -o ${folder}/${pass}
       COMMENT "Precompiling headers for ${pass}" COMMAND_EXPAND_LISTS VERBATIM)
     list(APPEND results ${folder}/${pass})
   endforeach()
