@@ -14,6 +14,7 @@
 
 #include "references/base/parallel.hpp"
 #include "references/formats/safetensors.hpp"
+#include "references/model/moe_layer.hpp"
 #include "references/ops/fast/instruction_set.hpp"
 #include "references/ops/moe.hpp"
 
