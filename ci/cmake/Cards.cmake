@@ -79,13 +79,16 @@ function(quantcheck_precompile_for_amd variable folder command)
   file(MAKE_DIRECTORY ${folder})
   set(results "")
   foreach(pass host ${QUANTCHECK_ROCM_TARGETS})
+    # Only the host's pass lists the headers that it read, so the others follow it.
     set(only --offload-device-only --no-offload-arch=all --offload-arch=${pass})
+    set(inputs DEPENDS ${folder}/host)
     if(pass STREQUAL "host")
-      set(only --offload-host-only)
+      set(only --offload-host-only -MD -MF ${folder}-host.d)
+      set(inputs DEPFILE ${folder}-host.d)
     endif()
-    add_custom_command(OUTPUT ${folder}/${pass} DEPFILE ${folder}-${pass}.d
+    add_custom_command(OUTPUT ${folder}/${pass} ${inputs}
       COMMAND "${command}" ${only} -S -Xclang -emit-pch -fpch-instantiate-templates
-        -MD -MF ${folder}-${pass}.d ${PROJECT_SOURCE_DIR}/ci/cmake/kernel_headers.hpp -o ${folder}/${pass}
+        ${PROJECT_SOURCE_DIR}/ci/cmake/kernel_headers.hpp -o ${folder}/${pass}
       COMMENT "Precompiling headers for ${pass}" COMMAND_EXPAND_LISTS VERBATIM)
     list(APPEND results ${folder}/${pass})
   endforeach()
