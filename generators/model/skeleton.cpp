@@ -146,9 +146,8 @@ Json model_config(const ModelShape& shape, DType dtype) {
   Json text = Json::object();
   describe_text(text, shape);
   // The sections share out half a head's size.
-  merged(text, {{"rope_scaling", Json{{"rope_type", "default"},
-                                      {"mrope_interleaved", true},
-                                      {"mrope_section", Json::array({6, 5, 5})}}}});
+  text["rope_scaling"] = {
+      {"rope_type", "default"}, {"mrope_interleaved", true}, {"mrope_section", {6, 5, 5}}};
   return merged(config, {{"text_config", text}, {"vision_config", vision_config(shape)}});
 }
 
