@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
   if (hipGetDeviceCount(&cards) != hipSuccess || cards == 0) {
     // With no slot, ctest would not start the entries that need a card. With one, each runs and
     // says what is missing.
-    std::fputs("generate_resource_spec: no AMD card was found\n", stderr);
+    std::fputs("generate_resource_spec: no AMD GPU was found\n", stderr);
     cards = 1;
   }
 

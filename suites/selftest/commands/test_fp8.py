@@ -121,7 +121,7 @@ def test_each_part_of_the_contract_is_held(old, new, message):
 
 def test_a_misspelt_feature_is_an_error():
     result = quantcheck(*example_with('"residual", ', '"residue", '), "--suite", "fp8", status=2)
-    assert "no fp8 feature 'residue'" in result.stderr
+    assert "no value 'residue'; did you mean residual?" in result.stderr
 
 
 def test_a_w8a8_checkpoint_is_judged_with_its_activations_quantized():

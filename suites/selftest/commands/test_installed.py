@@ -1,6 +1,7 @@
 """An install tree that was moved is whole, and its tests run as ROCm's runner runs them."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -68,13 +69,16 @@ def test_the_tree_is_whole(tree):
         return {file.relative_to(folder) for file in folder.rglob(pattern)}
 
     for installed, origin, pattern in [
-        ("include", SOURCE / "kernels-under-test/api", "*.h*"),
         ("lib/quantcheck", BUILD / "lib/quantcheck", "*.so"),
         ("lib/quantcheck/python", SOURCE / "kernels-under-test/adapters/python", "*.py"),
         ("share/quantcheck/bugs", SOURCE / "golden/bugs", "*"),
         ("share/quantcheck/expected", SOURCE / "golden/expected", "*"),
     ]:
         assert files(tree / installed, pattern) == files(origin, pattern) != set()
+    headers = [SOURCE / "kernels-under-test/api", SOURCE / "suites/tools/gtest"]
+    assert files(tree / "include", "*.h*") == {
+        file for folder in headers for file in files(folder, "*.h*")
+    }
     run(tree / "bin/quantcheck", "repro", "rdna3-moe-n-first-layout")
     if (tree / "lib/quantcheck/ggml.so").exists():
         run(
@@ -215,7 +219,8 @@ def test_a_mistake_in_the_categories_is_an_error(tests, patterns, more, words):
 
 
 def test_the_shipped_categories_allow_a_skip_where_every_case_may_be_refused(tests):
-    assert "(Skipped)" in run("ctest", "--test-dir", tests, "-R", "^builtin_quick_moe.undeclared$")
+    (entry,) = entries(tests, "-R", "^builtin_quick_moe.undeclared$").values()
+    assert entry["SKIP_RETURN_CODE"] == 77
 
 
 def test_a_file_with_no_category_is_an_error(tests):
@@ -276,13 +281,13 @@ def test_the_resource_spec_has_a_slot_in_which_to_run_or_fail(tree, tests, famil
     needs_rocm(tree)
     mock = {"LD_PRELOAD": str(plugin("mock_hip")), "MOCK_CARD": "gfx1100"} if card else NO_CARD
     printed = run(tests / "generate_resource_spec", tests / "resources.json", env=mock)
-    assert ("no AMD card" in printed) != card
+    assert ("no AMD GPU" in printed) != card
     assert json.loads((tests / "resources.json").read_text())["local"] == [{"gpus": [{"id": "0"}]}]
 
     select(tests, ["moe.reduce"])
     options = ["-R", "rocm", "-L", f"^{family}$", "--resource-spec-file", "resources.json"]
     printed = run("ctest", "--test-dir", tests, *options, "-V", status=8, env=NO_CARD)
-    assert "no AMD card was found" in printed
+    assert "no AMD GPU was found" in printed
 
 
 def test_the_debian_package_names_its_libraries_and_runs():
@@ -294,5 +299,5 @@ def test_the_debian_package_names_its_libraries_and_runs():
     assert all(name in depends for name in ("libboost-context", "libfmt", "libpcre2", "libstdc++"))
     assert "hip" not in depends
     run("dpkg-deb", "--extract", package, "root")
-    assert [file.name for file in Path("root/usr/bin").iterdir()] == ["quantcheck"]
+    assert sorted(os.listdir("root/usr/bin")) == ["quantcheck", "quantcheck-gtest"]
     run("root/usr/bin/quantcheck", "run", "--suite", "moe.reduce", "--seed", 1)

@@ -1,5 +1,6 @@
 """However a run ends, it leaves no process, folder or half-written file, and does not pass."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -38,9 +39,10 @@ def leftovers():
     """
     found = list(Path("tmp").iterdir()) + list(Path().rglob("*.partial-*"))
     for process in Path("/proc").glob("[0-9]*"):
-        if process.name != str(os.getpid()) and os.path.exists(process / "cwd"):
-            is_here = Path(os.path.realpath(process / "cwd")).is_relative_to(os.getcwd())
-            found += [process] if is_here else []
+        # A process may end while it is looked at.
+        with contextlib.suppress(OSError):
+            is_here = (process / "cwd").readlink().is_relative_to(os.getcwd())
+            found += [process] if is_here and process.name != str(os.getpid()) else []
     return found
 
 

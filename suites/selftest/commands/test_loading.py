@@ -54,7 +54,7 @@ def test_every_layout_and_shape_is_covered_and_passes(report):
     [
         (FUSED_NAME, "loading.linear", ["attn.qkv_proj", "[128, 512]", "[128, 1024]"]),
         (PER_EXPERT, "loading.experts", ["down_proj", ", 128]", ", 256]"]),
-        (FALLBACK, "loading.fallback", ["704 inputs", "group 128", "the weights are"]),
+        (FALLBACK, "loading.fallback", ["K=704 on a rank", "group 128", "the weights are"]),
         (BIAS, "loading.dispatch", ["triton is refused", "bias"]),
     ],
 )

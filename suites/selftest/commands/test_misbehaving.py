@@ -31,7 +31,7 @@ def test_fault_is_named_shrunk_and_replayed(fault, kind, words):
     (failure,) = failures(report)
     assert (failure["property"], failure["kind"]) == ("moe.activation", kind)
     assert words in failure["message"]
-    assert failure["case"] == "intermediate 32, tokens 2, dtype float32"
+    assert failure["case"].startswith("intermediate=32 extra=none tokens=2 dtype=float32 ")
 
     (later,) = (checked for checked in report["properties"] if checked["id"] == "moe.reduce")
     assert later["passed"] > 0

@@ -36,7 +36,7 @@ void read_modules(const Checkpoint& checkpoint) {
 void read_layer(const Checkpoint& checkpoint, Index number) {
   const MoeLayer layer(checkpoint, number);
   const Expert& last = layer.experts().back();
-  for (const SharedWeights& weights : {last.gate, last.up, last.down}) read_outer_rows(*weights);
+  for (const Linear& linear : {last.gate, last.up, last.down}) read_outer_rows(*linear.weights);
   layer.stacked_tensors();
   layer.dtype();
   read_outer_rows(*layer.router().weights);
