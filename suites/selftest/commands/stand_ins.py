@@ -69,6 +69,8 @@ def describe_card():
 
 
 sys.meta_path.insert(0, Importer())
+# A package that is gone must not be found where it is really installed.
+sys.modules.update(dict.fromkeys(set(GONE) & set(PACKAGES)))
 inspect.signature = lambda function: SimpleNamespace(parameters=Everything())
 describe_card()
 main(sys.argv[1:])
