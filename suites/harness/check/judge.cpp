@@ -8,8 +8,6 @@
 
 #include <fmt/core.h>
 
-#include "suites/harness/check/judge.hpp"
-
 namespace qc {
 namespace {
 

@@ -71,8 +71,8 @@ ReportFolder::ReportFolder(std::filesystem::path path,
 }
 
 void ReportFolder::write(Json report) const {
-  const std::string json =
-      pretty(merged(report, {{"format", kReportFormat}, {"version", kReportVersion}}));
+  report.update({{"format", kReportFormat}, {"version", kReportVersion}});
+  const std::string json = pretty(report);
   write_file(path_ / kReportJsonName, json);
   write_file(path_ / kJunitName, to_junit(JsonView::parse(json, path_ / kReportJsonName)));
   write_file(path_ / kHtmlName, to_html(report));
