@@ -27,7 +27,7 @@ test_categories:
       # A card with no WMMA path has nothing to switch off.
       - "kquant.scalar_switch"
       # The kernels may rightly refuse every one of its cases.
-      - "moe.undeclared"
+      - "*.undeclared"
     labels:
       - "quick"
 
@@ -41,7 +41,7 @@ test_categories:
       - "large.*"
     allow_skip:
       - "kquant.scalar_switch"
-      - "moe.undeclared"
+      - "*.undeclared"
     labels:
       - "standard"
 
@@ -54,7 +54,7 @@ test_categories:
       - "*.real_*"
     allow_skip:
       - "kquant.scalar_switch"
-      - "moe.undeclared"
+      - "*.undeclared"
     labels:
       - "comprehensive"
 
@@ -67,7 +67,7 @@ test_categories:
       - "*.real_*"
     allow_skip:
       - "kquant.scalar_switch"
-      - "moe.undeclared"
+      - "*.undeclared"
     labels:
       - "full"
 

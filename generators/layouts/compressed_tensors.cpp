@@ -28,6 +28,13 @@ TensorMap encode_bytes(const QuantizedMatrix& matrix, DType dtype) {
           {"weight_scale", matrix.scheme.weights.block_rows == 0 ? scales.reshaped({1}) : scales}};
 }
 
+TensorMap encode_input(const Scheme& scheme, const InputScale& stored, DType dtype) {
+  TensorMap tensors{{"input_scale", scalar_tensor(dtype, stored.scale).reshaped({1})}};
+  if (!scheme.activations->symmetric)
+    tensors["input_zero_point"] = scalar_tensor(DType::kI8, stored.zero_point).reshaped({1});
+  return tensors;
+}
+
 CodeBook signed_codes(const Scheme& scheme, DType dtype) {
   CodeBook book = unsigned_codes(scheme, dtype);
   for (float& level : book.levels) level -= book.zero;
@@ -123,26 +130,35 @@ Encoder compressed_tensors_fp8_encoder() {
       .storable_scale = scale_in_model_type,
       .encode = encode_bytes,
       .config = config,
-      .activations = AsksForActivations::kIfTold,
+      .activated = paired(id, {{kFp8ByRow, "fp8-token fp8-static"},
+                               {kFp8ByTensor, "fp8-static fp8-tensor fp8-token"},
+                               {fp8_blocks(128, 128), "fp8-group128"}}),
+      .encode_input = encode_input,
   };
 }
 
 Encoder compressed_tensors_w8a8_encoder() {
   const std::string id = "compressed-tensors-w8a8";
+  constexpr Quantization kByTensor{Element::kInteger, 8, 0, 0};
+  constexpr std::string_view kFormats =
+      "int8-token int8-static int8-token-asymmetric int8-static-asymmetric";
   return {
       .id = id,
-      .summary = "compressed-tensors, int8 by channel or tensor, with int8 activations by token",
+      .summary = "compressed-tensors, int8 by channel or tensor, with int8 activations",
       .quant_method = "compressed-tensors",
-      .schemes = {{id, integers(8, 0)}, {id, {Element::kInteger, 8, 0, 0}}},
+      .schemes = {{id, integers(8, 0)}, {id, kByTensor}},
       .code_book = signed_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_bytes,
       .config =
           [](const Scheme& scheme, const std::vector<std::string>& entries) {
-            return config({scheme.layout, scheme.weights, false, usual_activations(scheme.weights)},
-                          entries);
+            Scheme asked = scheme;
+            asked.activations = scheme.activations.value_or(usual_activations(scheme.weights));
+            return config(asked, entries);
           },
-      .activations = AsksForActivations::kAlways,
+      .activated = paired(id, {{integers(8, 0), kFormats}, {kByTensor, kFormats}}),
+      .asks_for_activations = true,
+      .encode_input = encode_input,
   };
 }
 

@@ -1,10 +1,11 @@
 #include "generators/layouts/encoder.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "references/base/lookup.hpp"
-#include "references/quant/quantizer.hpp"
+#include "references/quant/activation_formats.hpp"
 
 namespace qc {
 namespace {
@@ -41,10 +42,8 @@ Encoder float_encoder() {
   };
 }
 
-}  // namespace
-
-std::span<const Encoder> encoders() {
-  static const std::vector<Encoder> all{
+std::vector<Encoder> checkpoint_encoders() {
+  return {
       pack_quantized_encoder(4),
       pack_quantized_encoder(8),
       compressed_tensors_fp8_encoder(),
@@ -61,11 +60,35 @@ std::span<const Encoder> encoders() {
       compressed_tensors_w8a8_encoder(),
       float_encoder(),
   };
+}
+
+}  // namespace
+
+std::span<const Encoder> all_encoders() {
+  static const std::vector<Encoder> all = [] {
+    std::vector<Encoder> found = unpacked_encoders();
+    std::ranges::move(checkpoint_encoders(), std::back_inserter(found));
+    return found;
+  }();
   return all;
 }
 
+std::span<const Encoder> encoders() {
+  const std::span<const Encoder> all = all_encoders();
+  return {std::ranges::find_if_not(all, &Encoder::is_unpacked), all.end()};
+}
+
 const Encoder& encoder_of(std::string_view layout) {
-  return find_by_id(encoders(), layout, "layout");
+  return find_by_id(all_encoders(), layout, "layout");
+}
+
+TensorMap encode_module(const QuantizedMatrix& matrix, const InputScale& stored, DType dtype) {
+  const Encoder& encoder = encoder_of(matrix.scheme.layout);
+  TensorMap tensors;
+  if (matrix.scheme.has_static_activations())
+    tensors = encoder.encode_input(matrix.scheme, stored, dtype);
+  tensors.merge(encoder.encode(matrix, dtype));
+  return tensors;
 }
 
 void scheme_fields(Fields& fields, Scheme& scheme) {
@@ -79,33 +102,27 @@ void scheme_fields(Fields& fields, Scheme& scheme) {
   fields.flag("act_order", scheme.act_order);
   if (!fields.optional("activations", !scheme.activations)) return;
 
-  ActivationQuantization activations = scheme.activations.value_or(ActivationQuantization());
-  fields.choice("activations", activations.element, kElementNames);
-  if (fields.optional("static_scales", !activations.is_static))
-    fields.flag("static_scales", activations.is_static);
-  if (!fields.reading() || activations.element == Element::kFloat) return;
-  scheme.activations =
-      activations.is_static ? static_activations(weights) : usual_activations(weights);
-  scheme.activations->element = activations.element;
+  std::string format = activations_name(scheme.activations);
+  fields.text("activations", format);
+  if (fields.reading()) scheme.activations = activations_named(format);
 }
 
 bool can_be_generated(const Scheme& scheme) {
   const Encoder& encoder = encoder_of(scheme.layout);
-  if (std::ranges::count(encoder.schemes, scheme.weight_only()) == 0) return false;
-  if (!scheme.activations) return true;
+  if (!scheme.activations) return std::ranges::count(encoder.schemes, scheme) != 0;
   // A checkpoint of e4m3fn may run as e4m3fnuz.
   Scheme stored = scheme;
-  if (stored.activations->element == Element::kE4m3Fnuz)
+  if (!encoder.is_unpacked() && stored.activations->element == Element::kE4m3Fnuz)
     stored.activations->element = Element::kE4m3;
-  const bool takes_static = scheme.weights.by_tensor() && scheme.weights.element == Element::kE4m3;
-  return encoder.activations != AsksForActivations::kNever && has_known_activations(stored) &&
-         (takes_static || !scheme.has_static_activations());
+  return std::ranges::count(encoder.activated, stored) != 0;
 }
 
 Index natural_size_unit(const Scheme& scheme) {
-  return std::lcm(encoder_of(scheme.layout).size_multiple,
-                  std::lcm(std::max<Index>(scheme.weights.group_size, 1),
-                           std::max<Index>(scheme.weights.block_rows, 1)));
+  Index unit = encoder_of(scheme.layout).size_multiple;
+  for (const Index size : {scheme.weights.group_size, scheme.weights.block_rows,
+                           scheme.activations ? scheme.activations->group_size : 0})
+    unit = std::lcm(unit, std::max<Index>(size, 1));
+  return unit;
 }
 
 }  // namespace qc

@@ -70,11 +70,16 @@ Encoder modelopt_nvfp4_encoder() {
       .quant_method = "modelopt",
       .schemes = {{id, kNvFp4}},
       .code_book = float_codes,
-      .storable_scale = [](double scale, DType) { return kE4m3fn.round(scale); },
+      .storable_scale = scale_in_e4m3,
       .encode = encode_modelopt,
       .config = modelopt_config,
       .has_matrix_scale = true,
-      .activations = AsksForActivations::kAlways,
+      .activated = paired(id, {{kNvFp4, "nvfp4"}}),
+      .asks_for_activations = true,
+      .encode_input =
+          [](const Scheme&, const InputScale& stored, DType) {
+            return TensorMap{{"input_scale", scalar_tensor(DType::kF32, stored.scale)}};
+          },
   };
 }
 

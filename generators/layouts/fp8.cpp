@@ -1,6 +1,7 @@
 // The methods "fp8" and "fbgemm_fp8". Their configs have no way to say that activations stay float.
 
 #include "generators/layouts/parts.hpp"
+#include "references/quant/activation_formats.hpp"
 
 namespace qc {
 namespace {
@@ -32,6 +33,8 @@ Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
 }  // namespace
 
 Encoder fp8_encoder(const std::string& unit, const Quantization& weights) {
+  std::string formats = activations_name(usual_activations(weights));
+  if (weights.by_tensor()) formats += " fp8-static";
   return {
       .id = "fp8-" + unit,
       .summary = "E4M3 with a float32 scale for each " + unit,
@@ -42,7 +45,12 @@ Encoder fp8_encoder(const std::string& unit, const Quantization& weights) {
       .encode = encode,
       .config = config,
       .expert_storage = weights.block_rows > 1 ? ExpertStorage::kEither : ExpertStorage::kOneByOne,
-      .activations = AsksForActivations::kAlways,
+      .activated = paired("fp8-" + unit, {{weights, formats}}),
+      .asks_for_activations = true,
+      .encode_input =
+          [](const Scheme&, const InputScale& stored, DType) {
+            return TensorMap{{"input_scale", scalar_tensor(DType::kF32, stored.scale)}};
+          },
   };
 }
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "references/base/text.hpp"
+#include "references/quant/activation_formats.hpp"
 #include "references/quant/quantizer.hpp"
 
 namespace qc {
@@ -29,12 +31,34 @@ CodeBook float_codes(const Scheme& scheme, DType /*dtype*/) {
   return book;
 }
 
+CodeBook nf4_codes(const Scheme& /*scheme*/, DType /*dtype*/) {
+  // Quantiles of the normal distribution, from QLoRA (arXiv 2305.14314, appendix E).
+  return {.levels = {-1, -0.6961928009986877F, -0.5250730514526367F, -0.39491748809814453F,
+                     -0.28444138169288635F, -0.18477343022823334F, -0.09105003625154495F, 0,
+                     0.07958029955625534F, 0.16093020141124725F, 0.24611230194568634F,
+                     0.33791524171829224F, 0.44070982933044434F, 0.5626170039176941F,
+                     0.7229568362236023F, 1},
+          .floats = true};
+}
+
+Grid<float> nf4_codes_of(const Grid<float>& levels) {
+  const std::vector<float> by_code = nf4_codes({}, {}).levels;
+  Grid<float> codes = levels;
+  for (float& code : codes.cells())
+    code = static_cast<float>(std::ranges::find(by_code, code) - by_code.begin());
+  return codes;
+}
+
 double scale_in_model_type(double scale, DType dtype) {
   return round_to(dtype, scale);
 }
 
 double scale_in_float16(double scale, DType dtype) {
   return round_to(DType::kF16, round_to(dtype, scale));
+}
+
+double scale_in_e4m3(double scale, DType /*dtype*/) {
+  return kE4m3fn.round(scale);
 }
 
 double scale_as_exponent(double scale, DType /*dtype*/) {
@@ -90,6 +114,15 @@ std::vector<Scheme> integer_schemes(const std::string& layout, Index bits) {
         schemes.push_back({layout, integers(bits, group_size, symmetric), act_order});
       }
     }
+  }
+  return schemes;
+}
+
+std::vector<Scheme> paired(const std::string& layout, const std::vector<Pairing>& pairings) {
+  std::vector<Scheme> schemes;
+  for (const auto& [weights, formats] : pairings) {
+    for (const std::string_view format : split(formats, ' '))
+      schemes.push_back({layout, weights, false, activations_named(format)});
   }
   return schemes;
 }

@@ -7,12 +7,17 @@ namespace qc {
 
 /// Codes 0 to 2^bits - 1 around their middle.
 CodeBook unsigned_codes(const Scheme& scheme, DType dtype);
-/// The finite values of E4M3 for 8 bits, and of E2M1 for 4. Both zeros are among them.
+/// The finite values of a small float type. Both zeros are among them.
 CodeBook float_codes(const Scheme& scheme, DType dtype);
+/// The 16 levels of NF4, by code.
+CodeBook nf4_codes(const Scheme& scheme, DType dtype);
+/// Each level's NF4 code.
+Grid<float> nf4_codes_of(const Grid<float>& levels);
 
 /// Engines keep scales in the model's type, whatever the file's, so these survive that.
 double scale_in_model_type(double scale, DType dtype);
 double scale_in_float16(double scale, DType dtype);
+double scale_in_e4m3(double scale, DType dtype);
 /// E8M0, which has no zero.
 double scale_as_exponent(double scale, DType dtype);
 
@@ -39,5 +44,13 @@ Tensor scalar_tensor(DType dtype, double value);
 
 /// Symmetric and asymmetric, by group and by channel, without a group map and with.
 std::vector<Scheme> integer_schemes(const std::string& layout, Index bits);
+
+/// Some weights, and the formats of activations that go with them, which spaces part.
+struct Pairing {
+  Quantization weights;
+  std::string_view formats;
+};
+/// For Encoder::activated.
+std::vector<Scheme> paired(const std::string& layout, const std::vector<Pairing>& pairings);
 
 }  // namespace qc

@@ -82,7 +82,8 @@ Encoder quark_mxfp4_encoder() {
       .storable_scale = scale_as_exponent,
       .encode = encode_mxfp4,
       .config = config,
-      .activations = AsksForActivations::kAlways,
+      .activated = paired(id, {{kMxFp4, "mxfp4"}}),
+      .asks_for_activations = true,
   };
 }
 
@@ -97,7 +98,11 @@ Encoder quark_fp8_encoder() {
       .storable_scale = scale_in_model_type,
       .encode = encode_fp8,
       .config = config,
-      .activations = AsksForActivations::kIfTold,
+      .activated = paired(id, {{kFp8ByRow, "fp8-token"}, {kFp8ByTensor, "fp8-static fp8-tensor"}}),
+      .encode_input =
+          [](const Scheme&, const InputScale& stored, DType dtype) {
+            return TensorMap{{"input_scale", scalar_tensor(dtype, stored.scale)}};
+          },
   };
 }
 

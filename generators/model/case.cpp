@@ -37,7 +37,9 @@ bool well_formed(const ModelCase& model_case) {
   };
   const bool experts_fit = splits(shape.expert_width) && shape.top_k > 0 &&
                            shape.top_k <= shape.experts && shape.experts > 1;
-  return can_be_generated(model_case.scheme) && !model_case.scheme.has_static_activations() &&
+  return can_be_generated(model_case.scheme) &&
+         !encoder_of(model_case.scheme.layout).is_unpacked() &&
+         !model_case.scheme.has_static_activations() &&
          exclude.fits(model_case.scheme.layout, family) && shape.hidden % unit == 0 &&
          splits(shape.width) && shape.dense_layers >= 0 &&
          (family.mixes_layers || shape.dense_layers == 0) &&

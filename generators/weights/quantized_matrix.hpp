@@ -23,8 +23,9 @@ class QuantizedMatrix final : public WeightMatrix {
 
   void dequantize_row(Index row, std::span<double> values) const override;
   Index group_of(Index col) const override { return group_map[col]; }
-  double integer_step(Index row, Index group) const override {
-    return float_codes ? 0 : scales(block_of(row), group);
+  Group group_at(Index row, Index group) const override {
+    return {scales(block_of(row), group), zeros(block_of(row), group),
+            float_codes ? 0 : scheme.weights.bits};
   }
 
   Scheme scheme;

@@ -28,6 +28,7 @@ struct Minifloat {
   /// Rounds to nearest, ties to even. A format without infinities saturates.
   std::uint32_t encode(double value) const;
   double round(double value) const { return decode(encode(value)); }
+  bool operator==(const Minifloat&) const = default;
 };
 
 inline constexpr Minifloat kFloat32{8, 23, 127, Minifloat::Specials::kIeee};
@@ -36,6 +37,8 @@ inline constexpr Minifloat kBfloat16{8, 7, 127, Minifloat::Specials::kIeee};
 inline constexpr Minifloat kE5m2{5, 2, 15, Minifloat::Specials::kIeee};
 inline constexpr Minifloat kE4m3fn{4, 3, 7, Minifloat::Specials::kNanIsAllOnes};
 inline constexpr Minifloat kE4m3fnuz{4, 3, 8, Minifloat::Specials::kNanIsMinusZero};
+inline constexpr Minifloat kE3m2fn{3, 2, 3, Minifloat::Specials::kNone};
+inline constexpr Minifloat kE2m3fn{2, 3, 1, Minifloat::Specials::kNone};
 inline constexpr Minifloat kE2m1fn{2, 1, 1, Minifloat::Specials::kNone};
 /// The integers from -127 to 127. With one bit of exponent, a float's values are evenly spaced.
 inline constexpr Minifloat kSymmetricInt8{1, 6, -5, Minifloat::Specials::kNone};

@@ -1,11 +1,27 @@
 #include "references/bounds/numerics.hpp"
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "references/base/lookup.hpp"
+#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
+
+constexpr auto kAdditions = std::to_array<Numerics>({
+    {.id = "float-zero-points",
+     .summary = "adds: zero points are stored as rounded floats, as in tinygemm and HQQ",
+     .rounds_zero_points = true},
+    {.id = "hopper-fp8",
+     .summary = "adds: FP8 products are summed with 13 bits, 128 at a time, as on Ada and Hopper",
+     .narrow_fp8_sums = true},
+    {.id = "hopper-fp8-fast",
+     .summary = "adds: the same, until a scale changes, which CUTLASS calls fast accumulation",
+     .narrow_fp8_sums = true,
+     .keeps_narrow_sums = true},
+});
 
 std::vector<Numerics> make_presets() {
   std::vector<Numerics> presets{{"float32", "float32 throughout, and one rounding of the output"}};
@@ -38,8 +54,34 @@ std::span<const Numerics> numerics_presets() {
   return presets;
 }
 
-const Numerics& numerics_preset(std::string_view id) {
-  return find_by_id(numerics_presets(), id, "numerics preset");
+std::span<const Numerics> numerics_additions() {
+  return kAdditions;
+}
+
+Numerics numerics_named(std::string_view words) {
+  const std::vector<std::string_view> names = split(words, ' ');
+  if (names.empty()) throw InputError("no numerics preset is named");
+  for (const std::string_view name : names)
+    require_name(name, ids_of(numerics_presets(), kAdditions), "numerics preset");
+  Numerics result = find_by_id(numerics_presets(), kDefaultNumerics, "numerics preset");
+  for (const Numerics& preset : numerics_presets()) {
+    if (lists(words, preset.id)) result = preset;
+  }
+  for (const Numerics& addition : kAdditions) {
+    if (!lists(words, addition.id)) continue;
+    result.rounds_zero_points |= addition.rounds_zero_points;
+    result.narrow_fp8_sums |= addition.narrow_fp8_sums;
+    result.keeps_narrow_sums |= addition.keeps_narrow_sums;
+  }
+  return result;
+}
+
+Numerics Numerics::with_fp8_operands(Index group_size) const {
+  constexpr Index kUsualWidth = 128;
+  Numerics result = *this;
+  if (narrow_fp8_sums)
+    result.narrow_sum_width = keeps_narrow_sums ? group_size : std::min(group_size, kUsualWidth);
+  return result;
 }
 
 }  // namespace qc

@@ -26,10 +26,20 @@ struct Numerics {
   bool fast_exp = false;
   bool truncating_accumulator = false;
   bool truncating_stores = false;
+  /// A zero point times its scale is rounded, and added to each scaled code.
+  bool rounds_zero_points = false;
+  /// Products of two FP8 codes are summed with 13 fraction bits, and that sum is moved to float32
+  /// after every 128. If the second is set too, it is moved only where a scale changes.
+  bool narrow_fp8_sums = false;
+  bool keeps_narrow_sums = false;
 
+  /// The products in one such sum of the GEMM at hand, or 0. See with_fp8_operands().
+  Index narrow_sum_width = 0;
   /// The width of a slice under `splits_k`.
   Index k_slice = 256;
 
+  /// For a GEMM of FP8 codes in which `group_size` inputs share their scales.
+  Numerics with_fp8_operands(Index group_size) const;
   Rounding store(DType dtype) const { return Rounding(dtype, truncating_stores); }
   Rounding accumulator() const { return Rounding(DType::kF32, truncating_accumulator); }
   /// How the slices of a dot product are rounded as they are added.
@@ -39,8 +49,12 @@ struct Numerics {
 /// From the tightest to the loosest. Each permits all that the ones before it do.
 std::span<const Numerics> numerics_presets();
 
-/// Throws InputError for an unknown name.
-const Numerics& numerics_preset(std::string_view id);
+/// What only some kernels do. Each is named beside a preset, and no preset includes it.
+std::span<const Numerics> numerics_additions();
+
+/// All that these presets and additions permit. Spaces part the words, and additions alone add to
+/// the default preset. Throws InputError for an unknown word.
+Numerics numerics_named(std::string_view words);
 
 inline constexpr std::string_view kDefaultNumerics = "default";
 

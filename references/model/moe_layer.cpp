@@ -1,7 +1,7 @@
 #include "references/model/moe_layer.hpp"
 
 #include <algorithm>
-#include <charconv>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -11,33 +11,18 @@
 #include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/methods/method.hpp"
+#include "references/model/dense_layer.hpp"
 
 namespace qc {
 namespace {
 
 constexpr Index kMostExperts = 1 << 16;
 
-/// The modules that hold a language model's layers. Draft heads, talkers and vision towers number
-/// their layers from 0 too.
-constexpr std::string_view kLanguageModelParts =
-    "model language_model text_model thinker llm backbone transformer";
 /// How the names in a block begin, for the two parts that are not routed experts.
 constexpr std::string_view kRouterParts =
     "gate. router. expert_bias e_score_correction_bias experts.e_score_correction_bias";
 constexpr std::string_view kSharedParts =
     "shared_expert. shared_experts. shared_expert_gate. shared_mlp.";
-
-/// The N of "PARENTS.layers.N.BLOCK", if those parents are the language model.
-std::optional<Index> layer_of(std::string_view block) {
-  const std::vector<std::string_view> path = split(block, '.');
-  const auto layers = std::ranges::find_if_not(
-      path, [](std::string_view part) { return lists(kLanguageModelParts, part); });
-  if (path.end() - layers < 2 || *layers != "layers") return std::nullopt;
-  const std::string_view number = layers[1];
-  Index layer = 0;
-  const auto [stop, error] = std::from_chars(number.begin(), number.end(), layer);
-  return error == std::errc() && stop == number.end() ? std::optional(layer) : std::nullopt;
-}
 
 /// The full names of the language model's blocks that have experts, by layer.
 std::map<Index, std::set<std::string>> moe_blocks(const Checkpoint& checkpoint) {
@@ -48,7 +33,7 @@ std::map<Index, std::set<std::string>> moe_blocks(const Checkpoint& checkpoint) 
   }
   std::map<Index, std::set<std::string>> blocks;
   for (const std::string& block : all) {
-    if (const std::optional<Index> layer = layer_of(block)) blocks[*layer].insert(block);
+    if (const std::optional<Index> layer = language_layer_of(block)) blocks[*layer].insert(block);
   }
   if (!blocks.empty() || all.empty()) return blocks;
   throw InputError(
@@ -78,29 +63,9 @@ bool is_part_of(const std::string& block, std::string_view parts, std::string_vi
   checkpoint.reject(tensor, "is part of the MoE block, and what it does is not supported");
 }
 
-bool holds_only_zeros(const Tensor& tensor) {
-  for (Index position = 0; position < tensor.size(); ++position) {
-    if (tensor.at(position) != 0) return false;
-  }
-  return true;
-}
-
-/// Adds the names of the tensors that decoding a module accounts for.
 void add_tensors_of(const StoredModule& module, const Scheme& scheme,
                     std::set<std::string>& names) {
-  for (const TensorSpec& spec : decoder_of(scheme.layout).tensors(scheme, {})) {
-    if (module.has(spec.suffix)) names.insert(module.full_name(spec.suffix));
-  }
-  // Some writers save these whether or not the scheme has them.
-  for (const char* suffix : {"weight_zero_point", "input_zero_point", "bias"}) {
-    const std::string name = module.full_name(suffix);
-    if (module.has(suffix) && !names.contains(name) &&
-        holds_only_zeros(module.checkpoint().tensor(name))) {
-      names.insert(name);
-    }
-  }
-  if (scheme.activations && !scheme.has_static_activations() && module.has("input_scale"))
-    names.insert(module.full_name("input_scale"));
+  std::ranges::move(tensors_read(module, scheme), std::inserter(names, names.end()));
 }
 
 std::vector<double> biases_of(const StoredModule& module, Range rows, Index step,
@@ -150,17 +115,27 @@ std::vector<Index> MoeLayer::layers_in(const Checkpoint& checkpoint) {
 }
 
 DType MoeLayer::dtype() const {
-  const JsonView named = checkpoint_.dtype_name();
-  const std::string name = named.text_or("bfloat16");
-  try {
-    return activation_type(name);
-  } catch (const InputError& error) {
-    throw InputError(named.file(), error.what());
-  }
+  return float_type_of(checkpoint_);
 }
 
 Index MoeLayer::top_k() const {
   return spec_.required(ModelSpec::Size::kTopK, spec_.experts());
+}
+
+std::vector<InputScale> MoeLayer::input_scales(bool of_down) const {
+  std::vector<InputScale> scales;
+  const std::string stack = block_ + (of_down ? ".experts.down_proj" : ".experts.gate_up_proj");
+  Range projections = activation_.gated() ? Range{0, 2} : Range{1, 1};
+  if (of_down) projections = {2, 1};
+  for (Index expert = 0; expert < std::ssize(experts_); ++expert) {
+    for (Index which = projections.first; which < projections.end(); ++which) {
+      scales.push_back(input_scale_of(stacked_
+                                          ? StoredModule(checkpoint_, stack, expert)
+                                          : StoredModule(checkpoint_, module_name(expert, which)),
+                                      scheme_));
+    }
+  }
+  return scales;
 }
 
 void MoeLayer::require_only_routed_experts() const {

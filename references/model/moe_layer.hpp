@@ -38,6 +38,8 @@ class MoeLayer {
   /// The model's float type.
   DType dtype() const;
   Index top_k() const;
+  /// For static activations: what each expert stores for gate and up, or for down.
+  std::vector<InputScale> input_scales(bool of_down) const;
 
   /// Throws if the block computes more than the weighted sum of its routed experts.
   void require_only_routed_experts() const;

@@ -7,7 +7,8 @@
 #include "references/base/parallel.hpp"
 #include "references/ops/fast/error_product.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
-#include "references/ops/fast/offset_form.hpp"
+#include "references/ops/fast/narrow_sum_error.hpp"
+#include "references/ops/fast/zero_point_error.hpp"
 
 namespace qc {
 namespace {
@@ -39,8 +40,9 @@ void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
   const Index width = slice_width(x.cols(), numerics);
   ValueProduct values(x, batch, width);
   ErrorProduct errors({x, batch, width, dtype, numerics});
-  std::optional<OffsetFormError> offset_form;
-  if (numerics.offset_form) offset_form.emplace(x, batch, width, block, dtype, numerics);
+  std::optional<ZeroPointError> zero_points;
+  if (ZeroPointError::arises_under(numerics))
+    zero_points.emplace(x, batch, width, block, dtype, numerics);
 
   const Index slices = ceil_div(x.cols(), width);
   std::vector<EstimateRun> terms(slices + (bias.empty() ? 0 : 1));
@@ -48,13 +50,15 @@ void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
     const Range held = panel.outputs();
     const PanelSums& sums = values.times(panel);
     errors.multiply(panel);
-    if (offset_form) offset_form->read_steps(panel);
+    if (zero_points) zero_points->read_groups(panel);
     if (!bias.empty())
       std::copy_n(&bias[block.rows.first + held.first], held.count, terms.back().value.begin());
     for (Index row = 0; row < batch.count; ++row) {
       for (Index slice = 0; slice < slices; ++slice)
         errors.estimate(sums, slice, row, terms[slice]);
-      if (offset_form) offset_form->add_to(terms, row);
+      if (zero_points) zero_points->add_to(terms, row);
+      if (numerics.narrow_sum_width != 0)
+        add_narrow_sum_error(x.row(batch.first + row), panel, numerics.narrow_sum_width, terms[0]);
       use(batch.first + row, {outputs.first + held.first, held.count}, terms);
     }
   }
@@ -124,10 +128,17 @@ Estimates input_of(const Linear& layer, Estimates x, DType dtype, const Numerics
   return x;
 }
 
+Numerics numerics_of(const Linear& layer, const Numerics& numerics) {
+  if (!layer.input || (layer.input->element != kE4m3fn && layer.input->element != kE4m3fnuz))
+    return numerics;
+  const Index group_size = layer.input->group_size;
+  return numerics.with_fp8_operands(group_size > 0 ? group_size : layer.weights->cols());
+}
+
 Estimates linear(const Estimates& x, const Linear& layer, Range rows, Range cols, DType dtype,
                  const Numerics& numerics) {
-  return Projection{{*layer.weights, rows, cols}, dtype, numerics, layer.bias}.of(
-      input_of(layer, x, dtype, numerics), true);
+  return Projection{{*layer.weights, rows, cols}, dtype, numerics_of(layer, numerics), layer.bias}
+      .of(input_of(layer, x, dtype, numerics), true);
 }
 
 }  // namespace qc

@@ -31,6 +31,9 @@ Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics);
 /// `x` as the layer's GEMM reads it: quantized, if the layer quantizes its input.
 Estimates input_of(const Linear& layer, Estimates x, DType dtype, const Numerics& numerics);
 
+/// `numerics`, as they apply to the types that the layer's GEMM multiplies.
+Numerics numerics_of(const Linear& layer, const Numerics& numerics);
+
 /// The outputs `rows` of a linear layer, from `x`, which holds its inputs `cols`.
 Estimates linear(const Estimates& x, const Linear& layer, Range rows, Range cols, DType dtype,
                  const Numerics& numerics);

@@ -184,7 +184,7 @@ Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<doub
           sum.add(slot / routing.top_k(), run.first, routing.weights.cells()[slot], terms);
         };
         const Expert& expert = experts[batch.expert];
-        Projection down{cols_of(expert.down, units), dtype_, numerics_};
+        Projection down{cols_of(expert.down, units), dtype_, numerics_of(expert.down, numerics_)};
         if (shard.tp_rank == 0) down.bias = expert.down.bias;
         down.for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)}, channels, add);
       }
@@ -197,7 +197,8 @@ Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<doub
 Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range units) const {
   const bool stored = numerics_.rounds_intermediates;
   const auto project = [&](const Linear& layer) {
-    return Projection{rows_of(layer, units), dtype_, numerics_, layer.bias}.of(x, stored);
+    return Projection{rows_of(layer, units), dtype_, numerics_of(layer, numerics_), layer.bias}.of(
+        x, stored);
   };
   Estimates inner = project(expert.gate);
   const Estimates up = project(expert.up);

@@ -11,6 +11,10 @@ namespace {
 
 /// Engines raise amax to this, so that a group of zeros divides by something.
 constexpr double kLeastAmax = 1e-10;
+/// vLLM's FP8 kernel for tokens raises it further, so that no scale is subnormal in a later
+/// product.
+constexpr double kLeastTokenAmax = 1.0 / 512;
+constexpr Interval kInt8Codes{-128, 127};
 /// A quotient may be a product with a reciprocal, and a hardware reciprocal is good to one ulp.
 constexpr double kQuotientError = 6 * kUnitRoundoff;
 /// ceil(log2(x)) in float32 cannot tell an x this close to a power of two from that power.
@@ -28,14 +32,20 @@ double power_of_two_above(double value) {
 }
 
 bool gives_powers_of_two(ScaleRule rule) {
-  return rule != ScaleRule::kAmax && rule != ScaleRule::kStatic;
+  return rule == ScaleRule::kPowerOfTwo || rule == ScaleRule::kMxFloor ||
+         rule == ScaleRule::kMxEven;
 }
 
 /// The lowest scale that `amax` can give if `side` is -1, and the highest if it is 1.
 double scale_limit(const Quantizer& quantizer, double amax, double side) {
-  amax = std::max(amax, kLeastAmax);
+  amax = std::max({amax, kLeastAmax, side * quantizer.highest_floor});
+  const double stored = quantizer.stored.scale;
   switch (quantizer.rule) {
-    case ScaleRule::kAmax: return amax / quantizer.max * (1 + side * kQuotientError);
+    case ScaleRule::kAmax:
+    case ScaleRule::kRange: return amax / quantizer.max * (1 + side * kQuotientError);
+    case ScaleRule::kTwoLevel:
+      return stored *
+             kE4m3fn.round(amax / quantizer.max / stored * (1 + side * 2 * kQuotientError));
     case ScaleRule::kPowerOfTwo:
       return power_of_two_above(amax / quantizer.max * (1 + side * kLogarithmError));
     case ScaleRule::kMxEven:
@@ -44,7 +54,7 @@ double scale_limit(const Quantizer& quantizer, double amax, double side) {
     case ScaleRule::kMxFloor: return power_of_two(exponent_of(amax) - exponent_of(quantizer.max));
     case ScaleRule::kStatic: break;
   }
-  return quantizer.static_scale;
+  return stored;
 }
 
 Interval scale_range(const Quantizer& quantizer, Interval amax) {
@@ -55,7 +65,27 @@ Index group_of(const Quantizer& quantizer, Index col) {
   return quantizer.group_size > 0 ? col / quantizer.group_size : 0;
 }
 
+/// Half of each row's range, which for kRange takes the place of amax. Libraries widen the range to
+/// hold zero, and kernels do not.
+Grid<Interval> half_ranges(const Estimates& values) {
+  Grid<Interval> ranges(values.rows(), 1);
+  for (Index row = 0; row < values.rows(); ++row) {
+    const double first = values(row, 0).value;
+    const double first_bound = values(row, 0).bound();
+    Interval widest;
+    Interval narrowest{first + first_bound, first - first_bound};
+    for (const Estimate& value : values.row(row)) {
+      const Interval ends{value.value - value.bound(), value.value + value.bound()};
+      widest = {std::min(widest.low, ends.low), std::max(widest.high, ends.high)};
+      narrowest = {std::min(narrowest.low, ends.high), std::max(narrowest.high, ends.low)};
+    }
+    ranges(row, 0) = {std::max(narrowest.radius(), 0.0), widest.radius()};
+  }
+  return ranges;
+}
+
 Grid<Interval> amax_ranges(const Quantizer& quantizer, const Estimates& values) {
+  if (quantizer.rule == ScaleRule::kRange) return half_ranges(values);
   Grid<Interval> ranges(values.rows(), group_of(quantizer, values.cols() - 1) + 1);
   Interval overall;
   for (Index row = 0; row < values.rows(); ++row) {
@@ -74,21 +104,38 @@ Grid<Interval> amax_ranges(const Quantizer& quantizer, const Estimates& values) 
 /// What reaches the rounding, times the scale. Only a power of two divides exactly.
 Interval dividend_range(const Quantizer& quantizer, const Estimate& value) {
   double error = value.bound();
+  const double divisions = quantizer.rule == ScaleRule::kTwoLevel ? 2 : 1;
   if (!gives_powers_of_two(quantizer.rule))
-    error += kQuotientError * (std::abs(value.value) + error);
+    error += divisions * kQuotientError * (std::abs(value.value) + error);
   return {value.value - error, value.value + error};
 }
 
+/// Less its zero point.
 double code_of(const Quantizer& quantizer, double quotient) {
-  return quantizer.element.round(std::clamp(quotient, -quantizer.max, quantizer.max));
+  if (quantizer.element != kSymmetricInt8)
+    return quantizer.element.round(std::clamp(quotient, -quantizer.max, quantizer.max));
+  // A zero point that follows the range leaves room for every value.
+  if (quantizer.rule == ScaleRule::kRange) return std::nearbyint(quotient);
+  const double zero = quantizer.stored.zero_point;
+  return std::clamp(std::nearbyint(quotient), kInt8Codes.low - zero, kInt8Codes.high - zero);
 }
 
-Interval under_powers_of_two(const Quantizer& quantizer, Interval value, Interval scales) {
+/// The scale after `scale`, for a rule that gives only some numbers.
+double next_scale(const Quantizer& quantizer, double scale) {
+  if (quantizer.rule != ScaleRule::kTwoLevel) return 2 * scale;
+  const double stored = quantizer.stored.scale;
+  return stored * kE4m3fn.decode(kE4m3fn.encode(scale / stored) + 1);
+}
+
+Interval under_each_scale(const Quantizer& quantizer, Interval value, Interval scales) {
   Interval result{std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest()};
-  for (int exponent = exponent_of(scales.low); exponent <= exponent_of(scales.high); ++exponent) {
-    const double scale = power_of_two(exponent);
-    result.low = std::min(result.low, scale * code_of(quantizer, value.low / scale));
-    result.high = std::max(result.high, scale * code_of(quantizer, value.high / scale));
+  double scale = scales.low;
+  while (scale <= scales.high) {
+    const auto outcome = [&](double of) {
+      return scale == 0 ? 0 : scale * code_of(quantizer, of / scale);
+    };
+    result = {std::min(result.low, outcome(value.low)), std::max(result.high, outcome(value.high))};
+    scale = next_scale(quantizer, scale);
   }
   return result;
 }
@@ -101,9 +148,12 @@ Interval under_any_scale(const Quantizer& quantizer, Interval value, Interval sc
   if (quantizer.rule == ScaleRule::kStatic) return result;
 
   // A scale that follows amax clips nothing, so the value also moves by at most half a step.
-  const double half_step = power_of_two(-quantizer.element.mantissa_bits - 1) *
-                           std::max({-value.low, value.high,
-                                     scales.high * power_of_two(quantizer.element.min_exponent())});
+  const double half_step =
+      quantizer.element == kSymmetricInt8
+          ? scales.high / 2
+          : power_of_two(-quantizer.element.mantissa_bits - 1) *
+                std::max({-value.low, value.high,
+                          scales.high * power_of_two(quantizer.element.min_exponent())});
   return {std::max(result.low, value.low - half_step),
           std::min(result.high, value.high + half_step)};
 }
@@ -113,27 +163,31 @@ Interval under_any_scale(const Quantizer& quantizer, Interval value, Interval sc
 const Minifloat& minifloat_of(const Quantization& quantization) {
   if (quantization.element == Element::kE4m3) return kE4m3fn;
   if (quantization.element == Element::kE4m3Fnuz) return kE4m3fnuz;
+  if (quantization.element == Element::kE3m2) return kE3m2fn;
+  if (quantization.element == Element::kE2m3) return kE2m3fn;
   if (quantization.element == Element::kE2m1) return kE2m1fn;
   if (quantization.element == Element::kInteger && quantization.bits == 8) return kSymmetricInt8;
   throw InputError("no reference quantizes to that type");
 }
 
-bool has_known_activations(const Scheme& scheme) {
-  const Quantization& weights = scheme.weights;
-  if (weights.element == Element::kInteger)
-    return weights.bits == 8 && scheme.activations == usual_activations(weights);
-  if (scheme.activations == static_activations(weights)) return weights.scale == ScaleType::kFloat;
-  return scheme.activations == usual_activations(weights) && weights.scale != ScaleType::kE4m3;
-}
-
-Quantizer Quantizer::of(const ActivationQuantization& activations, double stored_scale) {
-  Quantizer quantizer{minifloat_of(activations),
-                      activations.scale == ScaleType::kE8m0 ? ScaleRule::kMxEven : ScaleRule::kAmax,
+Quantizer Quantizer::of(const ActivationQuantization& activations, const InputScale& stored) {
+  Quantizer quantizer{minifloat_of(activations), ScaleRule::kAmax,
                       activations.by_tensor() ? kWholeTensor : activations.group_size};
-  if (!activations.is_static) return quantizer;
-  quantizer.rule = ScaleRule::kStatic;
-  // Checkpoints store scales for e4m3fn, and an fnuz code is worth half the fn code of its bits.
-  quantizer.static_scale = (activations.element == Element::kE4m3Fnuz ? 2 : 1) * stored_scale;
+  if (activations.is_static) {
+    const bool two_level = activations.scale == ScaleType::kE4m3;
+    quantizer.rule = two_level ? ScaleRule::kTwoLevel : ScaleRule::kStatic;
+    quantizer.stored = stored;
+    // Checkpoints store scales for e4m3fn, and an fnuz code is worth half the fn code of its bits.
+    if (activations.element == Element::kE4m3Fnuz) quantizer.stored.scale *= 2;
+  } else if (activations.scale == ScaleType::kE8m0) {
+    const bool is_mx = activations.group_size == kMxFp4.group_size;
+    quantizer.rule = is_mx ? ScaleRule::kMxEven : ScaleRule::kPowerOfTwo;
+  } else if (!activations.symmetric) {
+    quantizer.rule = ScaleRule::kRange;
+    quantizer.max = kInt8Codes.radius();
+  } else if (quantizer.group_size == kWholeRow && activations.element != Element::kInteger) {
+    quantizer.highest_floor = kLeastTokenAmax;
+  }
   return quantizer;
 }
 
@@ -163,7 +217,8 @@ Estimates Quantizer::codes(const Estimates& values, const Grid<double>& chosen_s
 Estimates Quantizer::round_trip(const Estimates& values) const {
   Grid<Interval> ranges = amax_ranges(*this, values);
   for (Interval& range : ranges.cells()) range = scale_range(*this, range);
-  const auto outcomes = gives_powers_of_two(rule) ? under_powers_of_two : under_any_scale;
+  const bool few_scales = gives_powers_of_two(rule) || rule == ScaleRule::kTwoLevel;
+  const auto outcomes = few_scales ? under_each_scale : under_any_scale;
 
   Estimates result(values.rows(), values.cols());
   for (Index row = 0; row < values.rows(); ++row) {

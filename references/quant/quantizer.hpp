@@ -19,29 +19,31 @@ enum class ScaleRule {
   kMxEven,
   /// It does not: the checkpoint holds the scale.
   kStatic,
+  /// (largest - least) / 255, with a zero point that puts the least value at -128.
+  kRange,
+  /// amax / max, rounded to E4M3 in units of a stored scale, as in NVFP4.
+  kTwoLevel,
 };
 
 /// The values of a code. Throws InputError for a type that the references lack.
 const Minifloat& minifloat_of(const Quantization& quantization);
 
-/// Whether the references can judge a scheme's activations. Configs can pair any weights with any
-/// activations, and engines run only the usual pairs as they are written.
-bool has_known_activations(const Scheme& scheme);
-
 struct Quantizer {
   static constexpr Index kWholeRow = 0;
   static constexpr Index kWholeTensor = -1;
 
-  /// With the usual clamp and rule for MX scales. `stored_scale` is a static scheme's.
-  static Quantizer of(const ActivationQuantization& activations, double stored_scale = 1);
+  /// With the usual clamp and rule for MX scales. `stored` is a static scheme's.
+  static Quantizer of(const ActivationQuantization& activations, const InputScale& stored = {});
 
   Minifloat element;
   ScaleRule rule = ScaleRule::kAmax;
   /// Columns that share a scale. The last group may be short.
   Index group_size = kWholeRow;
-  /// Where codes are clamped.
+  /// The code that amax becomes. Float codes are clamped there, and integers to int8's range.
   double max = element.max();
-  double static_scale = 1;
+  InputScale stored;
+  /// An implementation may raise a smaller amax to this.
+  double highest_floor = 0;
 
   /// [rows, groups]. A group of zeros may have any finite scale.
   Estimates scales(const Estimates& values) const;

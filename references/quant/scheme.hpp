@@ -14,10 +14,11 @@ namespace qc {
 inline constexpr std::string_view kFloatLayout = "float";
 
 /// The number type of a code. kUnknown stands for any that a config names and no reference has.
-enum class Element { kFloat, kInteger, kE4m3, kE4m3Fnuz, kE2m1, kUnknown };
-inline constexpr EnumNames<Element, 5> kElementNames("type of codes", "float", "integer",
+enum class Element { kFloat, kInteger, kE4m3, kE4m3Fnuz, kE3m2, kE2m3, kE2m1, kNf4, kUnknown };
+inline constexpr EnumNames<Element, 8> kElementNames("type of codes", "float", "integer",
                                                      "float8_e4m3fn", "float8_e4m3fnuz",
-                                                     "float4_e2m1");
+                                                     "float6_e3m2", "float6_e2m3", "float4_e2m1",
+                                                     "nf4");
 
 /// The number type of a scale. An E4M3 scale has a second, float one for the whole tensor.
 enum class ScaleType { kFloat, kE8m0, kE4m3 };
@@ -49,14 +50,30 @@ constexpr Quantization fp8_blocks(Index block_rows, Index group_size) {
 }
 inline constexpr Quantization kFp8ByTensor = fp8_blocks(0, 0);
 inline constexpr Quantization kFp8ByRow = fp8_blocks(1, 0);
+inline constexpr Quantization kMxFp8{Element::kE4m3, 8, 32, 1, true, ScaleType::kE8m0};
+inline constexpr Quantization kMxFp6E3m2{Element::kE3m2, 6, 32, 1, true, ScaleType::kE8m0};
+inline constexpr Quantization kMxFp6E2m3{Element::kE2m3, 6, 32, 1, true, ScaleType::kE8m0};
 inline constexpr Quantization kMxFp4{Element::kE2m1, 4, 32, 1, true, ScaleType::kE8m0};
 inline constexpr Quantization kNvFp4{Element::kE2m1, 4, 16, 1, true, ScaleType::kE4m3};
+constexpr Quantization nf4_blocks(Index group_size) {
+  return {Element::kNf4, 4, group_size};
+}
 
+/// activation_formats.hpp names them.
 struct ActivationQuantization : Quantization {
-  /// The checkpoint stores the scale, as `input_scale`. Otherwise it is computed at run time.
+  /// The checkpoint stores an InputScale. Every other scale is computed at run time.
   bool is_static = false;
 
   bool operator==(const ActivationQuantization&) const = default;
+};
+
+/// What calibration found for static activations: a value is scale * (code - zero_point). Over E4M3
+/// scales it is the second, float one.
+struct InputScale {
+  double scale = 1;
+  double zero_point = 0;
+
+  bool operator==(const InputScale&) const = default;
 };
 
 /// The dynamic quantization that engines pair with these weights: the same codes and groups, with

@@ -56,8 +56,8 @@ class SomeRows final : public WeightMatrix {
     whole_->dequantize_row(first_ + row * step_, values);
   }
   Index group_of(Index col) const override { return whole_->group_of(col); }
-  double integer_step(Index row, Index group) const override {
-    return whole_->integer_step(first_ + row * step_, group);
+  Group group_at(Index row, Index group) const override {
+    return whole_->group_at(first_ + row * step_, group);
   }
 
  private:

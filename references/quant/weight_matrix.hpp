@@ -22,9 +22,15 @@ class WeightMatrix {
   /// Writes cols() values.
   virtual void dequantize_row(Index row, std::span<double> values) const = 0;
 
-  /// Integer layouts override these two, for the bound on kernels that use the offset form.
+  /// What the weights of a group share: each is scale * (level - zero_point).
+  struct Group {
+    double scale = 1;
+    double zero_point = 0;
+    /// Of unsigned integer codes, and otherwise 0. Kernels treat those in ways that cost precision.
+    Index integer_bits = 0;
+  };
   virtual Index group_of(Index /*col*/) const { return 0; }
-  virtual double integer_step(Index /*row*/, Index /*group*/) const { return 0; }
+  virtual Group group_at(Index /*row*/, Index /*group*/) const { return {}; }
 
   Grid<double> dequantize() const;
 

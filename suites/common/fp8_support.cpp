@@ -25,6 +25,7 @@ std::vector<Contract> contracts() {
   const Words far_rows{"input",  "quantized", "residual", "sum",
                        "normed", "output",    "weight",   "hidden_states"};
   return {
+      {.id = "fp8", .keys = quantizer_keys()},
       {.id = "fp8",
        .keys = {
            by_operation(
@@ -34,8 +35,6 @@ std::vector<Contract> contracts() {
            by_operation({"group_sizes", kSizes, "128"}),
            by_operation({"features", kWords, "", features}),
            by_operation({"size_multiple", kSize, "1"}),
-           {"fnuz_max", kSize, "240", {"240", "224"}},
-           {"mx_scale_rule", kWord, "even", ids_of(kMxRules)},
            {"far_rows", kWords, "", far_rows},
        }}};
 }
@@ -77,18 +76,9 @@ std::vector<DType> declared_fp8_types(const Declaration& declaration, std::strin
   return types;
 }
 
-Quantizer as_declared(Quantizer quantizer, const Declaration& declaration) {
-  if (quantizer.rule == ScaleRule::kMxEven)
-    quantizer.rule =
-        find_by_id(kMxRules, declaration.words("fp8.mx_scale_rule").front(), "rule").rule;
-  if (quantizer.element.specials == Minifloat::Specials::kNanIsMinusZero)
-    quantizer.max = static_cast<double>(declaration.integer("fp8.fnuz_max"));
-  return quantizer;
-}
-
 Estimates block_scaled_product(const Estimates& input, const WeightMatrix& weights, DType dtype,
                                const Declaration& declaration) {
-  const Numerics numerics = declaration.numerics("fp8");
+  const Numerics numerics = declaration.numerics("fp8").with_fp8_operands(kGemmBlock);
   return gemm(as_scaled_input(input, dtype, numerics), WeightBlock(weights), dtype, numerics);
 }
 

@@ -1,12 +1,11 @@
 // What an implementation declares of the operations with FP8 and MXFP4 activations.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "generators/cases/linear/gemm_data.hpp"
 #include "generators/cases/quantize/support.hpp"
-#include "references/quant/quantizer.hpp"
+#include "suites/common/schemes.hpp"
 #include "suites/harness/check/property.hpp"
 
 namespace qc {
@@ -16,19 +15,6 @@ Fp8Support fp8_support(const Declaration& declaration, std::string_view operatio
 /// Those of the three fused operations that are offered.
 std::vector<Fp8Support> offered_producers(const Declaration& declaration);
 std::vector<DType> declared_fp8_types(const Declaration& declaration, std::string_view scope);
-/// With the clamp and the rule for MX scales that the implementation declares.
-Quantizer as_declared(Quantizer quantizer, const Declaration& declaration);
-
-struct MxRule {
-  std::string_view id;
-  ScaleRule rule;
-};
-/// The values of fp8.mx_scale_rule.
-inline constexpr auto kMxRules = std::to_array<MxRule>({
-    {"even", ScaleRule::kMxEven},
-    {"floor", ScaleRule::kMxFloor},
-    {"ceil", ScaleRule::kPowerOfTwo},
-});
 
 /// input · weightsᵀ, within the declared numerics.
 Estimates block_scaled_product(const Estimates& input, const WeightMatrix& weights, DType dtype,

@@ -219,7 +219,7 @@ void consider_missing_clamp(Diagnoser& diagnoser, const Quantizer& first,
   bool any_beyond = false;
   for (Index token = 0; token < hidden_states.rows(); ++token) {
     const auto beyond = [&](double value) {
-      return std::abs(value) / first.static_scale > 1.125 * first.element.max();
+      return std::abs(value) / first.stored.scale > 1.125 * first.element.max();
     };
     if (std::ranges::none_of(hidden_states.row(token), beyond)) continue;
     if (std::ranges::any_of(diagnoser.actual().row(token),

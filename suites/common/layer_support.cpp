@@ -1,7 +1,6 @@
 #include "suites/common/layer_support.hpp"
 
 #include <algorithm>
-#include <iterator>
 
 #include <fmt/core.h>
 
@@ -18,10 +17,9 @@ MoeSupport layers_of(const Declaration& declaration, const std::string& family,
     return loads_checkpoints(declaration, family) ? declaration.integers(family + key)
                                                   : std::vector<Index>{1};
   };
-  MoeSupport support{.family = family};
+  MoeSupport support;
+  support.family = family;
   support.dtypes = declaration.dtypes(scope);
-  support.layouts = declaration.words(family + ".layouts");
-  support.features = declaration.words(scope + ".features");
   support.tp = ranks(".tp");
   support.ep = ranks(".ep");
   support.size_multiple = declaration.integer(scope + ".size_multiple");
@@ -33,12 +31,14 @@ MoeSupport layers_of(const Declaration& declaration, const std::string& family,
 
 MoeSupport moe_support(const Declaration& declaration) {
   MoeSupport support = layers_of(declaration, "moe", "moe");
+  read_schemes(declaration, "moe", support);
   if (declaration.has("fp8.layouts") && !declaration.has("moe.layouts")) support.layouts.clear();
-  support.group_sizes = declaration.integers("moe.group_sizes");
+  if (loads_checkpoints(declaration, "moe"))
+    std::erase_if(support.layouts,
+                  [](const std::string& id) { return encoder_of(id).is_unpacked(); });
   support.tile_m = declaration.integer("moe.tile_m");
   support.tile_n = declaration.integer("moe.tile_n");
   support.tile_k = declaration.integer("moe.tile_k");
-  support.bits = declaration.integers("moe.bits");
   support.tp_with_ep = declaration.words("moe.tp_with_ep").front() == "yes";
   return support;
 }
@@ -46,19 +46,27 @@ MoeSupport moe_support(const Declaration& declaration) {
 MoeSupport fp8_layer_support(const Declaration& declaration) {
   MoeSupport support = layers_of(declaration, "fp8", "fp8.moe");
   // Each of these layouts is taken in all its schemes.
-  const MoeSupport all = MoeSupport().with_every_scheme();
-  std::ranges::copy(all.features, std::back_inserter(support.features));
-  support.group_sizes = all.group_sizes;
-  support.float_activations = false;
-  support.activations = {Element::kE2m1};
-  for (const DType type : declared_fp8_types(declaration, "fp8.moe"))
-    support.activations.push_back(kElementNames.parse(name_of(type)));
+  support.features = declaration.words("fp8.moe.features");
+  support.add_every_scheme();
+  support.layouts = declaration.words("fp8.layouts");
+  support.only_usual_activations = true;
+  const std::vector<DType> types = declared_fp8_types(declaration, "fp8.moe");
+  support.activations.clear();
+  for (const auto& [id, summary, format] : activation_formats()) {
+    if (!format || (format->is_static && !support.has(kStaticScales))) continue;
+    const std::optional<DType> type = dtype_named(kElementNames(format->element));
+    if (!type || std::ranges::count(types, *type) != 0) support.activations.push_back(id);
+  }
   return support;
 }
 
 MoeSupport support_of(const Scheme& scheme, const Declaration& declaration) {
-  const bool fp8 = scheme.activations && scheme.activations->element != Element::kInteger;
-  return fp8 ? fp8_layer_support(declaration) : moe_support(declaration);
+  MoeSupport support = moe_support(declaration);
+  const bool in_fp8_layouts =
+      std::ranges::count(declaration.words("fp8.layouts"), scheme.layout) != 0;
+  if (has_usual_activations(scheme) && (in_fp8_layouts || support.unsupported(scheme)))
+    return fp8_layer_support(declaration);
+  return support;
 }
 
 bool loads_checkpoints(const Declaration& declaration, std::string_view family) {

@@ -1,5 +1,5 @@
 // Which MoE layers an implementation declares. The `moe` keys describe those in `moe.layouts`, and
-// the `fp8` keys those in `fp8.layouts`, whose activations are quantized to FP8 or MXFP4.
+// the `fp8` keys those in `fp8.layouts`, whose FP8 or MXFP4 weights have the usual activations.
 #pragma once
 
 #include <string>
@@ -9,11 +9,6 @@
 #include "suites/harness/contract/declaration.hpp"
 
 namespace qc {
-
-inline const std::string kActivationsNotJudged =
-    "the config asks for quantized activations, and neither the feature weight-only nor "
-    "fp8.layouts "
-    "says what becomes of them";
 
 MoeSupport moe_support(const Declaration& declaration);
 MoeSupport fp8_layer_support(const Declaration& declaration);

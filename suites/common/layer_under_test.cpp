@@ -11,38 +11,41 @@
 #include "references/formats/methods/method.hpp"
 #include "references/model/moe_layer.hpp"
 #include "references/ops/moe.hpp"
-#include "suites/common/fp8_support.hpp"
 #include "suites/common/layer_mistakes.hpp"
+#include "suites/common/schemes.hpp"
 
 namespace qc {
 namespace {
 
-/// The attribute that asks for FP8 or MXFP4 activations, and says which FP8 the device has.
-void set_fp8_type(Call& call, const Scheme& scheme, const Declaration& declaration) {
-  if (!scheme.activations || scheme.activations->element == Element::kInteger) return;
+/// A layer of the `fp8` keys also gets the attribute that says which FP8 the device has.
+void set_activation_format(Call& call, const Scheme& scheme, const Declaration& declaration) {
+  ask_for_activations(call, scheme);
+  if (support_of(scheme, declaration).family != "fp8") return;
   call.set("fp8_type", scheme.activations->element == Element::kE2m1
                            ? declaration.words("fp8.moe.fp8_types").front()
                            : kElementNames(scheme.activations->element));
 }
 
-Call one_call_form(const LayerSource& source) {
+TensorMap stored_experts(const LayerSource& source) {
   const Checkpoint checkpoint(source.checkpoint);
-  const Expert& expert = source.experts.front();
-  const MoeLayer layer(checkpoint, source.layer, expert.activation);
+  const MoeLayer layer(checkpoint, source.layer, source.experts.front().activation);
   if (scales_divide(checkpoint.quantization_config()))
     throw Skip("moe.experts takes scales that multiply, and the checkpoint's divide");
   if (!layer.uniform()) throw Skip("moe.experts takes one scheme, and the layer has several");
-  const Scheme& scheme = layer.scheme();
-  if (layer.stacked() && !MoeCase{scheme}.is_gpt_oss())
+  if (layer.stacked() && !MoeCase{layer.scheme()}.is_gpt_oss())
     throw Skip("moe.experts takes experts that are stored one by one");
+  return layer.stacked_tensors();
+}
+
+Call one_call_form(const LayerSource& source) {
+  const Expert& expert = source.experts.front();
   Call call("moe.experts");
-  call.set("layout", scheme.layout)
-      .set("bits", scheme.weights.bits)
-      .set("group_size", scheme.weights.group_size);
-  call.set("symmetric", scheme.weights.symmetric).set("act_order", scheme.act_order);
-  call.set("intermediate", expert.intermediate()).set("block_rows", scheme.weights.block_rows);
+  describe_weights(call, source.scheme);
+  call.set("intermediate", expert.intermediate());
   set_activation(call, expert.activation);
-  for (const auto& [name, tensor] : layer.stacked_tensors()) call.input(name, tensor);
+  for (const auto& [name, tensor] :
+       source.unpacked.empty() ? stored_experts(source) : source.unpacked)
+    call.input(name, tensor);
   return call;
 }
 
@@ -64,23 +67,15 @@ void set_activation(Call& call, const Activation& activation) {
   if (activation.limit != 0) call.set("swiglu_limit", activation.limit);
 }
 
-void LayerSource::quantize_inputs(const StaticScales& stored, const Declaration& declaration) {
-  if (!scheme.activations) return;
-  const auto quantizer = [&](double scale) {
-    return as_declared(Quantizer::of(*scheme.activations, scale), declaration);
-  };
-  for (Expert& expert : experts) {
-    expert.gate.input = expert.up.input = quantizer(stored.hidden_states);
-    expert.down.input = quantizer(stored.activated);
-  }
-}
-
 LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
                         const std::vector<QuantizedExpert>& logical) {
-  LayerSource source{trial.new_directory(), moe_case.layer, block_name(moe_case),
-                     as_experts(logical), moe_case.scheme};
-  source.quantize_inputs(make_static_scales(moe_case), trial.declaration());
-  write_moe_checkpoint(source.checkpoint, moe_case, logical);
+  LayerSource source{trial.new_directory(), moe_case.layer,  block_name(moe_case),
+                     as_experts(logical),   moe_case.scheme, make_static_scales(moe_case)};
+  if (encoder_of(moe_case.scheme.layout).is_unpacked()) {
+    source.unpacked = unpacked_experts(moe_case, logical);
+  } else {
+    write_moe_checkpoint(source.checkpoint, moe_case, logical);
+  }
   return source;
 }
 
@@ -92,7 +87,7 @@ Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelis
       .set("block", source.block);
   call.set("tp_size", parallelism.tp).set("tp_rank", shard.tp_rank);
   call.set("ep_size", parallelism.ep).set("ep_rank", shard.ep_rank);
-  set_fp8_type(call, source.scheme, trial.declaration());
+  set_activation_format(call, source.scheme, trial.declaration());
   const Handle handle = trial.invoke(call).handle;
   if (trial.declaration().offers("moe.process")) trial.invoke(Call("moe.process", handle));
   return handle;
@@ -115,24 +110,45 @@ Grid<double> sum_over_ranks(Trial& trial, const std::vector<Call>& ranks, const 
 }
 
 LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism)
-    : trial_(trial), source_(source), parallelism_(parallelism) {
+    : trial_(trial), source_(source), parallelism_(parallelism), experts_(source.experts) {
   const Declaration& declaration = trial.declaration();
   const MoeSupport support = support_of(source.scheme, declaration);
   require_whole_path(declaration, support.family);
   require_declared(support, source.experts, parallelism);
-  numerics_ = declaration.numerics(support.family);
-  if (loads_checkpoints(declaration, support.family)) {
+  family_ = support.family;
+  numerics_ = declaration.numerics(family_);
+  if (loads_checkpoints(declaration, family_)) {
+    if (!source.unpacked.empty()) throw Skip("an unpacked layout goes only to moe.experts");
     for (const Shard& shard : shards_of(source.experts, parallelism))
       calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
   } else {
     if (parallelism.ranks() > 1) throw Skip("moe.experts has no ranks");
-    set_fp8_type(calls_.emplace_back(one_call_form(source)), source.scheme, declaration);
+    set_activation_format(calls_.emplace_back(one_call_form(source)), source.scheme, declaration);
   }
-  for (Call& call : calls_) call.family = support.family;
+  for (Call& call : calls_) call.family = family_;
+  follow_facts();
+}
+
+void LayerUnderTest::follow_facts() const {
+  const auto quantizer = [&](const InputScale& stored) {
+    return quantizer_used(trial_, family_, source_.scheme, stored);
+  };
+  const std::optional<Quantizer> first = quantizer(source_.input_scales.hidden_states);
+  const std::optional<Quantizer> second = quantizer(source_.input_scales.activated);
+  for (Expert& expert : experts_) {
+    expert.gate.input = expert.up.input = first;
+    expert.down.input = second;
+  }
+}
+
+Grid<double> LayerUnderTest::forward(const Batch& batch) const {
+  Grid<double> sum = sum_over_ranks(trial_, calls_, batch);
+  follow_facts();
+  return sum;
 }
 
 Estimates LayerUnderTest::expected(const RoutedTokens& tokens) const {
-  return reference(source_.experts, tokens);
+  return reference(experts_, tokens);
 }
 
 void LayerUnderTest::check(const RoutedTokens& tokens, const Batch& sent) const {
@@ -170,7 +186,7 @@ void LayerUnderTest::check_sample(const RoutedTokens& tokens, Index seed) const 
 
 Hypotheses LayerUnderTest::hypotheses(const RoutedTokens& tokens,
                                       const Tensor* sent_weights) const {
-  return layer_hypotheses(source_.experts, tokens, parallelism_,
+  return layer_hypotheses(experts_, tokens, parallelism_,
                           std::bind_front(&LayerUnderTest::reference, this), sent_weights);
 }
 

@@ -16,12 +16,13 @@ struct LayerSource {
   Index layer;
   /// Such as "model.layers.0.mlp".
   std::string block;
+  /// With float inputs.
   std::vector<Expert> experts;
-  /// With the activations that the implementation is held to.
+  /// With the activations that the implementation is asked for.
   Scheme scheme;
-
-  /// Has the experts quantize their inputs as the scheme and the declaration say.
-  void quantize_inputs(const StaticScales& stored, const Declaration& declaration);
+  StaticScales input_scales;
+  /// In place of the checkpoint, if the layout is unpacked.
+  TensorMap unpacked;
 };
 
 /// Writes a case's checkpoint into a folder of the trial's.
@@ -44,11 +45,11 @@ class LayerUnderTest {
  public:
   LayerUnderTest(Trial& trial, const LayerSource& source, Parallelism parallelism);
 
-  Grid<double> forward(const Batch& batch) const { return sum_over_ranks(trial_, calls_, batch); }
+  Grid<double> forward(const Batch& batch) const;
   Grid<double> forward(const RoutedTokens& tokens) const { return forward(batch_of(tokens)); }
   /// One call for each rank, in the order of shards_of(), without the tokens.
   const std::vector<Call>& ranks() const { return calls_; }
-  /// What forward() should give.
+  /// What forward() should give, with the activations that its last call said it used.
   Estimates expected(const RoutedTokens& tokens) const;
   /// Holds forward() against expected().
   void check(const RoutedTokens& tokens) const { check(tokens, batch_of(tokens)); }
@@ -60,12 +61,16 @@ class LayerUnderTest {
   Hypotheses hypotheses(const RoutedTokens& tokens, const Tensor* sent_weights = nullptr) const;
 
  private:
+  void follow_facts() const;
   Estimates reference(const std::vector<Expert>& experts, const RoutedTokens& tokens) const;
 
   Trial& trial_;
   const LayerSource& source_;
   Parallelism parallelism_;
+  std::string family_;
   Numerics numerics_;
+  /// The source's, with their inputs quantized as the implementation last said.
+  mutable std::vector<Expert> experts_;
   std::vector<Call> calls_;
 };
 

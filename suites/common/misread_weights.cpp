@@ -21,9 +21,7 @@ class MisreadWeights final : public WeightMatrix {
     stored.write_weights(values);
   }
   Index group_of(Index col) const override { return right_->group_of(col); }
-  double integer_step(Index row, Index group) const override {
-    return right_->integer_step(row, group);
-  }
+  Group group_at(Index row, Index group) const override { return right_->group_at(row, group); }
 
  private:
   SharedWeights right_;
@@ -45,7 +43,8 @@ StoredRow::StoredRow(const WeightMatrix& whole, Index row)
       codes[col] = logical->levels(row, col);
       zeros[col] = logical->zero_at(row, col);
       scales[col] = logical->scales(logical->block_of(row), logical->group_map[col]);
-    } else if (const double step = whole.integer_step(row, whole.group_of(col)); step != 0) {
+    } else if (const auto [step, zero, bits] = whole.group_at(row, whole.group_of(col));
+               bits != 0 && step != 0) {
       codes[col] /= step;
       scales[col] = step;
     }

@@ -110,6 +110,31 @@ std::vector<Resizing::Target> linear_targets(
   return targets;
 }
 
+std::vector<Index> layers_to_check(std::vector<Index> layers, Tier tier) {
+  const Index wanted = Index{3} << static_cast<int>(tier);
+  if (tier == Tier::kFull || std::ssize(layers) <= wanted) return layers;
+  std::vector<Index> sample(wanted);
+  for (Index i = 0; i < wanted; ++i)
+    sample[i] = layers[i * (std::ssize(layers) - 1) / (wanted - 1)];
+  return sample;
+}
+
+std::string checkpoint_parameter(const Scope& scope) {
+  return std::filesystem::absolute(scope.checkpoint).lexically_normal().string();
+}
+
+int likeness(const Scheme& scheme, const Scheme& own) {
+  int score = 0;
+  for (const bool same :
+       {scheme.layout == own.layout, scheme.weights.element == own.weights.element,
+        scheme.weights.bits == own.weights.bits,
+        scheme.weights.group_size == own.weights.group_size,
+        scheme.weights.block_rows == own.weights.block_rows, scheme.activations == own.activations,
+        scheme.weights.symmetric == own.weights.symmetric, scheme.act_order == own.act_order})
+    score = 2 * score + (same ? 1 : 0);
+  return score;
+}
+
 void require_experts(const RealSizes& model) {
   if (model.experts == 0) throw Skip("the model has no routed experts");
 }

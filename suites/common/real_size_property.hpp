@@ -1,4 +1,4 @@
-// The properties that run under --shapes-from.
+// What the properties share that run on a real model: under --shapes-from, or --checkpoint.
 #pragma once
 
 #include <functional>
@@ -52,6 +52,14 @@ std::vector<Index> real_token_counts(Tier tier);
 std::vector<Resizing::Target> linear_targets(
     const RealSizes& model, const std::vector<Index>& token_counts,
     const std::function<Params(const LinearSize&, Index tokens)>& changes);
+
+/// Evenly spread from the first to the last, where exclusions usually are. Higher tiers take more.
+std::vector<Index> layers_to_check(std::vector<Index> layers, Tier tier);
+/// The parameter "checkpoint", as a path that a saved case can use from any folder.
+std::string checkpoint_parameter(const Scope& scope);
+
+/// Greater for a scheme that is a better stand-in for the model's own.
+int likeness(const Scheme& scheme, const Scheme& own);
 
 /// Throws Skip for a dense model.
 void require_experts(const RealSizes& model);

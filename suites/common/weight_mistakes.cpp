@@ -28,7 +28,7 @@ bool known_integers(const WeightMatrix& matrix) {
 }
 
 bool integers(const WeightMatrix& matrix) {
-  return known_integers(matrix) || matrix.integer_step(0, 0) != 0;
+  return known_integers(matrix) || matrix.group_at(0, 0).integer_bits != 0;
 }
 
 bool quantized(const WeightMatrix& matrix) {

@@ -8,6 +8,7 @@
 #include "references/ops/moe.hpp"
 #include "suites/common/layer_mistakes.hpp"
 #include "suites/common/layer_under_test.hpp"
+#include "suites/common/linear_mistakes.hpp"
 #include "suites/common/loading_calls.hpp"
 
 namespace qc {

@@ -51,9 +51,4 @@ std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& st
 /// Picks the experts of the case's layer.
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case);
 
-/// The mistakes that are tried on a wrong output. `weights` and `input`, which is the rank's, must
-/// outlive the result.
-Hypotheses linear_hypotheses(ModuleKind kind, const ModuleWeights& weights, Index rank, Index ranks,
-                             const Tensor& input, const Numerics& numerics);
-
 }  // namespace qc

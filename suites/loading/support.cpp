@@ -29,15 +29,15 @@ bool can_take(const LoadRequest& request, const Scheme& scheme) {
 }  // namespace
 
 LoadingSupport::LoadingSupport(const Declaration& declaration)
-    : weights_{.dtypes = declaration.dtypes("loading"),
-               .layouts = declaration.words("loading.layouts"),
-               .features = declaration.words("loading.features"),
-               .group_sizes = declaration.integers("loading.group_sizes"),
-               .tp = declaration.integers("loading.tp"),
-               .bits = declaration.integers("loading.bits")},
-      shapes_(declaration.words("loading.exclude_shapes")),
+    : shapes_(declaration.words("loading.exclude_shapes")),
       families_(declaration.words("loading.families")),
       refuses_(declaration.words("loading.refuses")) {
+  weights_.dtypes = declaration.dtypes("loading");
+  weights_.layouts = declaration.words("loading.layouts");
+  weights_.features = declaration.words("loading.features");
+  weights_.bits = declaration.integers("loading.bits");
+  weights_.group_sizes = declaration.integers("loading.group_sizes");
+  weights_.tp = declaration.integers("loading.tp");
   for (const std::string& word : declaration.words("loading.methods")) {
     const Scoped method(word);
     require_name(method.name, ids_of(kMethodOverrides), "method");
@@ -66,7 +66,7 @@ LoadingSupport& LoadingSupport::for_outputs() {
 ModelChoices LoadingSupport::choices(const std::function<bool(const ExcludeShape&)>& wanted,
                                      const std::vector<LoadRequest>& requests) const {
   MoeSupport declared = weights_;
-  if (!for_outputs_) declared.features.emplace_back("weight-only");
+  if (!for_outputs_) declared.features.emplace_back(kWeightOnly);
   const std::vector<Scheme> all = declared.schemes();
   ModelChoices result{.families = families_, .dtypes = dtypes()};
   for (const LoadRequest& request : requests) {

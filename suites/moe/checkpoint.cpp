@@ -11,6 +11,7 @@
 #include "references/model/moe_layer.hpp"
 #include "suites/common/layer_under_test.hpp"
 #include "suites/common/real_size_property.hpp"
+#include "suites/common/schemes.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
@@ -25,23 +26,6 @@ bool has_identical_units(const Expert& expert) {
     if (other != first) return false;
   }
   return expert.intermediate() > 1;
-}
-
-/// Evenly spread from the first to the last, where exclusions usually are. Higher tiers take more.
-std::vector<Index> layers_to_check(const Checkpoint& checkpoint, Tier tier) {
-  std::vector<Index> layers = MoeLayer::layers_in(checkpoint);
-  const Index wanted = Index{3} << static_cast<int>(tier);
-  if (tier == Tier::kFull || std::ssize(layers) <= wanted) return layers;
-  std::vector<Index> sample(wanted);
-  for (Index i = 0; i < wanted; ++i)
-    sample[i] = layers[i * (std::ssize(layers) - 1) / (wanted - 1)];
-  return sample;
-}
-
-/// The parameter "checkpoint", as a path that a saved case can use from any folder.
-ProductSpace::Axis checkpoint_axis(const Scope& scope) {
-  return {"checkpoint",
-          std::vector{std::filesystem::absolute(scope.checkpoint).lexically_normal().string()}};
 }
 
 /// The layer's weights and sizes, without tokens.
@@ -85,35 +69,28 @@ void require_even_split(const MoeCase& moe_case) {
 }
 
 /// One quantization serves all experts, so engines take the largest scale that any of them stores.
-StaticScales largest_input_scales(const Checkpoint& checkpoint, const std::string& block) {
-  StaticScales scales{0, 0};
-  for (const std::string& name : checkpoint.names_starting_with(block + ".experts.")) {
-    if (!name.ends_with("input_scale")) continue;
-    const bool down =
-        name.ends_with(".w2.input_scale") || name.find(".down_proj") != std::string::npos;
-    double& largest = down ? scales.activated : scales.hidden_states;
-    const Tensor& stored = checkpoint.tensor(name);
-    for (Index position = 0; position < stored.size(); ++position) {
-      if (!(stored.at(position) > 0)) checkpoint.reject(name, "is not positive");
-      largest = std::max(largest, stored.at(position));
-    }
-  }
-  if (scales.hidden_states == 0 || scales.activated == 0) {
-    throw InputError(checkpoint.directory(), "has no input_scale for the experts of " + block);
-  }
-  return scales;
+InputScale merged_input_scale(const MoeLayer& layer, bool of_down) {
+  const std::vector<InputScale> scales = layer.input_scales(of_down);
+  if (!layer.scheme().activations->symmetric &&
+      std::ranges::count(scales, scales.front()) != std::ssize(scales))
+    throw Skip(
+        "the experts' inputs have different zero points, which engines merge in different ways");
+  return std::ranges::max(scales, {}, &InputScale::scale);
 }
 
 /// The layer's scheme, with the activations that the support holds an implementation to. Throws
 /// Skip if it does not say.
 Scheme scheme_to_judge(const MoeLayer& layer, const MoeSupport& support) {
   const Scheme& asked = layer.scheme();
-  const bool integer_path =
-      !support.can_be_judged_in(asked.weight_only()) && asked.weights.element == Element::kInteger;
-  if (support.float_activations && !integer_path) {
-    if (layer.quantizes_activations() && !support.takes_weight_only())
-      throw Skip(kActivationsNotJudged);
-    return asked.weight_only();
+  if (!support.only_usual_activations) {
+    const std::optional<Scheme> judged = support.judged_as(asked);
+    if (judged && (layer.uniform() || !layer.quantizes_activations() ||
+                   (!judged->activations && support.has(kWeightOnly))))
+      return *judged;
+    if (!layer.quantizes_activations()) throw Skip("float is not in moe.activations");
+    throw Skip(
+        "the config asks for quantized activations, and none of moe.activations, fp8.layouts and "
+        "the feature weight-only says what becomes of them");
   }
   if (!asked.activations) throw Skip("the config leaves activations float");
   if (std::ranges::count(support.layouts, asked.layout) == 0)
@@ -121,7 +98,7 @@ Scheme scheme_to_judge(const MoeLayer& layer, const MoeSupport& support) {
   if (!layer.uniform()) throw Skip("the layer has several schemes");
   if (asked.has_static_activations() && !support.has(kStaticScales))
     throw Skip("the feature static-scales is not declared");
-  if (!has_known_activations(asked))
+  if (!has_usual_activations(asked))
     throw Skip("the config quantizes activations unlike the weights, and the reference cannot");
   for (const MoeExtra extra : extras_of(layer.experts().front().activation))
     require_extra(support, extra);
@@ -145,12 +122,13 @@ void matches_reference(const Params& params, Trial& trial) {
   if (fp8) moe_case.scheme = running_as(moe_case.scheme, fp8_type_named(params.text("fp8_type")));
   LayerSource source{checkpoint.directory(), params.integer("layer"), layer.block(),
                      layer.experts(), moe_case.scheme};
-  source.quantize_inputs(moe_case.scheme.has_static_activations()
-                             ? largest_input_scales(checkpoint, layer.block())
-                             : StaticScales(),
-                         trial.declaration());
-  if (const std::optional<Quantizer>& quantizer = source.experts.front().up.input)
-    tokens.hidden_states = without_ties(tokens.hidden_states, *quantizer);
+  if (moe_case.scheme.has_static_activations())
+    source.input_scales = {merged_input_scale(layer, false), merged_input_scale(layer, true)};
+  if (const auto& activations = moe_case.scheme.activations) {
+    const Quantizer quantizer = Quantizer::of(*activations, source.input_scales.hidden_states);
+    tokens.hidden_states = without_ties(
+        tokens.hidden_states, as_declared(quantizer, trial.declaration(), support.family));
+  }
 
   std::optional<std::string> reason = beyond_any_declaration(checkpoint, layer);
   if (!reason) reason = support.unsupported(moe_case);
@@ -165,18 +143,17 @@ std::vector<Index> token_counts(Tier tier) {
   return counts;
 }
 
-/// Whatever its activations are.
-bool splits_fit(const MoeSupport& support, MoeCase moe_case) {
-  if (!support.can_be_judged_in(moe_case.scheme))
-    moe_case.scheme.activations = usual_activations(moe_case.scheme.weights);
-  return !support.unsupported(moe_case);
+bool splits_fit(const MoeSupport& support, const MoeLayer& layer, Parallelism parallelism) {
+  MoeCase moe_case = case_of(layer, parallelism);
+  moe_case.scheme = support.judged_as(layer.scheme()).value_or(moe_case.scheme);
+  return parallelism.ep <= moe_case.experts && !support.unsupported(moe_case);
 }
 
 std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
   require_whole_path(scope.declaration, "fp8");
   const MoeSupport support = fp8_layer_support(scope.declaration);
   const Checkpoint checkpoint(scope.checkpoint);
-  std::vector<Index> layers = layers_to_check(checkpoint, scope.tier);
+  std::vector<Index> layers = layers_to_check(MoeLayer::layers_in(checkpoint), scope.tier);
   std::string reason = "the checkpoint has no layer with routed experts";
   std::erase_if(layers, [&](Index layer) {
     try {
@@ -189,7 +166,7 @@ std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
   });
   if (layers.empty()) throw Skip(reason);
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
-      checkpoint_axis(scope),
+      {"checkpoint", std::vector{checkpoint_parameter(scope)}},
       {"layer", layers},
       {"tokens", std::vector<Index>{1, 5}},
       {"fp8_type", declared_fp8_types(scope.declaration, "fp8.moe")},
@@ -198,8 +175,8 @@ std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const Checkpoint checkpoint(scope.checkpoint);
-  const std::vector<Index> layers = layers_to_check(checkpoint, scope.tier);
-  if (layers.empty()) throw InputError(scope.checkpoint, "has no layer with routed experts");
+  const std::vector<Index> layers = layers_to_check(MoeLayer::layers_in(checkpoint), scope.tier);
+  if (layers.empty()) throw Skip("the checkpoint has no layer with routed experts");
   // Reading each layer now reports a damaged file before anything runs.
   std::vector<MoeLayer> opened;
   opened.reserve(layers.size());
@@ -214,14 +191,13 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
       Parallelism parallelism{support.tp.front(), support.ep.front()};
       parallelism.*kind = size;
       return size != first && std::ranges::any_of(opened, [&](const MoeLayer& layer) {
-               return parallelism.ep > std::ssize(layer.experts()) ||
-                      !splits_fit(support, case_of(layer, parallelism));
+               return !splits_fit(support, layer, parallelism);
              });
     });
     return sizes;
   };
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
-      checkpoint_axis(scope),
+      {"checkpoint", std::vector{checkpoint_parameter(scope)}},
       {"layer", layers},
       {"tokens", token_counts(scope.tier)},
       {"tp", splits(support.tp, &Parallelism::tp)},

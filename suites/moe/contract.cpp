@@ -1,8 +1,9 @@
 // The operations on MoE layers, and their properties.
 
+#include <algorithm>
 #include <set>
 
-#include "generators/weights/matrix_maker.hpp"
+#include "suites/common/schemes.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -13,16 +14,12 @@ using enum Key::Form;
 
 Words stored_expert_tensors() {
   std::set<std::string> names;
-  for (const Encoder& encoder : encoders()) {
+  for (const Encoder& encoder : all_encoders()) {
     const bool stacked = encoder.expert_storage == ExpertStorage::kStacked;
     const Words prefixes = stacked ? Words{"gate_up_proj_", "down_proj_"}
                                    : Words{"gate_proj.", "up_proj.", "down_proj."};
-    for (const Scheme& scheme : encoder.schemes) {
-      const Index size = natural_size_unit(scheme);
-      const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(0)).dense(size, size);
-      for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kF16)) {
-        for (const std::string& prefix : prefixes) names.insert(prefix + suffix);
-      }
+    for (const std::string& suffix : tensors_in(encoder)) {
+      for (const std::string& prefix : prefixes) names.insert(prefix + suffix);
     }
   }
   names.insert({"gate_up_proj_bias", "down_proj_bias"});
@@ -31,12 +28,12 @@ Words stored_expert_tensors() {
 
 /// Those that can ask for FP8 or MXFP4 activations.
 Words fp8_layouts() {
-  MoeSupport any = MoeSupport().with_every_scheme();
-  any.float_activations = false;
-  any.activations = {Element::kE4m3, Element::kE2m1};
-  std::set<std::string> layouts;
-  for (const Scheme& scheme : any.schemes()) layouts.insert(scheme.layout);
-  return {layouts.begin(), layouts.end()};
+  Words layouts;
+  for (const Encoder& encoder : encoders()) {
+    if (std::ranges::any_of(encoder.activated, has_usual_activations))
+      layouts.push_back(encoder.id);
+  }
+  return layouts;
 }
 
 std::vector<Contract> contracts() {
@@ -59,10 +56,6 @@ std::vector<Contract> contracts() {
           },
       .keys =
           {
-              {"layouts", kWords, encoders().front().id, ids_of(encoders())},
-              {"features", kWords, "", moe_features()},
-              {"bits", kSizes, "4 8"},
-              {"group_sizes", kSizes, "32 64 128"},
               {"size_multiple", kSize, "32"},
               {"tp", kSizes, "1"},
               {"ep", kSizes, "1"},
@@ -98,7 +91,10 @@ std::vector<Contract> contracts() {
       .operations = {{"kquant.matmul_id", {"weights", "input", "topk_ids", "output"}},
                      {"kquant.experts",
                       {"gate", "up", "down", "input", "topk_ids", "topk_weights", "output"}}}};
-  return {moe, fp8, kquant};
+  return {moe,
+          {.id = "moe", .keys = scheme_keys(encoders().front().id, "4 8", moe_features())},
+          fp8,
+          kquant};
 }
 
 std::vector<Suite> suites() {

@@ -1,7 +1,7 @@
 // The whole path on a generated layer of a real model's sizes.
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -32,12 +32,7 @@ MoeCase layer_like(const RealSizes& model, const MoeSupport& support) {
   }
   const Scheme own = model.scheme.value_or(layers.front().scheme);
   return std::ranges::max(layers, {}, [&](const MoeCase& layer) {
-    const Scheme& scheme = layer.scheme;
-    return std::tuple(
-        fits(layer, support), scheme.layout == own.layout, scheme.weights.bits == own.weights.bits,
-        scheme.weights.group_size == own.weights.group_size,
-        scheme.weights.block_rows == own.weights.block_rows,
-        scheme.weights.symmetric == own.weights.symmetric, scheme.act_order == own.act_order);
+    return std::pair(fits(layer, support), likeness(layer.scheme, own));
   });
 }
 

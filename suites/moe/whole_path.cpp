@@ -30,19 +30,17 @@ void matches_reference(const Params& params, Trial& trial) {
   });
 }
 
-/// Each of two correct runs is within its own bound of its reference, so they differ by at most the
-/// sum. The references differ only where ranks quantize their shares of an input apart.
-void expect_agreement(Trial& trial, const Grid<double>& first, const Estimates& first_bound,
-                      const Grid<double>& second, const Estimates& second_bound,
-                      const std::string& second_name, const Hypotheses& of_first) {
-  trial.expect_within(first, first_bound, kMoeOutput, of_first);
-  Estimates expected = exactly(first);
-  for (std::size_t i = 0; Estimate& cell : expected.cells()) {
-    cell.value += second_bound.cells()[i].value - first_bound.cells()[i].value;
-    cell.add_error(first_bound.cells()[i].bound() + second_bound.cells()[i].bound());
-    ++i;
-  }
-  trial.expect_within(second, expected, {second_name, kMoeOutput.row, kMoeOutput.col});
+/// Holds `first`, which `layer` has just given for `tokens`, against its reference, and returns
+/// that.
+Estimates checked(Trial& trial, const LayerUnderTest& layer, const Grid<double>& first,
+                  const RoutedTokens& tokens) {
+  Estimates bound = layer.expected(tokens);
+  trial.expect_within(first, bound, kMoeOutput, layer.hypotheses(tokens));
+  return bound;
+}
+
+Labels named(const std::string& output) {
+  return {output, kMoeOutput.row, kMoeOutput.col};
 }
 
 void follows_token_order(const Params& params, Trial& trial) {
@@ -56,28 +54,31 @@ void follows_token_order(const Params& params, Trial& trial) {
   const RoutedTokens moved = tokens_at(tokens, order);
 
   const Grid<double> first = rows_at(layer.forward(tokens), order);
-  const Estimates bound = layer.expected(moved);
-  expect_agreement(trial, first, bound, layer.forward(moved), bound,
-                   "the output for reordered tokens", layer.hypotheses(moved));
+  const Estimates bound = checked(trial, layer, first, moved);
+  trial.expect_agreement(first, bound, layer.forward(moved), bound,
+                         named("the output for reordered tokens"));
 }
 
 void agrees_when_sharded(const Params& params, Trial& trial) {
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest whole(trial, source, {});
   const Grid<double> first = whole.forward(tokens);
+  const Estimates bound = checked(trial, whole, first, tokens);
+  // The references differ only where ranks quantize their shares of an input apart.
   const LayerUnderTest sharded(trial, source, moe_case.parallelism);
-  expect_agreement(trial, first, whole.expected(tokens), sharded.forward(tokens),
-                   sharded.expected(tokens), "the sum over ranks", whole.hypotheses(tokens));
+  const Grid<double> second = sharded.forward(tokens);
+  trial.expect_agreement(first, bound, second, sharded.expected(tokens),
+                         named("the sum over ranks"));
 }
 
 void agrees_when_launched_again(const Params& params, Trial& trial) {
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest layer(trial, source, moe_case.parallelism);
   const Grid<double> first = layer.forward(tokens);
-  const Estimates bound = layer.expected(tokens);
+  const Estimates bound = checked(trial, layer, first, tokens);
   trial.reverse_schedule();
-  expect_agreement(trial, first, bound, layer.forward(tokens), bound, "the second launch's output",
-                   layer.hypotheses(tokens));
+  trial.expect_agreement(first, bound, layer.forward(tokens), bound,
+                         named("the second launch's output"));
 }
 
 void matches_with_extra(const Params& params, Trial& trial) {
@@ -116,13 +117,8 @@ std::unique_ptr<CaseSpace> cases_within(std::vector<MoeSupport> supports, Tier t
   const MoeSupport first = supports.front();
   first.validate();
   std::erase_if(supports, [](const MoeSupport& support) { return support.schemes().empty(); });
-  if (!supports.empty()) return declared_moe_cases(supports, tier, focus);
-  if (first.layouts.empty()) throw Skip("it applies to no declared layout");
-  Scheme scheme = encoder_of(first.layouts.front()).schemes.front();
-  if (!first.can_be_judged_in(scheme)) scheme.activations = usual_activations(scheme.weights);
-  if (!first.can_be_judged_in(scheme)) throw Skip(kActivationsNotJudged);
-  throw Skip(fmt::format("no layout has a scheme that is declared; {} with {} would be one",
-                         scheme.layout, first.unsupported(scheme).value_or("other sizes")));
+  if (supports.empty()) throw Skip(first.why_no_schemes());
+  return declared_moe_cases(supports, tier, focus);
 }
 
 auto cases_with(const MoeFocus& focus) {
@@ -214,9 +210,12 @@ std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus
   MoeSupport support = moe_support(scope.declaration);
   if (applies_to != nullptr) {
     // Stages are defined on float inputs.
-    support.activations.clear();
-    std::erase_if(support.layouts,
-                  [&](const std::string& layout) { return !applies_to(encoder_of(layout)); });
+    std::erase_if(support.activations,
+                  [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+    std::erase_if(support.layouts, [&](const std::string& layout) {
+      const Encoder& encoder = encoder_of(layout);
+      return !applies_to(encoder) || !support.can_be_judged_in(encoder.schemes.front());
+    });
   }
   return cases_within({support}, scope.tier, focus);
 }

@@ -19,20 +19,23 @@ const ModelFamily& family_of(const MoeCase& moe_case) {
   return model_family(moe_case.extra == MoeExtra::kMixtralNames ? "mixtral" : "qwen3_moe");
 }
 
-/// Encodes a matrix once, however many experts share it.
+/// Encodes a matrix once, however many experts share it. Every expert has the same input scales,
+/// since engines differ in how they merge those that are not.
 class Encodings {
  public:
   explicit Encodings(const MoeCase& moe_case)
-      : encoder_(encoder_of(moe_case.scheme.layout)), dtype_(moe_case.dtype) {}
+      : scales_(make_static_scales(moe_case)), dtype_(moe_case.dtype) {}
 
-  const TensorMap& of(const QuantizedMatrix& matrix) {
+  const TensorMap& of(const QuantizedMatrix& matrix, bool is_down = false) {
     const auto [entry, is_new] = tensors_.try_emplace(&matrix);
-    if (is_new) entry->second = encoder_.encode(matrix, dtype_);
+    if (is_new)
+      entry->second =
+          encode_module(matrix, is_down ? scales_.activated : scales_.hidden_states, dtype_);
     return entry->second;
   }
 
  private:
-  const Encoder& encoder_;
+  StaticScales scales_;
   DType dtype_;
   std::map<const QuantizedMatrix*, TensorMap> tensors_;
 };
@@ -103,27 +106,12 @@ TensorMap separate_experts(const std::string& prefix, const MoeCase& moe_case,
       if (matrix == nullptr) continue;
       const std::string module = fmt::format("{}{}.{}", prefix, number, projection);
       if (!moe_case.scheme.quantized()) float_modules.push_back(module);
-      for (const auto& [suffix, tensor] : encodings.of(*matrix))
+      for (const auto& [suffix, tensor] : encodings.of(*matrix, projection == down))
         tensors[fmt::format("{}.{}", module, suffix)] = tensor;
     }
     ++number;
   }
   return tensors;
-}
-
-/// Every expert has the same, since engines differ in how they merge scales that are not.
-void add_input_scales(const MoeCase& moe_case, TensorMap& tensors) {
-  const StaticScales scales = make_static_scales(moe_case);
-  TensorMap added;
-  for (const auto& [name, weight_scale] : tensors) {
-    if (!name.ends_with(".weight_scale")) continue;
-    const std::string module = name.substr(0, name.rfind('.'));
-    const bool is_down = module.ends_with(family_of(moe_case).projections[2]);
-    const double scale = is_down ? scales.activated : scales.hidden_states;
-    added[module + ".input_scale"] =
-        Tensor::generate(weight_scale.dtype(), weight_scale.shape(), [&](Index) { return scale; });
-  }
-  tensors.merge(added);
 }
 
 Json model_config(const MoeCase& moe_case) {
@@ -168,8 +156,6 @@ MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<Quantize
                           ? stacked_experts(block + ".experts.", moe_case, experts)
                           : separate_experts(block + ".experts.", moe_case, experts, float_modules);
 
-  if (moe_case.scheme.has_static_activations()) add_input_scales(moe_case, tensors);
-
   Random random = Random(moe_case.seed).fork("router");
   tensors[router + ".weight"] = random.normal_tensor(
       moe_case.dtype, {moe_case.experts, moe_case.hidden}, typical_weight(moe_case.hidden));
@@ -181,6 +167,21 @@ MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<Quantize
   if (moe_case.scheme.quantized() || !moe_case.stacked)
     config["quantization_config"] = quantization_config(moe_case, float_modules);
   return {config, std::move(tensors)};
+}
+
+TensorMap unpacked_experts(const MoeCase& moe_case, const std::vector<QuantizedExpert>& experts) {
+  Encodings encodings(moe_case);
+  std::map<std::string, std::vector<Tensor>> slices;
+  for (const QuantizedExpert& expert : experts) {
+    const std::array matrices{expert.gate, expert.up, expert.down};
+    for (std::size_t which = expert.activation.gated() ? 0 : 1; which < matrices.size(); ++which) {
+      for (const auto& [suffix, tensor] : encodings.of(*matrices[which], which == 2))
+        slices[fmt::format("{}.{}", kProjections[which], suffix)].push_back(tensor);
+    }
+  }
+  TensorMap tensors;
+  for (const auto& [name, each_expert] : slices) tensors[name] = stack(each_expert);
+  return tensors;
 }
 
 void write_moe_checkpoint(const std::filesystem::path& directory, const MoeCase& moe_case,

@@ -10,12 +10,6 @@ namespace {
 
 /// A probe's gate values are about this large: there SiLU is neither flat nor yet a line.
 constexpr double kProbeGate = 2;
-/// The relative bound above which an input counts as lying on a tie. Two codes are far further
-/// apart than this, and two ways to compute a scale far nearer.
-constexpr double kTieWidth = 1e-4;
-/// The factor that moves an input off a tie: by more than a step of bfloat16, and well short of the
-/// next tie. Zero would leave a one-hot token with nothing to show.
-constexpr double kOffATie = 63.0 / 64;
 /// About the largest activation of dense tokens, and of one-hot ones.
 constexpr double kDenseActivation = 2;
 constexpr double kProbeActivation = 16;
@@ -134,9 +128,14 @@ void aim_probes(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
 /// Equal weights would put all of a token's activations on one side of a code's boundary together.
 std::shared_ptr<const QuantizedMatrix> dithered(const QuantizedMatrix& constant, Random random) {
   auto result = std::make_shared<QuantizedMatrix>(constant);
-  const Minifloat& element = minifloat_of(constant.scheme.weights);
+  const Quantization& weights = constant.scheme.weights;
+  const float zero = constant.zero_at(0, 0);
+  const auto nearest = [&](double level) {
+    if (constant.float_codes) return minifloat_of(weights).round(level);
+    return std::min(std::round(level), power_of_two(static_cast<int>(weights.bits) - 1) - 1);
+  };
   for (float& level : result->levels.cells())
-    level = static_cast<float>(element.round(level * random.uniform(0.5, 1.5)));
+    level = zero + static_cast<float>(nearest((level - zero) * random.uniform(0.5, 1.5)));
   return result;
 }
 
@@ -193,7 +192,7 @@ StaticScales calibrate(const Tensor& hidden_states, const MoeCase& layer) {
     amax = std::max(amax, std::abs(hidden_states.at(position)));
   Random random = Random(layer.seed).fork("calibration");
   const auto scale_for = [&](double range) {
-    return round_to(layer.dtype, range * random.uniform(0.9, 1.1) / kE4m3fn.max());
+    return calibrated(*layer.scheme.activations, range, layer.dtype, random);
   };
   return {scale_for(amax * (layer.is_probe() ? 1.25 : 0.75)),
           scale_for(layer.is_probe() ? kProbeActivation : kDenseActivation)};
@@ -219,7 +218,7 @@ std::vector<QuantizedExpert> make_experts(const MoeCase& moe_case) {
 RoutedTokens make_tokens(const MoeCase& moe_case) {
   RoutedTokens tokens = make_raw_tokens(moe_case);
   if (const auto& activations = moe_case.scheme.activations) {
-    const double stored = calibrate(tokens.hidden_states, moe_case).hidden_states;
+    const InputScale stored = calibrate(tokens.hidden_states, moe_case).hidden_states;
     tokens.hidden_states = without_ties(tokens.hidden_states, Quantizer::of(*activations, stored));
   }
   return tokens;
@@ -252,15 +251,6 @@ std::vector<Expert> as_experts(const std::vector<QuantizedExpert>& logical) {
   for (const auto& [gate, up, down, activation, biases] : logical)
     experts.push_back({{gate, biases[0]}, {up, biases[1]}, {down, biases[2]}, activation});
   return experts;
-}
-
-Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer) {
-  const Estimates outcomes = quantizer.round_trip(exactly(hidden_states.to_grid()));
-  return Tensor::generate(hidden_states.dtype(), hidden_states.shape(), [&](Index position) {
-    const double value = hidden_states.at(position);
-    return outcomes.cells()[position].worst > kTieWidth * std::abs(value) ? kOffATie * value
-                                                                          : value;
-  });
 }
 
 }  // namespace qc

@@ -6,6 +6,7 @@
 
 #include "generators/cases/moe/case.hpp"
 #include "generators/space/random.hpp"
+#include "generators/weights/activations.hpp"
 #include "generators/weights/quantized_matrix.hpp"
 
 namespace qc {
@@ -25,10 +26,10 @@ struct RoutedTokens {
   Routing routing;
 };
 
-/// What a checkpoint stores as `input_scale`, for the first GEMM and for the second.
+/// What a checkpoint stores for the input of the first GEMM, and of the second.
 struct StaticScales {
-  double hidden_states = 1;
-  double activated = 1;
+  InputScale hidden_states;
+  InputScale activated;
 };
 
 // Each is a function of the case alone. Saved cases depend on that: to make other data, add a
@@ -43,9 +44,5 @@ Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k,
 
 /// With float inputs.
 std::vector<Expert> as_experts(const std::vector<QuantizedExpert>& logical);
-
-/// Moves the inputs whose code depends on how an implementation divides. Each would widen the bound
-/// of every output.
-Tensor without_ties(const Tensor& hidden_states, const Quantizer& quantizer);
 
 }  // namespace qc

@@ -11,24 +11,6 @@ namespace {
 
 using Edges = std::vector<MoeEdge>;
 
-/// A feature is a class in each layout, since a loader has a path for each.
-std::vector<std::string> names_of(const Scheme& scheme) {
-  std::vector<std::string> features = features_of(scheme);
-  const std::vector<Scheme>& siblings = encoder_of(scheme.layout).schemes;
-  if (scheme.weights.symmetric && !siblings.back().weights.symmetric)
-    features.emplace_back("symmetric");
-  if (siblings.front().weights.bits != siblings.back().weights.bits)
-    features.push_back(fmt::format("{} bits", scheme.weights.bits));
-
-  std::vector<std::string> names{scheme.layout};
-  for (const std::string& feature : features) {
-    if (siblings.size() > 1) names.push_back(scheme.layout + " " + feature);
-  }
-  if (scheme.weights.group_size != 0)
-    names.push_back(fmt::format("group {}", scheme.weights.group_size));
-  return names;
-}
-
 void add_once(Edges& edges, MoeEdge edge) {
   if (std::ranges::count(edges, edge.name, &MoeEdge::name) == 0) edges.push_back(std::move(edge));
 }
@@ -48,9 +30,9 @@ void add_split_feature_edges(const MoeSupport& support, Edges& edges) {
 
 void add_scheme_edges(const MoeSupport& support, Edges& edges) {
   for (const Scheme& scheme : support.schemes()) {
-    for (const std::string& name : names_of(scheme)) {
+    for (const std::string& name : classes_of(scheme)) {
       add_once(edges, {name, [=](const MoeCase& c) {
-                         return std::ranges::count(names_of(c.scheme), name) != 0;
+                         return std::ranges::count(classes_of(c.scheme), name) != 0;
                        }});
     }
     if (support.takes_stacked() &&

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "generators/layouts/encoder.hpp"
 
@@ -52,13 +53,18 @@ class SupportedCases {
       std::vector<Scheme> schemes = support_.schemes_with(extra);
       if (!schemes.empty()) extras_.emplace_back(extra, std::move(schemes));
     }
+    for (const Scheme& scheme : focus_.every_edge ? schemes_ : std::vector<Scheme>()) {
+      for (const std::string& name : classes_of(scheme)) schemes_by_class_[name].push_back(scheme);
+    }
   }
 
-  Params draw() const {
-    return first_drawn([&]() -> std::optional<Params> {
-      const MoeCase drawn = draw_any();
-      return contains(drawn) ? std::optional(drawn.params()) : std::nullopt;
-    });
+  Params draw() const { return draw_among(schemes_); }
+
+  /// Nothing unless the class is one of classes_of() some scheme.
+  std::optional<Params> draw_in_schemes_of(const std::string& edge_class) const {
+    const auto found = schemes_by_class_.find(edge_class);
+    if (found == schemes_by_class_.end()) return std::nullopt;
+    return draw_among(found->second);
   }
 
   std::vector<Params> simpler(const MoeCase& start) const {
@@ -97,6 +103,13 @@ class SupportedCases {
   }
 
  private:
+  Params draw_among(const std::vector<Scheme>& schemes) const {
+    return first_drawn([&]() -> std::optional<Params> {
+      const MoeCase drawn = draw_any(schemes);
+      return contains(drawn) ? std::optional(drawn.params()) : std::nullopt;
+    });
+  }
+
   /// Each layout is as likely as the next, however many schemes it has.
   Scheme choose_scheme(const std::vector<Scheme>& among) const {
     const std::string layout = choose_from(support_.layouts);
@@ -106,14 +119,14 @@ class SupportedCases {
     return choose_from(schemes.empty() ? among : schemes);
   }
 
-  MoeCase choose_scheme_and_extra() const {
-    if (extras_.empty()) return {.scheme = choose_scheme(schemes_)};
+  MoeCase choose_scheme_and_extra(const std::vector<Scheme>& among) const {
+    if (extras_.empty()) return {.scheme = choose_scheme(among)};
     const auto& [extra, schemes] = extras_[choose_between(0, std::ssize(extras_) - 1)];
     return {.scheme = choose_scheme(schemes), .extra = extra};
   }
 
-  MoeCase draw_any() const {
-    MoeCase drawn = choose_scheme_and_extra();
+  MoeCase draw_any(const std::vector<Scheme>& among) const {
+    MoeCase drawn = choose_scheme_and_extra(among);
     drawn.dtype = choose_from(support_.dtypes);
     if (one_time_in(2)) drawn.parallelism.tp = choose_from(support_.tp);
     if (one_time_in(2)) drawn.parallelism.ep = choose_from(support_.ep);
@@ -150,6 +163,7 @@ class SupportedCases {
 
   MoeSupport support_;
   std::vector<Scheme> schemes_;
+  std::map<std::string, std::vector<Scheme>> schemes_by_class_;
   /// Each with the schemes that can have it. Empty unless they are in focus.
   std::vector<std::pair<MoeExtra, std::vector<Scheme>>> extras_;
   Limits limits_;
@@ -162,6 +176,13 @@ class MoeSpace final : public CaseSpace {
       : parts_(std::move(parts)), edges_(std::move(edges)) {}
 
   Params draw() const override { return parts_[choose_between(0, std::ssize(parts_) - 1)].draw(); }
+
+  Params draw_towards(const std::string& edge_class) const override {
+    for (const SupportedCases& part : parts_) {
+      if (std::optional<Params> drawn = part.draw_in_schemes_of(edge_class)) return *drawn;
+    }
+    return draw();
+  }
 
   std::vector<Params> simpler(const Params& params) const override {
     const MoeCase start = MoeCase::from(params);
@@ -212,7 +233,8 @@ std::unique_ptr<CaseSpace> declared_moe_cases(const std::vector<MoeSupport>& sup
 }
 
 std::unique_ptr<CaseSpace> undeclared_moe_cases(const MoeSupport& support, Tier tier) {
-  MoeSupport wider = support.with_every_scheme();
+  MoeSupport wider = support;
+  wider.add_every_scheme();
   wider.dtypes = {DType::kF16, DType::kBF16};
   if (support.size_multiple % 2 == 0) wider.size_multiple /= 2;
 

@@ -1,6 +1,7 @@
 #include "references/formats/layouts/decoder.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -82,6 +83,13 @@ void require(const StoredModule& module, const TensorSpec& spec) {
   module.tensor(spec.suffix, right_type ? found.dtype() : spec.dtypes.front(), spec.shapes.front());
 }
 
+bool holds_only_zeros(const Tensor& tensor) {
+  for (Index position = 0; position < tensor.size(); ++position) {
+    if (tensor.at(position) != 0) return false;
+  }
+  return true;
+}
+
 /// An entry may quantize only activations, or the key-value cache.
 std::optional<Scheme> float_scheme(const JsonView& config, const JsonView& entry) {
   const Method* method = find_method(config);
@@ -158,6 +166,36 @@ DecodedModule decode_module(const StoredModule& module) {
   }
   for (const TensorSpec& spec : nearest.tensors) require(module, spec);
   return {nearest.scheme, decoder_of(nearest.scheme.layout).decode(module, nearest.scheme, size)};
+}
+
+InputScale input_scale_of(const StoredModule& module, const Scheme& scheme) {
+  InputScale stored;
+  if (const auto read = decoder_of(scheme.layout).input_scale; read != nullptr) {
+    stored = read(module);
+  } else {
+    stored.scale = module.tensor("input_scale").at(0);
+    if (scheme.activations && !scheme.activations->symmetric)
+      stored.zero_point = module.tensor("input_zero_point").at(0);
+  }
+  if (!(stored.scale > 0) || std::isinf(stored.scale))
+    module.reject("input_scale", "is not positive");
+  return stored;
+}
+
+std::vector<std::string> tensors_read(const StoredModule& module, const Scheme& scheme) {
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : decoder_of(scheme.layout).tensors(scheme, {})) {
+    if (module.has(spec.suffix)) names.push_back(module.full_name(spec.suffix));
+  }
+  // Some writers save these whether or not the scheme has them.
+  for (const char* suffix : {"weight_zero_point", "input_zero_point", "bias"}) {
+    const std::string name = module.full_name(suffix);
+    if (module.has(suffix) && holds_only_zeros(module.checkpoint().tensor(name)))
+      names.push_back(name);
+  }
+  if (scheme.activations && !scheme.has_static_activations() && module.has("input_scale"))
+    names.push_back(module.full_name("input_scale"));
+  return names;
 }
 
 }  // namespace qc

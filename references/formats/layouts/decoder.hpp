@@ -35,7 +35,7 @@ struct TensorSpec {
 /// The shape of a module's tensor, by its suffix, if it has that tensor.
 using ShapeOf = std::function<std::optional<Shape>(std::string_view suffix)>;
 
-/// One weight layout, as a reader sees it. Only the last two members need more than headers.
+/// One weight layout, as a reader sees it. Only the last three members need more than headers.
 struct Decoder {
   /// The layout.
   std::string id;
@@ -53,6 +53,8 @@ struct Decoder {
   SharedWeights (*decode)(const StoredModule& module, const Scheme& scheme, MatrixSize size);
   /// For a layout that stores the size, which then overrules `size`.
   MatrixSize (*stored_size)(const StoredModule& module) = nullptr;
+  /// For static activations that are not stored as `input_scale` and `input_zero_point`.
+  InputScale (*input_scale)(const StoredModule& module) = nullptr;
 };
 
 std::span<const Decoder> decoders();
@@ -74,6 +76,11 @@ struct DecodedModule {
 /// Reads a module by what is on disk, never by matching its name against the config: name
 /// matching is what implementations get wrong. Throws InputError.
 DecodedModule decode_module(const StoredModule& module);
+
+/// For a module whose activations are static. Throws InputError unless the scale is positive.
+InputScale input_scale_of(const StoredModule& module, const Scheme& scheme);
+/// The full names of the tensors that decoding a module accounts for.
+std::vector<std::string> tensors_read(const StoredModule& module, const Scheme& scheme);
 
 // Those of each file, listed in decoder.cpp.
 std::vector<Decoder> compressed_tensors_decoders();

@@ -16,6 +16,7 @@ class ScaledWeights final : public WeightMatrix {
  public:
   ScaledWeights(const Scheme& scheme, MatrixSize size, WeightParts parts)
       : WeightMatrix(size.rows, size.cols),
+        bits_(scheme.weights.bits),
         block_rows_(scheme.weights.block_rows == 0 ? size.rows : scheme.weights.block_rows),
         group_size_(scheme.weights.group_size == 0 ? size.cols : scheme.weights.group_size),
         parts_(std::move(parts)) {
@@ -53,11 +54,14 @@ class ScaledWeights final : public WeightMatrix {
   Index group_of(Index col) const override {
     return parts_.group_map.empty() ? col / group_size_ : parts_.group_map[col];
   }
-  double integer_step(Index row, Index group) const override {
-    return parts_.zero ? parts_.scale(row / block_rows_, group) : 0;
+  Group group_at(Index row, Index group) const override {
+    const Index block = row / block_rows_;
+    if (!parts_.zero) return {parts_.scale(block, group)};
+    return {parts_.scale(block, group), parts_.zero(block, group), bits_};
   }
 
  private:
+  Index bits_;
   Index block_rows_;
   Index group_size_;
   WeightParts parts_;

@@ -23,7 +23,7 @@ struct Projection {
 
   WeightBlock weights;
   DType dtype;
-  const Numerics& numerics;
+  Numerics numerics;
   /// One for each row of the whole matrix, or none.
   std::span<const double> bias;
 };

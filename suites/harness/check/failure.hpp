@@ -84,6 +84,8 @@ struct Diagnosis {
   /// A cause was looked for, so that its absence is worth saying.
   bool searched = false;
   std::optional<ErrorMap> map;
+  /// The kernel that the implementation said it chose, if it said.
+  std::string kernel;
 };
 
 /// Thrown to end a case as failed. The message may have several lines.

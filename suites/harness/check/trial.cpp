@@ -32,9 +32,17 @@ Reply Trial::invoke(Call call) {
     if (interceptor.adjust) interceptor.adjust(call);
   }
   if (transcript_ != nullptr) transcript_->emplace_back(call);
+  if (call.handle == 0) facts_.clear();
   Reply reply = implementation_.invoke(call);
+  for (const auto& [name, value] : reply.facts) facts_[name] = value;
+  if (!kernel().empty()) evidence_.kernels.insert(kernel());
   if (transcript_ != nullptr) transcript_->emplace_back(reply);
   return reply;
+}
+
+std::string Trial::kernel() const {
+  const auto found = facts_.find("kernel");
+  return found == facts_.end() ? "" : found->second;
 }
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
@@ -62,6 +70,18 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
          fmt::format("an all-zero {} would pass, so this case checks nothing", labels.tensor));
   evidence_.worst_ratio = std::max(evidence_.worst_ratio, comparison.worst_ratio());
   evidence_.slack = std::max(evidence_.slack, comparison.median_slack());
+}
+
+void Trial::expect_agreement(const Grid<double>& first, const Estimates& of_first,
+                             const Grid<double>& second, const Estimates& of_second,
+                             const Labels& labels) {
+  Estimates expected = exactly(first);
+  for (std::size_t i = 0; Estimate& cell : expected.cells()) {
+    cell.value += of_second.cells()[i].value - of_first.cells()[i].value;
+    cell.add_error(of_first.cells()[i].bound() + of_second.cells()[i].bound());
+    ++i;
+  }
+  expect_within(second, expected, labels);
 }
 
 void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,

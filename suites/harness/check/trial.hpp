@@ -31,6 +31,8 @@ struct Evidence {
   double slack = 0;
   /// Remarks that the run counts, such as what this case could not have seen.
   std::set<std::string> notes;
+  /// Each value that a reply gave the fact `kernel`.
+  std::set<std::string> kernels;
 };
 
 /// How one case ended. With neither a failure nor a reason to skip, it passed.
@@ -91,6 +93,10 @@ class Trial {
   std::filesystem::path new_directory();
 
   Reply invoke(Call call);
+  /// The latest value of each fact, since the last call that took no state.
+  const Settings& facts() const { return facts_; }
+  /// The fact `kernel`, or nothing.
+  std::string kernel() const;
   /// Later calls ask an emulated device for the opposite order of blocks and waves.
   void reverse_schedule() { schedule_ ^= 1; }
   /// For the rest of the case. It comes before any earlier one.
@@ -101,6 +107,12 @@ class Trial {
   /// Every element is within its bound, and an all-zero output would not have been.
   void expect_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
                      const Hypotheses& hypotheses = {});
+  /// A second output agrees with the first, which is within its bounds. Each of two correct runs is
+  /// within its own bound of its reference, so they differ by at most the sum, and by what their
+  /// references do. `labels` are the second's.
+  void expect_agreement(const Grid<double>& first, const Estimates& of_first,
+                        const Grid<double>& second, const Estimates& of_second,
+                        const Labels& labels);
   /// Same type, shape and values; otherwise a wrong layout.
   void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
                    const Hypotheses& hypotheses = {});
@@ -122,6 +134,7 @@ class Trial {
   Transcript* transcript_;
   std::vector<Interceptor> interceptors_;
   std::string last_operation_;
+  Settings facts_;
   std::optional<TemporaryDirectory> scratch_;
   Index directories_ = 0;
   Evidence evidence_;

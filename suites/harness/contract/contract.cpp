@@ -22,9 +22,9 @@ std::vector<Key> keys_of_every_family() {
        .known = {"float16", "bfloat16", "float32"},
        .by_operation = true},
       {.id = "numerics",
-       .form = kWord,
+       .form = kSomeWords,
        .fallback = std::string(kDefaultNumerics),
-       .known = ids_of(numerics_presets())},
+       .known = ids_of(numerics_presets(), numerics_additions())},
       {.id = "k_slice", .form = kSize},
       {.id = "row_strides", .form = kWords},
   };
@@ -83,7 +83,7 @@ const std::vector<Contract>& all_contracts() {
 }
 
 const std::vector<Key>& implementation_keys() {
-  static const std::vector<Key> keys{{"device"}, {"version"}, {"architecture"}};
+  static const std::vector<Key> keys{{"device"}, {"version"}, {"architecture"}, {"kernels"}};
   return keys;
 }
 

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "suites/harness/check/failure.hpp"
 
@@ -128,7 +128,8 @@ std::vector<DType> Declaration::dtypes(std::string_view family) const {
 }
 
 Numerics Declaration::numerics(std::string_view family) const {
-  Numerics result = numerics_preset(words(fmt::format("{}.numerics", family)).front());
+  Numerics result =
+      numerics_named(fmt::format("{}", fmt::join(words(fmt::format("{}.numerics", family)), " ")));
   if (const Index slice = integer(fmt::format("{}.k_slice", family)); slice != 0)
     result.k_slice = slice;
   return result;

@@ -39,8 +39,10 @@ std::string headline(const Failure& failure) {
 std::string to_text(const Finding& finding) {
   const Failure& failure = finding.failure;
   std::string text = printable(fmt::format("FAILED {}: {}\n", finding.property, headline(failure)));
-  text += field("case", finding.description) + field("what", failure.what());
   const Diagnosis& diagnosis = failure.diagnosis;
+  text += field("case", finding.description);
+  if (!diagnosis.kernel.empty()) text += field("kernel", diagnosis.kernel);
+  text += field("what", failure.what());
   if (!diagnosis.where.empty()) text += field("where", diagnosis.where);
   if (finding.stage) {
     const auto& [id, stage_failure] = *finding.stage;

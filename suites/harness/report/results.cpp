@@ -31,6 +31,7 @@ bool PropertyResult::add(Index index, const CaseOutcome& outcome) {
   if (index < planned) ++completed;
   for (auto& [name, count] : edge_counts) count += std::ranges::count(outcome.edges, name);
   if (!outcome.cell.first.empty()) ++count_for(outcome, coverage[outcome.cell]);
+  for (const std::string& kernel : outcome.evidence.kernels) ++kernels[kernel];
 
   if (outcome.finding) {
     ++failed;
@@ -60,6 +61,7 @@ void PropertyResult::add(const PropertyResult& shard) {
   failed += shard.failed;
   add_to(skips, shard.skips);
   add_to(notes, shard.notes);
+  add_to(kernels, shard.kernels);
   add_to(failed_as_expected, shard.failed_as_expected);
   for (std::size_t edge = 0; edge < edge_counts.size(); ++edge)
     edge_counts[edge].second += shard.edge_counts.at(edge).second;

@@ -71,6 +71,8 @@ struct PropertyResult {
   /// Cases, by reason. A property that cannot run at all counts as one.
   Counts skips;
   Counts notes;
+  /// The cases that reached each, whether or not they passed.
+  Counts kernels;
   /// By the entry's link.
   Counts failed_as_expected;
   std::vector<std::pair<std::string, Index>> edge_counts;

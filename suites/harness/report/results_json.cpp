@@ -68,19 +68,21 @@ ErrorMap map_from(const JsonView& object) {
 
 Json with_diagnosis(const Failure& failure) {
   Json object = to_json(failure);
-  const auto& [where, cause, searched, map] = failure.diagnosis;
+  const auto& [where, cause, searched, map, kernel] = failure.diagnosis;
   if (!where.empty()) object["where"] = where;
   if (cause) {
     object["cause"] = Json{{"kind", kMistakeNames(cause->kind)}, {"words", cause->words}};
   }
   if (searched) object["cause_searched"] = true;
   if (map) object["map"] = to_json(*map);
+  if (!kernel.empty()) object["kernel"] = kernel;
   return object;
 }
 
 Failure failure_from(const JsonView& object) {
   Diagnosis diagnosis{.where = object["where"].text_or(""),
-                      .searched = object["cause_searched"].boolean_or(false)};
+                      .searched = object["cause_searched"].boolean_or(false),
+                      .kernel = object["kernel"].text_or("")};
   if (const JsonView cause = object["cause"]; cause.present())
     diagnosis.cause = {kMistakeNames.parse(cause["kind"].text()), cause["words"].text()};
   if (const JsonView map = object["map"]; map.present()) diagnosis.map = map_from(map);
@@ -140,12 +142,13 @@ Finding finding_from(const JsonView& object) {
 }
 
 Json to_json(const CaseOutcome& outcome) {
-  const auto& [checks, declined, worst_ratio, slack, notes] = outcome.evidence;
+  const auto& [checks, declined, worst_ratio, slack, notes, kernels] = outcome.evidence;
   Json object{{"checks", checks},
               {"declined", declined},
               {"worst_ratio", worst_ratio},
               {"slack", slack},
               {"notes", notes},
+              {"kernels", kernels},
               {"entries", outcome.entries},
               {"edges", outcome.edges},
               {"cell", to_json(outcome.cell)}};
@@ -157,13 +160,15 @@ Json to_json(const CaseOutcome& outcome) {
 
 CaseOutcome outcome_from(const JsonView& object) {
   const std::vector<std::string> notes = object["notes"].texts();
+  const std::vector<std::string> kernels = object["kernels"].texts();
   CaseOutcome outcome{.excused_by = optional_text(object["excused_by"]),
                       .skipped_because = optional_text(object["skipped_because"]),
                       .evidence = {object["checks"].integer(),
                                    object["declined"].boolean(),
                                    real_from(object["worst_ratio"]),
                                    real_from(object["slack"]),
-                                   {notes.begin(), notes.end()}},
+                                   {notes.begin(), notes.end()},
+                                   {kernels.begin(), kernels.end()}},
                       .entries = object["entries"].integers(),
                       .edges = object["edges"].texts(),
                       .cell = cell_from(object["cell"])};
@@ -196,6 +201,7 @@ Json to_json(const PropertyResult& result) {
       {"skips", result.skips},
       {"expected_failures", result.failed_as_expected},
       {"notes", result.notes},
+      {"kernels", result.kernels},
       {"edges", edges},
       {"missed_edges", result.missed_edges()},
       {"coverage", coverage},
@@ -215,6 +221,7 @@ PropertyResult property_result_from(const JsonView& object) {
                         .failed = count_from(object["failed"]),
                         .skips = counts_from(object["skips"]),
                         .notes = counts_from(object["notes"]),
+                        .kernels = counts_from(object["kernels"]),
                         .failed_as_expected = counts_from(object["expected_failures"]),
                         .worst_ratio = real_from(object["worst_error_over_bound"])};
   for (const auto& [name, count] : object["edges"].members_as_written())

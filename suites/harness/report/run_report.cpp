@@ -48,6 +48,15 @@ RunTotals RunReport::totals() const {
   return totals;
 }
 
+Counts RunReport::kernel_counts() const {
+  Counts counts;
+  for (const std::string& kernel : kernels) counts[kernel] = 0;
+  for (const PropertyResult& result : properties) {
+    for (const auto& [kernel, cases] : result.kernels) counts[kernel] += cases;
+  }
+  return counts;
+}
+
 std::vector<std::string> RunReport::stale_entries() const {
   // The case that still fails may be one that another shard has, or that did not run.
   const bool saw_all = std::ranges::all_of(
@@ -107,6 +116,7 @@ Json to_json(const RunReport& report) {
       {"shards", report.shard.count},
       {"named", report.named},
       {"withdrawn", report.withdrawn},
+      {"kernels", report.kernel_counts()},
       {"unchecked", report.unchecked()},
       {"passed", totals.passed},
       {"failed", totals.failed},
@@ -132,6 +142,8 @@ RunReport run_report_from(const JsonView& document) {
                    .named = document["named"].texts(),
                    .withdrawn = settings_of(document["withdrawn"]),
                    .error = document["error"].text_or("")};
+  for (const auto& [kernel, cases] : document["kernels"].members())
+    report.kernels.emplace_back(kernel);
   for (const JsonView& object : document["properties"].items())
     report.properties.push_back(property_result_from(object));
   for (const JsonView& object : document["entries"].items())

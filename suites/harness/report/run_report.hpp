@@ -44,12 +44,16 @@ struct RunReport {
   Words named;
   /// See Declaration::withdrawn().
   Settings withdrawn;
+  /// Those that the implementation declares it may choose.
+  Words kernels;
   std::vector<PropertyResult> properties;
   std::vector<EntryStatus> entries;
   /// Why the run did not reach its end, if it did not. This is never a failed check.
   std::string error;
 
   RunTotals totals() const;
+  /// The cases that reached each kernel. One that is declared and was not reached has 0.
+  Counts kernel_counts() const;
   /// A complaint for each entry that should no longer be there.
   std::vector<std::string> stale_entries() const;
   /// A complaint for each thing that was asked for and not judged.

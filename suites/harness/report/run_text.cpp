@@ -42,6 +42,19 @@ std::string counts_line(const PropertyResult& result) {
   return text + "\n";
 }
 
+std::string kernel_lines(const Counts& kernels) {
+  Words reached;
+  Words missed;
+  for (const auto& [kernel, cases] : kernels) {
+    if (cases == 0) missed.push_back(kernel);
+    if (cases != 0) reached.push_back(fmt::format("{} ({})", kernel, cases));
+  }
+  if (reached.empty()) return "";
+  std::string text = fmt::format("\nKernels reached: {}\n", fmt::join(reached, ", "));
+  if (!missed.empty()) text += fmt::format("Kernels not reached: {}\n", fmt::join(missed, ", "));
+  return printable(text);
+}
+
 }  // namespace
 
 std::string heading_of(const RunReport& report) {
@@ -65,7 +78,7 @@ std::string to_text(const PropertyResult& result) {
 }
 
 std::string summary_of(const RunReport& report) {
-  std::string text;
+  std::string text = kernel_lines(report.kernel_counts());
   for (const auto& [operation, reason] : report.withdrawn)
     text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
   const Words unchecked = report.unchecked();

@@ -32,6 +32,8 @@ CaseResult run_in_place(const Property& property, const Params& params,
                              100 * result.evidence.slack));
   } catch (const Failure& failure) {
     result.failure = failure;
+    result.failure->diagnosis.kernel = trial.kernel();
+    result.evidence.kernels = trial.evidence().kernels;
   } catch (const Skip& skip) {
     result.skipped_because = skip.what();
   }

@@ -98,11 +98,12 @@ void Implementation::start() {
   } catch (const InputError& error) {
     throw InputError(spec_.name, error.what());
   }
-  if (!spec_.numerics.empty()) judge_by(numerics_preset(spec_.numerics));
+  if (!spec_.numerics.empty()) judge_by(spec_.numerics);
 }
 
-void Implementation::judge_by(const Numerics& preset) {
-  spec_.numerics = preset.id;
+void Implementation::judge_by(const std::string& numerics) {
+  numerics_named(numerics);
+  spec_.numerics = numerics;
   declaration_.override_value("numerics", spec_.numerics);
 }
 

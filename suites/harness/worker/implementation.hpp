@@ -49,8 +49,8 @@ class Implementation {
 
   const ImplementationSpec& spec() const { return spec_; }
   const Declaration& declaration() const { return declaration_; }
-  /// Replaces the declared preset.
-  void judge_by(const Numerics& preset);
+  /// Replaces the declared numerics. Throws InputError for words that numerics_named() lacks.
+  void judge_by(const std::string& numerics);
 
   /// Throws Failure unless the operation succeeds, writes all its outputs and touches nothing else.
   /// The attribute "schedule" also decides whether rows are padded.

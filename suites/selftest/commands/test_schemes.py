@@ -89,7 +89,7 @@ def test_a_layout_whose_every_scheme_needs_a_feature_names_one():
 
 FP8_GELU = (
     "layout=fp8-block bits=8 group_size=128 block_rows=128 symmetric=true act_order=false "
-    "activations=float8_e4m3fn dtype=bfloat16 experts=2 top_k=2 hidden=128 intermediate=128 "
+    "activations=fp8-group128 dtype=bfloat16 experts=2 top_k=2 hidden=128 intermediate=128 "
     "tokens=3 tp=1 ep=1 data=dense routing=random layer=0 files=1 extra=gelu seed=5"
 )
 

@@ -101,7 +101,7 @@ bool passes(const Kernel& kernel, std::string_view preset, DType dtype) {
     for (Index row = 0; row < w.rows(); ++row)
       actual(token, row) = kernel.dot(w, row, x.row(token), dtype);
   }
-  const Estimates expected = gemm(exactly(x), WeightBlock(w), dtype, numerics_preset(preset));
+  const Estimates expected = gemm(exactly(x), WeightBlock(w), dtype, numerics_named(preset));
   return Comparison(actual, expected).passed();
 }
 
@@ -113,7 +113,7 @@ const std::vector<Kernel> kKernels{{"float32", one_rounding},
 
 TEST(Bounds, EachKernelPassesItsPresetAndAllLooserOnes) {
   for (const Kernel& kernel : kKernels) {
-    for (const Numerics* preset = &numerics_preset(kernel.preset);
+    for (const Numerics* preset = &find_by_id(numerics_presets(), kernel.preset, "preset");
          preset != std::to_address(numerics_presets().end()); ++preset) {
       EXPECT_TRUE(passes(kernel, preset->id, DType::kF16))
           << kernel.preset << " under " << preset->id;
@@ -218,7 +218,7 @@ RC_GTEST_PROP(Bounds, HoldADotProductThatIsAddedInFloat32InAnyOrder, ()) {
   const SharedWeights weights =
       float_weights(Tensor::generate(dtype, {1, count}, [&](Index k) { return w[k]; }));
   const Estimate dot = gemm(exactly(plain::to_grid(plain::view(x))), WeightBlock(*weights), dtype,
-                            numerics_preset("float32"))(0, 0);
+                            numerics_named("float32"))(0, 0);
   const double computed = round_to(dtype, sum_in_any_order(products, DType::kF32));
   RC_ASSERT(std::abs(computed - dot.value) <= dot.bound());
 }
@@ -231,7 +231,7 @@ RC_GTEST_PROP(Bounds, HoldAGatedSiluThatIsRoundedAtEachStep, ()) {
   const float computed = stored(stored(gate / (1 + std::exp(-gate))) * stored(inputs[1]));
   const Rounding store(dtype);
   const Estimate product = store(
-      activated({}, store({inputs[0]}), store({inputs[1]}), dtype, numerics_preset("default")));
+      activated({}, store({inputs[0]}), store({inputs[1]}), dtype, numerics_named("default")));
   RC_ASSERT(std::abs(computed - product.value) <= product.bound());
 }
 

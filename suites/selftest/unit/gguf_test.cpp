@@ -29,7 +29,7 @@ Grid<double> values_in(const GgufTensor& tensor) {
 
 KquantReference reference_with(DType dtype, std::string_view numerics,
                                const std::vector<BlockActivations>& formats) {
-  return {dtype, numerics_preset(numerics), [=](const BlockType&) { return formats; }};
+  return {dtype, numerics_named(numerics), [=](const BlockType&) { return formats; }};
 }
 
 TEST(Gguf, ReadsTheMetadataAndTypesOfTheGgufPackage) {

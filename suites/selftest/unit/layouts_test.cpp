@@ -80,13 +80,9 @@ plain::Matrix plainly_dequantized(const QuantizedMatrix& matrix) {
 /// What a layout can say of activations beside these weights.
 std::vector<Scheme> with_each_activation(const Encoder& encoder, const Scheme& weight_only) {
   std::vector<Scheme> schemes;
-  if (encoder.activations != AsksForActivations::kAlways) schemes.push_back(weight_only);
-  for (const auto activations :
-       {usual_activations(weight_only.weights), static_activations(weight_only.weights)}) {
-    Scheme scheme = weight_only;
-    scheme.activations = activations;
-    if (can_be_generated(scheme)) schemes.push_back(scheme);
-  }
+  if (!encoder.asks_for_activations) schemes.push_back(weight_only);
+  std::ranges::copy_if(encoder.activated, std::back_inserter(schemes),
+                       [&](const Scheme& scheme) { return scheme.weight_only() == weight_only; });
   if (schemes.empty()) schemes.push_back(weight_only);
   return schemes;
 }
@@ -95,22 +91,25 @@ std::vector<Scheme> with_each_activation(const Encoder& encoder, const Scheme& w
 testing::AssertionResult survives_a_checkpoint(const Encoder& encoder,
                                                const QuantizedMatrix& matrix, DType dtype) {
   const Scheme& scheme = matrix.scheme;
+  const InputScale input_scale{0.25,
+                               scheme.activations && !scheme.activations->symmetric ? -7.0 : 0};
   TensorMap tensors;
-  for (const auto& [suffix, tensor] : encoder.encode(matrix, dtype))
+  for (const auto& [suffix, tensor] : encode_module(matrix, input_scale, dtype))
     tensors["linear." + suffix] = tensor;
-  if (scheme.has_static_activations())
-    tensors["linear.input_scale"] = Tensor::generate(DType::kF32, {}, [](Index) { return 0.5; });
   const TemporaryDirectory folder;
   write_checkpoint(folder.path(),
                    Json{{"quantization_config", encoder.config(scheme, {"lm_head"})}}, tensors);
   const Checkpoint checkpoint(folder.path());
   DecodedModule decoded = decode_module({checkpoint, "linear"});
   // Such a layout asks for activations whether or not a case has them.
-  if (encoder.activations == AsksForActivations::kAlways && !scheme.activations) {
+  if (encoder.asks_for_activations && !scheme.activations) {
     if (!decoded.scheme.activations) return testing::AssertionFailure() << "no activations";
     decoded.scheme.activations.reset();
   }
   if (decoded.scheme != scheme) return testing::AssertionFailure() << "another scheme";
+  if (scheme.has_static_activations() &&
+      input_scale_of({checkpoint, "linear"}, scheme) != input_scale)
+    return testing::AssertionFailure() << "another input scale";
   const plain::Matrix expected = plainly_dequantized(matrix);
   return testing::AssertionResult(plain::view(decoded.weights->dequantize()) == expected &&
                                   plain::view(matrix.dequantize()) == expected);
@@ -185,9 +184,10 @@ TEST(Layouts, ADeclarationNarrowsOnlyWhatALayoutLeavesOpen) {
 }
 
 TEST(Layouts, QuantizedActivationsAreNeverSentUnlessTheyAreDeclaredToStayFloat) {
-  const MoeSupport support = declaring({{"moe.layouts", "fp8-block modelopt-nvfp4"}});
+  MoeSupport support = declaring({{"moe.layouts", "fp8-block modelopt-nvfp4"}});
   EXPECT_TRUE(support.schemes().empty());
-  const std::vector<Scheme> undeclared = support.with_every_scheme().schemes();
+  support.add_every_scheme();
+  const std::vector<Scheme> undeclared = support.schemes();
   EXPECT_FALSE(undeclared.empty());
   for (const Scheme& scheme : undeclared) EXPECT_FALSE(scheme.activations);
 }

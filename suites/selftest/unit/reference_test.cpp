@@ -136,12 +136,12 @@ Estimates tokens(Index rows, Index cols, double size, double relative_error = 0)
 
 TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
   const QuantizedMatrix w = MatrixMaker(int4(), DType::kF16, Random(1)).dense(24, 640);
-  Numerics odd_slices = numerics_preset("truncating");
+  Numerics odd_slices = numerics_named("truncating");
   odd_slices.offset_form = false;
   odd_slices.k_slice = 300;
   for (const InstructionSet set : {InstructionSet::kBaseline, best_}) {
     use_instruction_set(set);
-    for (const Numerics& numerics : {Numerics{}, numerics_preset("default"), odd_slices}) {
+    for (const Numerics& numerics : {Numerics{}, numerics_named("default"), odd_slices}) {
       for (const Index rows : {1, 4, 5, 7}) {
         for (const double error : {0.0, 1e-3})
           expect_follows_rules(tokens(rows, 531, 1, error), {w, {3, 19}, {5, 531}}, DType::kF16,
@@ -156,13 +156,13 @@ TEST_F(Reference, GivesSparseRowsTheirOwnBound) {
   const QuantizedMatrix w = MatrixMaker(int4(), DType::kF32, Random(2)).dense(5, 512);
   Estimates x = tokens(3, 512, 1);
   x(0, 9) = {};
-  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"), 0.02);
+  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_named("default"), 0.02);
   std::ranges::fill(x.row(1).subspan(1), Estimate{});
-  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_preset("default"));
+  expect_follows_rules(x, WeightBlock(w), DType::kF32, numerics_named("default"));
 }
 
 TEST_F(Reference, SumsTheWorstCaseWhereFewTermsCount) {
-  const Numerics& numerics = numerics_preset("default");
+  const Numerics& numerics = numerics_named("default");
   MatrixMaker maker(int4(), DType::kF16, Random(4));
   const QuantizedMatrix selector = maker.selector(5, 1024, 1, [](Index row) { return 8 * row; });
   expect_follows_rules(tokens(2, 1024, 1), WeightBlock(selector), DType::kF16, numerics);
@@ -180,10 +180,9 @@ TEST_F(Reference, KeepsItsBoundOutsideTheRangeOfFloat32) {
   for (const double size : {1e-30, 1e30}) {
     QuantizedMatrix w = MatrixMaker(int4(), DType::kBF16, Random(3)).dense(20, 64);
     expect_follows_rules(tokens(2, 64, size), WeightBlock(w), DType::kBF16,
-                         numerics_preset("default"));
+                         numerics_named("default"));
     for (double& scale : w.scales.row(17)) scale *= size;
-    expect_follows_rules(tokens(2, 64, 1), WeightBlock(w), DType::kBF16,
-                         numerics_preset("default"));
+    expect_follows_rules(tokens(2, 64, 1), WeightBlock(w), DType::kBF16, numerics_named("default"));
   }
 }
 
@@ -309,7 +308,7 @@ TEST_F(Reference, GivesTheSameBitsOnAnyNumberOfThreads) {
     std::vector<double>& numbers = results.emplace_back();
     const Grid<double> values = moe_values(experts, x, routing);
     const Estimates bounded =
-        MoeReference(DType::kF16, numerics_preset("offset-form")).forward(experts, x, routing);
+        MoeReference(DType::kF16, numerics_named("offset-form")).forward(experts, x, routing);
     for (std::size_t i = 0; const Estimate& cell : bounded.cells()) {
       ASSERT_NEAR(values.cells()[i], cell.value, 1e-12);
       numbers.insert(numbers.end(), {values.cells()[i++], cell.value, cell.worst, cell.variance});

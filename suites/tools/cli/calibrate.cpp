@@ -44,6 +44,17 @@ std::vector<const Property*> numeric_tests_of(const BugRecord& bug,
   return properties;
 }
 
+/// Each preset, and then the default one and the loosest with each addition.
+Words candidates() {
+  Words all = ids_of(numerics_presets());
+  const std::string loosest = all.back();
+  for (const std::string& preset : {std::string(kDefaultNumerics), loosest}) {
+    for (const Numerics& addition : numerics_additions())
+      all.push_back(fmt::format("{} {}", preset, addition.id));
+  }
+  return all;
+}
+
 class CalibrateCommand final : public Command {
  public:
   Help help() const override {
@@ -69,14 +80,14 @@ class CalibrateCommand final : public Command {
                             options.seed));
 
     Attempt last;
-    for (const Numerics& preset : numerics_presets()) {
+    for (const std::string& preset : candidates()) {
       implementation.judge_by(preset);
       last = attempt(properties, implementation, options);
       if (!last.failure) {
         require_checked(options.named, last.was_checked);
         return conclude(preset, last.suites, options, output);
       }
-      output.text(fmt::format("{:<15} fails {}\n", preset.id, last.failure->property));
+      output.text(fmt::format("{:<15} fails {}\n", preset, last.failure->property));
       // A looser bound cures nothing else.
       if (last.failure->failure.kind != FailureKind::kWrongValues) break;
     }
@@ -89,10 +100,10 @@ class CalibrateCommand final : public Command {
 
  private:
   /// Runs the known bugs, in the built-in implementation, under the preset.
-  static ExitStatus conclude(const Numerics& preset, const std::set<std::string>& suites,
+  static ExitStatus conclude(const std::string& preset, const std::set<std::string>& suites,
                              const RunOptions& options, const Output& output) {
     if (suites.empty()) throw Unavailable("the implementation offers nothing that was selected");
-    output.text(fmt::format("{:<15} passes\n\nDeclare numerics as '{}'.\n", preset.id, preset.id));
+    output.text(fmt::format("{:<15} passes\n\nDeclare numerics as '{}'.\n", preset, preset));
 
     Index tried = 0;
     std::vector<std::string> missed;
@@ -100,7 +111,7 @@ class CalibrateCommand final : public Command {
       const std::vector<const Property*> tests = numeric_tests_of(bug, suites);
       if (tests.empty()) continue;
       ++tried;
-      Implementation with_bug({.mutants = {bug.id}, .numerics = std::string(preset.id)});
+      Implementation with_bug({.mutants = {bug.id}, .numerics = preset});
       const RunOptions generated{
           .tier = options.tier, .seed = options.seed, .first_failure_only = true};
       if (!attempt(tests, with_bug, generated).failure) missed.push_back(bug.id);
@@ -108,7 +119,7 @@ class CalibrateCommand final : public Command {
     output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
                             tried,
                             missed.empty() ? "none" : fmt::format("{}", fmt::join(missed, ", "))));
-    output.json(Json::object({{"preset", preset.id}, {"bugs_tried", tried}, {"missed", missed}}));
+    output.json(Json::object({{"preset", preset}, {"bugs_tried", tried}, {"missed", missed}}));
     return ExitStatus::kHeld;
   }
 

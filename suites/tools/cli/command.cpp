@@ -69,7 +69,7 @@ void ImplementationOptions::add_to(CLI::App& app) {
   app.add_option("--set", settings_, "An option of the implementation's own, such as arch=gfx942")
       ->type_name("NAME=VALUE");
   app.add_option("--numerics", numerics_,
-                 "Judge by a preset from `list numerics`, not the declared one")
+                 "Judge by these words from `list numerics`, not the declared ones")
       ->type_name("PRESET");
   app.add_option("--timeout", timeout_,
                  "When a call counts as hung. Default: 30, or 900 for a real model")
@@ -94,8 +94,10 @@ ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) co
       throw InputError("--set takes NAME=VALUE, not '" + setting + "'");
     base.options[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
-  if (!numerics_.empty())
-    base.numerics = find_by_id(numerics_presets(), numerics_, "numerics preset").id;
+  if (!numerics_.empty()) {
+    numerics_named(numerics_);
+    base.numerics = numerics_;
+  }
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;

@@ -8,6 +8,7 @@
 #include "generators/model/exclude_shapes.hpp"
 #include "generators/model/gguf_model.hpp"
 #include "references/base/lookup.hpp"
+#include "references/quant/activation_formats.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/bug_record.hpp"
 #include "suites/harness/worker/launchers.hpp"
@@ -37,8 +38,14 @@ Rows property_rows() {
 }
 
 Rows layout_rows() {
-  Rows rows = rows_of(encoders());
+  Rows rows = rows_of(all_encoders());
   std::ranges::copy(rows_of(gguf_layouts()), std::back_inserter(rows));
+  return rows;
+}
+
+Rows numerics_rows() {
+  Rows rows = rows_of(numerics_presets());
+  std::ranges::copy(rows_of(numerics_additions()), std::back_inserter(rows));
   return rows;
 }
 
@@ -65,10 +72,11 @@ constexpr auto kListings = std::to_array<Listing>({
     {"properties", property_rows},
     {"bugs", bug_rows},
     {"layouts", layout_rows},
+    {"activations", [] { return rows_of(activation_formats()); }},
     {"exclude-shapes", [] { return rows_of(exclude_shapes()); }},
     {"families", family_rows},
     {"impls", [] { return rows_of(named_implementations()); }},
-    {"numerics", [] { return rows_of(numerics_presets()); }},
+    {"numerics", numerics_rows},
 });
 
 class ListCommand final : public Command {

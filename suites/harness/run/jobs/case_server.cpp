@@ -44,7 +44,8 @@ Json CaseServer::respond(const JsonView& request) {
 
 RunReport CaseServer::plan() {
   RunReport report{.implementation = describe(*implementation_),
-                   .withdrawn = implementation_->declaration().withdrawn()};
+                   .withdrawn = implementation_->declaration().withdrawn(),
+                   .kernels = implementation_->declaration().words("kernels")};
   for (Index property = 0; property < std::ssize(workload_.properties); ++property)
     report.properties.push_back(cases_of(property).empty_result());
   for (const ExpectedFailure& entry : workload_.options.expected) {

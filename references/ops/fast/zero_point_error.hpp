@@ -7,18 +7,24 @@
 
 namespace qc {
 
+/// What a product with integer codes loses where it does not subtract each zero point exactly.
+///
 /// The offset form computes s·Σa(C + q) − s·C·Σa in each group, and so rounds at the size of C.
-class OffsetFormError {
+/// A zero point that is a rounded float is off alike for every weight of its group.
+class ZeroPointError {
  public:
-  OffsetFormError(const Estimates& x, Range rows, Index slice_width, const WeightBlock& weights,
-                  DType dtype, const Numerics& numerics);
+  static bool arises_under(const Numerics& numerics) {
+    return numerics.offset_form || numerics.rounds_zero_points;
+  }
+  ZeroPointError(const Estimates& x, Range rows, Index slice_width, const WeightBlock& weights,
+                 DType dtype, const Numerics& numerics);
 
-  void read_steps(const Panel& panel);
+  void read_groups(const Panel& panel);
   /// Adds the error to the slices of one row of the batch, for the panel last read.
   void add_to(std::span<EstimateRun> slices, Index row) const;
 
  private:
-  /// The error of one group within one slice, for a step of 1.
+  /// The error of one group within one slice, for a scale of 1.
   struct Term {
     Index slice;
     Index group;
@@ -30,7 +36,7 @@ class OffsetFormError {
   /// For each row of the batch.
   std::vector<std::vector<Term>> terms_;
   /// [groups, rows of the panel]
-  Grid<double> steps_;
+  Grid<double> scales_;
 };
 
 }  // namespace qc

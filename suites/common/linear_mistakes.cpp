@@ -1,4 +1,4 @@
-// The mistakes that are tried on a wrong output of a loaded module.
+#include "suites/common/linear_mistakes.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,6 @@
 #include "generators/model/linear_share.hpp"
 #include "suites/common/weight_mistakes.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
-#include "suites/loading/model_under_test.hpp"
 
 namespace qc {
 namespace {
@@ -89,6 +88,21 @@ Hypotheses linear_hypotheses(ModuleKind kind, const ModuleWeights& weights, Inde
           const ModuleWeights reversed(weights.rbegin(), weights.rend());
           return LinearShare(kind, reversed, rank, ranks).output_for(input, numerics);
         });
+    const auto consider_changed = [&](const Cause& cause, void (*change)(Linear&)) {
+      diagnoser.consider(cause, [&] {
+        ModuleWeights changed = weights;
+        std::ranges::for_each(changed, change);
+        return LinearShare(kind, changed, rank, ranks).output_for(input, numerics);
+      });
+    };
+    if (!weights.front().bias.empty())
+      consider_changed({kActivation, "the bias is not added"},
+                       [](Linear& layer) { layer.bias.clear(); });
+    if (weights.front().input) {
+      consider_changed(
+          {kScaleEncoding, "the input stays float; if that is meant, report the fact activations"},
+          [](Linear& layer) { layer.input.reset(); });
+    }
     misread({{kNameMatching,
               "a quantized module is taken for a float one: its codes are used as weights"},
              [](const WeightMatrix& matrix) {

@@ -1,0 +1,172 @@
+#include "generators/cases/linear/data.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "generators/files/checkpoint_writer.hpp"
+#include "generators/weights/activations.hpp"
+#include "generators/weights/matrix_maker.hpp"
+
+namespace qc {
+namespace {
+
+/// What static activations are calibrated for. Dense tokens overshoot it, and so need the clamp.
+constexpr double kCalibratedRange = 2.5;
+/// A probe sends batches until each input has been seen, or until it has sent this many.
+constexpr Index kMostProbeBatches = 8;
+
+Tensor off_ties(const Tensor& tokens, const Scheme& scheme, const InputScale& input_scale) {
+  if (!scheme.activations) return tokens;
+  return without_ties(tokens, Quantizer::of(*scheme.activations, input_scale));
+}
+
+std::vector<Tensor> probe_batches(const LinearCase& layer) {
+  Random random = Random(layer.seed).fork("probes");
+  const std::vector<Index> order = random.permutation(layer.k);
+  std::vector<Tensor> batches(std::min(ceil_div(layer.k, layer.m), kMostProbeBatches));
+  for (Index probe = 0; Tensor& batch : batches) {
+    Grid<double> one_hot(layer.m, layer.k);
+    // Each rank of a row-parallel layer needs an input of its own.
+    const Index on_rank = layer.k / layer.k_parts();
+    for (Index token = 0; token < layer.m; ++token, ++probe) {
+      for (Index col = order[probe % layer.k] % on_rank; col < layer.k; col += on_rank)
+        one_hot(token, col) = random.uniform(1, 2) * (random.below(2) == 0 ? 1 : -1);
+    }
+    batch =
+        off_ties(Tensor::from_grid(layer.dtype, one_hot), layer.scheme, make_input_scale(layer));
+  }
+  return batches;
+}
+
+Json llama_config(const LinearCase& layer) {
+  const bool down = layer.module == LinearModule::kDown;
+  const StoredLinear last = layer.shards().back();
+  // Each rank holds one head of keys and values, and two of queries.
+  return {{"architectures", Json::array({"LlamaForCausalLM"})},
+          {"model_type", "llama"},
+          {"dtype", name_of(layer.dtype)},
+          {"hidden_act", "silu"},
+          {"hidden_size", down ? last.rows : last.cols},
+          {"intermediate_size", down ? last.cols : last.rows},
+          {"num_hidden_layers", 2},
+          {"num_attention_heads", 2 * layer.tp},
+          {"num_key_value_heads", layer.tp},
+          {"head_dim", std::max<Index>(last.rows / layer.tp, 1)},
+          {"attention_bias", layer.bias},
+          {"mlp_bias", layer.bias}};
+}
+
+}  // namespace
+
+TensorMap QuantizedLinear::tensors(const InputScale& input_scale, DType dtype) const {
+  TensorMap stored = encode_module(*weights, input_scale, dtype);
+  if (!bias.empty())
+    stored["bias"] =
+        Tensor::generate(dtype, {std::ssize(bias)}, [&](Index row) { return bias[row]; });
+  return stored;
+}
+
+std::vector<QuantizedLinear> make_shards(const LinearCase& layer) {
+  Random biases = Random(layer.seed).fork("biases");
+  MatrixMaker maker(layer.scheme, layer.dtype, Random(layer.seed).fork("layer"));
+  const auto random_matrix = [&](const StoredLinear& shard) {
+    return layer.data == LinearData::kExtreme ? maker.extreme(shard.rows, shard.cols)
+                                              : maker.dense(shard.rows, shard.cols);
+  };
+  std::vector<QuantizedLinear> shards;
+  for (const StoredLinear& shard : layer.shards()) {
+    QuantizedMatrix matrix = random_matrix(shard);
+    // A loader must merge scales by tensor that differ, which chance alone would often not ask.
+    while (!shards.empty() && matrix.scheme.weights.by_tensor() &&
+           matrix.scales == shards.back().weights->scales)
+      matrix = random_matrix(shard);
+    QuantizedLinear& made = shards.emplace_back();
+    made.weights = std::make_shared<QuantizedMatrix>(std::move(matrix));
+    made.bias.resize(layer.bias ? shard.rows : 0);
+    for (double& bias : made.bias) bias = round_to(layer.dtype, biases.normal());
+  }
+  return shards;
+}
+
+InputScale make_input_scale(const LinearCase& layer) {
+  if (!layer.scheme.has_static_activations()) return {};
+  Random random = Random(layer.seed).fork("calibration");
+  return calibrated(*layer.scheme.activations, kCalibratedRange, layer.dtype, random);
+}
+
+std::vector<Tensor> make_batches(const LinearCase& layer) {
+  if (layer.data == LinearData::kProbe) return probe_batches(layer);
+  std::vector<Index> sizes = switch_points();
+  std::erase_if(sizes, [&](Index size) { return !layer.sweep || size >= layer.m; });
+  sizes.push_back(layer.m);
+  std::vector<Tensor> batches;
+  batches.reserve(sizes.size());
+  for (const Index size : sizes) {
+    batches.push_back(dense_tokens(layer.scheme, make_input_scale(layer), layer.dtype, size,
+                                   layer.k, Random(layer.seed).fork("tokens", size)));
+  }
+  return batches;
+}
+
+Tensor dense_tokens(const Scheme& scheme, const InputScale& input_scale, DType dtype, Index tokens,
+                    Index inputs, Random random) {
+  // Every token and every group has a magnitude of its own, so a neighbour's scale is clearly
+  // wrong.
+  constexpr Index kNarrowestGroup = 16;
+  double of_token = 1;
+  double of_group = 1;
+  const Tensor values = Tensor::generate(dtype, {tokens, inputs}, [&](Index position) {
+    if (position % inputs == 0) of_token = random.uniform(0.6, 1.2);
+    if (position % inputs % kNarrowestGroup == 0) of_group = random.uniform(0.3, 1.6);
+    return random.normal() * of_token * of_group;
+  });
+  return off_ties(values, scheme, input_scale);
+}
+
+void write_linear_checkpoint(const std::filesystem::path& directory, const LinearCase& layer,
+                             const std::vector<QuantizedLinear>& shards) {
+  std::vector<std::string> float_modules{"lm_head"};
+  TensorMap tensors;
+  for (std::size_t at = 0; const StoredLinear& shard : layer.shards()) {
+    if (!layer.scheme.quantized()) float_modules.push_back(shard.name);
+    for (const auto& [suffix, tensor] : shards[at++].tensors(make_input_scale(layer), layer.dtype))
+      tensors[shard.name + "." + suffix] = tensor;
+  }
+  Json config = llama_config(layer);
+  config["quantization_config"] =
+      encoder_of(layer.scheme.layout).config(layer.scheme, float_modules);
+  write_checkpoint(directory, config, tensors);
+}
+
+QuantizedMatrix unpacked(const WeightMatrix& stored, const Scheme& scheme, DType dtype) {
+  const Encoder& encoder = encoder_of(scheme.layout);
+  const CodeBook book =
+      encoder.code_book({scheme.layout, {scheme.weights.element, scheme.weights.bits}}, dtype);
+  QuantizedMatrix matrix(scheme, stored.rows(), stored.cols());
+  matrix.float_codes = book.floats;
+  for (Index col = 0; Index& group : matrix.group_map) group = stored.group_of(col++);
+
+  std::vector<double> values(stored.cols());
+  std::vector<double> scales(matrix.groups());
+  for (Index row = 0; row < stored.rows(); ++row) {
+    const Index block = matrix.block_of(row);
+    for (Index group = 0; group < matrix.groups(); ++group) {
+      const WeightMatrix::Group shared = stored.group_at(row, group);
+      scales[group] = shared.scale;
+      matrix.scales(block, group) = encoder.storable_scale(shared.scale, dtype);
+      matrix.zeros(block, group) =
+          scheme.weights.symmetric ? book.zero : static_cast<float>(shared.zero_point);
+    }
+    stored.dequantize_row(row, values);
+    for (Index col = 0; col < stored.cols(); ++col) {
+      const double scale = scales[matrix.group_map[col]];
+      const auto level =
+          static_cast<float>((scale == 0 ? 0 : values[col] / scale) + matrix.zero_at(row, col));
+      matrix.levels(row, col) =
+          *std::lower_bound(book.levels.begin(), book.levels.end() - 1, level);
+    }
+  }
+  return matrix;
+}
+
+}  // namespace qc
