@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "references/bounds/estimate.hpp"
+#include "references/quant/outcomes.hpp"
 
 namespace qc {
 namespace {
@@ -15,16 +15,8 @@ constexpr double kLeastAmax = 1e-10;
 /// product.
 constexpr double kLeastTokenAmax = 1.0 / 512;
 constexpr Interval kInt8Codes{-128, 127};
-/// A quotient may be a product with a reciprocal, and a hardware reciprocal is good to one ulp.
-constexpr double kQuotientError = 6 * kUnitRoundoff;
 /// ceil(log2(x)) in float32 cannot tell an x this close to a power of two from that power.
 constexpr double kLogarithmError = 64 * kUnitRoundoff;
-
-Estimate as_estimate(Interval outcomes) {
-  // An implementation lands on an end, not anywhere between, so the variance is not a third.
-  const double radius = outcomes.radius();
-  return {outcomes.low + radius, radius, radius * radius};
-}
 
 double power_of_two_above(double value) {
   const double below = power_of_two(exponent_of(value));

@@ -11,6 +11,7 @@
 #include "suites/common/producer.hpp"
 #include "suites/common/quantizer_mistakes.hpp"
 #include "suites/quantize/properties.hpp"
+#include "suites/quantize/stored_forms.hpp"
 
 namespace qc {
 namespace {
@@ -28,16 +29,6 @@ Grid<double> read_exponents(const Tensor& matrix, Index groups) {
     ++i;
   }
   return scales;
-}
-
-Grid<double> read_e2m1_pairs(const Tensor& pairs) {
-  Grid<double> codes(pairs.shape()[0], 2 * pairs.shape()[1]);
-  for (Index i = 0; double& code : codes.cells()) {
-    code =
-        kE2m1fn.decode(std::to_integer<std::uint32_t>(pairs.data()[i / 2]) >> (i % 2 * 4) & 0xFU);
-    ++i;
-  }
-  return codes;
 }
 
 void expect_quantized(Trial& trial, const Quantizer& quantizer, const Estimates& values,
@@ -61,20 +52,6 @@ void check_packed(const Params& params, Trial& trial) {
                    reply.outputs.at("quantized").to_grid(), read_exponents(words.values(), groups));
 }
 
-/// `whole` has the shuffle undone, and still its padding.
-void expect_zero_padding(Trial& trial, const Tensor& whole, Index rows, Index groups) {
-  const Index width = whole.shape()[1];
-  Index dirty = 0;
-  for (Index i = 0; const std::byte byte : whole.bytes()) {
-    if ((i / width >= rows || i % width >= groups) && byte != std::byte{0}) ++dirty;
-    ++i;
-  }
-  trial.expect(dirty == 0, FailureKind::kUnwrittenOutput,
-               fmt::format("{} of the {} bytes that pad scales from {} to {} are not zero", dirty,
-                           whole.size() - rows * groups, to_string(Shape{rows, groups}),
-                           to_string(whole.shape())));
-}
-
 void check_mx(const Params& params, Trial& trial) {
   const Fp8Support support = fp8_support(trial.declaration(), kMxQuant);
   const std::string& form = params.text("scale_form");
@@ -95,12 +72,12 @@ void check_mx(const Params& params, Trial& trial) {
   const Shape shape = form == "shuffled" ? padded_scales_shape(rows, groups) : Shape{rows, groups};
   Tensor scales = expect_given(trial, reply, "scales", DType::kU8, shape).values();
   if (form == "shuffled") {
-    if (support.has("zero-padding"))
-      expect_zero_padding(trial, unshuffled_scales(scales, shape[0], shape[1]), rows, groups);
-    scales = unshuffled_scales(scales, rows, groups);
+    scales = read_tiled_scales(trial, scales, ScaleForm::kShuffled, rows, groups,
+                               support.has("zero-padding"));
   }
   expect_quantized(trial, as_declared(Quantizer::of({kMxFp4}), trial.declaration()),
-                   exactly(input.to_grid()), read_e2m1_pairs(reply.outputs.at("quantized")),
+                   exactly(input.to_grid()),
+                   read_codes(reply.outputs.at("quantized"), kMxFp4, Packing::kLowFirst),
                    read_exponents(scales, groups));
 }
 

@@ -24,4 +24,14 @@ __device__ inline float inverted_twice(float scale) {
   return 1 / (1 / scale);
 }
 
+/// An E4M3 byte, read as if it always had a leading one.
+__device__ inline float e4m3_as_normal(std::uint8_t byte) {
+  return same_bits<float>((byte + (120U << 3)) << 20);
+}
+
+/// SiLU by a hardware tanh, which is good to about 11 bits.
+__device__ inline float silu_by_fast_tanh(float gate) {
+  return gate * (rounded(QC_FLOAT16, 2 / (1 + expf(-gate)) - 1) + 1) / 2;
+}
+
 }  // namespace builtin::bugs

@@ -107,6 +107,7 @@ void register_operations(Registry& registry) {
       "straddling-groups any-strides static-scales packed-exponents gelu gelu-tanh swiglu-limit");
   registry.declare("fp8.mx_quant.features", "any-strides shuffled-scales zero-padding");
   registry.declare("fp8.mx_scale_rule", name_of(arithmetic.mx_rounding));
+  registry.declare("quantize.mx_scale_rule", name_of(arithmetic.mx_rounding));
   registry.declare("fp8.far_rows",
                    "input residual weight quantized sum normed hidden_states output");
   registry.declare("fp8.row_strides",

@@ -2,6 +2,7 @@
 
 #include "builtin/quantize/kernels.hpp"
 #include "builtin/quantize/known_bugs.hpp"
+#include "builtin/quantize/scaling.hpp"
 
 namespace builtin {
 namespace {
@@ -9,23 +10,7 @@ namespace {
 /// Two waves of 64, or four of 32.
 constexpr int kThreads = 128;
 constexpr int kMostWaves = kThreads / 32;
-/// Keeps the scale of a group of zeros from being zero.
-constexpr float kLeastAmax = 1e-10F;
 constexpr float kInt8Max = 127;
-
-struct Add {
-  __device__ float operator()(float a, float b) const { return a + b; }
-};
-struct Larger {
-  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-};
-
-template <class Combine>
-__device__ float over_wave(float value, Combine combine) {
-  for (int distance = warpSize / 2; distance > 0; distance /= 2)
-    value = combine(value, __shfl_xor(value, distance));
-  return value;
-}
 
 /// Once in a kernel: nothing guards the shared memory against a second use.
 template <class Combine>
@@ -37,11 +22,6 @@ __device__ float over_block(float value, Combine combine) {
   value = of_wave[0];
   for (int wave = 1; wave < kThreads / warpSize; ++wave) value = combine(value, of_wave[wave]);
   return value;
-}
-
-/// Adds `carry` to the mantissa, and keeps the exponent that results.
-__device__ float power_of_two_near(float value, std::uint32_t carry) {
-  return same_bits<float>((same_bits<std::uint32_t>(value) + carry) & 0x7F800000U);
 }
 
 __device__ float largest_code(const QuantizeTarget& target) {
