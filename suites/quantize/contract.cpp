@@ -16,7 +16,7 @@ Contract quantize_contract() {
       {kQuantizerNames(kRmsNorm), concatenated({plain, {"weight", "residual", "sum"}})},
       {kQuantizerNames(kSiluMul), plain},
       {kQuantizerNames(kWeights), plain},
-      {kSwizzle, {"input", "scales"}}};
+      {kSwizzle, {"input"}}};
   std::vector<Key> keys =
       concatenated<Key>({{{"formats", kSomeWords, "fp8-token", formats_of(kActivations)},
                           {"weight_formats", kSomeWords, "int4-group128", formats_of(kWeights)},

@@ -250,11 +250,11 @@ void check_swizzle(const Params& params, Trial& trial) {
   Call call(kSwizzle);
   call.set("scale_form", kScaleFormNames(form))
       .input("input", input)
-      .output("scales", DType::kU8, stored_shape(form, rows, groups));
+      .output("output", DType::kU8, stored_shape(form, rows, groups));
   const Tensor scales =
-      read_tiled_scales(trial, trial.invoke(call).outputs.at("scales"), form, rows, groups,
+      read_tiled_scales(trial, trial.invoke(call).outputs.at("output"), form, rows, groups,
                         has_feature(trial.declaration(), kSwizzle, "zero-padding"));
-  trial.expect_same("scales, put back in rows", scales, input,
+  trial.expect_same("the output, put back in rows", scales, input,
                     reordering_hypotheses(MistakeKind::kScaleLayout));
 }
 

@@ -53,8 +53,8 @@ Format format_of(const Call& call, int rows, int cols) {
 }
 
 /// A GEMM reads whole tiles, so their padding is cleared.
-Cells scales_of(Call& call) {
-  const DeviceTensor scales = call.tensor("scales");
+Cells scales_in(Call& call, const char* name) {
+  const DeviceTensor scales = call.tensor(name);
   const std::string form = call.text("scale_form");
   if (form.ends_with("-major")) return Cells(scales);
   QC_UNLESS_BUG("swizzled-padding-left-stale") clear(scales);
@@ -71,7 +71,7 @@ void quantize_source(Call& call, const Source& source) {
   Quantization job{source, format_of(call, rows, cols), arithmetic, rows, cols, Cells(codes)};
   if (job.format.type == CodeType::kSigned && codes.dtype() == QC_UINT8)
     job.format.type = CodeType::kUnsigned;
-  if (call.has("scales")) job.scales = scales_of(call);
+  if (call.has("scales")) job.scales = scales_in(call, "scales");
   if (call.has("zero_points")) job.zero_points = Cells(call.tensor("zero_points"));
   if (call.has("input_scale")) job.global_scale = call.tensor("input_scale").data<float>();
   if (call.has("input_zero_point"))
@@ -109,7 +109,7 @@ void silu_mul(Call& call) {
 }
 
 void swizzle(Call& call) {
-  copy_into_tiles(call.tensor("input"), scales_of(call));
+  copy_into_tiles(call.tensor("input"), scales_in(call, "output"));
 }
 
 void register_operations(Registry& registry) {
