@@ -1,28 +1,15 @@
 // AWQ, as AutoAWQ writes its version "gemm".
 
-#include <array>
-
 #include "generators/layouts/parts.hpp"
 
 namespace qc {
 namespace {
 
-/// [outputs, n] to int32 [n, outputs / 8].
-Tensor packed_outputs(const Grid<float>& codes) {
-  constexpr std::array kOutputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
-  Grid<float> slots(codes.cols(), codes.rows());
-  for (Index line = 0; line < slots.rows(); ++line) {
-    for (Index slot = 0; slot < slots.cols(); ++slot)
-      slots(line, slot) = codes(slot - slot % 8 + kOutputInSlot[slot % 8], line);
-  }
-  return packed_words(slots, 4, Along::kCols);
-}
-
 TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   return {
-      {"qweight", packed_outputs(matrix.levels)},
+      {"qweight", packed_outputs(matrix.levels, true)},
       {"scales", Tensor::from_grid(DType::kF16, transposed(matrix.scales))},
-      {"qzeros", packed_outputs(matrix.zeros)},
+      {"qzeros", packed_outputs(matrix.zeros, true)},
   };
 }
 

@@ -1,4 +1,5 @@
-// compressed-tensors: integers packed in words, and FP8 and int8 as they are.
+// compressed-tensors: integers packed in words, and FP8 and int8 as they are. Its other layouts are
+// in row_major.cpp.
 
 #include <fmt/core.h>
 
@@ -42,6 +43,7 @@ CodeBook signed_codes(const Scheme& scheme, DType dtype) {
 }
 
 std::string_view strategy_of(const Scheme& scheme) {
+  if (scheme.weights == kNvFp4) return "tensor_group";
   if (scheme.weights.block_rows != 1) return scheme.weights.block_rows == 0 ? "tensor" : "block";
   return scheme.weights.group_size == 0 ? "channel" : "group";
 }
@@ -50,9 +52,17 @@ const char* type_of(const Quantization& codes) {
   return codes.element == Element::kInteger ? "int" : "float";
 }
 
+/// NVFP4 and MX state the type of their scales.
+Json with_scale_type(Json arguments, const Quantization& codes) {
+  if (codes.scale != ScaleType::kFloat)
+    arguments["scale_dtype"] = codes == kNvFp4 ? "torch.float8_e4m3fn" : "torch.uint8";
+  return arguments;
+}
+
 Json input_activations(const Scheme& scheme) {
-  if (!scheme.activations) return {};
-  const ActivationQuantization& codes = *scheme.activations;
+  const std::optional<ActivationQuantization> asked = activations_asked(scheme);
+  if (!asked) return {};
+  const ActivationQuantization& codes = *asked;
   Json inputs{{"num_bits", codes.bits},
               {"type", type_of(codes)},
               {"symmetric", codes.symmetric},
@@ -60,23 +70,34 @@ Json input_activations(const Scheme& scheme) {
               {"dynamic", !codes.is_static}};
   if (codes.group_size != 0)
     inputs.update({{"strategy", "group"}, {"group_size", codes.group_size}});
-  return inputs;
+  if (codes.scale == ScaleType::kE4m3)
+    inputs.update({{"strategy", "tensor_group"}, {"dynamic", "local"}});
+  return with_scale_type(inputs, codes);
 }
 
-const char* format_of(const Scheme& scheme) {
-  if (scheme.weights.element == Element::kInteger)
-    return scheme.activations ? "int-quantized" : "pack-quantized";
-  return scheme.activations ? "float-quantized" : "naive-quantized";
+std::string format_of(const Scheme& scheme) {
+  const std::string kind = scheme.layout.substr(std::string_view("compressed-tensors-").size());
+  if (kind == "int4" || kind == "int8") return "pack-quantized";
+  if (kind.starts_with("w8a8")) return "int-quantized";
+  if (scheme.weights.scale != ScaleType::kFloat)
+    return kind + (scheme.weights.bits == 8 ? "-quantized" : "-pack-quantized");
+  return kind == "fp8" && scheme.activations ? "float-quantized" : "naive-quantized";
 }
 
-Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
+void state_static_order(Json& config, Index seed) {
+  config["config_groups"]["group_0"]["weights"]["actorder"] = seed % 2 == 0 ? "weight" : "static";
+}
+
+}  // namespace
+
+Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries) {
   const std::string_view strategy = strategy_of(scheme);
   Json weights{
       {"num_bits", scheme.weights.bits},
       {"type", type_of(scheme.weights)},
       {"symmetric", scheme.weights.symmetric},
       {"strategy", strategy},
-      {"group_size", strategy == "group" ? Json(scheme.weights.group_size) : Json()},
+      {"group_size", strategy.ends_with("group") ? Json(scheme.weights.group_size) : Json()},
       {"actorder", scheme.act_order ? Json("group") : Json()},
       {"dynamic", false},
   };
@@ -85,7 +106,7 @@ Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
         Json::array({scheme.weights.block_rows, scheme.weights.group_size});
   const Json group{
       {"targets", Json::array({"Linear"})},
-      {"weights", weights},
+      {"weights", with_scale_type(weights, scheme.weights)},
       {"input_activations", input_activations(scheme)},
       {"output_activations", Json()},
   };
@@ -98,12 +119,6 @@ Json config(const Scheme& scheme, const std::vector<std::string>& entries) {
   };
 }
 
-void state_static_order(Json& config, Index seed) {
-  config["config_groups"]["group_0"]["weights"]["actorder"] = seed % 2 == 0 ? "weight" : "static";
-}
-
-}  // namespace
-
 Encoder pack_quantized_encoder(Index bits) {
   const std::string id = fmt::format("compressed-tensors-int{}", bits);
   return {
@@ -114,7 +129,8 @@ Encoder pack_quantized_encoder(Index bits) {
       .code_book = unsigned_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_integers,
-      .config = config,
+      .config = compressed_tensors_config,
+      .activated = bits == 4 ? paired(id, w4a8_pairings()) : std::vector<Scheme>(),
       .state_static_order = state_static_order,
   };
 }
@@ -129,7 +145,7 @@ Encoder compressed_tensors_fp8_encoder() {
       .code_book = float_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_bytes,
-      .config = config,
+      .config = compressed_tensors_config,
       .activated = paired(id, {{kFp8ByRow, "fp8-token fp8-static"},
                                {kFp8ByTensor, "fp8-static fp8-tensor fp8-token"},
                                {fp8_blocks(128, 128), "fp8-group128"}}),
@@ -150,12 +166,7 @@ Encoder compressed_tensors_w8a8_encoder() {
       .code_book = signed_codes,
       .storable_scale = scale_in_model_type,
       .encode = encode_bytes,
-      .config =
-          [](const Scheme& scheme, const std::vector<std::string>& entries) {
-            Scheme asked = scheme;
-            asked.activations = scheme.activations.value_or(usual_activations(scheme.weights));
-            return config(asked, entries);
-          },
+      .config = compressed_tensors_config,
       .activated = paired(id, {{integers(8, 0), kFormats}, {kByTensor, kFormats}}),
       .asks_for_activations = true,
       .encode_input = encode_input,

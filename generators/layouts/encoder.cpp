@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "generators/layouts/parts.hpp"
 #include "references/base/lookup.hpp"
 #include "references/quant/activation_formats.hpp"
 
@@ -43,7 +44,7 @@ Encoder float_encoder() {
 }
 
 std::vector<Encoder> checkpoint_encoders() {
-  return {
+  std::vector<Encoder> all{
       pack_quantized_encoder(4),
       pack_quantized_encoder(8),
       compressed_tensors_fp8_encoder(),
@@ -58,8 +59,16 @@ std::vector<Encoder> checkpoint_encoders() {
       modelopt_nvfp4_encoder(),
       gpt_oss_mxfp4_encoder(),
       compressed_tensors_w8a8_encoder(),
-      float_encoder(),
+      modelopt_int4_encoder(),
+      quark_int4_encoder(true),
+      quark_int4_encoder(false),
+      bitsandbytes_encoder(false),
+      bitsandbytes_encoder(true),
   };
+  std::ranges::move(row_major_encoders(), std::back_inserter(all));
+  std::ranges::move(auto_round_encoders(), std::back_inserter(all));
+  all.push_back(float_encoder());
+  return all;
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace qc {
 namespace {
 
 bool is_version_1(const Scheme& scheme) {
-  return scheme.layout == "gptq-v1";
+  return scheme.layout.ends_with("gptq-v1");
 }
 
 /// Version 1 stores a zero point less one. Writers and kernels disagree on what 0 becomes.

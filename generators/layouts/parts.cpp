@@ -1,6 +1,7 @@
 #include "generators/layouts/parts.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -96,6 +97,22 @@ Tensor exponent_bytes(const Grid<double>& scales) {
   return Tensor::from_bits(DType::kU8, exponents.shape(), exponents.bytes());
 }
 
+Tensor scales_in_e4m3(const QuantizedMatrix& matrix) {
+  Grid<double> scales = matrix.scales;
+  for (double& scale : scales.cells()) scale /= matrix.matrix_scale;
+  return Tensor::from_grid(DType::kF8E4M3, scales);
+}
+
+Tensor packed_outputs(const Grid<float>& codes, bool interleaved) {
+  constexpr std::array kOutputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
+  Grid<float> slots(codes.cols(), codes.rows());
+  for (Index line = 0; line < slots.rows(); ++line) {
+    for (Index slot = 0; slot < slots.cols(); ++slot)
+      slots(line, slot) = codes(interleaved ? slot - slot % 8 + kOutputInSlot[slot % 8] : slot, line);
+  }
+  return packed_words(slots, 4, Along::kCols);
+}
+
 Tensor group_map_tensor(const QuantizedMatrix& matrix) {
   return Tensor::generate(DType::kI32, {matrix.cols()},
                           [&](Index col) { return static_cast<double>(matrix.group_map[col]); });
@@ -125,6 +142,20 @@ std::vector<Scheme> paired(const std::string& layout, const std::vector<Pairing>
       schemes.push_back({layout, weights, false, activations_named(format)});
   }
   return schemes;
+}
+
+std::vector<Pairing> w4a8_pairings() {
+  constexpr std::string_view kFormats = "int8-token int8-token-asymmetric fp8-token";
+  return {{integers(4, 32), kFormats},
+          {integers(4, 64), kFormats},
+          {integers(4, 128), kFormats},
+          {integers(4, 0), kFormats}};
+}
+
+std::optional<ActivationQuantization> activations_asked(const Scheme& scheme) {
+  const Encoder& encoder = encoder_of(scheme.layout);
+  if (scheme.activations || !encoder.asks_for_activations) return scheme.activations;
+  return encoder.activated.front().activations;
 }
 
 }  // namespace qc

@@ -38,6 +38,10 @@ Tensor packed_words(const Grid<float>& codes, Index bits, Along along);
 Tensor packed_e2m1(const Grid<float>& levels);
 /// E8M0 codes as uint8.
 Tensor exponent_bytes(const Grid<double>& scales);
+/// The scales of groups, in units of the matrix's.
+Tensor scales_in_e4m3(const QuantizedMatrix& matrix);
+/// 4-bit codes [outputs, n] as int32 [n, outputs / 8]. AWQ interleaves the outputs of a word.
+Tensor packed_outputs(const Grid<float>& codes, bool interleaved);
 Tensor group_map_tensor(const QuantizedMatrix& matrix);
 /// With no dimensions.
 Tensor scalar_tensor(DType dtype, double value);
@@ -52,5 +56,23 @@ struct Pairing {
 };
 /// For Encoder::activated.
 std::vector<Scheme> paired(const std::string& layout, const std::vector<Pairing>& pairings);
+
+/// Symmetric 4-bit integers, by group and by channel, with int8 or FP8 tokens.
+std::vector<Pairing> w4a8_pairings();
+/// What a scheme's config asks for: its activations, or the first of a layout that always asks.
+std::optional<ActivationQuantization> activations_asked(const Scheme& scheme);
+
+// Each is the Encoder::config of layouts in several files.
+Json compressed_tensors_config(const Scheme& scheme, const std::vector<std::string>& entries);
+Json quark_config(const Scheme& scheme, const std::vector<std::string>& entries);
+Json modelopt_config(const Scheme& scheme, const std::vector<std::string>& entries);
+Json auto_round_config(const Scheme& scheme, const std::vector<std::string>& entries);
+
+// Listed in encoder.cpp.
+std::vector<Encoder> row_major_encoders();
+std::vector<Encoder> auto_round_encoders();
+Encoder quark_int4_encoder(bool interleaved);
+Encoder modelopt_int4_encoder();
+Encoder bitsandbytes_encoder(bool nested);
 
 }  // namespace qc

@@ -33,13 +33,12 @@ Tensor float_code_tensor(const QuantizedMatrix& matrix) {
 
 TensorMap encode_floats(const QuantizedMatrix& matrix, DType /*dtype*/) {
   TensorMap tensors{{"codes", float_code_tensor(matrix)}};
-  Grid<double> scales = matrix.scales;
+  const Grid<double>& scales = matrix.scales;
   switch (matrix.scheme.weights.scale) {
     case ScaleType::kFloat: tensors["scales"] = Tensor::from_grid(DType::kF32, scales); break;
     case ScaleType::kE8m0: tensors["scales"] = exponent_bytes(scales); break;
     case ScaleType::kE4m3:
-      for (double& scale : scales.cells()) scale /= matrix.matrix_scale;
-      tensors["scales"] = Tensor::from_grid(DType::kF8E4M3, scales);
+      tensors["scales"] = scales_in_e4m3(matrix);
       tensors["global_scale"] = scalar_tensor(DType::kF32, matrix.matrix_scale).reshaped({1});
   }
   return tensors;

@@ -23,6 +23,9 @@ constexpr auto kExcludeRules = std::to_array<ExcludeRules>({
     {.id = "fp8", .shapes = kFp8Shapes},
     {.id = "fbgemm_fp8", .shapes = kFp8Shapes},
     {.id = "mxfp4", .shapes = "globs", .experts_only = true},
+    {.id = "mxfp8", .shapes = "fused-names renamed-prefixes"},
+    {.id = "auto-round", .shapes = "fused-names"},
+    {.id = "bitsandbytes", .shapes = "parent-modules suffixes"},
 });
 
 bool moe_wna16_takes(const Scheme& scheme) {

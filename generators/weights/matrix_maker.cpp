@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "generators/layouts/global_scales.hpp"
+
 namespace qc {
 namespace {
 
@@ -69,8 +71,8 @@ QuantizedMatrix MatrixMaker::blank(Index rows, Index cols) const {
   matrix.float_codes = codes_.floats;
   if (encoder_.has_matrix_scale) {
     const double factor = map_random_.fork("matrix scale", cols).uniform(0.5, 2);
-    matrix.matrix_scale =
-        round_to(DType::kBF16, factor * typical_weight(cols) / kMatrixScaleDivisor);
+    matrix.matrix_scale = storable_global_scale(
+        scheme_, round_to(DType::kBF16, factor * typical_weight(cols) / kMatrixScaleDivisor));
   }
   if (scheme_.act_order) {
     const std::vector<Index> runs = matrix.group_map;

@@ -8,6 +8,7 @@ library reads them back, and its config says which versions wrote it.
 """
 
 import argparse
+import copy
 import importlib.util
 import json
 import sys
@@ -27,6 +28,8 @@ BLOCK = [16, 32]
 
 Tensors = Mapping[str, torch.Tensor]
 Config = dict[str, Any]
+
+MODULE = "model.layers.0.mlp.up_proj"
 
 
 def save(
@@ -56,6 +59,33 @@ def random_linear(dtype: torch.dtype) -> torch.nn.Linear:
     # Rows of different sizes, so that no two scales agree.
     linear.weight.data = (torch.randn(ROWS, COLS) * (torch.rand(ROWS, 1) + 0.1)).to(dtype)
     return linear
+
+
+def tiny_model(dtype: torch.dtype = torch.bfloat16) -> Any:
+    """A Llama whose MODULE is random_linear()."""
+    import transformers
+
+    sizes = transformers.LlamaConfig(
+        hidden_size=COLS,
+        intermediate_size=ROWS,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        vocab_size=32,
+    )
+    model = transformers.AutoModelForCausalLM.from_config(sizes, dtype=dtype)
+    model.get_submodule(MODULE).weight = random_linear(dtype).weight
+    return model
+
+
+def calibration_tokens() -> torch.Tensor:
+    return torch.arange(32).reshape(1, 32)
+
+
+def exported(folder: Path) -> tuple[Config, Tensors]:
+    """The quantization config of a saved tiny_model(), and the tensors of its MODULE."""
+    config = json.loads((folder / "config.json").read_text())["quantization_config"]
+    stored = load_file(folder / "model.safetensors")
+    return config, {k[len(MODULE) + 1 :]: v for k, v in stored.items() if k.startswith(MODULE)}
 
 
 def random_integers(
@@ -92,11 +122,18 @@ def compressed_tensors_vector(folder: str, weights: Config, inputs: Config | Non
     shape = module.weight_scale.shape
     down, across = shape[0], shape[-1]
     blocks = ordered.reshape(down, ROWS // down, across, COLS // across)
+    global_scale = None
+    if hasattr(module, "weight_global_scale"):
+        global_scale = quantization.utils.generate_gparam(ordered.amin(), ordered.amax())
+        module.weight_global_scale.data = global_scale
+    if hasattr(module, "input_global_scale"):
+        module.input_global_scale.data.fill_(2688 / 5)
     scale, zero = quantization.utils.calculate_qparams(
-        blocks.amin((1, 3)), blocks.amax((1, 3)), args
+        blocks.amin((1, 3)), blocks.amax((1, 3)), args, global_scale
     )
     module.weight_scale.data = scale.reshape(shape)
-    module.weight_zero_point.data = zero.reshape(shape)
+    if hasattr(module, "weight_zero_point"):
+        module.weight_zero_point.data = zero.reshape(shape)
     module.quantization_status = quantization.QuantizationStatus.FROZEN
 
     compressor = ModelCompressor.from_pretrained_model(model)
@@ -106,7 +143,8 @@ def compressed_tensors_vector(folder: str, weights: Config, inputs: Config | Non
         (Path(scratch) / "config.json").write_text("{}")
         compressor.update_config(scratch)
         config = json.loads((Path(scratch) / "config.json").read_text())["quantization_config"]
-    module.weight_scale.data = module.weight_scale.data.float()
+    if module.weight_scale.element_size() > 1:
+        module.weight_scale.data = module.weight_scale.data.float()
     compressor.decompress_model(model)
     save(folder, config, tensors, module.weight, "compressed-tensors")
 
@@ -132,6 +170,39 @@ def compressed_tensors() -> None:
     for strategy in ("channel", "tensor"):
         int8 = {"num_bits": 8, "strategy": strategy}
         compressed_tensors_vector(f"compressed-tensors-w8a8/{strategy}", int8, by_token)
+
+
+def compressed_tensors_presets() -> None:
+    """These need a release from 0.21, which no longer writes the group map of the others."""
+    from compressed_tensors.quantization import preset_name_to_scheme
+
+    presets = {
+        "nvfp4/w4a4": "NVFP4",
+        "nvfp4/w4a16": "NVFP4A16",
+        "mxfp4/w4a4": "MXFP4",
+        "mxfp6/w6a8": "MXFP6A8",
+        "mxfp8/w8a8": "MXFP8",
+    }
+    for name, preset in presets.items():
+        scheme = preset_name_to_scheme(preset, ["Linear"])
+        compressed_tensors_vector(
+            f"compressed-tensors-{name}", scheme.weights, scheme.input_activations
+        )
+    int4 = {"num_bits": 4, "group_size": 32}
+    by_token = {"num_bits": 8, "strategy": "token", "dynamic": True}
+    compressed_tensors_vector("compressed-tensors-int4/w4a8", int4, by_token)
+    compressed_tensors_vector(
+        "compressed-tensors-int4-bytes/fp8-tokens", int4, by_token | {"type": "float"}
+    )
+    int8_variants: dict[str, tuple[Config, Config]] = {
+        "group": ({"group_size": 32}, by_token),
+        "block": (
+            {"strategy": "block", "block_structure": BLOCK},
+            by_token | {"strategy": "group", "group_size": 32},
+        ),
+    }
+    for name, (weights, inputs) in int8_variants.items():
+        compressed_tensors_vector(f"compressed-tensors-w8a8-groups/{name}", weights, inputs)
 
 
 def gptqmodel() -> None:
@@ -191,45 +262,107 @@ def autoawq() -> None:
     save("awq/gemm", config, module.state_dict(), expected, "autoawq")
 
 
-def amd_quark() -> None:
-    import transformers
+def quark_vector(
+    folder: str,
+    weight: Any,
+    inputs: Any = None,
+    pack: str = "reorder",
+    dtype: torch.dtype = torch.bfloat16,
+) -> None:
     from quark.torch import ModelQuantizer, export_safetensors, import_model_from_safetensors
     from quark.torch.quantization.config import config as specs
 
-    variants = {
-        "mxfp4/even": specs.OCP_MXFP4Spec(ch_axis=-1, is_dynamic=False),
-        "fp8/tensor": specs.FP8E4M3PerTensorSpec(is_dynamic=False),
-        "fp8/channel": specs.FP8E4M3PerChannelSpec(ch_axis=0, is_dynamic=False),
+    def finished(spec: Any) -> Any:
+        return spec.to_quantization_spec() if hasattr(spec, "to_quantization_spec") else spec
+
+    layer = specs.QLayerConfig(weight=finished(weight), input_tensors=finished(inputs))
+    quantizer = ModelQuantizer(specs.QConfig(global_quant_config=layer, exclude=["lm_head"]))
+    batches = torch.utils.data.DataLoader(calibration_tokens()) if inputs else None
+    model = quantizer.freeze(quantizer.quantize_model(tiny_model(dtype), batches))
+    with tempfile.TemporaryDirectory() as scratch:
+        export_safetensors(model, scratch, pack_method=pack)
+        config, tensors = exported(Path(scratch))
+        imported = import_model_from_safetensors(tiny_model(dtype), scratch, device="cpu")
+        module = imported.get_submodule(MODULE)
+        expected = module.weight_quantizer(module.weight).bfloat16()
+    save(f"quark-{folder}", config, tensors, expected, "amd-quark")
+
+
+def amd_quark() -> None:
+    from quark.torch.quantization.config import config as specs
+    from quark.torch.quantization.config.template import FP4Block16ScaleE4M3Scheme
+
+    fixed: Config = {"is_dynamic": False}
+    rows: Config = fixed | {"ch_axis": 0}
+    mx: Config = fixed | {"ch_axis": -1}
+    groups: Config = mx | {"group_size": 32}
+    fp8 = specs.FP8E4M3PerTensorSpec(**fixed)
+    quark_vector("mxfp4/even", specs.OCP_MXFP4Spec(**mx))
+    quark_vector("mxfp4/w4a8", specs.OCP_MXFP4Spec(**mx), fp8)
+    quark_vector("fp8/tensor", fp8)
+    quark_vector("fp8/channel", specs.FP8E4M3PerChannelSpec(**rows))
+    quark_vector("mxfp6-e2m3/even", specs.OCP_MXFP6E2M3Spec(**mx))
+    quark_vector("mxfp6-e3m2/even", specs.OCP_MXFP6E3M2Spec(**mx))
+    nvfp4 = FP4Block16ScaleE4M3Scheme().config
+    quark_vector("nvfp4/w4a4", nvfp4.weight, nvfp4.input_tensors)
+    quark_vector(
+        "int8/static-asymmetric",
+        specs.Int8PerTensorSpec(**fixed),
+        specs.Int8PerTensorSpec(symmetric=False, **fixed),
+        dtype=torch.float32,
+    )
+    quark_vector(
+        "int8/channel",
+        specs.Int8PerChannelSpec(**rows),
+        specs.Int8PerChannelSpec(is_dynamic=True, ch_axis=1),
+        dtype=torch.float32,
+    )
+    for layout, pack in (("int4", "reorder"), ("int4-ordered", "order")):
+        quark_vector(f"{layout}/signed", specs.Int4PerGroupSpec(**groups), pack=pack)
+        quark_vector(f"{layout}/unsigned", specs.Uint4PerGroupSpec(**groups), pack=pack)
+
+
+def quark_unexported() -> None:
+    """Quark 0.13 exports neither FP8 in blocks, which it loads, nor MXFP8, which it simulates."""
+    from quark.torch import ModelQuantizer, import_model_from_safetensors
+    from quark.torch.quantization.config import config as specs
+
+    config = json.loads((HERE / "quark-fp8/tensor/config.json").read_text())["quantization_config"]
+    layer = config["global_quant_config"]
+    layer["weight"] |= {
+        "qscheme": "per_block",
+        "block_size": BLOCK,
+        "observer_cls": "PerBlock2DMinMaxObserver",
     }
-    name = "model.layers.0.mlp.up_proj"
+    model = tiny_model(torch.float32)
+    names = [name for name, _ in model.named_modules() if name.endswith(("_proj", "lm_head"))]
+    config["exclude"] = [name for name in names if name != MODULE]
+    tensors = {
+        "weight": (torch.randn(ROWS, COLS) * 64).to(torch.float8_e4m3fn),
+        "weight_scale": torch.rand(ROWS // BLOCK[0], COLS // BLOCK[1]).bfloat16().float(),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = model.config.to_dict() | {"quantization_config": config}
+        (Path(scratch) / "config.json").write_text(json.dumps(settings))
+        named = {f"{MODULE}.{suffix}": tensor for suffix, tensor in tensors.items()}
+        save_file(model.state_dict() | named, Path(scratch) / "model.safetensors")
+        module = import_model_from_safetensors(model, scratch, device="cpu").get_submodule(MODULE)
+        expected = module.weight_quantizer(module.weight).bfloat16()
+    note = "The tensors are random. The library loaded them."
+    save("quark-fp8-block/16x32", config, tensors, expected, "amd-quark", note)
 
-    def tiny_model() -> Any:
-        sizes = transformers.LlamaConfig(
-            hidden_size=COLS,
-            intermediate_size=ROWS,
-            num_hidden_layers=1,
-            num_attention_heads=2,
-            vocab_size=32,
-        )
-        return transformers.AutoModelForCausalLM.from_config(sizes, dtype=torch.bfloat16)
-
-    for folder, spec in variants.items():
-        model = tiny_model()
-        model.get_submodule(name).weight = random_linear(torch.bfloat16).weight
-        layer = specs.QLayerConfig(weight=spec.to_quantization_spec())
-        quantizer = ModelQuantizer(specs.QConfig(global_quant_config=layer, exclude=["lm_head"]))
-        model = quantizer.freeze(quantizer.quantize_model(model))
-        with tempfile.TemporaryDirectory() as scratch:
-            export_safetensors(model, scratch)
-            config = json.loads((Path(scratch) / "config.json").read_text())["quantization_config"]
-            stored = load_file(Path(scratch) / "model.safetensors")
-            imported = import_model_from_safetensors(tiny_model(), scratch, device="cpu")
-            module = imported.get_submodule(name)
-            expected = module.weight_quantizer(module.weight).bfloat16()
-        tensors = {
-            key[len(name) + 1 :]: value for key, value in stored.items() if key.startswith(name)
-        }
-        save(f"quark-{folder}", config, tensors, expected, "amd-quark")
+    spec = specs.OCP_MXFP8E4M3Spec(ch_axis=-1, is_dynamic=False).to_quantization_spec()
+    layer["weight"] = spec.to_dict()
+    quantizer = ModelQuantizer(specs.QConfig(global_quant_config=specs.QLayerConfig(weight=spec)))
+    module = quantizer.quantize_model(tiny_model(torch.float32)).get_submodule(MODULE)
+    expected = module.weight_quantizer(module.weight)
+    scales = module.weight_quantizer.scale.reshape(ROWS, -1)
+    tensors = {
+        "weight": (expected / scales.repeat_interleave(32, 1)).to(torch.float8_e4m3fn),
+        "weight_scale": (scales.log2() + 127).to(torch.uint8),
+    }
+    note = "The library chose the scales and the weights. This script stored them as vLLM reads."
+    save("quark-mxfp8/even", config, tensors, expected, "amd-quark", note)
 
 
 def nvidia_modelopt() -> None:
@@ -257,6 +390,127 @@ def nvidia_modelopt() -> None:
     )
     note = "The library packed and unpacked the codes and scales. This script named the tensors."
     save("modelopt-nvfp4/group-16", config, tensors, expected, "nvidia-modelopt", note)
+
+
+def modelopt_exports() -> None:
+    vars(torch.jit).setdefault("script", lambda function: function)
+    import modelopt.torch.quantization as mtq
+    from modelopt.torch.export import export_hf_checkpoint
+    from modelopt.torch.quantization.qtensor import MXFP4QTensor, MXFP8QTensor
+
+    def blocks(recipe: Config, sizes: Config) -> Config:
+        recipe = copy.deepcopy(recipe)
+        for entry in recipe["quant_cfg"]:
+            if "block_sizes" in (entry.get("cfg") or {}):
+                entry["cfg"]["block_sizes"] |= sizes
+        return recipe
+
+    recipes = {
+        "fp8/static": mtq.FP8_DEFAULT_CFG,
+        "fp8-channel/per-token": mtq.FP8_PER_CHANNEL_PER_TOKEN_CFG,
+        "fp8-block/16x16": blocks(mtq.FP8_2D_BLOCKWISE_WEIGHT_ONLY_CFG, {-1: 16, -2: 16}),
+        "int8/weight-only": mtq.INT8_WEIGHT_ONLY_CFG,
+        "int4/group-32": blocks(mtq.INT4_BLOCKWISE_WEIGHT_ONLY_CFG, {-1: 32}),
+        "mxfp8/group-32": mtq.MXFP8_DEFAULT_CFG,
+        "mxfp4/group-32": mtq.MXFP4_DEFAULT_CFG,
+    }
+    for folder, recipe in recipes.items():
+        model = tiny_model(torch.float32)
+        model.config.architectures = ["LlamaForCausalLM"]
+        # The simulation of MX needs CUDA, and MX needs no calibration.
+        real = {"mxfp8": MXFP8QTensor, "mxfp4": MXFP4QTensor}.get(folder.partition("/")[0])
+        mtq.quantize(model, recipe, None if real else lambda it: it(calibration_tokens()))
+        module = model.get_submodule(MODULE)
+        if real is None:
+            expected = module.weight_quantizer(module.weight)
+        else:
+            packed, scale = real.quantize(module.weight.data, *([32] if "4" in folder else []))
+            expected = packed.dequantize(scale=scale, block_sizes={-1: 32})
+        with tempfile.TemporaryDirectory() as scratch:
+            export_hf_checkpoint(model, export_dir=scratch)
+            config, tensors = exported(Path(scratch))
+        note = "The library reads no export back, so these are the weights that it simulates."
+        save(f"modelopt-{folder}", config, tensors, expected.bfloat16(), "nvidia-modelopt", note)
+
+
+def mxfp8() -> None:
+    vars(torch.jit).setdefault("script", lambda function: function)
+    from modelopt.torch.quantization.qtensor import MXFP8QTensor
+
+    packed, scale = MXFP8QTensor.quantize(random_linear(torch.float32).weight.data)
+    config = {"quant_method": "mxfp8", "activation_scheme": "dynamic", "weight_block_size": [1, 32]}
+    tensors = {"weight": packed._quantized_data, "weight_scale_inv": scale}
+    note = "No library writes this method. This script gave ModelOpt's MXFP8 the names vLLM reads."
+    save("mxfp8/group-32", config, tensors, packed.dequantize(scale=scale), "nvidia-modelopt", note)
+
+
+def auto_round() -> None:
+    import transformers
+    from auto_round import AutoRound
+
+    int4: Config = {"scheme": "W4A16", "group_size": 32}
+    variants: dict[str, tuple[str, Config]] = {
+        "gptq-v1/4-bits": ("auto_round:auto_gptq", int4),
+        "gptq-v1/8-bits-in-one-layer": (
+            "auto_round",
+            int4 | {"layer_config": {MODULE: {"bits": 8}}},
+        ),
+        "gptq-v2/gptqmodel": ("auto_round:gptqmodel", int4 | {"bits": 3}),
+        "gptq-v2/2-bits": ("auto_round", int4 | {"sym": False, "bits": 2}),
+        "awq/asymmetric": ("auto_round:auto_awq", int4 | {"sym": False}),
+        "mxfp4/w4a4": ("auto_round", {"scheme": "MXFP4"}),
+        "mxfp8/w8a8": ("auto_round", {"scheme": "MXFP8"}),
+        "nvfp4/w4a4": ("auto_round", {"scheme": "NVFP4"}),
+    }
+
+    def tuner(settings: Config) -> Any:
+        return AutoRound(
+            tiny_model(torch.float16),
+            transformers.ByT5Tokenizer(),
+            iters=0,
+            disable_opt_rtn=True,
+            device_map="cpu",
+            dataset=[calibration_tokens()],
+            seqlen=32,
+            nsamples=1,
+            batch_size=1,
+            **settings,
+        )
+
+    for folder, (packing, settings) in variants.items():
+        expected = tuner(settings).quantize()[0].get_submodule(MODULE).weight
+        with tempfile.TemporaryDirectory() as scratch:
+            tuner(settings).quantize_and_save(scratch, format=packing)
+            config, tensors = exported(next(Path(scratch).rglob("config.json")).parent)
+        note = "These are the weights that the library rounded to, before it packed them."
+        save(f"auto-round-{folder}", config, tensors, expected, "auto-round", note)
+
+
+def bitsandbytes() -> None:
+    import bitsandbytes as bnb
+    import transformers
+
+    # Blocks of 64 cross the rows of the last two.
+    for folder, cols, kind, nested in (
+        ("nf4/plain", COLS, "nf4", False),
+        ("nf4-nested/two-levels", 9 * COLS, "nf4", True),
+        ("nf4/across-rows", 40, "nf4", False),
+        ("nf4-nested/odd-rows", 33, "nf4", True),
+    ):
+        torch.manual_seed(0)
+        weight = (torch.randn(ROWS, cols) * (torch.rand(ROWS, 1) + 0.1)).bfloat16()
+        module = bnb.nn.Linear4bit(cols, ROWS, False, compress_statistics=nested, quant_type=kind)
+        module.weight = bnb.nn.Params4bit(
+            weight, False, blocksize=64, compress_statistics=nested, quant_type=kind, module=module
+        ).to("cpu")
+        tensors = module.state_dict()
+        state = module.weight.quant_state
+        state.dtype = torch.float32
+        expected = bnb.functional.dequantize_4bit(module.weight.data, state)
+        config = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type=kind, bnb_4bit_use_double_quant=nested
+        )
+        save(f"bitsandbytes-{folder}", config.to_dict(), tensors, expected, "bitsandbytes")
 
 
 def transformers_vectors() -> None:
@@ -356,9 +610,15 @@ def ml_dtypes_vectors() -> None:
 
 LIBRARIES: dict[str, Callable[[], None]] = {
     "compressed-tensors": compressed_tensors,
+    "compressed-tensors-presets": compressed_tensors_presets,
+    "auto-round": auto_round,
+    "bitsandbytes": bitsandbytes,
+    "modelopt-exports": modelopt_exports,
+    "mxfp8": mxfp8,
     "gptqmodel": gptqmodel,
     "autoawq": autoawq,
     "amd-quark": amd_quark,
+    "quark-unexported": quark_unexported,
     "nvidia-modelopt": nvidia_modelopt,
     "transformers": transformers_vectors,
     "ml_dtypes": ml_dtypes_vectors,

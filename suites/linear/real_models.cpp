@@ -10,6 +10,7 @@
 
 #include "generators/cases/linear/data.hpp"
 #include "references/base/text.hpp"
+#include "references/formats/layouts/decoder.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/model/dense_layer.hpp"
 #include "suites/common/real_size_property.hpp"
@@ -129,6 +130,10 @@ Plan plan_for(const Checkpoint& checkpoint, const std::string& module,
   for (const DenseModule& shard : shards) layer.n = std::gcd(layer.n, shard.layer.weights->rows());
   // Unlike a scheme, a bias that is not declared would go unread, and could not be refused.
   if (layer.bias && !support.has(kBias)) throw Skip("the feature bias is not declared");
+
+  if (decoder_of(first.scheme.layout).stored_group_size != nullptr &&
+      layer.k % first.scheme.weights.group_size != 0)
+    throw Skip("its groups run on from one row into the next, which cannot be declared");
 
   const bool declared = std::ranges::count(support.layouts, first.scheme.layout) != 0;
   for (const Scheme& stored : {first.scheme, first.scheme.weight_only()}) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "generators/files/checkpoint_writer.hpp"
+#include "generators/layouts/global_scales.hpp"
 #include "generators/weights/activations.hpp"
 #include "generators/weights/matrix_maker.hpp"
 
@@ -91,7 +92,8 @@ std::vector<QuantizedLinear> make_shards(const LinearCase& layer) {
 InputScale make_input_scale(const LinearCase& layer) {
   if (!layer.scheme.has_static_activations()) return {};
   Random random = Random(layer.seed).fork("calibration");
-  return calibrated(*layer.scheme.activations, kCalibratedRange, layer.dtype, random);
+  return storable(layer.scheme,
+                  calibrated(*layer.scheme.activations, kCalibratedRange, layer.dtype, random));
 }
 
 std::vector<Tensor> make_batches(const LinearCase& layer) {

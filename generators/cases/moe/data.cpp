@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "generators/layouts/global_scales.hpp"
 #include "generators/weights/matrix_maker.hpp"
 
 namespace qc {
@@ -192,7 +193,8 @@ StaticScales calibrate(const Tensor& hidden_states, const MoeCase& layer) {
     amax = std::max(amax, std::abs(hidden_states.at(position)));
   Random random = Random(layer.seed).fork("calibration");
   const auto scale_for = [&](double range) {
-    return calibrated(*layer.scheme.activations, range, layer.dtype, random);
+    return storable(layer.scheme,
+                    calibrated(*layer.scheme.activations, range, layer.dtype, random));
   };
   return {scale_for(amax * (layer.is_probe() ? 1.25 : 0.75)),
           scale_for(layer.is_probe() ? kProbeActivation : kDenseActivation)};

@@ -1,8 +1,10 @@
 // compressed-tensors, format "pack-quantized": integer codes in 32-bit words, low bits first.
 // Format "int-quantized": a signed byte for each weight, which goes with int8 activations.
+// Also what a group of its config asks for, where row_major.cpp reads the tensors.
 
 #include <fmt/core.h>
 
+#include "references/base/text.hpp"
 #include "references/formats/layouts/parts.hpp"
 
 namespace qc {
@@ -122,7 +124,88 @@ SharedWeights w8a8_weights(const StoredModule& module, const Scheme& scheme, Mat
                        scale_table(module.tensor("weight_scale"), 1)});
 }
 
+struct SmallFloat {
+  std::string_view format;
+  Quantization codes;
+  std::string_view layout;
+};
+
+constexpr auto kSmallFloats = std::to_array<SmallFloat>({
+    {"nvfp4-pack-quantized", kNvFp4, "compressed-tensors-nvfp4"},
+    {"mxfp4-pack-quantized", kMxFp4, "compressed-tensors-mxfp4"},
+    {"mxfp6-pack-quantized", kMxFp6E2m3, "compressed-tensors-mxfp6"},
+    {"mxfp8-quantized", kMxFp8, "compressed-tensors-mxfp8"},
+});
+
+/// Null unless these arguments, of weights or of activations, are those of NVFP4 or of MX.
+const SmallFloat* small_float_in(const JsonView& arguments) {
+  if (arguments["type"].text_or("int") != "float" || !arguments["symmetric"].boolean_or(true))
+    return nullptr;
+  const auto* found = std::ranges::find_if(kSmallFloats, [&](const SmallFloat& type) {
+    const bool two_levels = type.codes.scale == ScaleType::kE4m3;
+    const std::string scale = two_levels ? "torch.float8_e4m3fn" : "torch.uint8";
+    // Early releases state no type of scale. FP8 in groups then has float ones.
+    return arguments["num_bits"].integer_or(8) == type.codes.bits &&
+           arguments["group_size"].integer_or(0) == type.codes.group_size &&
+           arguments["strategy"].text_or("group") == (two_levels ? "tensor_group" : "group") &&
+           arguments["scale_dtype"].text_or(type.codes.bits < 8 ? scale : "") == scale;
+  });
+  return found == kSmallFloats.end() ? nullptr : found;
+}
+
 }  // namespace
+
+std::optional<ActivationQuantization> compressed_tensors_activations(const JsonView& group) {
+  const JsonView inputs = group["input_activations"];
+  if (!inputs.present()) return std::nullopt;
+  // "local" computes the scales of groups, under a stored one.
+  const JsonView dynamic = inputs["dynamic"];
+  const bool is_static = dynamic.is_text() ? dynamic.text() == "local" : !dynamic.boolean_or(false);
+  if (const SmallFloat* type = small_float_in(inputs))
+    return ActivationQuantization{type->codes, is_static};
+
+  const std::string strategy = inputs["strategy"].text_or("");
+  const Index bits = inputs["num_bits"].integer_or(8);
+  const std::string type = inputs["type"].text_or("int");
+  ActivationQuantization result{
+      {.element = type == "int"                  ? Element::kInteger
+                  : type == "float" && bits == 8 ? Element::kE4m3
+                                                 : Element::kUnknown,
+       .bits = bits,
+       .group_size = strategy == "group" ? inputs["group_size"].integer_or(0) : 0,
+       .block_rows = strategy == "tensor" ? 0 : 1,
+       .symmetric = inputs["symmetric"].boolean_or(true)},
+      is_static && !dynamic.is_text()};
+  if (!lists("tensor token group", strategy)) result.element = Element::kUnknown;
+  return result;
+}
+
+std::optional<Scheme> compressed_tensors_scheme(const JsonView& config, const JsonView& group) {
+  const JsonView weights = group["weights"];
+  if (!weights.present()) return std::nullopt;
+  const std::string format = group["format"].text_or(config["format"].text_or("mixed-precision"));
+  const std::optional<ActivationQuantization> activations = compressed_tensors_activations(group);
+  if (const SmallFloat* type = small_float_in(weights)) {
+    if (format != type->format && format != "mixed-precision") return std::nullopt;
+    return Scheme{std::string(type->layout), type->codes, false, activations};
+  }
+
+  const JsonView order = weights["actorder"];
+  if (!lists("int-quantized naive-quantized", format) || weights["type"].text_or("int") != "int" ||
+      !weights["symmetric"].boolean_or(true) ||
+      (order.is_text() ? !lists("weight static", order.text()) : order.boolean_or(false)))
+    return std::nullopt;
+  Quantization codes = integers(weights["num_bits"].integer_or(8), 0);
+  const JsonView size = weights["group_size"];
+  const std::string strategy = weights["strategy"].text_or(size.integer_or(-1) > 0 ? "group" : "");
+  if (strategy == "group") codes.group_size = size.integer_in(1, kLargestGroup);
+  if (strategy == "block") codes = in_blocks(codes, weights["block_structure"]);
+  if (codes.bits == 4 && lists("group channel", strategy))
+    return Scheme{"compressed-tensors-int4-bytes", codes, false, activations};
+  if (codes.bits == 8 && codes.group_size != 0)
+    return Scheme{"compressed-tensors-w8a8-groups", codes, false, activations};
+  return std::nullopt;
+}
 
 std::vector<Decoder> compressed_tensors_decoders() {
   const std::string method = "compressed-tensors";

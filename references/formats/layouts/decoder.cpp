@@ -1,7 +1,6 @@
 #include "references/formats/layouts/decoder.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -27,9 +26,11 @@ bool holds_plain_floats(const StoredModule& module) {
 }
 
 /// Nothing if the module lacks the scheme's codes.
-std::optional<Reading> reading_as(const StoredModule& module, const Scheme& scheme) {
+std::optional<Reading> reading_as(const StoredModule& module, Scheme scheme) {
   const Decoder& decoder = decoder_of(scheme.layout);
   if (!module.has(decoder.tensors(scheme, {}).front().suffix)) return std::nullopt;
+  if (decoder.stored_group_size != nullptr)
+    scheme.weights.group_size = decoder.stored_group_size(module);
   const auto shape_of = [&](std::string_view suffix) {
     return module.has(suffix) ? std::optional(module.tensor(suffix).shape()) : std::nullopt;
   };
@@ -79,8 +80,9 @@ void require(const StoredModule& module, const TensorSpec& spec) {
   if (!spec.required && !module.has(spec.suffix)) return;
   const Tensor found = module.tensor(spec.suffix);
   if (spec.admits(found.dtype(), found.shape())) return;
+  const Shape& usual = spec.shapes.empty() ? found.shape() : spec.shapes.front();
   const bool right_type = std::ranges::count(spec.dtypes, found.dtype()) != 0;
-  module.tensor(spec.suffix, right_type ? found.dtype() : spec.dtypes.front(), spec.shapes.front());
+  module.tensor(spec.suffix, right_type ? found.dtype() : spec.dtypes.front(), usual);
 }
 
 bool holds_only_zeros(const Tensor& tensor) {
@@ -112,14 +114,14 @@ Decoder float_decoder() {
 }  // namespace
 
 bool TensorSpec::admits(DType dtype, const Shape& shape) const {
-  return std::ranges::count(dtypes, dtype) != 0 && std::ranges::count(shapes, shape) != 0;
+  return std::ranges::count(dtypes, dtype) != 0 && (shapes.empty() || std::ranges::count(shapes, shape) != 0);
 }
 
 std::span<const Decoder> decoders() {
   static const std::vector<Decoder> all = [] {
     std::vector<Decoder> found;
     for (const auto& some : {compressed_tensors_decoders(), gptq_decoders(), fp8_decoders(),
-                             fp4_decoders(), std::vector{awq_decoder(), float_decoder()}})
+                             awq_decoders(), row_major_decoders(), bitsandbytes_decoders(), std::vector{gpt_oss_decoder(), modelopt_int4_decoder(), float_decoder()}})
       found.insert(found.end(), some.begin(), some.end());
     return found;
   }();
@@ -138,10 +140,14 @@ std::vector<JsonView> scheme_entries(const JsonView& config) {
 
 std::optional<Scheme> scheme_of(const JsonView& config, const JsonView& entry) {
   const std::string method = quant_method_of(config);
+  // Layouts share these functions, and a config may have thousands of entries.
+  std::vector<decltype(Decoder::scheme_in)> asked;
   for (const Decoder& decoder : decoders()) {
     if (decoder.quant_method != method && decoder.id != kFloatLayout) continue;
+    if (std::ranges::count(asked, decoder.scheme_in) != 0) continue;
+    asked.push_back(decoder.scheme_in);
     const std::optional<Scheme> scheme = decoder.scheme_in(config, entry);
-    if (scheme && scheme->layout == decoder.id) return scheme;
+    if (scheme && std::ranges::count(decoders(), scheme->layout, &Decoder::id) != 0) return scheme;
   }
   return std::nullopt;
 }
@@ -169,16 +175,10 @@ DecodedModule decode_module(const StoredModule& module) {
 }
 
 InputScale input_scale_of(const StoredModule& module, const Scheme& scheme) {
-  InputScale stored;
-  if (const auto read = decoder_of(scheme.layout).input_scale; read != nullptr) {
-    stored = read(module);
-  } else {
-    stored.scale = module.tensor("input_scale").at(0);
-    if (scheme.activations && !scheme.activations->symmetric)
-      stored.zero_point = module.tensor("input_zero_point").at(0);
-  }
-  if (!(stored.scale > 0) || std::isinf(stored.scale))
-    module.reject("input_scale", "is not positive");
+  const auto read = decoder_of(scheme.layout).input_scale;
+  InputScale stored{read != nullptr ? read(module, scheme) : positive_scalar(module, "input_scale")};
+  if (scheme.activations && !scheme.activations->symmetric)
+    stored.zero_point = module.tensor("input_zero_point").at(0);
   return stored;
 }
 

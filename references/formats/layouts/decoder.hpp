@@ -26,6 +26,7 @@ struct TensorSpec {
   std::string suffix;
   /// Writers differ in these two. The first of each is the usual one.
   std::vector<DType> dtypes;
+  /// Empty: any.
   std::vector<Shape> shapes;
   bool required = true;
 
@@ -35,7 +36,7 @@ struct TensorSpec {
 /// The shape of a module's tensor, by its suffix, if it has that tensor.
 using ShapeOf = std::function<std::optional<Shape>(std::string_view suffix)>;
 
-/// One weight layout, as a reader sees it. Only the last three members need more than headers.
+/// One weight layout, as a reader sees it. Only the last four members need more than headers.
 struct Decoder {
   /// The layout.
   std::string id;
@@ -53,8 +54,10 @@ struct Decoder {
   SharedWeights (*decode)(const StoredModule& module, const Scheme& scheme, MatrixSize size);
   /// For a layout that stores the size, which then overrules `size`.
   MatrixSize (*stored_size)(const StoredModule& module) = nullptr;
-  /// For static activations that are not stored as `input_scale` and `input_zero_point`.
-  InputScale (*input_scale)(const StoredModule& module) = nullptr;
+  /// For a layout whose config does not state it. Such a layout's headers tell no size either.
+  Index (*stored_group_size)(const StoredModule& module) = nullptr;
+  /// For static activations whose scale is not simply `input_scale`. The result multiplies.
+  double (*input_scale)(const StoredModule& module, const Scheme& scheme) = nullptr;
 };
 
 std::span<const Decoder> decoders();
@@ -81,12 +84,5 @@ DecodedModule decode_module(const StoredModule& module);
 InputScale input_scale_of(const StoredModule& module, const Scheme& scheme);
 /// The full names of the tensors that decoding a module accounts for.
 std::vector<std::string> tensors_read(const StoredModule& module, const Scheme& scheme);
-
-// Those of each file, listed in decoder.cpp.
-std::vector<Decoder> compressed_tensors_decoders();
-std::vector<Decoder> gptq_decoders();
-std::vector<Decoder> fp8_decoders();
-std::vector<Decoder> fp4_decoders();
-Decoder awq_decoder();
 
 }  // namespace qc

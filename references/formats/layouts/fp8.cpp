@@ -17,14 +17,11 @@ Scheme per_channel(Scheme scheme) {
 }
 
 Scheme per_block(Scheme scheme, const JsonView& block) {
-  const std::vector<JsonView> sides = block.items();
-  if (sides.size() != 2) block.reject("must hold two sizes");
-  scheme.weights.block_rows = sides[0].integer_in(1, kLargestGroup);
-  scheme.weights.group_size = sides[1].integer_in(1, kLargestGroup);
+  scheme.weights = in_blocks(scheme.weights, block);
   return scheme;
 }
 
-std::optional<Scheme> compressed_tensors_scheme(const JsonView& config, const JsonView& group) {
+std::optional<Scheme> float_quantized_scheme(const JsonView& config, const JsonView& group) {
   const JsonView weights = group["weights"];
   const std::string format = group["format"].text_or(config["format"].text_or("float-quantized"));
   const bool unpacked =
@@ -38,16 +35,6 @@ std::optional<Scheme> compressed_tensors_scheme(const JsonView& config, const Js
   if (strategy == "channel") return per_channel(scheme);
   if (strategy == "block") return per_block(scheme, weights["block_structure"]);
   return strategy == "tensor" ? std::optional(scheme) : std::nullopt;
-}
-
-std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer) {
-  const JsonView spec = quark_weight_spec(config, layer);
-  if (!spec.present() || spec["dtype"].text() != "fp8_e4m3") return std::nullopt;
-  const Scheme scheme = per_tensor("quark-fp8", quark_activations(layer));
-  const std::string granularity = spec["qscheme"].text();
-  if (granularity == "per_channel" && spec["ch_axis"].integer_or(0) == 0)
-    return per_channel(scheme);
-  return granularity == "per_tensor" ? std::optional(scheme) : std::nullopt;
 }
 
 std::optional<Scheme> fp8_scheme(const JsonView& config, const JsonView& /*entry*/) {
@@ -97,7 +84,7 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 
 std::vector<Decoder> fp8_decoders() {
   return {unpacked_decoder("compressed-tensors-fp8", "compressed-tensors",
-                           compressed_tensors_scheme, tensors, decode),
+                           float_quantized_scheme, tensors, decode),
           unpacked_decoder("quark-fp8", "quark", quark_scheme, tensors, decode),
           unpacked_decoder("fp8-tensor", "fp8", fp8_scheme, tensors, decode),
           unpacked_decoder("fp8-channel", "fbgemm_fp8", fbgemm_scheme, tensors, decode),

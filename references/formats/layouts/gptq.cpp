@@ -1,5 +1,5 @@
 // GPTQ: codes packed down the inputs, zero points packed along the outputs. Version 1 stores each
-// zero point less one.
+// zero point less one. AutoRound writes the same tensors.
 
 #include <cstring>
 #include <numeric>
@@ -90,7 +90,7 @@ CodeRows codes_in(const Tensor& words, Index bits, MatrixSize size) {
 
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   const Index bits = scheme.weights.bits;
-  const bool version_1 = scheme.layout == "gptq-v1";
+  const bool version_1 = scheme.layout.ends_with("gptq-v1");
   const auto scale = [=, scales = module.tensor("scales")](Index row, Index group) {
     return scales.at(group * size.rows + row);
   };
@@ -108,7 +108,9 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 
 std::vector<Decoder> gptq_decoders() {
   return {{"gptq-v1", "gptq", scheme_in, tensors, size_in_headers, alignment, decode},
-          {"gptq-v2", "gptq", scheme_in, tensors, size_in_headers, alignment, decode}};
+          {"gptq-v2", "gptq", scheme_in, tensors, size_in_headers, alignment, decode},
+          {"auto-round-gptq-v1", "auto-round", auto_round_scheme, tensors, size_in_headers, alignment, decode},
+          {"auto-round-gptq-v2", "auto-round", auto_round_scheme, tensors, size_in_headers, alignment, decode}};
 }
 
 }  // namespace qc

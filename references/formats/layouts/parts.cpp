@@ -1,13 +1,12 @@
 #include "references/formats/layouts/parts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <utility>
 
 #include <fmt/core.h>
-
-#include "references/base/text.hpp"
 
 namespace qc {
 namespace {
@@ -155,6 +154,26 @@ std::function<double(Index, Index)> scale_table(Tensor scales, Index groups) {
   };
 }
 
+std::function<double(Index, Index)> exponent_table(Tensor scales, Index groups) {
+  return [scales = std::move(scales), groups](Index block, Index group) {
+    return load_element(DType::kF8E8M0, scales.data() + block * groups + group);
+  };
+}
+
+double positive_scalar(const StoredModule& module, std::string_view suffix) {
+  const double value = module.tensor(suffix).at(0);
+  if (!(value > 0) || std::isinf(value)) module.reject(suffix, "is not positive");
+  return value;
+}
+
+Quantization in_blocks(Quantization codes, const JsonView& sizes) {
+  const std::vector<JsonView> sides = sizes.items();
+  if (sides.size() != 2) sizes.reject("must hold two sizes");
+  codes.block_rows = sides[0].integer_in(1, kLargestGroup);
+  codes.group_size = sides[1].integer_in(1, kLargestGroup);
+  return codes;
+}
+
 Index group_size_in(const JsonView& setting) {
   return setting.integer() == -1 ? 0 : setting.integer_in(1, kLargestGroup);
 }
@@ -177,44 +196,6 @@ std::vector<DType> scale_types() {
 
 TensorSpec scalar_spec(std::string suffix, bool required) {
   return {std::move(suffix), scale_types(), {Shape{}, Shape{1}}, required};
-}
-
-std::optional<ActivationQuantization> compressed_tensors_activations(const JsonView& group) {
-  const JsonView inputs = group["input_activations"];
-  if (!inputs.present()) return std::nullopt;
-  const JsonView dynamic = inputs["dynamic"];
-  const std::string strategy = inputs["strategy"].text_or("");
-  const Index bits = inputs["num_bits"].integer_or(8);
-  const std::string type = inputs["type"].text_or("int");
-  ActivationQuantization result{
-      {.element = type == "int"                  ? Element::kInteger
-                  : type == "float" && bits == 8 ? Element::kE4m3
-                                                 : Element::kUnknown,
-       .bits = bits,
-       .group_size = strategy == "group" ? inputs["group_size"].integer_or(0) : 0,
-       .block_rows = strategy == "tensor" ? 0 : 1,
-       .symmetric = inputs["symmetric"].boolean_or(true)},
-      !dynamic.is_text() && !dynamic.boolean_or(false)};
-  if (!lists("tensor token group", strategy)) result.element = Element::kUnknown;
-  return result;
-}
-
-std::optional<ActivationQuantization> quark_activations(const JsonView& layer) {
-  if (!layer.first_of({"input_tensors", "output_tensors"}).present()) return std::nullopt;
-  const JsonView inputs = layer["input_tensors"];
-  Quantization codes{.element = Element::kUnknown};
-  if (!inputs.is_object()) return ActivationQuantization{codes};
-  const std::string form = inputs["dtype"].text_or("") + " " + inputs["qscheme"].text_or("");
-  if (form == "fp8_e4m3 per_tensor") codes = kFp8ByTensor;
-  if (form == "fp8_e4m3 per_channel") codes = kFp8ByRow;
-  if (form == "fp4 per_group" && inputs["group_size"].integer_or(0) == kMxFp4.group_size)
-    codes = kMxFp4;
-  return ActivationQuantization{codes, !inputs["is_dynamic"].boolean_or(false)};
-}
-
-JsonView quark_weight_spec(const JsonView& config, const JsonView& layer) {
-  const bool real = config["export"]["weight_format"].text_or("real_quantized") == "real_quantized";
-  return real && layer["weight"].is_object() ? layer["weight"] : JsonView();
 }
 
 Decoder unpacked_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in,

@@ -68,6 +68,15 @@ std::vector<Index> stored_group_map(const StoredModule& module, std::string_view
 /// A row-major table with a scale for each block and group, in any float type.
 std::function<double(Index, Index)> scale_table(Tensor scales, Index groups);
 
+/// The same for powers of two, which are E8M0 in a tensor of any one-byte type.
+std::function<double(Index, Index)> exponent_table(Tensor scales, Index groups);
+
+/// Throws InputError unless the tensor's one value is positive and finite.
+double positive_scalar(const StoredModule& module, std::string_view suffix);
+
+/// The same codes, in blocks of the two sizes that a setting lists.
+Quantization in_blocks(Quantization codes, const JsonView& sizes);
+
 /// A `group_size` in which -1 means the whole row.
 Index group_size_in(const JsonView& setting);
 
@@ -83,16 +92,27 @@ std::vector<DType> scale_types();
 /// One float, which writers store with no dimension or with one.
 TensorSpec scalar_spec(std::string suffix, bool required = true);
 
-/// From a compressed-tensors config group, and from a Quark layer config.
+/// From a compressed-tensors config group.
 std::optional<ActivationQuantization> compressed_tensors_activations(const JsonView& group);
-std::optional<ActivationQuantization> quark_activations(const JsonView& layer);
 
-/// The weight spec of a Quark layer config. Absent if it has several stages, or is not exported as
-/// real codes.
-JsonView quark_weight_spec(const JsonView& config, const JsonView& layer);
+// Each is the Decoder::scheme_in of layouts in several files.
+std::optional<Scheme> compressed_tensors_scheme(const JsonView& config, const JsonView& group);
+std::optional<Scheme> quark_scheme(const JsonView& config, const JsonView& layer);
+std::optional<Scheme> modelopt_scheme(const JsonView& config, const JsonView& entry);
+std::optional<Scheme> auto_round_scheme(const JsonView& config, const JsonView& entry);
 
 /// For a layout whose "weight" is the matrix, a code to an element.
 Decoder unpacked_decoder(std::string id, std::string method, decltype(Decoder::scheme_in) scheme_in,
                          decltype(Decoder::tensors) tensors, decltype(Decoder::decode) decode);
+
+// Those of each file, listed in decoder.cpp.
+std::vector<Decoder> compressed_tensors_decoders();
+std::vector<Decoder> gptq_decoders();
+std::vector<Decoder> awq_decoders();
+std::vector<Decoder> fp8_decoders();
+std::vector<Decoder> row_major_decoders();
+std::vector<Decoder> bitsandbytes_decoders();
+Decoder gpt_oss_decoder();
+Decoder modelopt_int4_decoder();
 
 }  // namespace qc

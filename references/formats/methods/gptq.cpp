@@ -7,17 +7,6 @@
 namespace qc {
 namespace {
 
-/// How GPTQ, AWQ and AutoRound searched for the codes, and which kernels transformers should use.
-constexpr std::string_view kCalibration =
-    "damp_percent damp_auto_increment true_sequential static_groups act_group_aware mse dataset "
-    "tokenizer batch_size pad_token_id model_seqlen max_input_length cache_block_outputs "
-    "block_name_to_quantize module_name_preceding_first_block model_name_or_path "
-    "model_file_base_name autoround_version amp iters lr minmax_lr nsamples seqlen scale_dtype "
-    "enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input gradient_accumulate_steps "
-    "low_gpu_mem_usage quant_block_list to_quant_block_names supported_types data_type=int "
-    "act_bits=16 use_exllama disable_exllama exllama_config use_cuda_fp16 do_fuse "
-    "fuse_max_seq_len modules_to_fuse";
-
 bool implies_gptq(const JsonView& settings) {
   return settings["bits"].present() &&
          (settings.first_of({"desc_act", "sym", "damp_percent"}).present() ||
@@ -26,10 +15,10 @@ bool implies_gptq(const JsonView& settings) {
 
 void require_gptq(const JsonView& config) {
   constexpr std::string_view kScheme = "bits group_size sym desc_act";
-  require_keys(config, {kKeysOfAnyMethod, kCalibration, kScheme,
+  require_keys(config, {kKeysOfAnyMethod, kCalibrationKeys, kScheme,
                         "format checkpoint_format is_marlin_format pack_dtype backend dynamic"});
   for (const auto& [pattern, entry] : config["dynamic"].members())
-    require_keys(entry, {kCalibration, kScheme});
+    require_keys(entry, {kCalibrationKeys, kScheme});
 }
 
 std::vector<JsonView> gptq_entries(const JsonView& config) {
@@ -76,12 +65,12 @@ bool implies_awq(const JsonView& settings) {
 }
 
 void require_awq(const JsonView& config) {
-  require_keys(config, {kKeysOfAnyMethod, kCalibration,
+  require_keys(config, {kKeysOfAnyMethod, kCalibrationKeys,
                         "bits w_bit group_size q_group_size zero_point sym desc_act=false "
                         "format=gemm checkpoint_format=gemm pack_dtype=int32 dynamic "
                         "backend=auto|autoawq|auto_trainable|gemm|gemm_triton|marlin|torch_awq"});
   for (const auto& [pattern, entry] : config["dynamic"].members())
-    require_keys(entry, {kCalibration});
+    require_keys(entry, {kCalibrationKeys});
 }
 
 void select_awq(const JsonView& config, ModuleSelection& selection) {

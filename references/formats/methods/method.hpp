@@ -35,7 +35,7 @@ struct Method {
 
 // Listed in method.cpp.
 extern const Method kGptqMethod, kAwqMethod, kQuarkMethod, kCompressedTensorsMethod,
-    kModelOptMethod, kFp8Method, kFbgemmMethod, kMxFp4Method;
+    kModelOptMethod, kFp8Method, kFbgemmMethod, kMxFp4Method, kMxFp8Method, kAutoRoundMethod, kBitsAndBytesMethod;
 
 /// The files in which tools save settings beside config.json. Earlier ones overrule later ones.
 std::vector<std::string_view> sidecar_names();
@@ -69,6 +69,17 @@ inline constexpr std::string_view kKeysOfAnyMethod =
     "kv_cache_scheme kv_cache_quant_algo kv_cache_dtype "
     "ignore ignored_layers exclude exclude_modules modules_to_convert modules_to_not_convert "
     "modules_in_block_to_quantize lm_head";
+
+/// How GPTQ, AWQ and AutoRound searched for the codes, and which kernels transformers should use.
+inline constexpr std::string_view kCalibrationKeys =
+    "damp_percent damp_auto_increment true_sequential static_groups act_group_aware mse dataset "
+    "tokenizer batch_size pad_token_id model_seqlen max_input_length cache_block_outputs "
+    "block_name_to_quantize module_name_preceding_first_block model_name_or_path "
+    "model_file_base_name autoround_version amp iters lr minmax_lr nsamples seqlen scale_dtype "
+    "enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input gradient_accumulate_steps "
+    "low_gpu_mem_usage quant_block_list to_quant_block_names supported_types data_type=int "
+    "act_bits=16 use_exllama disable_exllama exllama_config use_cuda_fp16 do_fuse "
+    "fuse_max_seq_len modules_to_fuse";
 
 /// In a list of `known` keys, "key" may have any value: it is of no consequence, or a decoder reads
 /// it. "key=a|b" may have only those values.

@@ -10,6 +10,10 @@ std::vector<JsonView> layers_in(const JsonView& config) {
   return with_members(config["layer_type_quant_config"], layers);
 }
 
+std::vector<JsonView> as_list(const JsonView& value) {
+  return value.is_list() ? value.items() : std::vector{value};
+}
+
 void require_known(const JsonView& config) {
   constexpr std::string_view kTensor =
       "dtype qscheme ch_axis group_size block_size symmetric round_method scale_type scale_format "
@@ -22,16 +26,17 @@ void require_known(const JsonView& config) {
   require_keys(config["export"],
                {"weight_format pack_method weight_merge_groups kv_cache_group min_kv_scale"});
   // These leave nothing to do at run time, as a rotation may.
-  const JsonView algorithms = config["algo_config"];
-  for (const JsonView& step : algorithms.is_list() ? algorithms.items() : std::vector{algorithms})
+  for (const JsonView& step : as_list(config["algo_config"]))
     require_one_of(step["name"], "awq|gptq|gptaq|qronos|smooth|smoothquant|autosmoothquant");
   for (const JsonView& layer : layers_in(config)) {
     // Quark states a quantized key-value cache as the outputs of these two modules.
     const bool cache = layer.key().ends_with("k_proj") || layer.key().ends_with("v_proj");
     require_keys(layer, {"weight input_tensors target_device", cache ? "output_tensors" : ""});
     if (!layer.is_object()) continue;
-    require_keys(layer["weight"], {kTensor, "is_dynamic=false"});
-    require_keys(layer["input_tensors"], {kTensor, "is_dynamic"});
+    for (const JsonView& stage : as_list(layer["weight"]))
+      require_keys(stage, {kTensor, "is_dynamic=false"});
+    for (const JsonView& stage : as_list(layer["input_tensors"]))
+      require_keys(stage, {kTensor, "is_dynamic"});
   }
 }
 

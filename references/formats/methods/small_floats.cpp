@@ -1,5 +1,5 @@
 // The methods of FP8 and FP4 whose configs are one scheme and a list of globs: transformers' "fp8",
-// "fbgemm_fp8" and "mxfp4", and NVIDIA's ModelOpt.
+// "fbgemm_fp8", "mxfp4" and "bitsandbytes", MiniMax's "mxfp8", and NVIDIA's ModelOpt.
 
 #include "references/base/text.hpp"
 #include "references/formats/methods/selection.hpp"
@@ -73,6 +73,33 @@ void require_fbgemm(const JsonView& config) {
   require_keys(config, {kKeysOfAnyMethod, "activation_scale_ub"});
 }
 
+void require_mxfp8(const JsonView& config) {
+  require_keys(config, {kKeysOfAnyMethod, "activation_scheme=dynamic weight_block_size"});
+}
+
+void select_mxfp8(const JsonView& config, ModuleSelection& selection) {
+  selection.read_exclusions({"ignored_layers", "modules_to_not_convert"},
+                            [&](const JsonView& item) { match_with_children(item, selection); });
+  selection.default_rule = selection.add_rule(config);
+}
+
+void require_bitsandbytes(const JsonView& config) {
+  require_keys(config, {kKeysOfAnyMethod,
+                        "load_in_8bit=false _load_in_8bit=false load_in_4bit _load_in_4bit "
+                        "bnb_4bit_quant_type=nf4 bnb_4bit_quant_storage=uint8 "
+                        "bnb_4bit_use_double_quant bnb_4bit_compute_dtype llm_int8_skip_modules "
+                        "llm_int8_threshold llm_int8_has_fp16_weight "
+                        "llm_int8_enable_fp32_cpu_offload"});
+}
+
+void select_bitsandbytes(const JsonView& config, ModuleSelection& selection) {
+  // transformers replaces only modules of the class Linear.
+  selection.skips_stacked_experts = true;
+  selection.read_exclusions({"llm_int8_skip_modules"},
+                            [&](const JsonView& item) { match_with_children(item, selection); });
+  selection.default_rule = selection.add_rule(config);
+}
+
 bool implies_modelopt(const JsonView& settings) {
   return settings.first_of({"quant_algo", "kv_cache_quant_algo"}).present();
 }
@@ -80,7 +107,8 @@ bool implies_modelopt(const JsonView& settings) {
 void require_modelopt(const JsonView& config) {
   constexpr std::string_view kScheme =
       "quant_algo group_size has_zero_point=false pre_quant_scale=false";
-  require_keys(config, {kKeysOfAnyMethod, kScheme, "quantization quantized_layers config_groups"});
+  require_keys(config, {kKeysOfAnyMethod, kScheme, "quantization quantized_layers config_groups kv_cache_quantized_layers "
+ "kv_cache_schema_version kv_cache_deployment_supported"});
   for (const auto& [module, entry] : config["quantized_layers"].members())
     require_keys(entry, {kScheme});
 }
@@ -115,6 +143,12 @@ constexpr Method kMxFp4Method{
     .id = "mxfp4",
     .require_known = [](const JsonView& config) { require_keys(config, {kKeysOfAnyMethod}); },
     .select = select_mxfp4};
+
+constexpr Method kMxFp8Method{
+    .id = "mxfp8", .require_known = require_mxfp8, .select = select_mxfp8};
+
+constexpr Method kBitsAndBytesMethod{
+    .id = "bitsandbytes", .require_known = require_bitsandbytes, .select = select_bitsandbytes};
 
 constexpr Method kModelOptMethod{.id = "modelopt",
                                  .sidecar = "hf_quant_config.json",

@@ -13,9 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Stacked experts are parameters of "experts", and each of them is taken for a module.
+/// Stacked experts are parameters of "experts", and each of them is taken for a module. What
+/// lies below a weight, such as "weight.absmax", belongs to the weight's module.
 std::string_view module_of(std::string_view tensor) {
-  const std::size_t dot = tensor.rfind('.');
+  const std::size_t dot = std::min(tensor.find(".weight."), tensor.rfind('.'));
   if (dot == std::string_view::npos) return tensor;
   if (tensor.substr(0, dot).ends_with("experts")) {
     for (const std::string_view projection :

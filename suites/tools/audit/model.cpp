@@ -237,8 +237,8 @@ std::string describe(const StoredTensor& tensor) {
 
 std::string describe(const TensorSpec& spec) {
   const bool any_float = spec.dtypes.size() > 1 && std::ranges::all_of(spec.dtypes, is_float);
-  return fmt::format("{} {}", any_float ? "float" : name_of(spec.dtypes.front()),
-                     to_string(spec.shapes.front()));
+  const std::string type(any_float ? "float" : name_of(spec.dtypes.front()));
+  return spec.shapes.empty() ? type : type + " " + to_string(spec.shapes.front());
 }
 
 }  // namespace qc::audit

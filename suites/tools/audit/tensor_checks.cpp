@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include <fmt/core.h>
 
@@ -37,7 +38,9 @@ class Reading {
         scheme_(scheme),
         decoder_(decoder_of(scheme.layout)),
         slice_(module, scheme, transposed),
-        size_(slice_.size()) {}
+        size_(slice_.size()) {
+    if (is_flat()) measure_as_one_row();
+  }
 
   bool stacked() const { return slice_.experts() > 0; }
 
@@ -60,11 +63,29 @@ class Reading {
       if (i == 0 && !faults.empty()) return faults;
     }
     if (size_ && scheme_.weights.symmetric) add_unread_zero_points(specs, faults);
-    if (size_ && faults.empty()) add_wrong_packing(faults);
+    if (size_ && faults.empty() && !is_flat()) add_wrong_packing(faults);
     return faults;
   }
 
  private:
+  /// The headers tell how many weights and groups there are, and not where a row ends.
+  bool is_flat() const { return decoder_.stored_group_size != nullptr; }
+
+  void measure_as_one_row() {
+    const std::vector<TensorSpec> specs = decoder_.tensors(scheme_, {});
+    const auto count_of = [&](const TensorSpec& spec) {
+      const Shape shape = slice_.shape_of(spec.suffix).value_or(Shape{});
+      return shape.empty() ? 0 : shape.front();
+    };
+    const Index weights = count_of(specs[0]) * 8 / scheme_.weights.bits;
+    if (weights == 0) return;
+    size_ = MatrixSize{1, weights};
+    if (const Index groups = count_of(specs[1]); groups > 0) {
+      scheme_.weights.group_size =
+          static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(weights, groups))));
+    }
+  }
+
   Finding fault(std::string_view check, std::string message,
                 Severity severity = Severity::kError) const {
     return {severity, check, module_.name(), std::move(message)};
@@ -76,7 +97,7 @@ class Reading {
         shape ? module_.stored.find(spec.suffix)->header->dtype : std::nullopt;
     if (!size_ || !dtype) return false;
     // Writers store a scalar with any number of dimensions, and gate and up may each have one.
-    const bool is_scalar = spec.shapes.front().empty();
+    const bool is_scalar = !spec.shapes.empty() && spec.shapes.front().empty();
     const bool as_scalar =
         is_scalar && (element_count(*shape) == 1 || element_count(*shape) == module_.place.parts);
     return spec.admits(*dtype, as_scalar ? Shape() : *shape);
@@ -84,6 +105,9 @@ class Reading {
 
   std::string needs(const TensorSpec& spec) const {
     if (!size_) return fmt::format("{} needs a matrix there.", scheme_.layout);
+    if (is_flat())
+      return fmt::format("{} needs {} for {} weights.", scheme_.layout, describe(spec),
+                         size_->cols);
     std::string text = fmt::format(
         "{}{} needs {} for {} outputs and {} inputs{}.", scheme_.layout,
         scheme_.weights.group_size > 0 ? fmt::format(" in groups of {}", scheme_.weights.group_size)
@@ -141,7 +165,7 @@ class Reading {
 
   const Model& model_;
   const Module& module_;
-  const Scheme& scheme_;
+  Scheme scheme_;
   const Decoder& decoder_;
   Slice slice_;
   std::optional<MatrixSize> size_;
