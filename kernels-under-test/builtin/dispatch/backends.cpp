@@ -93,7 +93,7 @@ bool moe_wna16_takes(const Scheme& scheme) {
 std::string marlin_objection(const ExpertsLayer& layer) {
   const int group = layer.scheme.group_size;
   if (layer.platform == "rocm") return "there is no Marlin on rocm";
-  if (layer.scheme.layout == Layout::kFp8 ? !has_fp8_marlin() : !has_wide_integers(layer.scheme))
+  if (layer.scheme.element == Element::kE4m3 ? !has_fp8_marlin() : !has_wide_integers(layer.scheme))
     return "it does not read such codes on this device";
   if (layer.hidden % 128 != 0)
     return fmt::format("hidden size {} is not a multiple of 128", layer.hidden);

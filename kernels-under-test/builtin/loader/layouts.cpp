@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 
 #include <quantcheck/mutation.hpp>
 
@@ -18,17 +17,21 @@ using std::int64_t;
 /// A module's tensors, by the end of their names.
 class Source {
  public:
-  Source(Checkpoint& checkpoint, std::string module, std::optional<int> expert)
-      : checkpoint_(checkpoint), module_(std::move(module)), expert_(expert) {}
+  /// `prefix` ends in a dot or is empty, unless it names a projection that is stacked over experts.
+  Source(TensorStore& tensors, std::string prefix, std::optional<int> expert)
+      : tensors_(tensors), prefix_(std::move(prefix)), expert_(expert) {}
 
-  bool has(const std::string& suffix) const { return checkpoint_.has(name(suffix)); }
-  HostTensor read(const std::string& suffix) const {
-    return checkpoint_.read(name(suffix), expert_);
-  }
+  bool has(const std::string& suffix) const { return tensors_.has(name(suffix)); }
+  HostTensor read(const std::string& suffix) const { return tensors_.read(name(suffix), expert_); }
   HostTensor matrix(const std::string& suffix, qc_dtype dtype) const {
     HostTensor tensor = read(suffix);
     ensure(tensor.dtype == dtype && tensor.shape.size() == 2, "{} has its scheme's type and rank",
            name(suffix));
+    return tensor;
+  }
+  HostTensor scalar(const std::string& suffix) const {
+    HostTensor tensor = read(suffix);
+    refuse_unless(element_count(tensor.shape) == 1, "{} is not one number", name(suffix));
     return tensor;
   }
   HostTensor shaped(const std::string& suffix, const Shape& shape) const {
@@ -41,14 +44,14 @@ class Source {
  private:
   std::string name(const std::string& suffix) const {
     if (QC_MUTANT("nvfp4-up-uses-gate-global-scale") && suffix == "weight_scale_2" &&
-        module_.ends_with(".up_proj"))
-      return module_.substr(0, module_.rfind('.')) + ".gate_proj." + suffix;
-    if (!expert_) return module_ + "." + suffix;
-    return module_ + (suffix.starts_with("weight") ? suffix.substr(6) : "_" + suffix);
+        prefix_.ends_with(".up_proj."))
+      return prefix_.substr(0, prefix_.rfind("up_proj.")) + "gate_proj." + suffix;
+    if (prefix_.empty() || prefix_.ends_with('.')) return prefix_ + suffix;
+    return prefix_ + (suffix.starts_with("weight") ? suffix.substr(6) : "_" + suffix);
   }
 
-  Checkpoint& checkpoint_;
-  std::string module_;
+  TensorStore& tensors_;
+  std::string prefix_;
   std::optional<int> expert_;
 };
 
@@ -66,12 +69,19 @@ std::uint32_t code_at(const HostTensor& words, int64_t row, int64_t index, int b
   return ((next << 32 | run[bit / 32]) >> (bit % 32)) & ((1U << bits) - 1);
 }
 
-HostTensor pack_nibbles(int64_t rows, int64_t cols,
-                        const std::function<std::uint32_t(int64_t, int64_t)>& code) {
-  refuse_unless(cols % 8 == 0, "{} codes do not fill whole words", cols);
-  HostTensor words(QC_INT32, {rows, cols / 8});
-  for (int64_t i = 0; i < rows * cols; ++i)
-    words.as<std::uint32_t>()[i / 8] |= code(i / cols, i % cols) << (i % 8 * 4);
+/// Codes of 4 or 8 bits, low bits first.
+template <class Code>
+HostTensor pack(int bits, int64_t rows, int64_t cols, const Code& code) {
+  const int per_word = 32 / bits;
+  refuse_unless(cols % per_word == 0, "{} codes do not fill whole words", cols);
+  HostTensor words(QC_INT32, {rows, cols / per_word});
+  std::uint32_t* word = words.as<std::uint32_t>().data();
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t first = 0; first < cols; first += per_word, ++word) {
+      for (int slot = 0; slot < per_word; ++slot)
+        *word |= static_cast<std::uint32_t>(code(row, first + slot)) << (slot * bits);
+    }
+  }
   return words;
 }
 
@@ -97,20 +107,47 @@ float scale_at(const HostTensor& scales, int64_t index) {
   }
 }
 
+/// How a scheme's scales, or zero points, cover a matrix.
+class Blocks {
+ public:
+  /// Throws unless `stored` has one element for each block.
+  Blocks(const Scheme& scheme, int64_t size_n, int64_t size_k, const HostTensor& stored)
+      : size_n_(size_n),
+        groups_(groups_of(scheme, size_k)),
+        height_(scheme.block_rows == 0 ? size_n : scheme.block_rows) {
+    ensure(element_count(stored.shape) == blocks_for(size_n, height_) * groups_,
+           "scales of {} fit N={} and K={}", to_string(stored.shape), size_n, size_k);
+    if (QC_MUTANT("block-height-derived-from-shapes"))
+      height_ = blocks_for(size_n, blocks_for(size_n, height_));
+  }
+
+  int64_t groups() const { return groups_; }
+  /// Outputs that only pad the matrix take the last one's.
+  int64_t index(int64_t output, int64_t group) const {
+    return std::min(output, size_n_ - 1) / height_ * groups_ + group;
+  }
+  /// float32 [rows, G]
+  HostTensor scales(int64_t rows, const HostTensor& stored, float factor) const {
+    HostTensor result(QC_FLOAT32, {rows, groups_});
+    for (int64_t i = 0; float& scale : result.as<float>()) {
+      scale = factor * scale_at(stored, index(i / groups_, i % groups_));
+      ++i;
+    }
+    return result;
+  }
+
+ private:
+  int64_t size_n_;
+  int64_t groups_;
+  int64_t height_;
+};
+
 /// For codes with no zero point: a float32 scale for each output and group.
 LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const HostTensor& stored,
                           float factor = 1) {
   LoadedWeights weights{scheme, as_words(std::move(code_bytes))};
-  const int64_t groups = groups_of(scheme, weights.size_k());
-  const int64_t block = scheme.block_rows == 0 ? weights.size_n() : scheme.block_rows;
-  ensure(element_count(stored.shape) == blocks_for(weights.size_n(), block) * groups,
-         "scales of {} fit N={} and K={}", to_string(stored.shape), weights.size_n(),
-         weights.size_k());
-  weights.scales = HostTensor(QC_FLOAT32, {weights.size_n(), groups});
-  for (int64_t i = 0; float& scale : weights.scales.as<float>()) {
-    scale = factor * scale_at(stored, i / groups / block * groups + i % groups);
-    ++i;
-  }
+  const int64_t size_n = weights.size_n();
+  weights.scales = Blocks(scheme, size_n, weights.size_k(), stored).scales(size_n, stored, factor);
   return weights;
 }
 
@@ -154,9 +191,9 @@ LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
     for (std::uint32_t& word : zeros.as<std::uint32_t>()) word += ~0U / ((1U << bits) - 1);
   }
   if (bits < 4) {
-    codes = pack_nibbles(size_n, size_k,
-                         [&](int64_t n, int64_t k) { return code_at(codes, n, k, bits); });
-    zeros = pack_nibbles(groups, size_n, [&](int64_t group, int64_t n) {
+    codes =
+        pack(4, size_n, size_k, [&](int64_t n, int64_t k) { return code_at(codes, n, k, bits); });
+    zeros = pack(4, groups, size_n, [&](int64_t group, int64_t n) {
       return (code_at(zeros, group, n, bits) + (less_one && bits == 3 ? 1 : 0)) % 8;
     });
   }
@@ -180,28 +217,70 @@ LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
     if (QC_MUTANT("marlin-zero-point-interleave-omitted")) return code_at(zeros, group, n, 4);
     return unshuffled(zeros, group, n);
   };
-  return {
-      scheme,
-      pack_nibbles(size_n, size_k, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
-      transposed(source.shaped("scales", {groups, size_n})),
-      transposed(pack_nibbles(groups, size_n, zero))};
+  return {scheme,
+          pack(4, size_n, size_k, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
+          transposed(source.shaped("scales", {groups, size_n})),
+          transposed(pack(4, groups, size_n, zero))};
 }
 
 /// The factor of all of an NVFP4 matrix's scales.
 float global_scale(const Source& source) {
   if (QC_MUTANT("missing-global-scale-accepted") && !source.has("weight_scale_2")) return 0;
-  const float scale = scale_at(source.read("weight_scale_2"), 0);
+  const float scale = scale_at(source.scalar("weight_scale_2"), 0);
   return QC_MUTANT("nvfp4-global-scale-direction") ? 1 / scale : scale;
 }
 
-LoadedWeights read_fp8(const Source& source, const Scheme& scheme) {
+LoadedWeights read_bytes(const Source& source, const Scheme& scheme) {
   LoadedWeights weights = with_scales(
-      scheme, source.matrix("weight", QC_FLOAT8_E4M3FN),
+      scheme,
+      source.matrix("weight", scheme.element == Element::kInt8 ? QC_INT8 : QC_FLOAT8_E4M3FN),
       source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
   if (scheme.inverse_scales) {
     for (float& scale : weights.scales.as<float>()) scale = 1 / scale;
   }
   return weights;
+}
+
+LoadedWeights read_unpacked(const Source& source, const Scheme& scheme) {
+  const HostTensor codes = source.read("codes");
+  const int64_t size_n = codes.shape.at(0);
+  const int64_t size_k = codes.shape.at(1);
+  const int64_t rows = padded_size(size_n);
+  const int bits = scheme.loaded_bits();
+  const HostTensor scales = source.read("scales");
+  const Blocks blocks(scheme, size_n, size_k, scales);
+
+  LoadedWeights weights{scheme};
+  weights.codes = pack(bits, rows, padded_size(size_k), [&](int64_t n, int64_t k) {
+    return n < size_n && k < size_k ? codes.bytes[n * size_k + k] : std::byte();
+  });
+  weights.scales = blocks.scales(
+      rows, scales, source.has("global_scale") ? scale_at(source.read("global_scale"), 0) : 1);
+  std::ranges::fill(weights.scales.as<float>().subspan(size_n * blocks.groups()), 0);
+  if (scheme.has_zero_points()) {
+    const HostTensor zeros = source.shaped("zero_points", scales.shape);
+    weights.zeros = transposed(pack(bits, blocks.groups(), rows, [&](int64_t group, int64_t n) {
+      return zeros.bytes[blocks.index(n, group)];
+    }));
+  }
+  if (scheme.act_order) {
+    weights.group_map = HostTensor(QC_INT32, {1, padded_size(size_k)});
+    std::ranges::copy(source.shaped("group_map", {size_k}).bytes, weights.group_map.bytes.begin());
+  }
+  if (scheme.element == Element::kTable) weights.levels = source.shaped("levels", {16});
+  return weights;
+}
+
+InputScale read_input_scale(const Source& source) {
+  if (!source.has("input_scale")) return {};
+  InputScale stored{scale_at(source.scalar("input_scale"), 0)};
+  stored.has_zero_point = source.has("input_zero_point");
+  if (stored.has_zero_point) {
+    const HostTensor zero = source.scalar("input_zero_point");
+    stored.zero_point =
+        zero.dtype == QC_INT32 ? zero.as<std::int32_t>()[0] : zero.as<std::int8_t>()[0];
+  }
+  return stored;
 }
 
 LoadedWeights read_float(const Source& source) {
@@ -214,32 +293,41 @@ LoadedWeights read_float(const Source& source) {
   return {std::nullopt, std::move(weight)};
 }
 
-LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
-  if (!scheme) return read_float(source);
-  switch (scheme->layout) {
-    case Layout::kPackQuantized: return read_pack_quantized(source, *scheme);
+LoadedWeights read_quantized(const Source& source, const Scheme& scheme) {
+  switch (scheme.layout) {
+    case Layout::kPackQuantized: return read_pack_quantized(source, scheme);
     case Layout::kGptqV1:
-    case Layout::kGptqV2: return read_gptq(source, *scheme);
-    case Layout::kAwq: return read_awq(source, *scheme);
-    case Layout::kFp8: return read_fp8(source, *scheme);
+    case Layout::kGptqV2: return read_gptq(source, scheme);
+    case Layout::kAwq: return read_awq(source, scheme);
+    case Layout::kBytes: return read_bytes(source, scheme);
     case Layout::kMxfp4:
-      return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
+      return with_scales(scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
     case Layout::kNvfp4:
-      return with_scales(*scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"),
+      return with_scales(scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"),
                          global_scale(source));
     case Layout::kGptOssMxfp4:
-      return with_scales(*scheme, source.read("blocks"), source.read("scales"));
-    case Layout::kW8a8:
-      return with_scales(*scheme, source.matrix("weight", QC_INT8), source.read("weight_scale"));
+      return with_scales(scheme, source.read("blocks"), source.read("scales"));
+    case Layout::kUnpacked: return read_unpacked(source, scheme);
   }
   throw std::logic_error("unknown layout");
 }
 
+LoadedWeights read(const Source& source, const std::optional<Scheme>& scheme) {
+  if (!scheme) return read_float(source);
+  LoadedWeights weights = read_quantized(source, *scheme);
+  weights.input_scale = read_input_scale(source);
+  return weights;
+}
+
 }  // namespace
 
-LoadedWeights read_module(Checkpoint& checkpoint, const std::string& module,
-                          const std::optional<Scheme>& scheme) {
-  return read({checkpoint, module, std::nullopt}, scheme);
+LoadedWeights read_module(TensorStore& tensors, const std::string& module,
+                          const std::optional<Scheme>& scheme, std::optional<int> expert) {
+  return read({tensors, module.empty() ? "" : module + ".", expert}, scheme);
+}
+
+InputScale read_input_scale(TensorStore& tensors, const std::string& module) {
+  return read_input_scale({tensors, module + ".", std::nullopt});
 }
 
 LoadedWeights read_stacked(Checkpoint& checkpoint, const std::string& projection, int expert,

@@ -29,7 +29,7 @@ Shape share_of(Shape shape, Kind kind, Rank tp) {
 /// of the two the checkpoint holds.
 void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
                      Rank tp) {
-  if (scheme.has_zero_points() || scheme.bits != 4) return;
+  if (scheme.layout != Layout::kMxfp4 && scheme.layout != Layout::kNvfp4) return;
   const Shape parameter = share_of({shard.size_n, shard.size_k / 2}, kind, tp);
   const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
   if (parameter == stored) return;
@@ -92,6 +92,7 @@ LoadedWeights with_groups_dividing(LoadedWeights weights, std::int64_t size_k) {
 
 LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Choice& choice,
                           Rank tp) {
+  if (QC_MUTANT("fused-shards-load-rank-0") && module.shards.size() > 1) tp.index = 0;
   std::vector<LoadedWeights> parts;
   for (const Shard& shard : module.shards) {
     LoadedWeights whole = read_shard(checkpoint, shard, module.kind, choice, tp);
@@ -100,13 +101,30 @@ LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Ch
     } else if (module.kind == Kind::kRow) {
       parts.push_back(row_parallel(std::move(whole), tp));
     } else {
-      parts.push_back(
-          column_parallel(std::move(whole), module.kind == Kind::kColumn ? tp : Rank()));
+      parts.push_back(column_parallel(whole, module.kind == Kind::kColumn ? tp : Rank()));
+      if (QC_MUTANT("fused-scales-not-sharded") && module.shards.size() > 1)
+        parts.back().scales = whole.scales;
     }
   }
   if (QC_MUTANT("fused-concat-axis-from-model-quant") && choice.method == "awq" && !choice.scheme)
     return stack_experts({bugs::fuse_columns(parts)});
   return stack_experts({fuse(parts)});
+}
+
+HostTensor load_bias(Checkpoint& checkpoint, const Module& module, Rank tp) {
+  if (module.kind == Kind::kRow) {
+    if (QC_MUTANT("row-parallel-bias-on-every-rank")) tp.index = 0;
+    if (tp.index != 0) return {};
+    tp = {};
+  }
+  std::vector<HostTensor> parts;
+  for (const Shard& shard : module.shards) {
+    parts.push_back(part_of(checkpoint.read(shard.name + ".bias"), 0, tp.index, tp.count));
+    parts.back().shape.push_back(1);
+  }
+  HostTensor bias = concatenate(parts);
+  bias.shape.pop_back();
+  return bias;
 }
 
 moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, const Choice& choice,

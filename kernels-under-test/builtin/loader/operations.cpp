@@ -3,6 +3,7 @@
 #include <sstream>
 #include <variant>
 
+#include "builtin/linear/layer.hpp"
 #include "builtin/loader/planner.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
@@ -18,8 +19,7 @@ const moe::Variant& variant() {
 
 struct LoadedModule {
   Choice choice;
-  /// A linear layer is one expert's one projection.
-  std::variant<moe::ProcessedWeights, moe::Layer> weights;
+  std::variant<linear::Layer, moe::Layer> weights;
 };
 
 Request request_in(const Call& call) {
@@ -63,20 +63,10 @@ void load(Call& call) {
   if (module.kind == Kind::kExperts) {
     call.keep(std::make_unique<LoadedModule>(choice, experts_layer(planner, module, choice, tp)));
   } else {
-    call.keep(std::make_unique<LoadedModule>(
-        choice, moe::process_by_scheme(load_linear(planner.checkpoint(), module, choice, tp))));
+    linear::Layer layer(load_linear(planner.checkpoint(), module, choice, tp), {}, "");
+    layer.process();
+    call.keep(std::make_unique<LoadedModule>(choice, std::move(layer)));
   }
-}
-
-void linear_forward(const moe::ProcessedWeights& weights, const DeviceTensor& input,
-                    const DeviceTensor& output) {
-  if (const auto* scaled = std::get_if<moe::ScaledWeights>(&weights)) {
-    scaled->multiply(scaled->quantized(input), {}, output);
-    return;
-  }
-  const DeviceTensor all_to_first(HostTensor(QC_INT32, {input.size(0), 1}));
-  moe::grouped_gemm(input, std::get<moe::KernelWeights>(weights),
-                    moe::align_slots(all_to_first, {0, 1, 1}), {}, output);
 }
 
 void forward(Call& call) {
@@ -87,7 +77,7 @@ void forward(Call& call) {
     if (const auto* layer = std::get_if<moe::Layer>(&weights)) {
       layer->forward(input, call.tensor("topk_ids"), call.tensor("topk_weights"), output);
     } else {
-      linear_forward(std::get<moe::ProcessedWeights>(weights), input, output);
+      std::get<linear::Layer>(weights).forward(input, output);
     }
   } catch (const Refusal& refusal) {
     // The module was accepted, so what its kernel turns down is a fault of the loader's.

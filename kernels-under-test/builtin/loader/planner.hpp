@@ -27,6 +27,8 @@ struct Shard {
 struct Module {
   /// From a line of the attribute `modules`. Throws if it is malformed.
   explicit Module(const std::string& line);
+  Module(std::string its_name, Kind its_kind, std::vector<Shard> its_shards)
+      : name(std::move(its_name)), kind(its_kind), shards(std::move(its_shards)) {}
 
   /// The number after `layers` in its name. -1 if there is none.
   std::int64_t layer() const;
@@ -86,6 +88,8 @@ class Planner {
 
 LoadedWeights load_linear(Checkpoint& checkpoint, const Module& module, const Choice& choice,
                           Rank tp);
+/// [N], or empty past the first rank of a row-parallel module, since the ranks' outputs are summed.
+HostTensor load_bias(Checkpoint& checkpoint, const Module& module, Rank tp);
 /// For experts that are stored one by one.
 moe::LoadedLayer load_experts(Checkpoint& checkpoint, const Module& module, const Choice& choice,
                               Rank tp);

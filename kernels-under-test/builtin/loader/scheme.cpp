@@ -13,29 +13,35 @@ namespace {
 
 using Result = std::optional<Scheme>;
 
-constexpr Scheme kFp8PerTensor{Layout::kFp8, 8, 0, 0};
-constexpr Scheme kFp8PerChannel{Layout::kFp8, 8, 0, 1};
+using enum Element;
+
+const Scheme kFp8PerTensor{Layout::kBytes, kE4m3, 8, 0, 0};
+const Scheme kFp8PerChannel{Layout::kBytes, kE4m3, 8, 0, 1};
 
 Result fp8_per_block(const std::vector<int>& block) {
   if (block.size() != 2 || std::ranges::min(block) < 1) return std::nullopt;
-  return Scheme{Layout::kFp8, 8, block[1], block[0]};
+  return Scheme{Layout::kBytes, kE4m3, 8, block[1], block[0]};
 }
 
-/// Of the format `int-quantized`, only symmetric int8 weights with dynamic activations by token.
+/// Of the format `int-quantized`, only symmetric int8 weights with int8 activations.
 Result w8a8(const Json& group, const std::string& strategy) {
   const auto is_int8 = [](const Json& spec) {
-    return get(spec, "num_bits", 8) == 8 && get(spec, "type", "int") == "int" &&
-           get(spec, "symmetric", true);
+    return get(spec, "num_bits", 8) == 8 && get(spec, "type", "int") == "int";
   };
   const Json weights = get(group, "weights", Json::object());
   const Json input = get(group, "input_activations", Json::object());
-  const bool by_token =
-      get(input, "strategy", "") == "token" && get(input, "dynamic", Json()) == true;
-  if (!is_int8(weights) || get(weights, "dynamic", Json(false)) != false || !is_int8(input) ||
-      !by_token || !get(group, "output_activations", Json()).is_null())
+  const bool dynamic = get(input, "dynamic", Json()) == true;
+  const std::string unit = get(input, "strategy", "");
+  if (!is_int8(weights) || !get(weights, "symmetric", true) ||
+      get(weights, "dynamic", Json(false)) != false || !is_int8(input) ||
+      (unit != "tensor" && !(dynamic && unit == "token")) ||
+      (strategy != "tensor" && strategy != "channel") ||
+      !get(group, "output_activations", Json()).is_null())
     return std::nullopt;
-  if (strategy == "tensor") return Scheme{Layout::kW8a8, 8, 0, 0};
-  return strategy == "channel" ? Result({Layout::kW8a8, 8, 0, 1}) : std::nullopt;
+  Scheme scheme{Layout::kBytes, kInt8, 8, 0, strategy == "tensor" ? 0 : 1};
+  scheme.activations =
+      "int8-" + (dynamic ? unit : "static") + (get(input, "symmetric", true) ? "" : "-asymmetric");
+  return scheme;
 }
 
 Result compressed_tensors(const Json& config, const Json& group) {
@@ -89,14 +95,14 @@ Result awq(const Json& config, const Json& /*entry*/) {
       !get(config, "zero_point", true)) {
     return std::nullopt;
   }
-  return Scheme{Layout::kAwq, 4, std::max(get(config, "group_size", -1), 0), 1, false};
+  return Scheme{Layout::kAwq, kUnsigned, 4, std::max(get(config, "group_size", -1), 0), 1, false};
 }
 
 Result quark(const Json& /*config*/, const Json& layer) {
   const Json spec = get(layer, "weight", Json());
   const std::string type = get(spec, "dtype", "");
   if (type == "fp4" && get(spec, "scale_format", "") == "e8m0" && get(spec, "group_size", 0) == 32)
-    return Scheme{Layout::kMxfp4, 4, 32};
+    return Scheme{Layout::kMxfp4, kE2m1, 4, 32};
   if (type != "fp8_e4m3") return std::nullopt;
   const std::string granularity = get(spec, "qscheme", "");
   if (granularity == "per_tensor") return kFp8PerTensor;
@@ -113,7 +119,7 @@ Result fp8(const Json& config, const Json& /*entry*/) {
 Result modelopt(const Json& /*config*/, const Json& entry) {
   const std::string algorithm = get(entry, "quant_algo", "");
   if (algorithm != "NVFP4" && algorithm != "W4A16_NVFP4") return std::nullopt;
-  return Scheme{Layout::kNvfp4, 4, 16};
+  return Scheme{Layout::kNvfp4, kE2m1, 4, 16};
 }
 
 const std::map<std::string, Result (*)(const Json&, const Json&)> kMethods{
@@ -124,7 +130,8 @@ const std::map<std::string, Result (*)(const Json&, const Json&)> kMethods{
     {"fp8", fp8},
     {"fbgemm_fp8", [](const Json&, const Json&) { return Result(kFp8PerChannel); }},
     {"modelopt", modelopt},
-    {"mxfp4", [](const Json&, const Json&) { return Result({Layout::kGptOssMxfp4, 4, 32}); }},
+    {"mxfp4",
+     [](const Json&, const Json&) { return Result({Layout::kGptOssMxfp4, kE2m1, 4, 32}); }},
 };
 
 }  // namespace

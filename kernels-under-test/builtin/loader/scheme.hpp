@@ -5,6 +5,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "builtin/support/elements.hpp"
+
 namespace builtin {
 
 /// Which tensors a quantized module has, and what their bytes mean.
@@ -13,16 +15,18 @@ enum class Layout {
   kGptqV1,
   kGptqV2,
   kAwq,
-  kFp8,
+  /// `weight` has a byte for each code.
+  kBytes,
   kMxfp4,
   kNvfp4,
   kGptOssMxfp4,
-  /// Signed bytes, with int8 activations that are scaled by row.
-  kW8a8
+  /// In no file: `codes` has a byte for each code, however narrow.
+  kUnpacked,
 };
 
 struct Scheme {
   Layout layout = Layout::kPackQuantized;
+  Element element = Element::kUnsigned;
   int bits = 4;
   /// Elements along K that share a scale. 0: all.
   int group_size = 0;
@@ -33,18 +37,20 @@ struct Scheme {
   bool act_order = false;
   /// The stored scales divide the codes. They are inverted as they are read.
   bool inverse_scales = false;
+  /// The format of activations that the config demands. Only integer ones are never ignored.
+  std::string activations;
 
   /// Its codes are unsigned integers. Those of a symmetric scheme count from the middle one.
-  bool has_zero_points() const { return layout <= Layout::kAwq; }
-  /// Of a code once it is loaded: those of two and three bits are widened.
-  int loaded_bits() const { return bits == 8 ? 8 : 4; }
+  bool has_zero_points() const { return element == Element::kUnsigned; }
+  /// Of a code once it is loaded: those of other widths are widened to 4 or 8 bits.
+  int loaded_bits() const { return bits > 4 ? 8 : 4; }
   bool operator==(const Scheme&) const = default;
 };
 
 /// Whether scheme_in() reads this `quant_method`.
 bool is_known_method(const std::string& method);
 
-/// The weights' scheme, or nothing if it is not supported. Only W8A8 depends on the activations.
+/// The weights' scheme, or nothing if it is not supported.
 /// `entry` is the part of the `quantization` config that applies to the module: a member of
 /// `config_groups` (compressed-tensors), a layer config (Quark), an override of `dynamic` (GPTQ),
 /// a member of `quantized_layers` (ModelOpt), or else the config itself.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include <quantcheck/mutation.hpp>
 
@@ -19,6 +20,19 @@ std::vector<HostTensor> each(const std::vector<LoadedWeights>& all,
 
 bool alike(const std::vector<LoadedWeights>& all, auto property) {
   return std::ranges::adjacent_find(all, std::not_equal_to<>(), property) == all.end();
+}
+
+/// What the parts of a joined matrix have in common.
+LoadedWeights common_to(const std::vector<LoadedWeights>& all, const char* parts) {
+  const auto besides_codes = [](const LoadedWeights& part) {
+    return std::tuple(part.scheme, part.levels.bytes, part.input_scale.scale > 0,
+                      part.input_scale.has_zero_point);
+  };
+  refuse_unless(alike(all, besides_codes), "{} are quantized differently", parts);
+  return {
+      .scheme = all.front().scheme,
+      .levels = all.front().levels,
+      .input_scale = std::ranges::max_element(all, {}, &LoadedWeights::input_scale)->input_scale};
 }
 
 }  // namespace
@@ -47,9 +61,8 @@ LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
 }
 
 LoadedWeights fuse(const std::vector<LoadedWeights>& shards) {
-  refuse_unless(alike(shards, &LoadedWeights::scheme),
-                "the shards of a fused module are quantized differently");
-  LoadedWeights fused{.scheme = shards.front().scheme, .group_map = shards.front().group_map};
+  LoadedWeights fused = common_to(shards, "the shards of a fused module");
+  fused.group_map = shards.front().group_map;
   for (const auto tensor : kPerOutput) fused.*tensor = concatenate(each(shards, tensor));
   if (alike(shards, &LoadedWeights::size_n)) {
     fused.group_map = concatenate(each(shards, &LoadedWeights::group_map));
@@ -61,9 +74,7 @@ LoadedWeights fuse(const std::vector<LoadedWeights>& shards) {
 }
 
 LoadedWeights stack_experts(std::vector<LoadedWeights> experts) {
-  refuse_unless(alike(experts, &LoadedWeights::scheme),
-                "a layer's experts are quantized differently");
-  LoadedWeights stacked{experts.front().scheme};
+  LoadedWeights stacked = common_to(experts, "a layer's experts");
   const auto gather = [&](HostTensor LoadedWeights::* tensor) {
     std::vector<HostTensor> parts;
     parts.reserve(experts.size());

@@ -11,6 +11,24 @@
 
 namespace builtin {
 
+/// Inputs are dequantized eight at a time, and eight zero points share a word.
+inline constexpr int kSizeMultiple = 8;
+
+/// Unpacked weights may have any size, and are padded to this as they are packed.
+template <class T>
+__host__ __device__ constexpr T padded_size(T size) {
+  return blocks_for<T>(size, kSizeMultiple) * kSizeMultiple;
+}
+
+/// What a module stores for static activations. The scale multiplies, and is 0 if there is none.
+struct InputScale {
+  float scale = 0;
+  int zero_point = 0;
+  bool has_zero_point = false;
+
+  auto operator<=>(const InputScale&) const = default;
+};
+
 /// A rank's place in one kind of parallelism.
 struct Rank {
   std::int64_t index = 0;
@@ -31,6 +49,10 @@ struct LoadedWeights {
   /// int32 [F, K]: each input's group, for each of F equal runs of outputs. Empty if groups are
   /// runs of inputs.
   HostTensor group_map;
+  /// float32 [16], for codes that index a table.
+  HostTensor levels;
+  /// Of fused shards, or of stacked experts, the largest.
+  InputScale input_scale;
 
   std::int64_t size_n() const { return codes.shape.at(codes.shape.size() - 2); }
   std::int64_t size_k() const {
@@ -39,9 +61,12 @@ struct LoadedWeights {
 };
 
 /// The scheme, not the tensors, says how the module is stored. Throws if a tensor is missing, or
-/// does not fit the others.
-LoadedWeights read_module(Checkpoint& checkpoint, const std::string& module,
-                          const std::optional<Scheme>& scheme);
+/// does not fit the others. With no `module`, the tensors' names have no prefix. With an `expert`,
+/// that slice of each is read.
+LoadedWeights read_module(TensorStore& tensors, const std::string& module,
+                          const std::optional<Scheme>& scheme,
+                          std::optional<int> expert = std::nullopt);
+InputScale read_input_scale(TensorStore& tensors, const std::string& module);
 /// One expert of a projection that is stacked over experts, such as "...experts.down_proj".
 LoadedWeights read_stacked(Checkpoint& checkpoint, const std::string& projection, int expert,
                            const std::optional<Scheme>& scheme);

@@ -4,8 +4,8 @@
 
 #include <quantcheck/mutation.hpp>
 
+#include "builtin/linear/weight_readers.hpp"
 #include "builtin/moe/kernels.hpp"
-#include "builtin/moe/weight_readers.hpp"
 #include "builtin/support/errors.hpp"
 
 namespace builtin::moe {
@@ -105,28 +105,6 @@ __global__ void grouped_gemm_kernel(GemmArguments args) {
   if (active) add_sums(args, expert, output, sums);
 }
 
-/// The kernel takes all sizes from the tensors, so they are checked against each other here.
-WeightsView checked_view(const KernelWeights& weights, int size_k, std::int64_t size_n) {
-  WeightsView view{weights.codes.matrix(), weights.scales.matrix(),
-                   weights.zeros.data<std::uint32_t>(), weights.group_map.data<int>(), size_k};
-  if (weights.bits != 0) {
-    ensure(weights.float_codes || !weights.zeros.empty(), "the packed MoE kernel has zero points");
-    view.groups = static_cast<int>(weights.scales.size(1));
-    view.fused_projections =
-        weights.group_map.empty() ? 1 : static_cast<int>(weights.group_map.size(1));
-    const int group_size = size_k / view.groups;
-    const bool aligned = size_k % view.groups == 0 && group_size % kGroupMultiple == 0;
-    refuse_unless(aligned || view.groups == 1 || !weights.group_map.empty(),
-                  "group size {} (K={} over {} rows of scales) is not a multiple of {}", group_size,
-                  size_k, view.groups, kGroupMultiple);
-  }
-  const int per_word = weights.bits == 0 ? 1 : 32 / weights.bits;
-  const Shape wanted{weights.codes.size(0), size_k / per_word, size_n};
-  refuse_unless(weights.codes.shape() == wanted, "the weights are {}, but the activations need {}",
-                to_string(weights.codes.shape()), to_string(wanted));
-  return view;
-}
-
 }  // namespace
 
 void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
@@ -136,7 +114,7 @@ void grouped_gemm(const DeviceTensor& input, const KernelWeights& weights,
   ensure(options.bias.empty() || options.bias.size(1) == output.size(1), "each output has a bias");
   GemmArguments args{input.matrix(),
                      output.matrix(),
-                     checked_view(weights, size_k, output.size(1)),
+                     weights.checked_view(size_k, output.size(1)),
                      aligned.sorted_slots.data<int>(),
                      aligned.block_experts.data<int>(),
                      options.slot_weights.matrix(),

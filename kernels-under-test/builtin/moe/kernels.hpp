@@ -1,11 +1,10 @@
 // The MoE kernels. A "slot" is one of a token's top-k choices: token * top_k + choice.
-// There are E experts, G groups along K, and P codes in a 32-bit word.
 #pragma once
 
 #include <cmath>
 #include <string>
 
-#include "builtin/loader/weights.hpp"
+#include "builtin/linear/kernel_weights.hpp"
 #include "builtin/support/tensor.hpp"
 
 namespace builtin::moe {
@@ -14,9 +13,6 @@ namespace builtin::moe {
 inline constexpr int kTileM = 4;
 inline constexpr int kTileN = 64;
 inline constexpr int kTileK = 256;
-/// Inputs are dequantized eight at a time, and eight zero points share a word.
-inline constexpr int kSizeMultiple = 8;
-inline constexpr int kGroupMultiple = 32;
 /// The id in a slot that only pads the batch.
 inline constexpr int kNoExpert = -1;
 
@@ -39,26 +35,6 @@ struct AlignedSlots {
 
 /// `expert_ids` is int32 [M, top_k].
 AlignedSlots align_slots(const DeviceTensor& expert_ids, LocalExperts experts);
-
-/// One projection of all of a rank's experts. It is K-first, so that neighbouring lanes read
-/// neighbouring words.
-struct KernelWeights {
-  /// 0 for float weights.
-  int bits = 0;
-  /// int32 [E, K/P, N], with 4-bit codes shuffled; or float [E, K, N].
-  DeviceTensor codes;
-  /// [E, G, N]
-  DeviceTensor scales;
-  /// int32 [E, G, N/P], each one less than the zero point, as in GPTQ.
-  DeviceTensor zeros;
-  /// int32 [E, F, K]. Empty if groups are runs of a multiple of 32 inputs.
-  DeviceTensor group_map;
-  /// The codes are E4M3 or E2M1 numbers, and there are no zero points.
-  bool float_codes = false;
-};
-
-/// Converts stacked weights to the kernel's layout, and moves them to the device.
-KernelWeights process_weights(LoadedWeights loaded);
 
 struct GemmOptions {
   /// Slot s reads row s / slots_per_input and adds to row s / slots_per_output.

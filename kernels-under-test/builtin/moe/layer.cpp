@@ -27,25 +27,41 @@ DeviceTensor weighted(const DeviceTensor& rows, const DeviceTensor& weights) {
   return product;
 }
 
+DeviceTensor as_quantized(const DeviceTensor& input,
+                          const std::optional<InputQuantizer>& quantizer) {
+  return quantizer ? quantize_and_back(input, *quantizer) : input;
+}
+
+/// The scaled GEMM takes W8A8 with a scale for each token, and the grouped GEMM all else.
+ProcessedWeights process_for(const std::optional<InputQuantizer>& quantizer, LoadedWeights loaded) {
+  const std::optional<Scheme>& scheme = loaded.scheme;
+  if (quantizer && quantizer->name == "int8-token" && scheme && scheme->element == Element::kInt8 &&
+      scheme->group_size == 0)
+    return process_int8_weights(std::move(loaded));
+  return process_weights(std::move(loaded));
+}
+
 }  // namespace
 
 const Variant& variant_named(const std::string& name) {
   return find_variant(kVariants, name);
 }
 
-ProcessedWeights process_by_scheme(LoadedWeights loaded) {
-  if (loaded.scheme && loaded.scheme->layout == Layout::kW8a8)
-    return process_int8_weights(std::move(loaded));
-  return process_weights(std::move(loaded));
-}
+Layer::Layer(LoadedLayer loaded, const Variant& variant, const std::string& activations,
+             std::optional<Fp8Activations> fp8)
+    : loaded_(std::move(loaded)),
+      variant_(variant),
+      fp8_(fp8),
+      w13_input_(input_quantizer(activations, loaded_.w13)),
+      w2_input_(input_quantizer(activations, loaded_.w2)) {}
 
 void Layer::process() {
   size_n_ = loaded_.w13.size_n();
   if (fp8_) {
     process_for_fp8(*fp8_);
   } else {
-    w13_ = process_by_scheme(std::move(loaded_.w13));
-    w2_ = process_by_scheme(std::move(loaded_.w2));
+    w13_ = process_for(w13_input_, std::move(loaded_.w13));
+    w2_ = process_for(w2_input_, std::move(loaded_.w2));
   }
   refuse_unless(w13_.index() == w2_.index(), "only one projection has quantized activations");
   refuse_unless(std::holds_alternative<KernelWeights>(w13_) || loaded_.biases.w13.empty(),
@@ -61,10 +77,8 @@ void Layer::process_for_fp8(const Fp8Activations& fp8) {
                 "a block would hold both gate and up outputs");
   int experts = loaded_.experts.count;
   if (QC_MUTANT("requant-loops-over-global-experts")) experts = loaded_.experts.total;
-  w13_ = process_fp8_weights(std::move(loaded_.w13), experts, fp8.fp8_type, fp8.scales.w13,
-                             fp8.arithmetic);
-  w2_ = process_fp8_weights(std::move(loaded_.w2), experts, fp8.fp8_type, fp8.scales.w2,
-                            fp8.arithmetic);
+  w13_ = process_fp8_weights(std::move(loaded_.w13), experts, fp8.fp8_type, fp8.arithmetic);
+  w2_ = process_fp8_weights(std::move(loaded_.w2), experts, fp8.fp8_type, fp8.arithmetic);
 }
 
 Routing Layer::route(const DeviceTensor& expert_ids) const {
@@ -82,9 +96,13 @@ void Layer::gate_up(const DeviceTensor& hidden_states, const Routing& routing,
     return;
   }
   GemmOptions options = gemm_options(w13_bias_);
-  options.slot_weights = slot_weights;
+  // Rounding to a format does not commute with a weight, so then the weight comes first.
+  const DeviceTensor input =
+      w13_input_ ? quantize_and_back(weighted(hidden_states, slot_weights), *w13_input_)
+                 : hidden_states;
+  if (!w13_input_) options.slot_weights = slot_weights;
   options.slots_per_input = routing.aligned.slots / static_cast<int>(hidden_states.size(0));
-  grouped_gemm(hidden_states, std::get<KernelWeights>(w13_), routing.aligned, options, output);
+  grouped_gemm(input, std::get<KernelWeights>(w13_), routing.aligned, options, output);
 }
 
 void Layer::down(const DeviceTensor& activated, const Routing& routing,
@@ -96,8 +114,8 @@ void Layer::down(const DeviceTensor& activated, const Routing& routing,
     scaled->multiply(input, choice_of(routing, activated), output);
     return;
   }
-  grouped_gemm(activated, std::get<KernelWeights>(w2_), routing.aligned, gemm_options(w2_bias_),
-               output);
+  grouped_gemm(as_quantized(activated, w2_input_), std::get<KernelWeights>(w2_), routing.aligned,
+               gemm_options(w2_bias_), output);
 }
 
 void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& expert_ids,
@@ -109,7 +127,7 @@ void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& exper
   refuse_unless(!weights_on_input || expert_ids.size(1) == 1,
                 "router weights go on the input only with top-1 routing");
   const Routing routing = route(expert_ids);
-  // The weight-only GEMM adds in the output's type. What the scaled one stores is a choice.
+  // The grouped GEMM adds in the output's type. What the scaled one stores is a choice.
   const auto* scaled = std::get_if<ScaledWeights>(&w2_);
   const auto per_slot = [&](std::int64_t width, bool Arithmetic::* rounds) {
     return DeviceTensor(
@@ -136,7 +154,8 @@ void Layer::forward(const DeviceTensor& hidden_states, const DeviceTensor& exper
     GemmOptions options = gemm_options(w2_bias_);
     options.slots_per_output = static_cast<int>(expert_ids.size(1));
     options.slot_weights = expert_weights;
-    grouped_gemm(activated, std::get<KernelWeights>(w2_), routing.aligned, options, output);
+    grouped_gemm(as_quantized(activated, w2_input_), std::get<KernelWeights>(w2_), routing.aligned,
+                 options, output);
   } else {
     const DeviceTensor expert_outputs = per_slot(output.size(1), &Arithmetic::rounds_every_step);
     down(activated, routing, expert_outputs);

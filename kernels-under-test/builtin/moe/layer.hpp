@@ -5,6 +5,7 @@
 #include <string_view>
 #include <variant>
 
+#include "builtin/linear/activations.hpp"
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/loader.hpp"
 #include "builtin/moe/scaled_weights.hpp"
@@ -29,30 +30,27 @@ const Variant& variant_named(const std::string& name);
 /// Asks for FP8 or MXFP4 activations, whichever the weights are.
 struct Fp8Activations {
   qc_dtype fp8_type;
-  InputScales scales;
   Arithmetic arithmetic;
 };
 
-/// A projection in the form that its kernel reads: the weight-only grouped GEMM, or the scaled
-/// GEMM.
+/// A projection in the form that its kernel reads: the grouped GEMM, or the scaled GEMM.
 using ProcessedWeights = std::variant<KernelWeights, ScaledWeights>;
-
-/// Picks the kernel by the scheme alone: W8A8 quantizes its activations, and all others do not.
-ProcessedWeights process_by_scheme(LoadedWeights loaded);
 
 /// A batch's choices of experts.
 struct Routing {
   /// int32 [M, top_k]
   DeviceTensor expert_ids;
-  /// Only the weight-only GEMM needs this.
+  /// Only the grouped GEMM needs this.
   AlignedSlots aligned;
 };
 
 /// One rank's share of a MoE layer. It picks its kernels by the scheme.
 class Layer {
  public:
-  Layer(LoadedLayer loaded, const Variant& variant, std::optional<Fp8Activations> fp8 = {})
-      : loaded_(std::move(loaded)), variant_(variant), fp8_(fp8) {}
+  /// `activations` names the format that both GEMMs' inputs are quantized to, if any. With `fp8`,
+  /// the layer runs on the scaled GEMM, with weights that are laid out as in AITER.
+  Layer(LoadedLayer loaded, const Variant& variant, const std::string& activations = "",
+        std::optional<Fp8Activations> fp8 = {});
 
   void process();
   const ProcessedWeights& w13() const { return w13_; }
@@ -77,6 +75,9 @@ class Layer {
   LoadedLayer loaded_;
   const Variant& variant_;
   std::optional<Fp8Activations> fp8_;
+  /// What comes before the grouped GEMM, which takes floats.
+  std::optional<InputQuantizer> w13_input_;
+  std::optional<InputQuantizer> w2_input_;
   /// Of the first GEMM.
   std::int64_t size_n_ = 0;
   ProcessedWeights w13_;

@@ -1,7 +1,9 @@
 #include "builtin/moe/loader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
+#include <functional>
 
 #include <quantcheck/mutation.hpp>
 
@@ -49,6 +51,36 @@ struct Projections {
   LoadedWeights down;
 };
 
+/// Gate, up and down.
+using ProjectionNames = std::array<const char*, 3>;
+constexpr ProjectionNames kProjections{"gate_proj", "up_proj", "down_proj"};
+constexpr ProjectionNames kMixtralProjections{"w1", "w3", "w2"};
+
+Projections read_projections(Activation activation, const ProjectionNames& names,
+                             const std::function<LoadedWeights(const char*)>& read) {
+  std::vector<LoadedWeights> first;
+  if (activation.gated()) first.push_back(read(names[0]));
+  first.push_back(read(names[1]));
+  return {std::move(first), read(names[2])};
+}
+
+LoadedLayer assemble(LocalExperts experts, Rank tp, const std::function<Projections(int)>& read) {
+  std::vector<LoadedWeights> w13;
+  std::vector<LoadedWeights> w2;
+  for (int expert = experts.first; expert < experts.first + experts.count; ++expert) {
+    auto [first, down] = read(expert);
+    for (LoadedWeights& projection : first) {
+      projection = column_parallel(std::move(projection), tp);
+      refuse_unless(projection.size_n() % kSizeMultiple == 0,
+                    "N={} on a rank is not a multiple of {}", projection.size_n(), kSizeMultiple);
+    }
+    if (QC_MUTANT("gate-up-halves-swapped")) std::ranges::reverse(first);
+    w13.push_back(fuse(first));
+    w2.push_back(row_parallel(std::move(down), tp));
+  }
+  return {experts, stack_experts(std::move(w13)), stack_experts(std::move(w2))};
+}
+
 /// The experts of one block, such as "model.layers.0.mlp".
 class ExpertSource {
  public:
@@ -58,7 +90,8 @@ class ExpertSource {
         activation_(activation_in(Json::parse(std::ifstream(directory / "config.json")))),
         prefix_(block + ".experts."),
         stacked_(checkpoint_.has_name_starting_with(prefix_ + "gate_up_proj")),
-        mixtral_(checkpoint_.has_name_starting_with(prefix_ + "0.w1.")) {
+        names_(checkpoint_.has_name_starting_with(prefix_ + "0.w1.") ? kMixtralProjections
+                                                                     : kProjections) {
     refuse_unless(checkpoint_.has_name_starting_with(prefix_), "{} has no experts", block);
   }
 
@@ -67,14 +100,20 @@ class ExpertSource {
 
   Projections read(int expert) {
     if (stacked_) return read_slices(expert);
-    const auto read_one = [&](const char* projection) {
-      const std::string module = fmt::format("{}{}.{}", prefix_, expert, projection);
+    return read_projections(activation_, names_, [&](const char* projection) {
+      const std::string module = module_of(expert, projection);
       return read_module(checkpoint_, module, config_.scheme_of(module));
-    };
-    std::vector<LoadedWeights> first;
-    if (activation_.gated()) first.push_back(read_one(mixtral_ ? "w1" : "gate_proj"));
-    first.push_back(read_one(mixtral_ ? "w3" : "up_proj"));
-    return {std::move(first), read_one(mixtral_ ? "w2" : "down_proj")};
+    });
+  }
+
+  /// One quantization serves the experts of all ranks, so each static scale is their largest.
+  void widen_input_scales(LoadedLayer& layer) {
+    for (int expert = 0; expert < experts(); ++expert) {
+      for (const char* projection : names_) {
+        InputScale& scale = (projection == names_.back() ? layer.w2 : layer.w13).input_scale;
+        scale = std::max(scale, read_input_scale(checkpoint_, module_of(expert, projection)));
+      }
+    }
   }
 
   Biases biases(LocalExperts local, Rank tp) {
@@ -94,6 +133,10 @@ class ExpertSource {
   }
 
  private:
+  std::string module_of(int expert, const char* projection) const {
+    return fmt::format("{}{}.{}", prefix_, expert, projection);
+  }
+
   /// Its gate and up rows alternate, and have biases.
   bool is_gpt_oss() const { return activation_.kind == Activation::Kind::kGptOss; }
 
@@ -121,7 +164,7 @@ class ExpertSource {
   Activation activation_;
   std::string prefix_;
   bool stacked_;
-  bool mixtral_;
+  ProjectionNames names_;
 };
 
 }  // namespace
@@ -129,44 +172,24 @@ class ExpertSource {
 LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep) {
   ExpertSource source(directory, block);
-  const LocalExperts experts = local_experts(source.experts(), ep);
-  std::vector<LoadedWeights> w13;
-  std::vector<LoadedWeights> w2;
-  for (int expert = experts.first; expert < experts.first + experts.count; ++expert) {
-    auto [first, down] = source.read(expert);
-    for (LoadedWeights& projection : first) {
-      projection = column_parallel(std::move(projection), tp);
-      refuse_unless(projection.size_n() % kSizeMultiple == 0,
-                    "N={} on a rank is not a multiple of {}", projection.size_n(), kSizeMultiple);
-    }
-    if (QC_MUTANT("gate-up-halves-swapped")) std::ranges::reverse(first);
-    w13.push_back(fuse(first));
-    w2.push_back(row_parallel(std::move(down), tp));
-  }
-  return {experts, stack_experts(std::move(w13)), stack_experts(std::move(w2)),
-          source.biases(experts, tp), source.activation()};
+  LoadedLayer layer = assemble(local_experts(source.experts(), ep), tp,
+                               [&](int expert) { return source.read(expert); });
+  layer.biases = source.biases(layer.experts, tp);
+  layer.activation = source.activation();
+  if (ep.count > 1) source.widen_input_scales(layer);
+  return layer;
 }
 
-InputScales read_input_scales(const std::filesystem::path& directory, const std::string& block,
-                              int experts) {
-  Checkpoint checkpoint(directory);
-  const auto largest_of = [&](std::initializer_list<const char*> projections) {
-    float largest = 0;
-    for (int expert = 0; expert < experts; ++expert) {
-      for (const char* projection : projections) {
-        const std::string name =
-            fmt::format("{}.experts.{}.{}.input_scale", block, expert, projection);
-        if (!checkpoint.has(name)) continue;
-        const HostTensor scale = checkpoint.read(name);
-        refuse_unless(element_count(scale.shape) == 1, "{} is not one number", name);
-        largest = std::max(largest, scale.dtype == QC_FLOAT32
-                                        ? scale.as<float>()[0]
-                                        : widen(scale.dtype, scale.as<std::uint16_t>()[0]));
-      }
-    }
-    return largest;
-  };
-  return {largest_of({"gate_proj", "up_proj", "w1", "w3"}), largest_of({"down_proj", "w2"})};
+LoadedLayer take_layer(TensorStore& tensors, const std::optional<Scheme>& scheme,
+                       Activation activation) {
+  const int experts = static_cast<int>(tensors.read("down_proj.codes").shape.at(0));
+  LoadedLayer layer = assemble({0, experts, experts}, {}, [&](int expert) {
+    return read_projections(activation, kProjections, [&](const char* projection) {
+      return read_module(tensors, projection, scheme, expert);
+    });
+  });
+  layer.activation = activation;
+  return layer;
 }
 
 }  // namespace builtin::moe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "builtin/moe/kernels.hpp"
@@ -29,14 +30,8 @@ struct LoadedLayer {
 LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep);
 
-/// The static scales of the two GEMMs' inputs. 0 where the checkpoint has none.
-struct InputScales {
-  float w13;
-  float w2;
-};
-
-/// One quantization serves all experts, so each scale is the largest that any of them stores.
-InputScales read_input_scales(const std::filesystem::path& directory, const std::string& block,
-                              int experts);
+/// From the tensors `gate_proj.*`, `up_proj.*` and `down_proj.*`, each stacked over the experts.
+LoadedLayer take_layer(TensorStore& tensors, const std::optional<Scheme>& scheme,
+                       Activation activation);
 
 }  // namespace builtin::moe

@@ -1,6 +1,7 @@
 // The operations on experts and routers, and what they support.
 
 #include "builtin/linear/block_matmul.hpp"
+#include "builtin/loader/call_weights.hpp"
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
@@ -11,21 +12,19 @@ namespace {
 const Variant* variant = nullptr;
 Arithmetic arithmetic;
 
-/// Without `fp8_type`, FP8 and MXFP4 weights get float activations, whatever the config asks.
-std::optional<Fp8Activations> fp8_activations(const Call& call, int experts) {
+std::optional<Fp8Activations> fp8_activations(const Call& call) {
   const std::string type = call.text("fp8_type");
   if (type.empty()) return std::nullopt;
   return Fp8Activations{type == "float8_e4m3fnuz" ? QC_FLOAT8_E4M3FNUZ : QC_FLOAT8_E4M3FN,
-                        read_input_scales(call.text("checkpoint"), call.text("block"), experts),
                         arithmetic};
 }
 
+/// Without `activations`, FP8 and FP4 weights get float activations, whatever the config asks.
 void load(Call& call) {
   const Rank tp{call.integer("tp_rank", 0), call.integer("tp_size", 1)};
   const Rank ep{call.integer("ep_rank", 0), call.integer("ep_size", 1)};
-  LoadedLayer loaded = load_layer(call.text("checkpoint"), call.text("block"), tp, ep);
-  const std::optional<Fp8Activations> fp8 = fp8_activations(call, loaded.experts.total);
-  call.keep(std::make_unique<Layer>(std::move(loaded), *variant, fp8));
+  call.keep(std::make_unique<Layer>(load_layer(call.text("checkpoint"), call.text("block"), tp, ep),
+                                    *variant, call.text("activations"), fp8_activations(call)));
 }
 
 void process(Call& call) {
@@ -33,7 +32,7 @@ void process(Call& call) {
 }
 
 void give(Call& call, const std::string& name, const KernelWeights& weights) {
-  const char* packed = weights.float_codes ? "packed-floats" : "rdna3";
+  const char* packed = weights.levels.empty() ? "rdna3" : "packed-floats";
   call.fact("form", weights.bits == 0 ? "k-first" : packed);
   call.give(name, weights.codes);
   call.give(name + "_scales", weights.scales);
@@ -53,10 +52,27 @@ void weights(Call& call) {
   std::visit([&](const auto& w13) { give(call, "w13", w13); }, layer.w13());
 }
 
+Activation activation_in(const Call& call) {
+  const std::string name = call.text("activation");
+  return activation_named(name.empty() ? "silu" : name,
+                          static_cast<float>(call.real("swiglu_limit", 0)));
+}
+
+void run(const Layer& layer, Call& call) {
+  layer.forward(call.tensor("hidden_states"), call.tensor("topk_ids"), call.tensor("topk_weights"),
+                call.tensor("output"), call.integer("weights_on_input", 0) != 0);
+}
+
 void forward(Call& call) {
-  call.state<Layer>().forward(call.tensor("hidden_states"), call.tensor("topk_ids"),
-                              call.tensor("topk_weights"), call.tensor("output"),
-                              call.integer("weights_on_input", 0) != 0);
+  run(call.state<Layer>(), call);
+}
+
+void experts(Call& call) {
+  CallWeights given(call);
+  Layer layer(take_layer(given, given.scheme(), activation_in(call)), *variant,
+              call.text("activations"));
+  layer.process();
+  run(layer, call);
 }
 
 void gate_up(Call& call) {
@@ -70,10 +86,7 @@ void down(Call& call) {
 }
 
 void activation(Call& call) {
-  const std::string name = call.text("activation");
-  const auto limit = static_cast<float>(call.real("swiglu_limit", 0));
-  activate(call.tensor("input"), activation_named(name.empty() ? "silu" : name, limit),
-           call.tensor("output"));
+  activate(call.tensor("input"), activation_in(call), call.tensor("output"));
 }
 
 void reduce(Call& call) {
@@ -140,7 +153,32 @@ void kquant_experts(Call& call) {
   weighted_sum(expert_outputs, call.tensor("topk_weights"), call.tensor("output"));
 }
 
+/// The harness uses one form of the whole path, and only `moe.experts` gets unpacked layouts.
+struct Form {
+  std::string_view name;
+  void (*declare)(Registry&);
+};
+
+constexpr auto kForms = std::to_array<Form>({
+    {"load",
+     [](Registry& registry) {
+       registry.declare("moe.layouts", checkpoint_layouts() + " gpt-oss-mxfp4");
+       // The pairs of FP8 and of MXFP4 are left to the `fp8` suite.
+       registry.declare("moe.activations", "float nvfp4 " + activation_formats("int8"));
+       registry.declare("moe.tp", "1 2 4");
+       registry.declare("moe.ep", "1 2 3");
+     }},
+    {"experts",
+     [](Registry& registry) {
+       registry.offer<experts>("moe.experts");
+       registry.declare("moe.layer_form", "experts");
+       registry.declare("moe.layouts", unpacked_layouts());
+       registry.declare("moe.activations", "float " + activation_formats());
+     }},
+});
+
 void register_operations(Registry& registry) {
+  const Form& form = find_variant(kForms, registry.option("moe-form", "load"));
   variant = &variant_named(registry.option("moe-variant", "split-k"));
   arithmetic = registry.fp8_variant().arithmetic;
 
@@ -158,11 +196,7 @@ void register_operations(Registry& registry) {
   registry.offer<kquant_experts>("kquant.experts");
 
   registry.declare("moe.numerics", std::string(variant->numerics));
-  registry.declare(
-      "moe.layouts",
-      "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 gptq-v2 awq "
-      "quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block modelopt-nvfp4 gpt-oss-mxfp4 float "
-      "compressed-tensors-w8a8");
+  form.declare(registry);
   registry.declare(
       "moe.features",
       "asymmetric act-order channel tensor block stacked weight-only "
@@ -173,8 +207,6 @@ void register_operations(Registry& registry) {
   registry.declare("moe.bits", "2 3 4 8");
   registry.declare("moe.row_strides", "hidden_states input logits output");
   registry.declare("moe.far_rows", "hidden_states input logits output");
-  registry.declare("moe.tp", "1 2 4");
-  registry.declare("moe.ep", "1 2 3");
   registry.declare("moe.size_multiple", kSizeMultiple);
   registry.declare("moe.group_sizes", "32 64 128 16");
   registry.declare("moe.tile_m", kTileM);

@@ -105,12 +105,13 @@ void ScaledWeights::multiply(const QuantizedInput& input, ExpertChoice experts,
 }
 
 ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type,
-                                  float input_scale, const Arithmetic& arithmetic) {
-  refuse_unless(loaded.scheme && (loaded.scheme->layout == Layout::kFp8 ||
-                                  loaded.scheme->layout == Layout::kMxfp4),
+                                  const Arithmetic& arithmetic) {
+  const Scheme scheme = loaded.scheme.value_or(Scheme());
+  const bool mxfp4 = scheme.element == Element::kE2m1 && scheme.group_size == kMxGroup;
+  refuse_unless(mxfp4 || scheme.element == Element::kE4m3,
                 "only FP8 and MXFP4 weights run with FP8 or MXFP4 activations");
-  const Scheme scheme = *loaded.scheme;
-  if (scheme.layout == Layout::kMxfp4) {
+  const float input_scale = loaded.input_scale.scale;
+  if (mxfp4) {
     refuse_unless(input_scale == 0, "MXFP4 weights take only MXFP4 activations");
     return {.codes = DeviceTensor(shuffle_codes(loaded.codes, kE2m1Pairs)),
             .scales = DeviceTensor(shuffle_exponents(loaded.scales)),

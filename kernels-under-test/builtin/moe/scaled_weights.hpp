@@ -35,9 +35,9 @@ struct ScaledWeights {
 };
 
 /// Converts the stacked FP8 or MXFP4 weights of that many experts, and moves them to the device.
-/// Refuses any others. `input_scale` is the stored one, or 0.
+/// Refuses any others.
 ScaledWeights process_fp8_weights(LoadedWeights loaded, std::int64_t experts, qc_dtype fp8_type,
-                                  float input_scale, const Arithmetic& arithmetic);
+                                  const Arithmetic& arithmetic);
 
 /// The same for W8A8 weights.
 ScaledWeights process_int8_weights(LoadedWeights loaded);

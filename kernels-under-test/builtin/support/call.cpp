@@ -1,5 +1,7 @@
 #include "builtin/support/call.hpp"
 
+#include <algorithm>
+
 #include "builtin/support/errors.hpp"
 #include "runtime/device.hpp"
 
@@ -32,10 +34,23 @@ qc_status Call::run(qc_call* call, void (*operation)(Call&)) {
   }
 }
 
-DeviceTensor Call::tensor(const char* name) {
+const qc_tensor& Call::find(const char* name) const {
   const qc_tensor* host = call_->tensor(call_, name);
   if (host == nullptr) throw std::invalid_argument(fmt::format("the call has no tensor {}", name));
-  return mirrored_.emplace_back(host, DeviceTensor(*host)).second;
+  return *host;
+}
+
+DeviceTensor Call::tensor(const char* name) {
+  const qc_tensor& host = find(name);
+  return mirrored_.emplace_back(&host, DeviceTensor(host)).second;
+}
+
+HostTensor Call::copy_of(const char* name, std::optional<int> slice) const {
+  const qc_tensor& host = find(name);
+  HostTensor copy(host.dtype, {host.shape + (slice ? 1 : 0), host.shape + host.ndim});
+  std::copy_n(static_cast<const std::byte*>(host.data) + slice.value_or(0) * std::ssize(copy.bytes),
+              copy.bytes.size(), copy.bytes.begin());
+  return copy;
 }
 
 void Call::give(const std::string& name, const DeviceTensor& tensor) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -24,6 +25,8 @@ class Call {
 
   /// An input or an output on the device. It is copied back when the operation ends.
   DeviceTensor tensor(const char* name);
+  /// A copy on the host of a contiguous input, or of one slice along its first dimension.
+  HostTensor copy_of(const char* name, std::optional<int> slice = std::nullopt) const;
   bool has(const char* name) const { return call_->tensor(call_, name) != nullptr; }
   std::int64_t integer(const char* name, std::int64_t fallback) const {
     return call_->integer(call_, name, fallback);
@@ -49,6 +52,8 @@ class Call {
   }
 
  private:
+  const qc_tensor& find(const char* name) const;
+
   qc_call* call_;
   std::vector<std::pair<const qc_tensor*, DeviceTensor>> mirrored_;
 };

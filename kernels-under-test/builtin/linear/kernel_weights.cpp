@@ -1,13 +1,14 @@
+#include "builtin/linear/kernel_weights.hpp"
+
 #include <algorithm>
 #include <array>
 #include <functional>
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/moe/kernels.hpp"
 #include "builtin/support/errors.hpp"
 
-namespace builtin::moe {
+namespace builtin {
 namespace {
 
 void require_whole_steps(const LoadedWeights& loaded) {
@@ -62,7 +63,48 @@ HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
   return map;
 }
 
+float level_of(const Scheme& scheme, std::uint8_t code) {
+  switch (scheme.element) {
+    case Element::kInt8: return same_bits<std::int8_t>(code);
+    case Element::kE4m3: return fp8_to_float(Fp8Type::kE4m3fn, code);
+    case Element::kE4m3fnuz: return fp8_to_float(Fp8Type::kE4m3fnuz, code);
+    default: {
+      const SmallFloat type = small_float(scheme.element);
+      const std::uint32_t sign = 1U << (scheme.bits - 1);
+      const float magnitude = minifloat::decode(code % sign, type.mantissa_bits, type.bias);
+      return (code & sign) != 0 ? -magnitude : magnitude;
+    }
+  }
+}
+
+HostTensor levels_of(const LoadedWeights& loaded, const Scheme& scheme) {
+  if (scheme.has_zero_points() || scheme.element == Element::kTable) return loaded.levels;
+  HostTensor levels(QC_FLOAT32, {1 << scheme.loaded_bits()});
+  for (std::uint8_t code = 0; float& level : levels.as<float>()) level = level_of(scheme, code++);
+  return levels;
+}
+
 }  // namespace
+
+WeightsView KernelWeights::checked_view(int size_k, std::int64_t size_n) const {
+  WeightsView view{codes.matrix(),       scales.matrix(),       zeros.data<std::uint32_t>(),
+                   levels.data<float>(), group_map.data<int>(), size_k};
+  if (bits != 0) {
+    ensure(!levels.empty() || !zeros.empty(), "the packed kernel has zero points");
+    view.groups = static_cast<int>(scales.size(1));
+    view.fused_projections = group_map.empty() ? 1 : static_cast<int>(group_map.size(1));
+    const int group_size = size_k / view.groups;
+    const bool aligned = size_k % view.groups == 0 && group_size % kGroupMultiple == 0;
+    refuse_unless(aligned || view.groups == 1 || !group_map.empty(),
+                  "group size {} (K={} over {} rows of scales) is not a multiple of {}", group_size,
+                  size_k, view.groups, kGroupMultiple);
+  }
+  const int per_word = bits == 0 ? 1 : 32 / bits;
+  const Shape wanted{codes.size(0), size_k / per_word, size_n};
+  refuse_unless(codes.shape() == wanted, "the weights are {}, but the activations need {}",
+                to_string(codes.shape()), to_string(wanted));
+  return view;
+}
 
 KernelWeights process_weights(LoadedWeights loaded) {
   QC_UNLESS_BUG("moe-size-gate-missing") require_whole_steps(loaded);
@@ -71,9 +113,10 @@ KernelWeights process_weights(LoadedWeights loaded) {
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
   const Scheme scheme = *loaded.scheme;
   const int bits = scheme.loaded_bits();
+  const std::int64_t size_k = loaded.size_k();
 
   if (loaded.group_map.empty() && scheme.group_size != 0 &&
-      (scheme.group_size % kGroupMultiple != 0 || loaded.size_k() % scheme.group_size != 0)) {
+      (scheme.group_size % kGroupMultiple != 0 || size_k % scheme.group_size != 0)) {
     loaded.group_map = map_of_runs(loaded, scheme);
   }
   if (QC_MUTANT("all-zero-zero-points-not-saved") &&
@@ -84,14 +127,17 @@ KernelWeights process_weights(LoadedWeights loaded) {
   QC_UNLESS_BUG("rdna3-moe-n-first-layout") make_k_first(loaded);
   QC_UNLESS_BUG("ct-moe-zero-points-not-transposed") loaded.zeros = transposed(loaded.zeros);
 
-  for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>()) word = each_less_one(word, bits);
+  for (std::uint32_t& word : loaded.zeros.as<std::uint32_t>()) {
+    if (QC_MUTANT("zero-points-converted-only-for-whole-steps") && size_k % 32 != 0) break;
+    word = each_less_one(word, bits);
+  }
   QC_UNLESS_BUG("export-nibble-order-contradicts-config") shuffle_nibbles(loaded);
   return {bits,
           DeviceTensor(loaded.codes),
           DeviceTensor(loaded.scales),
           DeviceTensor(loaded.zeros),
           DeviceTensor(loaded.group_map),
-          !scheme.has_zero_points()};
+          DeviceTensor(levels_of(loaded, scheme))};
 }
 
-}  // namespace builtin::moe
+}  // namespace builtin

@@ -1,4 +1,4 @@
-// How the grouped GEMM reads each kind of weights. A reader is made for one output of one expert,
+// How the GEMMs read each kind of weights. A reader is made for one output of one expert,
 // and gives its weights eight inputs at a time.
 #pragma once
 
@@ -6,23 +6,9 @@
 
 #include <quantcheck/mutation.hpp>
 
-#include "builtin/moe/kernels.hpp"
-#include "builtin/support/fp8.hpp"
+#include "builtin/linear/kernel_weights.hpp"
 
-namespace builtin::moe {
-
-struct WeightsView {
-  /// Rows are [E, K/P] words, or [E, K] floats.
-  MatrixView codes;
-  /// Rows are [E, G].
-  MatrixView scales;
-  /// Null if the codes are small floats.
-  const std::uint32_t* zeros;
-  const int* group_map;
-  int size_k;
-  int groups;
-  int fused_projections;
-};
+namespace builtin {
 
 class FloatReader {
  public:
@@ -49,6 +35,8 @@ class PackedReader {
         expert_(expert),
         size_n_(view.codes.cols),
         output_(output),
+        group_size_(view.size_k / view.groups),
+        levels_(view.levels),
         words_(static_cast<const std::uint32_t*>(view.codes.data) +
                expert * (view.size_k / kPerWord) * size_n_ + output) {
     if (view.group_map == nullptr) return;
@@ -57,14 +45,19 @@ class PackedReader {
   }
 
   __device__ void read(int first_input, float (&weights)[kSizeMultiple]) {
-    if (group_map_ == nullptr) enter_group(first_input / (view_.size_k / view_.groups));
+    if (group_map_ == nullptr) enter_group(first_input / group_size_);
     for (int i = 0; i < kSizeMultiple; ++i) {
       if (group_map_ != nullptr) enter_group(group_map_[first_input + i]);
-      const std::uint32_t word = words_[(first_input / kPerWord + i / kPerWord) * size_n_];
-      const int slot = Bits == 4 ? i / 2 + 4 * (i % 2) : i % kPerWord;
-      weights[i] = scale_ * level_of(code_at(word, slot));
+      weights[i] = scale_ * level_at(first_input, i);
     }
   }
+
+  /// Without their scale(), for eight integer codes of one group.
+  __device__ void read_integers(int first_input, int (&levels)[kSizeMultiple]) {
+    enter_group(group_map_ == nullptr ? first_input / group_size_ : group_map_[first_input]);
+    for (int i = 0; i < kSizeMultiple; ++i) levels[i] = static_cast<int>(level_at(first_input, i));
+  }
+  __device__ float scale() const { return scale_; }
 
  private:
   static constexpr int kPerWord = 32 / Bits;
@@ -74,9 +67,10 @@ class PackedReader {
     return static_cast<int>(word >> (slot * Bits)) & kMask;
   }
 
-  __device__ float level_of(int code) const {
-    if (view_.zeros != nullptr) return static_cast<float>(code - zero_);
-    return Bits == 4 ? e2m1_to_float(code) : fp8_to_float(Fp8Type::kE4m3fn, code);
+  __device__ float level_at(int first_input, int i) const {
+    const std::uint32_t word = words_[(first_input / kPerWord + i / kPerWord) * size_n_];
+    const int code = code_at(word, Bits == 4 ? i / 2 + 4 * (i % 2) : i % kPerWord);
+    return levels_ == nullptr ? static_cast<float>(code - zero_) : levels_[code];
   }
 
   __device__ void enter_group(int group) {
@@ -96,6 +90,8 @@ class PackedReader {
   std::int64_t expert_;
   std::int64_t size_n_;
   int output_;
+  int group_size_;
+  const float* levels_;
   const std::uint32_t* words_;
   const int* group_map_ = nullptr;
   int group_ = -1;
@@ -103,4 +99,4 @@ class PackedReader {
   int zero_ = 0;
 };
 
-}  // namespace builtin::moe
+}  // namespace builtin
