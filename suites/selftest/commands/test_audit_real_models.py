@@ -32,9 +32,7 @@ def add_vision_tower(model, tower="model.visual", width=1024):
 
 @pytest.mark.parametrize("name", CONFIGS or ["absent"])
 def test_a_config_alone_has_no_error_and_says_what_was_not_checked(name):
-    # These two are in ModelOpt's FP8, which no decoder knows.
-    unknown = name in ("nvidia__Llama-3.1-70B-Instruct-FP8", "nvidia__Qwen3.6-35B-A3B-NVFP4")
-    findings = audit(shared(f"configs/{name}"), status=77 if unknown else 0)
+    findings = audit(shared(f"configs/{name}"))
     assert {finding["check"] for finding in findings} == {"not-checked"}
 
 

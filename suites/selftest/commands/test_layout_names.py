@@ -6,7 +6,7 @@ import pytest
 from support import SOURCE, quantcheck
 
 # Each is also a number type, and `fp8` a suite. They count only on a line about layouts or methods.
-COMMON_WORDS = {"float", "fp8"}
+COMMON_WORDS = {"float", "fp8", "mxfp8"}
 LITERAL = re.compile(r'//.*|\'(?:\\.|[^\'\\])\'|"((?:\\.|[^"\\])*)"')
 
 

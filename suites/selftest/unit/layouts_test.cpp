@@ -57,7 +57,7 @@ TEST(Layouts, DecodeTheirLibrariesVectorsExactly) {
 }
 
 TEST(Layouts, EncodeTheTensorsThatTheirLibrariesWrite) {
-  for_each_vector([](const Encoder& encoder, const Checkpoint& vector) {
+  for_each_vector([](const Encoder& /*encoder*/, const Checkpoint& vector) {
     const auto [scheme, weights] = decode_module({vector, "linear"});
     // No generated block crosses from one row into the next.
     if (weights->cols() % std::max<Index>(scheme.weights.group_size, 1) != 0) return;
