@@ -478,7 +478,7 @@ def auto_round() -> None:
         )
 
     for folder, (packing, settings) in variants.items():
-        expected = tuner(settings).quantize()[0].get_submodule(MODULE).weight
+        expected = tuner(settings).quantize()[0].get_submodule(MODULE).weight.half()
         with tempfile.TemporaryDirectory() as scratch:
             tuner(settings).quantize_and_save(scratch, format=packing)
             config, tensors = exported(next(Path(scratch).rglob("config.json")).parent)
