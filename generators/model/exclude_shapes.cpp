@@ -308,8 +308,12 @@ bool ExcludeShape::fits(const std::string& layout) const {
 bool ExcludeShape::fits(const std::string& layout, const ModelFamily& family) const {
   const ExcludeRules& rules = exclude_rules_of(layout);
   if (!fits(layout) || rules.experts_only != family.is_gpt_oss()) return false;
-  // Under the other methods, tools disagree on whether an unlisted router is quantized.
-  if (decide == none) return !family.has_experts() || rules.covers_every_linear;
+  // Under the other methods, tools disagree on whether an unlisted router is quantized. Its few
+  // outputs would also not fill the words of a layout that packs them together.
+  if (decide == none) {
+    return !family.has_experts() ||
+           (rules.covers_every_linear && encoder_of(layout).size_multiple == 1);
+  }
   return (needs != Needs::kExperts || family.has_experts()) &&
          (needs != Needs::kVision || family.has_vision) &&
          (needs != Needs::kDraftLayer || family.can_have_draft());

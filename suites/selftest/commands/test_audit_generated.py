@@ -15,8 +15,10 @@ def listed(what):
     return [row["id"] for row in quantcheck_json("list", what)]
 
 
-# GGUF has no exclude shapes, and tests of its own.
-LAYOUTS = [name for name in listed("layouts") if not name.startswith(("float", "gguf-"))]
+# GGUF has no exclude shapes, and tests of its own. An unpacked layout is in no file.
+LAYOUTS = [
+    name for name in listed("layouts") if not name.startswith(("float", "gguf-", "unpacked"))
+]
 SHAPES = listed("exclude-shapes")
 
 

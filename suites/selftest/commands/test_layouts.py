@@ -194,3 +194,13 @@ def test_the_audit_takes_any_size_of_block_that_bitsandbytes_could_have():
     assert audit("model") == []
     write_raw(WEIGHTS, tensors | {name: packed("F32", [len(scales) - 1], scales[1:])})
     assert "weights" in errors("model", check="misshapen-tensor")[EXPERT]
+
+
+def test_an_index_alone_shows_that_bitsandbytes_has_quantized():
+    generate("bitsandbytes-nf4")
+    index = {"weight_map": dict.fromkeys(read_raw(WEIGHTS), "absent.safetensors")}
+    Path("model/model.safetensors.index.json").write_text(json.dumps(index))
+    WEIGHTS.unlink()
+    report = quantcheck_json("audit", "model/model.safetensors.index.json")
+    assert report["errors"] == 0
+    assert report["quantized_modules"] > report["float_modules"]

@@ -33,7 +33,8 @@ Storage storage_of(const Module& module) {
     const bool scaled = std::ranges::any_of(module.stored.tensors, [](const StoredTensor& tensor) {
       const std::string& ending = tensor.ending;
       return ending.starts_with(".weight_scale") || ending.starts_with("_scale") ||
-             ending.starts_with("_weight_scale") || ending == ".scale";
+             ending.starts_with("_weight_scale") || ending == ".scale" ||
+             ending.starts_with(".weight.") || ending == ".SCB";
     });
     return scaled ? Storage::kPacked : Storage::kFloat;
   }
