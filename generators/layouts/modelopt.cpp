@@ -1,5 +1,5 @@
-// NVIDIA ModelOpt: its config, its NVFP4, and its 4-bit integers, of which a byte holds two outputs.
-// Its other layouts are in row_major.cpp.
+// NVIDIA ModelOpt: its config, its NVFP4, and its 4-bit integers, of which a byte holds two
+// outputs. Its other layouts are in row_major.cpp.
 
 #include "generators/layouts/parts.hpp"
 

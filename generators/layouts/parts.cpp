@@ -108,7 +108,8 @@ Tensor packed_outputs(const Grid<float>& codes, bool interleaved) {
   Grid<float> slots(codes.cols(), codes.rows());
   for (Index line = 0; line < slots.rows(); ++line) {
     for (Index slot = 0; slot < slots.cols(); ++slot)
-      slots(line, slot) = codes(interleaved ? slot - slot % 8 + kOutputInSlot[slot % 8] : slot, line);
+      slots(line, slot) =
+          codes(interleaved ? slot - slot % 8 + kOutputInSlot[slot % 8] : slot, line);
   }
   return packed_words(slots, 4, Along::kCols);
 }

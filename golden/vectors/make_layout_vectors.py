@@ -398,7 +398,7 @@ def modelopt_exports() -> None:
     from modelopt.torch.export import export_hf_checkpoint
     from modelopt.torch.quantization.qtensor import MXFP4QTensor, MXFP8QTensor
 
-    def blocks(recipe: Config, sizes: Config) -> Config:
+    def blocks(recipe: Config, sizes: dict[int, int]) -> Config:
         recipe = copy.deepcopy(recipe)
         for entry in recipe["quant_cfg"]:
             if "block_sizes" in (entry.get("cfg") or {}):

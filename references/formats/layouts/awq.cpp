@@ -37,7 +37,8 @@ struct Layout {
 };
 
 constexpr Layout quark(std::string_view id, bool interleaves) {
-  return {id, "quark", quark_scheme, interleaves, true, "weight", "weight_scale", "weight_zero_point"};
+  return {id,   "quark",  quark_scheme,   interleaves,
+          true, "weight", "weight_scale", "weight_zero_point"};
 }
 
 constexpr auto kLayouts = std::to_array<Layout>({
@@ -69,7 +70,8 @@ std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
 }
 
 std::optional<MatrixSize> size_in_headers(const Scheme& scheme, const ShapeOf& shape_of) {
-  const std::optional<MatrixSize> transposed = size_by_rows(shape_of(layout_of(scheme).codes), kPerWord);
+  const std::optional<MatrixSize> transposed =
+      size_by_rows(shape_of(layout_of(scheme).codes), kPerWord);
   if (!transposed) return std::nullopt;
   return MatrixSize{transposed->cols, transposed->rows};
 }

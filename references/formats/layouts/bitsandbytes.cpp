@@ -125,15 +125,16 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 std::vector<Decoder> bitsandbytes_decoders() {
   std::vector<Decoder> found;
   for (const std::string_view id : {kPlain, kNested}) {
-    found.push_back({.id = std::string(id),
-                     .quant_method = "bitsandbytes",
-                     .scheme_in = scheme_in,
-                     .tensors = tensors,
-                     .size = [](const Scheme&, const ShapeOf&) { return std::optional<MatrixSize>(); },
-                     .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
-                     .decode = decode,
-                     .stored_size = stored_size,
-                     .stored_group_size = stored_group_size});
+    found.push_back(
+        {.id = std::string(id),
+         .quant_method = "bitsandbytes",
+         .scheme_in = scheme_in,
+         .tensors = tensors,
+         .size = [](const Scheme&, const ShapeOf&) { return std::optional<MatrixSize>(); },
+         .alignment = [](const Scheme& scheme) { return whole_groups(scheme); },
+         .decode = decode,
+         .stored_size = stored_size,
+         .stored_group_size = stored_group_size});
   }
   return found;
 }

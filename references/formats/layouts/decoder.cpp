@@ -114,14 +114,17 @@ Decoder float_decoder() {
 }  // namespace
 
 bool TensorSpec::admits(DType dtype, const Shape& shape) const {
-  return std::ranges::count(dtypes, dtype) != 0 && (shapes.empty() || std::ranges::count(shapes, shape) != 0);
+  return std::ranges::count(dtypes, dtype) != 0 &&
+         (shapes.empty() || std::ranges::count(shapes, shape) != 0);
 }
 
 std::span<const Decoder> decoders() {
   static const std::vector<Decoder> all = [] {
     std::vector<Decoder> found;
-    for (const auto& some : {compressed_tensors_decoders(), gptq_decoders(), fp8_decoders(),
-                             awq_decoders(), row_major_decoders(), bitsandbytes_decoders(), std::vector{gpt_oss_decoder(), modelopt_int4_decoder(), float_decoder()}})
+    for (const auto& some :
+         {compressed_tensors_decoders(), gptq_decoders(), fp8_decoders(), awq_decoders(),
+          row_major_decoders(), bitsandbytes_decoders(),
+          std::vector{gpt_oss_decoder(), modelopt_int4_decoder(), float_decoder()}})
       found.insert(found.end(), some.begin(), some.end());
     return found;
   }();
@@ -176,7 +179,8 @@ DecodedModule decode_module(const StoredModule& module) {
 
 InputScale input_scale_of(const StoredModule& module, const Scheme& scheme) {
   const auto read = decoder_of(scheme.layout).input_scale;
-  InputScale stored{read != nullptr ? read(module, scheme) : positive_scalar(module, "input_scale")};
+  InputScale stored{read != nullptr ? read(module, scheme)
+                                    : positive_scalar(module, "input_scale")};
   if (scheme.activations && !scheme.activations->symmetric)
     stored.zero_point = module.tensor("input_zero_point").at(0);
   return stored;

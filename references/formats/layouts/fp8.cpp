@@ -83,8 +83,8 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 }  // namespace
 
 std::vector<Decoder> fp8_decoders() {
-  return {unpacked_decoder("compressed-tensors-fp8", "compressed-tensors",
-                           float_quantized_scheme, tensors, decode),
+  return {unpacked_decoder("compressed-tensors-fp8", "compressed-tensors", float_quantized_scheme,
+                           tensors, decode),
           unpacked_decoder("quark-fp8", "quark", quark_scheme, tensors, decode),
           unpacked_decoder("fp8-tensor", "fp8", fp8_scheme, tensors, decode),
           unpacked_decoder("fp8-channel", "fbgemm_fp8", fbgemm_scheme, tensors, decode),

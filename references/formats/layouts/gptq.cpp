@@ -109,8 +109,10 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
 std::vector<Decoder> gptq_decoders() {
   return {{"gptq-v1", "gptq", scheme_in, tensors, size_in_headers, alignment, decode},
           {"gptq-v2", "gptq", scheme_in, tensors, size_in_headers, alignment, decode},
-          {"auto-round-gptq-v1", "auto-round", auto_round_scheme, tensors, size_in_headers, alignment, decode},
-          {"auto-round-gptq-v2", "auto-round", auto_round_scheme, tensors, size_in_headers, alignment, decode}};
+          {"auto-round-gptq-v1", "auto-round", auto_round_scheme, tensors, size_in_headers,
+           alignment, decode},
+          {"auto-round-gptq-v2", "auto-round", auto_round_scheme, tensors, size_in_headers,
+           alignment, decode}};
 }
 
 }  // namespace qc

@@ -14,9 +14,10 @@ bool stays_float(const JsonView& config, const JsonView& entry) {
 }
 
 void require_known(const JsonView& config) {
-  require_keys(config, {kKeysOfAnyMethod, kScheme, kCalibrationKeys,
-                        "packing_format extra_config backend=auto static_kv_dtype "
-                        "static_kv_granularity static_attention_dtype static_attention_granularity"});
+  require_keys(config,
+               {kKeysOfAnyMethod, kScheme, kCalibrationKeys,
+                "packing_format extra_config backend=auto static_kv_dtype "
+                "static_kv_granularity static_attention_dtype static_attention_granularity"});
   for (const auto& [name, entry] : config["extra_config"].members())
     require_keys(entry, {kScheme, "scale_dtype"});
 }

@@ -12,8 +12,9 @@ namespace {
 
 /// Where settings fit several, the last is implied.
 constexpr std::array kMethods{
-    &kGptqMethod,     &kAwqMethod, &kQuarkMethod,  &kCompressedTensorsMethod,
-    &kModelOptMethod, &kFp8Method, &kFbgemmMethod, &kMxFp4Method, &kMxFp8Method, &kAutoRoundMethod, &kBitsAndBytesMethod};
+    &kGptqMethod,     &kAwqMethod,       &kQuarkMethod,       &kCompressedTensorsMethod,
+    &kModelOptMethod, &kFp8Method,       &kFbgemmMethod,      &kMxFp4Method,
+    &kMxFp8Method,    &kAutoRoundMethod, &kBitsAndBytesMethod};
 
 std::string spelling_of(const JsonView& value) {
   if (value.is_text()) return lower_case(value.text());

@@ -107,8 +107,9 @@ bool implies_modelopt(const JsonView& settings) {
 void require_modelopt(const JsonView& config) {
   constexpr std::string_view kScheme =
       "quant_algo group_size has_zero_point=false pre_quant_scale=false";
-  require_keys(config, {kKeysOfAnyMethod, kScheme, "quantization quantized_layers config_groups kv_cache_quantized_layers "
- "kv_cache_schema_version kv_cache_deployment_supported"});
+  require_keys(config, {kKeysOfAnyMethod, kScheme,
+                        "quantization quantized_layers config_groups kv_cache_quantized_layers "
+                        "kv_cache_schema_version kv_cache_deployment_supported"});
   for (const auto& [module, entry] : config["quantized_layers"].members())
     require_keys(entry, {kScheme});
 }
