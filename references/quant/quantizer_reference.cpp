@@ -37,6 +37,10 @@ Interval times(Interval range, double factor) {
   return {low, high};
 }
 
+double subnormal_error(const Rounding& rounding) {
+  return rounding.error_at(power_of_two(rounding.min_exponent));
+}
+
 bool is_power_of_two(double value) {
   return std::abs(value) == power_of_two(exponent_of(value));
 }
@@ -94,7 +98,7 @@ Interval QuantizerReference::rounded_span(Interval span, double top) const {
   // A difference or a reciprocal is rounded, and then the scale, which may be subnormal.
   const Rounding rounding(rules_.arithmetic);
   const double growth = (1 + rounding.error_at(1)) * (1 + rounding.error_at(1));
-  const double underflow = top * rounding.error_at(0);
+  const double underflow = top * subnormal_error(rounding);
   return {span.low * (2 - growth) - underflow, span.high * growth + underflow};
 }
 
@@ -158,7 +162,8 @@ double QuantizerReference::division_error(double scale) const {
   // The divisor may be the scale before it was rounded, or its rounded reciprocal.
   const Rounding rounding(rules_.arithmetic);
   const double unit = rounding.error_at(1);
-  return divisions * kQuotientError + unit * (2 + unit) + rounding.error_at(0) / std::abs(scale);
+  return divisions * kQuotientError + unit * (2 + unit) +
+         subnormal_error(rounding) / std::abs(scale);
 }
 
 bool QuantizerReference::divides_exactly(double scale, double global) const {
