@@ -16,7 +16,7 @@ using Sizes = std::vector<Index>;
 
 /// A row of fewer values is too often all but zero after an activation.
 constexpr Index kLeastWidth = 7;
-/// With up to this many formats, the quick tier too sends each at the largest sizes.
+/// With up to this many formats, the lower tiers too send each at the largest sizes.
 constexpr std::size_t kFewFormats = 4;
 
 struct Size {
@@ -99,7 +99,7 @@ class QuantizerSpace final : public CaseSpace {
   };
 
   bool sends_each_format_large() const {
-    return tier_ != Tier::kQuick || support_.formats.size() <= kFewFormats;
+    return tier_ >= Tier::kComprehensive || support_.formats.size() <= kFewFormats;
   }
 
   void add(const std::string& format, const std::string& what, const Change& pin) {

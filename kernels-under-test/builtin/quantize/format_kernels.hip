@@ -296,7 +296,7 @@ __global__ void global_scale_kernel(Quantization job) {
 template <class Visit>
 __device__ void for_each_cell(int64_t rows, int64_t cols, Visit visit) {
   for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < rows * cols;
-       i += gridDim.x * blockDim.x)
+       i += int64_t{gridDim.x} * blockDim.x)
     visit(i / cols, i % cols);
 }
 
