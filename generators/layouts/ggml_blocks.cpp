@@ -6,45 +6,88 @@
 
 #include <fmt/core.h>
 
+#include "generators/layouts/ggml_block_encoder.hpp"
 #include "references/base/lookup.hpp"
 
 namespace qc {
+namespace ggml {
 namespace {
 
-/// Value i is scale · group_scales[g] · codes[i] − min_scale · group_mins[g], where g is its group.
-struct LogicalValues {
-  double scale = 0;
-  double min_scale = 0;
-  std::array<int, 16> group_scales{1};
-  std::array<int, 16> group_mins{};
-  std::array<int, kSuperBlock> codes{};
-};
+int draw_within(Range range, Random& random) {
+  return static_cast<int>(range.first + random.below(range.count));
+}
 
-/// Sets fields in a block that starts as zeros.
-class Packer {
- public:
-  explicit Packer(std::byte* block) : block_(block) {}
+double middle_code(const BlockEncoder& encoder) {
+  return static_cast<double>(encoder.codes.count - 1) / 2;
+}
 
-  void half(Index byte, double value) const { store_element(DType::kF16, value, block_ + byte); }
-  void bits(Index byte, Index first_bit, int width, int value) const {
-    block_[byte] |= static_cast<std::byte>((value & ((1 << width) - 1)) << first_bit);
+void nothing_more(const BlockEncoder& /*encoder*/, LogicalValues& /*logical*/, Random& /*random*/) {
+}
+
+/// Half the number of codes is taken from each.
+void bias_codes(const BlockEncoder& encoder, LogicalValues& logical, Random& random) {
+  sign_scale(encoder, logical, random);
+  logical.min_scale = logical.scale;
+  logical.group_mins[0] = static_cast<int>(encoder.codes.count / 2);
+}
+
+/// Some minimums are positive, as that of a block without negative weights is.
+void one_minimum(const BlockEncoder& encoder, LogicalValues& logical, Random& random) {
+  logical.min_scale =
+      kFloat16.round(logical.scale * middle_code(encoder) * random.uniform(-0.25, 2.25));
+  logical.group_mins[0] = 1;
+}
+
+void group_minimums(const BlockEncoder& encoder, LogicalValues& logical, Random& random) {
+  logical.min_scale =
+      kFloat16.round(logical.scale * middle_code(encoder) * random.uniform(0.8, 1.2));
+  for (Index group = 0; group < kSuperBlock / encoder.group; ++group)
+    logical.group_mins[group] = draw_within(encoder.group_scales, random);
+}
+
+void binary_levels(const BlockEncoder& /*encoder*/, LogicalValues& logical, Random& /*random*/) {
+  for (Index i = 0; i < 128; ++i) logical.levels[i] = logical.codes[i] != 0 ? 1 : -1;
+}
+
+void set_e2m1_levels(LogicalValues& logical, Index count) {
+  for (Index i = 0; i < count; ++i) logical.levels[i] = kE2m1fn.decode(logical.codes[i]);
+}
+
+void mx_scale(const BlockEncoder& /*encoder*/, LogicalValues& logical, Random& /*random*/) {
+  logical.scale = power_of_two(exponent_of(logical.scale));
+  set_e2m1_levels(logical, 32);
+}
+
+/// Only groups have scales. Each is an E4M3 number, and so a multiple of the least of those.
+void e4m3_scales(const BlockEncoder& /*encoder*/, LogicalValues& logical, Random& random) {
+  const double least = kE4m3fn.decode(1);
+  for (int& scale : std::span(logical.group_scales).first(4)) {
+    const double size = logical.scale * power_of_two(scale) * random.uniform(1, 2);
+    scale = static_cast<int>(kE4m3fn.round(std::max(size, least)) / least);
   }
-  /// The first half of the codes in the low nibbles, and the second half in the high ones.
-  void nibbles(Index byte, std::span<const int> codes, int bias = 0) const {
-    const Index count = std::ssize(codes) / 2;
-    for (Index i = 0; i < count; ++i) {
-      bits(byte + i, 0, 4, codes[i] + bias);
-      bits(byte + i, 4, 4, codes[count + i] + bias);
-    }
-  }
+  logical.scale = least;
+  set_e2m1_levels(logical, 64);
+}
 
- private:
-  std::byte* block_;
-};
-
-void pack_q4_0(const LogicalValues& logical, Packer out) {
+/// Q4_0, Q4_1, Q5_0 and Q5_1.
+template <int Bits, bool Minimum>
+void pack_q4_or_q5(const LogicalValues& logical, Packer out) {
+  const auto codes = std::span(logical.codes).first(32);
+  const Index codes_at = Minimum ? 4 : 2;
   out.half(0, logical.scale);
-  out.nibbles(2, std::span(logical.codes).first(32));
+  if (Minimum) out.half(2, -logical.min_scale);
+  if (Bits == 5) out.fields(codes_at, 1, codes, 4);
+  out.nibbles(codes_at + (Bits == 5 ? 4 : 0), codes);
+}
+
+void pack_q1_0(const LogicalValues& logical, Packer out) {
+  out.half(0, logical.scale);
+  out.fields(2, 1, std::span(logical.codes).first(128));
+}
+
+void pack_q2_0(const LogicalValues& logical, Packer out) {
+  out.half(0, logical.scale);
+  for (Index i = 0; i < 64; ++i) out.bits(2, 2 * i, 2, logical.codes[i] + 1);
 }
 
 void pack_q8_0(const LogicalValues& logical, Packer out) {
@@ -76,12 +119,23 @@ void pack_q5_k(const LogicalValues& logical, Packer out) {
   for (Index i = 0; i < kSuperBlock; ++i) out.bits(16 + i % 32, i / 32, 1, logical.codes[i] >> 4);
 }
 
+/// The low two bits of each code and `bias`, as Q2_K, Q3_K and TQ2_0 hold them.
+void pack_two_bit_codes(const LogicalValues& logical, Packer out, Index byte, int bias) {
+  for (Index i = 0; i < kSuperBlock; ++i)
+    out.bits(byte + 32 * (i / 128) + i % 32, 2 * (i / 32 % 4), 2, logical.codes[i] + bias);
+}
+
+void pack_q2_k(const LogicalValues& logical, Packer out) {
+  for (Index group = 0; group < 16; ++group)
+    out.bits(group, 0, 8, logical.group_scales[group] + 16 * logical.group_mins[group]);
+  pack_two_bit_codes(logical, out, 16, 0);
+  out.half(80, logical.scale);
+  out.half(82, logical.min_scale);
+}
+
 void pack_q3_k(const LogicalValues& logical, Packer out) {
-  for (Index i = 0; i < kSuperBlock; ++i) {
-    const int code = logical.codes[i] + 4;
-    out.bits(i % 32, i / 32, 1, code >> 2);
-    out.bits(32 + 32 * (i / 128) + i % 32, 2 * (i / 32 % 4), 2, code);
-  }
+  for (Index i = 0; i < kSuperBlock; ++i) out.bits(i % 32, i / 32, 1, (logical.codes[i] + 4) >> 2);
+  pack_two_bit_codes(logical, out, 32, 4);
   out.nibbles(96, logical.group_scales, 32);
   for (Index group = 0; group < 16; ++group)
     out.bits(104 + group % 4, 2 * (group / 4), 2, (logical.group_scales[group] + 32) >> 4);
@@ -105,59 +159,88 @@ void pack_mxfp4(const LogicalValues& logical, Packer out) {
   out.nibbles(1, std::span(logical.codes).first(32));
 }
 
-enum class Style {
-  kSigned,
-  /// The scale has either sign, as ggml's quantizer gives it.
-  kSignedScale,
-  /// As the last, with 8 taken from each code.
-  kBiased,
-  kWithMinimums,
-  /// Codes are E2M1 numbers, and the scale is a power of two.
-  kMicroscaled,
-};
+void pack_nvfp4(const LogicalValues& logical, Packer out) {
+  for (Index group = 0; group < 4; ++group) {
+    const double scale = logical.scale * logical.group_scales[group];
+    out.bits(group, 0, 8, static_cast<int>(kE4m3fn.encode(scale)));
+    out.nibbles(4 + 8 * group, std::span(logical.codes).subspan(16 * group, 16));
+  }
+}
 
-struct Encoder {
-  std::string_view id;
-  Style style;
-  Range codes;
-  Index group;
-  Range group_scales;
-  /// Roughly the root mean square of a value over the block's scale.
-  double spread;
-  void (*pack)(const LogicalValues&, Packer);
-};
+/// A byte holds up to five codes as a number in base 3, which is scaled from 243 up to 256.
+void pack_tq1_0(const LogicalValues& logical, Packer out) {
+  const auto stretch = [&](Index first_byte, Index bytes, std::span<const int> codes) {
+    for (Index byte = 0; byte < bytes; ++byte) {
+      int number = 0;
+      for (Index i = byte; i < 5 * bytes; i += bytes)
+        number = 3 * number + (i < std::ssize(codes) ? codes[i] + 1 : 0);
+      out.bits(first_byte + byte, 0, 8, static_cast<int>(ceil_div(Index{256} * number, 243)));
+    }
+  };
+  const std::span codes(logical.codes);
+  stretch(0, 32, codes.first(160));
+  stretch(32, 16, codes.subspan(160, 80));
+  stretch(48, 4, codes.last(16));
+  out.half(52, logical.scale);
+}
 
-// Q8_0 has no code -128: ggml never writes it, and kernels that negate codes rely on that.
-constexpr auto kEncoders = std::to_array<Encoder>({
-    {"q4_k", Style::kWithMinimums, {0, 16}, 32, {0, 64}, 260, pack_q4_k},
-    {"q6_k", Style::kSignedScale, {-32, 64}, 16, {-128, 256}, 1370, pack_q6_k},
-    {"q5_k", Style::kWithMinimums, {0, 32}, 32, {0, 64}, 530, pack_q5_k},
-    {"q3_k", Style::kSignedScale, {-4, 8}, 16, {-32, 64}, 43, pack_q3_k},
-    {"q4_0", Style::kBiased, {0, 16}, 32, {1, 1}, 4.6, pack_q4_0},
-    {"q8_0", Style::kSigned, {-127, 255}, 32, {1, 1}, 74, pack_q8_0},
-    {"mxfp4", Style::kMicroscaled, {0, 16}, 32, {1, 1}, 2, pack_mxfp4},
+void pack_tq2_0(const LogicalValues& logical, Packer out) {
+  pack_two_bit_codes(logical, out, 0, 1);
+  out.half(64, logical.scale);
+}
+
+constexpr Range kOne{1, 1};
+
+// Q8_0 has no code -128, and TQ2_0 no 2: ggml never writes them, and kernels may rely on that.
+constexpr auto kEncoders = std::to_array<BlockEncoder>({
+    {"q4_k", {0, 16}, 32, {0, 64}, 260, group_minimums, pack_q4_k},
+    {"q6_k", {-32, 64}, 16, {-128, 256}, 1370, sign_scale, pack_q6_k},
+    {"q5_k", {0, 32}, 32, {0, 64}, 530, group_minimums, pack_q5_k},
+    {"q3_k", {-4, 8}, 16, {-32, 64}, 43, sign_scale, pack_q3_k},
+    {"q2_k", {0, 4}, 16, {0, 16}, 14, group_minimums, pack_q2_k},
+    {"q4_0", {0, 16}, 32, kOne, 4.6, bias_codes, pack_q4_or_q5<4, false>},
+    {"q4_1", {0, 16}, 32, kOne, 7.1, one_minimum, pack_q4_or_q5<4, true>},
+    {"q5_0", {0, 32}, 32, kOne, 9.2, bias_codes, pack_q4_or_q5<5, false>},
+    {"q5_1", {0, 32}, 32, kOne, 14.5, one_minimum, pack_q4_or_q5<5, true>},
+    {"q8_0", {-127, 255}, 32, kOne, 74, nothing_more, pack_q8_0},
+    {"q1_0", {0, 2}, 128, kOne, 1, binary_levels, pack_q1_0},
+    {"q2_0", {-1, 4}, 64, kOne, 1.2, nothing_more, pack_q2_0},
+    {"tq1_0", {-1, 3}, 256, kOne, 0.8, nothing_more, pack_tq1_0},
+    {"tq2_0", {-1, 3}, 256, kOne, 0.8, nothing_more, pack_tq2_0},
+    {"mxfp4", {0, 16}, 32, kOne, 2, mx_scale, pack_mxfp4},
+    {"nvfp4", {0, 16}, 16, {-2, 4}, 5, e4m3_scales, pack_nvfp4},
 });
+
+const std::vector<BlockEncoder>& all_encoders() {
+  static const std::vector<BlockEncoder> encoders = [] {
+    std::vector<BlockEncoder> all(kEncoders.begin(), kEncoders.end());
+    all.insert(all.end(), iq_encoders().begin(), iq_encoders().end());
+    return all;
+  }();
+  return encoders;
+}
 
 class GeneratedBlocks final : public BlockMatrix {
  public:
   GeneratedBlocks(const BlockType& type, Index rows, Index cols, Random random)
       : BlockMatrix(type, rows, cols),
-        encoder_(find_by_id(kEncoders, type.id, "type of weights")),
+        encoder_(find_by_id(all_encoders(), type.id, "type of weights")),
         random_(random) {}
 
   void read_row(Index row, std::span<double> values, std::span<double> offsets) const override {
     Random random = random_.fork("row", row);
+    LogicalValues logical;
     for (Index first = 0; first < cols(); first += type().values) {
-      const LogicalValues logical = draw(random);
+      draw(random, logical);
       for (Index i = 0, group = 0; i < type().values; ++group) {
         const double step = logical.scale * logical.group_scales[group];
         const double offset = logical.min_scale * logical.group_mins[group];
-        offsets[(first + i) / kBlockGroup] = offset;
-        for (const Index end = i + encoder_.group; i < end; ++i) {
-          const int code = logical.codes[i];
-          values[first + i] =
-              step * (encoder_.style == Style::kMicroscaled ? kE2m1fn.decode(code) : code) - offset;
-        }
+        for (const Index end = i + encoder_.group; i < end; ++i)
+          values[first + i] = step * logical.levels[i] - offset;
+      }
+      for (Index i = 0; i < type().values; i += type().offset_group) {
+        offsets[(first + i) / type().offset_group] =
+            logical.min_scale * logical.group_mins[i / encoder_.group];
       }
     }
   }
@@ -165,59 +248,50 @@ class GeneratedBlocks final : public BlockMatrix {
   Tensor stored() const override {
     const Index width = type().row_bytes(cols());
     std::vector<std::byte> bytes(rows() * width);
+    LogicalValues logical;
     for (Index row = 0; row < rows(); ++row) {
       Random random = random_.fork("row", row);
-      for (Index byte = 0; byte < width; byte += type().bytes)
-        encoder_.pack(draw(random), Packer(&bytes[row * width + byte]));
+      for (Index byte = 0; byte < width; byte += type().bytes) {
+        draw(random, logical);
+        encoder_.pack(logical, Packer(&bytes[row * width + byte]));
+      }
     }
     return {DType::kU8, {rows(), width}, std::move(bytes)};
   }
 
  private:
-  LogicalValues draw(Random& random) const {
-    const auto within = [&](Range range) {
-      return static_cast<int>(range.first + random.below(range.count));
-    };
-    LogicalValues logical;
+  /// Overwrites the last block's values, since clearing them would cost more than a short block.
+  /// Saved cases depend on the order of the draws.
+  void draw(Random& random, LogicalValues& logical) const {
     const double size = 1 / (encoder_.spread * std::sqrt(static_cast<double>(cols())));
     logical.scale = kFloat16.round(size * random.uniform(0.4, 1.6));
-    const Index groups = type().values / encoder_.group;
-    for (Index group = 0; group < groups; ++group)
-      logical.group_scales[group] = within(encoder_.group_scales);
-    for (Index i = 0; i < type().values; ++i) logical.codes[i] = within(encoder_.codes);
-
-    const Style style = encoder_.style;
-    if (style == Style::kMicroscaled) logical.scale = power_of_two(exponent_of(logical.scale));
-    if ((style == Style::kSignedScale || style == Style::kBiased) && random.below(2) == 0)
-      logical.scale = -logical.scale;
-    if (style == Style::kBiased) {
-      logical.min_scale = logical.scale;
-      logical.group_mins[0] = 8;
+    for (Index group = 0; group < type().values / encoder_.group; ++group)
+      logical.group_scales[group] = draw_within(encoder_.group_scales, random);
+    for (Index i = 0; i < type().values; ++i) {
+      logical.codes[i] = draw_within(encoder_.codes, random);
+      logical.levels[i] = logical.codes[i];
     }
-    if (style == Style::kWithMinimums) {
-      const double middle_code = static_cast<double>(encoder_.codes.count - 1) / 2;
-      logical.min_scale = kFloat16.round(logical.scale * middle_code * random.uniform(0.8, 1.2));
-      for (Index group = 0; group < groups; ++group)
-        logical.group_mins[group] = within(encoder_.group_scales);
-    }
-    return logical;
+    encoder_.complete(encoder_, logical, random);
   }
 
-  const Encoder& encoder_;
+  const BlockEncoder& encoder_;
   Random random_;
 };
 
 }  // namespace
 
+void sign_scale(const BlockEncoder& /*encoder*/, LogicalValues& logical, Random& random) {
+  if (random.below(2) == 0) logical.scale = -logical.scale;
+}
+
+}  // namespace ggml
+
 std::vector<std::string> generated_block_types() {
-  std::vector<std::string> ids;
-  ids.reserve(kEncoders.size());
-  for (const Encoder& encoder : kEncoders) ids.emplace_back(encoder.id);
-  return ids;
+  return ids_of(ggml::all_encoders());
 }
 
 const BlockType& generated_block_type(std::string_view id) {
-  return block_type(find_by_id(kEncoders, id, "type of weights").id);
+  return block_type(find_by_id(ggml::all_encoders(), id, "type of weights").id);
 }
 
 const std::vector<GgufLayout>& gguf_layouts() {
@@ -236,7 +310,7 @@ SharedBlocks make_blocks(const BlockType& type, Index rows, Index cols, Random r
     throw InputError(
         fmt::format("rows of {} are not whole {} blocks of {}", cols, type.id, type.values));
   }
-  return std::make_shared<GeneratedBlocks>(type, rows, cols, random);
+  return std::make_shared<ggml::GeneratedBlocks>(type, rows, cols, random);
 }
 
 }  // namespace qc

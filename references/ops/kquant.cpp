@@ -1,6 +1,8 @@
 #include "references/ops/kquant.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "references/ops/activation.hpp"
 #include "references/ops/fast/expert_batches.hpp"
@@ -14,12 +16,14 @@ constexpr double kScalingRoundings = 4;
 
 /// One token's activations, summed over each group that shares an offset.
 struct GroupSums {
-  GroupSums(std::span<const Estimate> x, const Numerics& numerics)
-      : signed_sums(x.size() / kBlockGroup), magnitudes(x.size() / kBlockGroup) {
+  GroupSums(std::span<const Estimate> x, std::size_t group, const Numerics& numerics)
+      : signed_sums(x.size() / group), magnitudes(x.size() / group), peaks(x.size() / group) {
     double roundings = kScalingRoundings;
     for (std::size_t col = 0; col < x.size(); ++col) {
-      signed_sums[col / kBlockGroup] += x[col].value;
-      magnitudes[col / kBlockGroup] += std::abs(x[col].value) + x[col].worst;
+      const double magnitude = std::abs(x[col].value) + x[col].worst;
+      signed_sums[col / group] += x[col].value;
+      magnitudes[col / group] += magnitude;
+      peaks[col / group] = std::max(peaks[col / group], magnitude);
       roundings += x[col].is_exactly_zero() ? 0 : 1;
     }
     const double unit = numerics.accumulator().error_at(1);
@@ -29,6 +33,7 @@ struct GroupSums {
 
   std::vector<double> signed_sums;
   std::vector<double> magnitudes;
+  std::vector<double> peaks;
   /// Of a float32 sum over the row, relative to its terms and to their squares.
   double worst;
   double variance;
@@ -51,25 +56,52 @@ Estimate offset_error(const GroupSums& x, std::span<const double> sum_errors,
   return error;
 }
 
+/// For each block of a row of weights, their least magnitude.
+std::vector<double> least_magnitudes(std::span<const double> values) {
+  std::vector<double> least(values.size() / kSuperBlock, std::numeric_limits<double>::infinity());
+  for (std::size_t col = 0; col < values.size(); ++col)
+    least[col / kSuperBlock] = std::min(least[col / kSuperBlock], std::abs(values[col]));
+  return least;
+}
+
+/// ggml's GPU kernels apply a fractional scale to a group's integer sum, and drop the remainder.
+/// That loses at most 7/8 of the block's scale, which no weight is below, times the activations'
+/// step.
+Estimate remainder_error(const GroupSums& x, std::span<const double> least_weights) {
+  Estimate error;
+  for (std::size_t group = 0; group < x.peaks.size(); ++group) {
+    const double unit = least_weights[group * kBlockGroup / kSuperBlock] * x.peaks[group] / 127;
+    error.worst += unit;
+    error.variance += unit * unit;
+  }
+  return error;
+}
+
 }  // namespace
 
 Estimates KquantReference::matmul(const Estimates& x, const BlockMatrix& weights,
                                   bool stored) const {
-  const QuantizedActivations quantized = quantize_activations(x, formats_(weights.type()));
+  const BlockType& type = weights.type();
+  const std::vector<BlockActivations> formats = formats_(type);
+  const bool drops_remainders =
+      type.fractional_scales && std::ranges::count(formats, BlockActivations::kQ81) != 0;
+  const QuantizedActivations quantized = quantize_activations(x, formats, type.offset_group);
   Estimates result = gemm(quantized.values, WeightBlock(weights), dtype_, numerics_, false);
 
   std::vector<GroupSums> sums;
   sums.reserve(x.rows());
   for (Index row = 0; row < x.rows(); ++row)
-    sums.emplace_back(quantized.values.row(row), numerics_);
+    sums.emplace_back(quantized.values.row(row), type.offset_group, numerics_);
   std::vector<double> values(weights.cols());
-  std::vector<double> offsets(weights.cols() / kBlockGroup);
+  std::vector<double> offsets(weights.cols() / type.offset_group);
   const Rounding store = numerics_.store(dtype_);
   for (Index col = 0; col < result.cols(); ++col) {
     weights.read_row(col, values, offsets);
+    const auto least = drops_remainders ? least_magnitudes(values) : std::vector<double>();
     for (Index row = 0; row < result.rows(); ++row) {
       Estimate& cell = result(row, col);
       cell = cell + offset_error(sums[row], quantized.sum_errors.row(row), offsets);
+      if (drops_remainders) cell = cell + remainder_error(sums[row], least);
       if (stored) cell = store(cell);
     }
   }

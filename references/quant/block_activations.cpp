@@ -86,16 +86,19 @@ double sum_error(std::span<const Estimate> inputs, std::span<const Estimate> qua
   return apart + Rounding(DType::kF16).error_at(magnitude) + 2 * kHalfRoundoff * magnitude;
 }
 
-QuantizedActivations quantize(const Estimates& x, BlockActivations format) {
-  QuantizedActivations result{x, {x.rows(), x.cols() / kBlockGroup}};
+/// `length` values share a scale.
+QuantizedActivations quantize(const Estimates& x, BlockActivations format, Index length,
+                              Index offset_group) {
+  QuantizedActivations result{x, {x.rows(), x.cols() / offset_group}};
   if (format == BlockActivations::kFloat) return result;
-  const Index length = format == BlockActivations::kQ8K ? kSuperBlock : kBlockGroup;
   for (Index row = 0; row < x.rows(); ++row) {
-    for (Index col = 0; col < x.cols(); col += length) {
-      const auto block = result.values.row(row).subspan(col, std::min(length, x.cols() - col));
-      quantize_block(block, format);
-      if (format == BlockActivations::kQ81)
-        result.sum_errors(row, col / length) = sum_error(x.row(row).subspan(col, length), block);
+    const std::span<Estimate> values = result.values.row(row);
+    for (Index col = 0; col < x.cols(); col += length)
+      quantize_block(values.subspan(col, std::min(length, x.cols() - col)), format);
+    if (format != BlockActivations::kQ81) continue;
+    for (Index col = 0; col < x.cols(); col += offset_group) {
+      result.sum_errors(row, col / offset_group) =
+          sum_error(x.row(row).subspan(col, offset_group), values.subspan(col, offset_group));
     }
   }
   return result;
@@ -117,10 +120,16 @@ Estimate spanning(const std::vector<QuantizedActivations>& outcomes, std::size_t
 }  // namespace
 
 QuantizedActivations quantize_activations(const Estimates& x,
-                                          const std::vector<BlockActivations>& formats) {
+                                          const std::vector<BlockActivations>& formats,
+                                          Index offset_group) {
   std::vector<QuantizedActivations> outcomes;
-  outcomes.reserve(formats.size());
-  for (const BlockActivations format : formats) outcomes.push_back(quantize(x, format));
+  for (const BlockActivations format : formats) {
+    const Index length = format == BlockActivations::kQ8K ? kSuperBlock : kBlockGroup;
+    outcomes.push_back(quantize(x, format, length, offset_group));
+    // To make room for more sums, ggml's GPU kernels for prefill keep half as many scales.
+    if (format == BlockActivations::kQ81 && offset_group < kBlockGroup)
+      outcomes.push_back(quantize(x, format, 2 * length, offset_group));
+  }
 
   QuantizedActivations result = outcomes.front();
   for (std::size_t i = 0; Estimate& cell : result.values.cells()) cell = spanning(outcomes, i++);

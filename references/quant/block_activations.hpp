@@ -25,13 +25,15 @@ inline constexpr EnumNames<BlockActivations, 4> kBlockActivationNames("format of
 struct QuantizedActivations {
   /// Scale times code. Where a code could round either way, the estimate spans both.
   Estimates values;
-  /// For each 32 values, how far the sum that multiplies an offset may be from their own.
+  /// For each group of values, how far the sum that multiplies an offset may be from their own.
   Grid<double> sum_errors;
 };
 
 /// Covers each of `formats`, since a kernel may choose among them by shape. A row of `x` is a
-/// multiple of 32 long, and its last Q8_K block may be short.
+/// multiple of 32 long, and its last Q8_K block may be short. `offset_group` is that of the
+/// weights.
 QuantizedActivations quantize_activations(const Estimates& x,
-                                          const std::vector<BlockActivations>& formats);
+                                          const std::vector<BlockActivations>& formats,
+                                          Index offset_group);
 
 }  // namespace qc

@@ -35,9 +35,9 @@ class MisreadBlocks final : public BlockMatrix {
 };
 
 Misread offsets_times(double factor) {
-  return [=](const BlockType&, std::span<double> values, std::span<const double> offsets) {
+  return [=](const BlockType& type, std::span<double> values, std::span<const double> offsets) {
     for (Index col = 0; double& value : values)
-      value += (1 - factor) * offsets[col++ / kBlockGroup];
+      value += (1 - factor) * offsets[col++ / type.offset_group];
   };
 }
 

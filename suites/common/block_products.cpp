@@ -20,6 +20,16 @@ std::vector<BlockActivations> declared_activations(const Declaration& declaratio
   return formats;
 }
 
+/// Every TYPE:FORMAT.
+Words formats_of_types() {
+  Words pairs;
+  for (const std::string& type : generated_block_types()) {
+    for (const std::string& format : kBlockActivationNames.all())
+      pairs.push_back(fmt::format("{}:{}", type, format));
+  }
+  return pairs;
+}
+
 Grid<double> rows_of(const Tensor& matrix, Range rows) {
   Grid<double> part(rows.count, matrix.shape().back());
   for (Index i = rows.first * part.cols(); double& cell : part.cells()) cell = matrix.at(i++);
@@ -45,6 +55,7 @@ std::vector<Contract> contracts() {
                {"types", kSomeWords, "q4_k q6_k", generated_block_types()},
                {"activations_256", kSomeWords, "float q8_0 q8_1 q8_k", kBlockActivationNames.all()},
                {"activations_32", kSomeWords, "float q8_0 q8_1", kBlockActivationNames.all()},
+               {"activations_by_type", kWords, "", formats_of_types()},
                {"tile_m", kSize, "16"},
                {"tile_n", kSize, "16"},
            }}};
@@ -61,7 +72,13 @@ KquantSupport::KquantSupport(const Declaration& declaration)
       short_activations(declared_activations(declaration, kBlockGroup)),
       long_activations(declared_activations(declaration, kSuperBlock)),
       tile_m(declaration.integer("kquant.tile_m")),
-      tile_n(declaration.integer("kquant.tile_n")) {}
+      tile_n(declaration.integer("kquant.tile_n")) {
+  for (const std::string& pair : declaration.words("kquant.activations_by_type")) {
+    const std::size_t colon = pair.find(':');
+    activations_by_type[pair.substr(0, colon)].push_back(
+        kBlockActivationNames.parse(pair.substr(colon + 1)));
+  }
+}
 
 bool KquantSupport::has(const BlockType& type) const {
   return std::ranges::count(types, type.id) != 0;
@@ -75,6 +92,8 @@ std::optional<std::string> KquantSupport::unsupported(const BlockType& type, DTy
 
 KquantReference KquantSupport::reference(DType dtype) const {
   return {dtype, numerics, [support = *this](const BlockType& type) {
+            const auto own = support.activations_by_type.find(type.id);
+            if (own != support.activations_by_type.end()) return own->second;
             return type.values == kSuperBlock ? support.long_activations
                                               : support.short_activations;
           }};

@@ -1,6 +1,7 @@
 // What an implementation declares of the kquant operations, and how they are called and judged.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,9 +22,11 @@ struct KquantSupport {
   std::vector<std::string> types;
   std::vector<DType> dtypes;
   Numerics numerics;
-  /// For weights in blocks of 32, and of 256.
+  /// For weights in blocks shorter than 256, and of 256.
   std::vector<BlockActivations> short_activations;
   std::vector<BlockActivations> long_activations;
+  /// In place of those, for the types that have formats of their own.
+  std::map<std::string, std::vector<BlockActivations>, std::less<>> activations_by_type;
   Index tile_m;
   Index tile_n;
 };

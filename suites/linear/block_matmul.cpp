@@ -75,6 +75,7 @@ std::unique_ptr<CaseSpace> matmul_cases(const Scope& scope) {
   Sizes tokens{1, 2, m - 1, m, m + 1, 2 * m, 2 * m + 5, 17};
   Sizes outputs{1, n - 1, n, n + 1, 3 * n, 3 * n + 2, 5 * n, 50};
   Sizes inputs{32, 96, 256, 288, 512, 768};
+  for (const std::string& type : support.types) inputs.push_back(3 * block_type(type).values);
   if (scope.tier > Tier::kQuick) {
     tokens.insert(tokens.end(), {8, 9, 8 * m + 1});
     outputs.push_back(16 * n + 1);
@@ -85,7 +86,7 @@ std::unique_ptr<CaseSpace> matmul_cases(const Scope& scope) {
                     {"dtype", support.dtypes},
                     {"tokens", distinct(tokens)},
                     {"outputs", distinct(outputs)},
-                    {"inputs", widths(support, inputs)},
+                    {"inputs", widths(support, distinct(inputs))},
                     {"data", Words{"on-grid", "dense", "uneven", "uniform"}}},
                    [](const Params& params) {
                      return whole_blocks(params) &&

@@ -14,26 +14,29 @@ ggml_type float_type(qc_dtype dtype) {
   return dtype == QC_FLOAT16 ? GGML_TYPE_F16 : GGML_TYPE_BF16;
 }
 
-ggml_type type_named(const std::string& name) {
+}  // namespace
+
+std::optional<ggml_type> type_named(const std::string& name) {
   for (int number = 0; number < GGML_TYPE_COUNT; ++number) {
     const auto type = static_cast<ggml_type>(number);
     const char* known = ggml_type_name(type);
     if (known != nullptr && ::strcasecmp(known, name.c_str()) == 0) return type;
   }
-  throw Refusal("this ggml has no type " + name);
+  return std::nullopt;
 }
 
-}  // namespace
-
-Graph::Graph(qc_call* call, ggml_backend_t backend)
+Graph::Graph(qc_call* call, const Device& device)
     : call_(call),
-      backend_(backend),
+      device_(device),
       context_(ggml_init(
           {.mem_size = GGML_DEFAULT_GRAPH_SIZE * ggml_tensor_overhead() + ggml_graph_overhead(),
            .no_alloc = true})) {}
 
 ggml_tensor* Graph::weights(const char* name, const char* type_attribute) {
-  return add_input(argument(name), type_named(call_->text(call_, type_attribute, "")));
+  const std::string type_name = call_->text(call_, type_attribute, "");
+  const std::optional<ggml_type> type = type_named(type_name);
+  if (!type) throw Refusal("this ggml has no type " + type_name);
+  return add_input(argument(name), *type);
 }
 
 ggml_tensor* Graph::ids(const char* name) {
@@ -53,22 +56,40 @@ void Graph::compute(ggml_tensor* result) {
   ggml_build_forward_expand(graph, result);
   for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
     const ggml_tensor* node = ggml_graph_node(graph, index);
-    if (ggml_backend_supports_op(backend_, node)) continue;
-    throw Refusal(std::string(ggml_backend_name(backend_)) + " does not support this " +
+    if (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) try_to_repack(node);
+    if (ggml_backend_supports_op(device_.backend, node)) continue;
+    throw Refusal(std::string(ggml_backend_name(device_.backend)) + " does not support this " +
                   ggml_op_desc(node));
   }
+  if (device_.repacking != nullptr)
+    call_->fact(call_, "kernel", repacked_.empty() ? "plain" : "repacked");
 
-  const ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(context(), backend_));
+  const ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(context(), device_.backend));
   if (!buffer) throw std::runtime_error("the back end could not allocate the tensors");
   // NaNs, so that an element that no kernel writes is seen.
   ggml_backend_buffer_clear(buffer.get(), 0xFF);
   for (const auto& [tensor, data] : inputs_)
     ggml_backend_tensor_set(tensor, data, 0, ggml_nbytes(tensor));
-  if (const ggml_status status = ggml_backend_graph_compute(backend_, graph);
+  if (const ggml_status status = ggml_backend_graph_compute(device_.backend, graph);
       status != GGML_STATUS_SUCCESS) {
     throw std::runtime_error(ggml_status_to_string(status));
   }
   ggml_backend_tensor_get(result, output.data, 0, ggml_nbytes(result));
+}
+
+void Graph::try_to_repack(const ggml_tensor* product) {
+  if (device_.repacking == nullptr) return;
+  ggml_tensor* weights = product->src[0];
+  ggml_backend_buffer_ptr buffer(ggml_backend_buft_alloc_buffer(
+      device_.repacking, ggml_backend_buft_get_alloc_size(device_.repacking, weights)));
+  if (!buffer) throw std::runtime_error("the back end could not allocate the weights");
+  // The back end answers for the memory that the weights are in.
+  weights->buffer = buffer.get();
+  const bool supported = ggml_backend_supports_op(device_.backend, product);
+  weights->buffer = nullptr;
+  if (!supported) return;
+  ggml_backend_tensor_alloc(buffer.get(), weights, ggml_backend_buffer_get_base(buffer.get()));
+  repacked_.push_back(std::move(buffer));
 }
 
 const qc_tensor& Graph::argument(const char* name) const {

@@ -1,6 +1,8 @@
 // The installed ggml's mul_mat and mul_mat_id, on the device that --set device=NAME chooses.
 
+#include <sstream>
 #include <string>
+#include <string_view>
 
 #include "graph.hpp"
 
@@ -8,7 +10,13 @@ namespace ggml_adapter {
 namespace {
 
 /// It lives as long as the worker.
-ggml_backend_t backend = nullptr;
+Device chosen;
+
+constexpr const char* kTypes =
+    "q4_k q6_k q5_k q3_k q2_k q4_0 q4_1 q5_0 q5_1 q8_0 q1_0 q2_0 mxfp4 nvfp4 "
+    "iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs";
+/// The CUDA and HIP back ends have no kernels for these.
+constexpr const char* kCpuTypes = " tq1_0 tq2_0";
 
 ggml_tensor* matmul(Graph& graph) {
   return ggml_mul_mat(graph.context(), graph.weights("weights", "type"), graph.floats("input"));
@@ -51,7 +59,7 @@ ggml_tensor* experts(Graph& graph) {
 template <ggml_tensor* (*Build)(Graph&)>
 qc_status run(qc_call* call) {
   try {
-    Graph graph(call, backend);
+    Graph graph(call, chosen);
     graph.compute(Build(graph));
     return QC_OK;
   } catch (const Refusal& refusal) {
@@ -66,6 +74,27 @@ std::string device_names() {
   for (std::size_t index = 0; index < ggml_backend_dev_count(); ++index)
     names.append(" ").append(ggml_backend_dev_name(ggml_backend_dev_get(index)));
   return names;
+}
+
+/// Those of the names that this release of ggml has.
+std::string known_types(const std::string& names) {
+  std::istringstream words(names);
+  std::string known;
+  for (std::string name; words >> name;) {
+    if (type_named(name)) known.append(known.empty() ? "" : " ").append(name);
+  }
+  return known;
+}
+
+ggml_backend_buffer_type_t repacking_memory(ggml_backend_dev_t device) {
+  const auto extra_memory =
+      reinterpret_cast<ggml_backend_dev_get_extra_bufts_t>(ggml_backend_reg_get_proc_address(
+          ggml_backend_dev_backend_reg(device), "ggml_backend_dev_get_extra_bufts"));
+  if (extra_memory == nullptr) return nullptr;
+  for (auto* kind = extra_memory(device); kind != nullptr && *kind != nullptr; ++kind) {
+    if (std::string_view(ggml_backend_buft_name(*kind)) == "CPU_REPACK") return *kind;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -84,8 +113,11 @@ qc_status quantcheck_plugin_v1(qc_registry* registry) {
     const std::string reason = name + " only assists the CPU, and cannot run a whole graph";
     return registry->refuse(registry, reason.c_str());
   }
-  backend = ggml_backend_dev_init(device, nullptr);
-  if (backend == nullptr) return registry->fail(registry, "ggml could not start the device");
+  const std::string repack = registry->option(registry, "repack", "1");
+  if (repack != "0" && repack != "1") return registry->fail(registry, "repack must be 0 or 1");
+  if (repack == "1") chosen.repacking = repacking_memory(device);
+  chosen.backend = ggml_backend_dev_init(device, nullptr);
+  if (chosen.backend == nullptr) return registry->fail(registry, "ggml could not start the device");
 
   registry->offer(registry, "kquant.matmul", run<matmul>);
   registry->offer(registry, "kquant.matmul_id", run<matmul_id>);
@@ -95,12 +127,16 @@ qc_status quantcheck_plugin_v1(qc_registry* registry) {
       name + " (" + ggml_backend_dev_description(device) + "), ggml " + ggml_version();
   registry->declare(registry, "device", description.c_str());
   registry->declare(registry, "dtypes", "float32 float16 bfloat16");
-  registry->declare(registry, "kquant.types", "q4_k q6_k q5_k q4_0 q8_0 mxfp4");
+  if (chosen.repacking != nullptr) registry->declare(registry, "kernels", "plain repacked");
+  const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+  registry->declare(registry, "kquant.types",
+                    known_types(std::string(kTypes) + (on_cpu ? kCpuTypes : "")).c_str());
   // Other back ends choose a format by the shape, which the defaults allow.
-  if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
+  if (on_cpu) {
     registry->declare(registry, "numerics", "float32");
     registry->declare(registry, "kquant.activations_256", "q8_k");
     registry->declare(registry, "kquant.activations_32", "q8_0");
+    registry->declare(registry, "kquant.activations_by_type", "q4_1:q8_1 q5_1:q8_1");
   }
   return QC_OK;
 }

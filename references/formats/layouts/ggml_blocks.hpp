@@ -11,7 +11,7 @@
 
 namespace qc {
 
-/// The values that share an offset, and the length of the shortest quantized block.
+/// The length of the shortest quantized block, and of most groups that share an offset.
 inline constexpr Index kBlockGroup = 32;
 inline constexpr Index kSuperBlock = 256;
 
@@ -25,6 +25,11 @@ struct BlockType {
   /// Writes a block's values, and the offset of each group that has one. Null if we have no
   /// decoder.
   void (*decode)(const std::byte* block, double* values, double* offsets) = nullptr;
+  /// The values that share an offset.
+  Index offset_group = kBlockGroup;
+  /// Whether group scales are fractions of the block's scale, which kernels may apply by an integer
+  /// division. No weight of such a type is smaller than its block's scale.
+  bool fractional_scales = false;
 
   bool quantized() const { return values > 1; }
   Index row_bytes(Index cols) const { return cols / values * bytes; }
@@ -42,7 +47,7 @@ class BlockMatrix : public WeightMatrix {
       : WeightMatrix(rows, cols), type_(type) {}
 
   const BlockType& type() const { return type_; }
-  /// Writes cols() values, and one offset for each kBlockGroup of them.
+  /// Writes cols() values, and one offset for each of the type's offset groups.
   virtual void read_row(Index row, std::span<double> values, std::span<double> offsets) const = 0;
   /// uint8 [rows, bytes of a row]
   virtual Tensor stored() const = 0;

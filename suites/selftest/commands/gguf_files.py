@@ -1,10 +1,13 @@
 """Small GGUF files, from `generate` or written byte by byte."""
 
 import math
+import shutil
 import struct
+import subprocess
 from pathlib import Path
 
-from support import quantcheck
+import pytest
+from support import SOURCE, quantcheck
 
 Q8_0, Q5_0, Q8_1, FUTURE = 8, 6, 9, 250
 BLOCK_BYTES = {Q8_0: 34, Q5_0: 22, Q8_1: 36, FUTURE: 7}
@@ -40,3 +43,12 @@ def write(shapes, keys=MODEL, kind=Q8_0, scale=0.01, version=3):
 def generate(kind, out="model"):
     quantcheck("generate", "--layout", f"gguf-{kind}", "--out", out)
     return Path(out) / "model.gguf"
+
+
+def llama_quantize(mix):
+    tool = shutil.which("llama-quantize", path=SOURCE / ".cache/ggml/bin")
+    if tool is None:
+        pytest.skip("there is no llama-quantize: run ci/setup ggml")
+    path = Path("quantized.gguf")
+    subprocess.run([tool, generate("f16"), path, mix], check=True, capture_output=True)
+    return path

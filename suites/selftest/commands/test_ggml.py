@@ -1,6 +1,7 @@
 """The ggml adapter, where ggml is installed."""
 
 import pytest
+from gguf_files import llama_quantize
 from support import BUILD, quantcheck, quantcheck_json
 
 pytestmark = pytest.mark.skipif(
@@ -13,6 +14,22 @@ def test_every_product_passes_on_the_cpu():
     judged = {checked["id"] for checked in report["properties"] if checked["passed"]}
     products = ["matmul", "probes", "matmul_id", "experts", "corpus", "completion"]
     assert judged == {f"kquant.{name}" for name in products}
+
+
+@pytest.mark.parametrize(
+    "mix", ["Q2_K", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "IQ4_XS", "IQ4_NL", "IQ3_S", "TQ2_0"]
+)
+def test_what_llama_quantize_writes_is_judged_whole(mix):
+    report = quantcheck_json("run", "--impl", "ggml", "--checkpoint", llama_quantize(mix))
+    assert len(report["properties"]) == 2
+    assert all(checked["passed"] == checked["planned"] for checked in report["properties"])
+
+
+def test_repacking_can_be_turned_off():
+    probes = ["run", "--impl", "ggml", "--suite", "kquant.probes", "--cases", "1"]
+    assert quantcheck_json(*probes)["kernels"]["plain"] == 1
+    assert quantcheck_json(*probes, "--set", "repack=0")["kernels"] == {}
+    assert "0 or 1" in quantcheck(*probes, "--set", "repack=no", status=2).stderr
 
 
 def test_an_absent_device_is_named_beside_those_present():

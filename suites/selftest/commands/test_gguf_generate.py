@@ -6,10 +6,12 @@ import pytest
 from gguf_files import generate
 from support import quantcheck, quantcheck_json
 
-TYPES = ["q4_k", "q6_k", "q5_k", "q3_k", "q4_0", "q8_0", "mxfp4"]
+# The package cannot decode these two.
+LAYOUTS = {row["id"] for row in quantcheck_json("list", "layouts")} - {"gguf-q1_0", "gguf-q2_0"}
+TYPES = sorted(name.removeprefix("gguf-") for name in LAYOUTS if name.startswith("gguf-"))
 
 
-@pytest.mark.parametrize("kind", [*TYPES, "f16"])
+@pytest.mark.parametrize("kind", TYPES)
 def test_the_gguf_package_reads_what_is_generated(kind):
     gguf = pytest.importorskip("gguf")
     numpy = pytest.importorskip("numpy")

@@ -1,12 +1,10 @@
 """`run --checkpoint` on GGUF files."""
 
 import math
-import shutil
-import subprocess
 
 import pytest
-from gguf_files import DOWN, EXPERTS, FUTURE, Q5_0, UP, generate, write
-from support import SOURCE, failures, quantcheck, quantcheck_json
+from gguf_files import DOWN, EXPERTS, FUTURE, Q5_0, Q8_1, UP, generate, llama_quantize, write
+from support import failures, quantcheck, quantcheck_json
 
 BOTH = {"kquant.checkpoint", "kquant.checkpoint_experts"}
 
@@ -33,13 +31,15 @@ def test_a_checkpoint_shows_a_removed_launch():
 
 @pytest.mark.parametrize("mix", ["Q4_K_M", "Q5_K_M", "MXFP4_MOE"])
 def test_what_llama_quantize_writes_passes(mix):
-    tool = shutil.which("llama-quantize", path=SOURCE / ".cache/ggml/bin")
-    if tool is None:
-        pytest.skip("there is no llama-quantize: run ci/setup ggml")
-    subprocess.run([tool, generate("f16"), "quantized.gguf", mix], check=True, capture_output=True)
-    report = run("quantized.gguf")
+    path = llama_quantize(mix)
+    report = run(path)
     assert (judged(report), report["skipped"]) == (BOTH, 0)
-    assert quantcheck_json("audit", "quantized.gguf")["findings"] == []
+    assert quantcheck_json("audit", path)["findings"] == []
+
+
+def test_a_file_whose_type_is_refused_does_not_pass():
+    report = run(write(EXPERTS, kind=Q5_0), status=77)
+    assert judged(report) == set()
 
 
 def test_a_dense_file_has_its_matrices_checked():
@@ -55,7 +55,7 @@ def test_fused_gate_and_up_are_checked():
 
 @pytest.mark.parametrize(
     ("options", "reason"),
-    [({"kind": Q5_0}, "q5_0"), ({"kind": FUTURE}, "newer"), ({"scale": 0}, "all zero")],
+    [({"kind": Q8_1}, "q8_1"), ({"kind": FUTURE}, "newer"), ({"scale": 0}, "all zero")],
 )
 def test_weights_that_cannot_be_judged_are_skipped_with_the_reason(options, reason):
     path = write(EXPERTS, **options)

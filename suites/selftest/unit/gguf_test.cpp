@@ -10,6 +10,7 @@
 #include "generators/cases/linear/corpus.hpp"
 #include "generators/files/gguf_writer.hpp"
 #include "references/base/files.hpp"
+#include "references/formats/layouts/ggml_codebooks.hpp"
 #include "suites/harness/check/judge.hpp"
 #include "suites/harness/contract/declaration.hpp"
 #include "suites/selftest/unit/support.hpp"
@@ -44,12 +45,36 @@ TEST(Gguf, ReadsTheMetadataAndTypesOfTheGgufPackage) {
   }
 }
 
-TEST(Gguf, DecodesAsTheGgufPackageDoes) {
+TEST(Gguf, DecodesAsGgmlDoes) {
   const GgufFile file = vectors();
   for (const std::string& id : generated_block_types()) {
     Grid<double> decoded = values_in(file.tensor(id));
     for (double& value : decoded.cells()) value = round_to(DType::kF32, value);
     EXPECT_TRUE(decoded == values_in(file.tensor(id + ".values"))) << id;
+  }
+}
+
+TEST(Gguf, EveryRowOfEachCodebookIsThatOfTheGgufPackage) {
+  const GgufFile file = vectors();
+  for (const auto& [id, codebook] :
+       {std::pair("iq1_s", &ggml::iq1_codebook()), std::pair("iq2_xxs", &ggml::iq2_xxs_codebook()),
+        std::pair("iq2_xs", &ggml::iq2_xs_codebook()), std::pair("iq2_s", &ggml::iq2_s_codebook()),
+        std::pair("iq3_xxs", &ggml::iq3_xxs_codebook()),
+        std::pair("iq3_s", &ggml::iq3_s_codebook())}) {
+    const Tensor& pinned = file.tensor(fmt::format("{}.codebook", id)).stored;
+    EXPECT_TRUE(std::ranges::equal(pinned.bytes(), codebook->cells(), {}, {}, [](int level) {
+      return static_cast<std::byte>(level);
+    })) << id;
+  }
+}
+
+TEST(Gguf, EveryTypeOfWeightsIsGeneratedAtASizeThatKeepsProductsNearOne) {
+  for (const BlockType& type : block_types()) {
+    if (!type.quantized() || type.id == "q8_1" || type.id == "q8_k") continue;
+    const Grid<double> weights = make_blocks(type, 16, 1024, Random(1))->dequantize();
+    double squares = 0;
+    for (const double weight : weights.cells()) squares += weight * weight;
+    EXPECT_NEAR(std::sqrt(squares / 16), 1, 0.25) << type.id;
   }
 }
 
@@ -63,7 +88,8 @@ TEST(Gguf, EncodedBlocksComeBackThroughAFileAsTheirFacts) {
     const GgufFile file(folder.path() / "file");
     EXPECT_EQ(file.tensor("second").shape, Shape({3, 1, 512}));
     std::vector<double> values[2] = {std::vector<double>(512), std::vector<double>(512)};
-    std::vector<double> offsets[2] = {std::vector<double>(16), std::vector<double>(16)};
+    const Index groups = 512 / made->type().offset_group;
+    std::vector<double> offsets[2] = {std::vector<double>(groups), std::vector<double>(groups)};
     made->read_row(2, values[0], offsets[0]);
     file.tensor("second").rows({1, 2})->read_row(1, values[1], offsets[1]);
     EXPECT_EQ(values[0], values[1]) << id;
@@ -105,52 +131,130 @@ TEST(KquantBound, HoldsGgmlsQuantizedActivationsTightlyAndTellsFormatsApart) {
     const std::string id = kBlockActivationNames(format);
     const Grid<double> ggml =
         decode_blocks(block_type(id), file.tensor("activations." + id).stored)->dequantize();
-    const Estimates own = quantize_activations(x, {format}).values;
+    const Estimates own = quantize_activations(x, {format}, kBlockGroup).values;
     EXPECT_TRUE(Comparison(ggml, own).passed()) << id;
     EXPECT_LT(Comparison(ggml, own).median_slack(), format == kQ81 ? 1e-3 : 1e-6) << id;
     EXPECT_FALSE(
-        Comparison(ggml, quantize_activations(x, {format == kQ8K ? kQ80 : kQ8K}).values).passed());
+        Comparison(ggml,
+                   quantize_activations(x, {format == kQ8K ? kQ80 : kQ8K}, kBlockGroup).values)
+            .passed());
     EXPECT_TRUE(
-        Comparison(ggml, quantize_activations(x, {kFloat, kQ80, kQ81, kQ8K}).values).passed());
+        Comparison(ggml, quantize_activations(x, {kFloat, kQ80, kQ81, kQ8K}, kBlockGroup).values)
+            .passed());
   }
+}
+
+/// One output, from a token and a row of weights with its offsets.
+using Dot = std::function<double(std::span<const double> x, std::span<const double> weights,
+                                 std::span<const double> offsets)>;
+
+Grid<double> product_by(const Dot& dot, const Grid<double>& x, const BlockMatrix& weights) {
+  std::vector<double> values(weights.cols());
+  std::vector<double> offsets(weights.cols() / weights.type().offset_group);
+  Grid<double> output(x.rows(), weights.rows());
+  for (Index col = 0; col < output.cols(); ++col) {
+    weights.read_row(col, values, offsets);
+    for (Index row = 0; row < x.rows(); ++row) output(row, col) = dot(x.row(row), values, offsets);
+  }
+  return output;
+}
+
+bool passes_under(BlockActivations format, const Grid<double>& output, const MatmulCase& matmul) {
+  const Estimates expected = reference_with(DType::kF32, "float32", {format})
+                                 .matmul(exactly(matmul.input().to_grid()), *matmul.weights());
+  return Comparison(output, expected).passed();
+}
+
+/// The step of the `length` inputs among which `col` lies.
+double step_at(std::span<const double> x, Index col, Index length) {
+  double peak = 0;
+  for (const double input : x.subspan(col - col % length, length))
+    peak = std::max(peak, std::abs(input));
+  return peak / 127;
+}
+
+double code_of(double input, double step) {
+  return step == 0 ? 0 : std::round(input / step);
 }
 
 /// As ggml's GPU kernels for prefill: offsets multiply the sum of the inputs, not of the codes.
-double dot_with_input_sums(std::span<const double> x, const BlockMatrix& weights, Index row) {
-  std::vector<double> values(weights.cols());
-  std::vector<double> offsets(weights.cols() / kBlockGroup);
-  weights.read_row(row, values, offsets);
-  double total = 0;
-  for (Index group = 0; group < std::ssize(offsets); ++group) {
-    const auto inputs = x.subspan(group * kBlockGroup, kBlockGroup);
-    double scale = 0;
-    for (const double input : inputs) scale = std::max(scale, std::abs(input) / 127);
-    double sum = 0;
-    for (Index col = group * kBlockGroup; const double input : inputs) {
-      total += kFloat16.round(scale) * std::round(input / scale) * (values[col++] + offsets[group]);
-      sum += input;
+Dot with_input_sums(Index scaled_together) {
+  return [=](auto x, auto weights, auto offsets) {
+    const Index length = std::ssize(x) / std::ssize(offsets);
+    double total = 0;
+    for (Index col = 0; const double offset : offsets) {
+      const double step = step_at(x, col, scaled_together);
+      double sum = 0;
+      for (const Index end = col + length; col < end; ++col) {
+        total += kFloat16.round(step) * code_of(x[col], step) * (weights[col] + offset);
+        sum += x[col];
+      }
+      total -= kFloat16.round(offset) * kFloat16.round(sum);
     }
-    total -= kFloat16.round(offsets[group]) * kFloat16.round(sum);
-  }
-  return total;
+    return total;
+  };
 }
 
 TEST(KquantBound, AllowsSumsOfInputsOnlyUnderQ81) {
-  for (const InputKind kind : {InputKind::kDense, InputKind::kUniform, InputKind::kOnGrid}) {
-    const MatmulCase matmul{&block_type("q4_k"), DType::kF32, 24, 48, 512, kind, 1};
-    const Grid<double> x = matmul.input().to_grid();
-    const SharedBlocks weights = matmul.weights();
-    Grid<double> output(matmul.tokens, matmul.outputs);
-    for (Index i = 0; double& cell : output.cells()) {
-      cell = dot_with_input_sums(x.row(i / matmul.outputs), *weights, i % matmul.outputs);
-      ++i;
+  for (const auto& [id, scaled_together] : {std::pair("q4_k", 32), std::pair("q2_k", 64),
+                                            std::pair("q5_0", 32), std::pair("iq1_s", 32)}) {
+    for (const InputKind kind :
+         {InputKind::kDense, InputKind::kUniform, InputKind::kOnGrid, InputKind::kUneven}) {
+      const MatmulCase matmul{&block_type(id), DType::kF32, 24, 48, 512, kind, 1};
+      const Grid<double> output =
+          product_by(with_input_sums(scaled_together), matmul.input().to_grid(), *matmul.weights());
+      EXPECT_TRUE(passes_under(kQ81, output, matmul)) << id << " " << kInputKindNames(kind);
+      EXPECT_FALSE(passes_under(kQ80, output, matmul)) << id << " " << kInputKindNames(kind);
     }
-    const auto passes_under = [&](BlockActivations format) {
-      const KquantReference reference = reference_with(DType::kF32, "float32", {format});
-      return Comparison(output, reference.matmul(exactly(x), *weights)).passed();
+  }
+}
+
+/// As ggml's GPU kernels for few tokens: a group's sum is cut to a whole number of the block's
+/// scale.
+TEST(KquantBound, AllowsADroppedRemainderOnlyUnderQ81) {
+  const MatmulCase matmul{&block_type("iq2_xxs"), DType::kF32, 256, 1, 256, InputKind::kOneHot, 1};
+  const double scale = load_element(DType::kF16, matmul.weights()->stored().data());
+  const auto output_in_units_of = [&](double unit) {
+    const Dot dot = [=](auto x, auto weights, auto /*offsets*/) {
+      double total = 0;
+      for (Index first = 0; first < std::ssize(x); first += kBlockGroup) {
+        const double step = step_at(x, first, kBlockGroup);
+        double sum = 0;
+        for (Index i = first; i < first + kBlockGroup; ++i) sum += code_of(x[i], step) * weights[i];
+        total += std::trunc(sum / unit) * unit * step;
+      }
+      return total;
     };
-    EXPECT_TRUE(passes_under(kQ81));
-    EXPECT_FALSE(passes_under(kQ80));
+    return product_by(dot, matmul.input().to_grid(), *matmul.weights());
+  };
+  EXPECT_TRUE(passes_under(kQ81, output_in_units_of(scale), matmul));
+  EXPECT_FALSE(passes_under(kQ80, output_in_units_of(scale), matmul));
+  EXPECT_FALSE(passes_under(kQ81, output_in_units_of(64 * scale), matmul));
+}
+
+TEST(KquantBound, ProbesShowAWrongBitAnywhereInABlock) {
+  for (const std::string& id : generated_block_types()) {
+    const BlockType& type = block_type(id);
+    const SharedBlocks made = make_blocks(type, 16, 256, Random(1));
+    const Tensor input = make_input(InputKind::kOneHot, DType::kF32, 256, 256, Random(1));
+    const Grid<double> x = input.to_grid();
+    const Estimates expected =
+        reference_with(DType::kF32, "float32", {kQ80}).matmul(exactly(x), *made);
+    const Tensor stored = made->stored();
+    for (Index byte = 0; byte < type.bytes; ++byte) {
+      std::vector<std::byte> bytes(stored.bytes().begin(), stored.bytes().end());
+      for (Index at = byte; at < std::ssize(bytes); at += type.bytes)
+        bytes[at] ^= std::byte{1} << (byte % 7);
+      const Grid<double> misread =
+          decode_blocks(type, {DType::kU8, stored.shape(), std::move(bytes)})->dequantize();
+      bool shown = false;
+      for (Index i = 0; i < std::ssize(misread.cells()) && !shown; ++i) {
+        const Index col = i % 256;
+        const Estimate& cell = expected(col, i / 256);
+        shown = std::abs(misread.cells()[i] * x(col, col) - cell.value) > cell.bound();
+      }
+      EXPECT_TRUE(shown) << id << ", byte " << byte;
+    }
   }
 }
 
