@@ -41,16 +41,16 @@ struct GroupSums {
 
 /// A kernel sums step·code·x and offset·x apart. Each of the two rounds at the size of the second,
 /// however small their difference is.
-Estimate offset_error(const GroupSums& x, std::span<const double> sum_errors,
+Estimate offset_error(const GroupSums& x, std::span<const Estimate> sum_errors,
                       std::span<const double> offsets) {
   Estimate error;
   double total = 0;
   for (std::size_t group = 0; group < offsets.size(); ++group) {
     const double magnitude = std::abs(offsets[group]) * x.magnitudes[group];
-    const double other_sum = std::abs(offsets[group]) * sum_errors[group];
     total += offsets[group] * x.signed_sums[group];
-    error.worst += 2 * x.worst * magnitude + other_sum;
-    error.variance += 2 * x.variance * magnitude * magnitude + other_sum * other_sum;
+    error.worst += 2 * x.worst * magnitude + std::abs(offsets[group]) * sum_errors[group].worst;
+    error.variance += 2 * x.variance * magnitude * magnitude +
+                      offsets[group] * offsets[group] * sum_errors[group].variance;
   }
   error.variance += 2 * x.variance * total * total;
   return error;

@@ -17,16 +17,18 @@ enum class BlockActivations {
   kQ81,
   /// Blocks of 256, with a float32 scale.
   kQ8K,
+  /// Q8_1 as a CPU makes it: the scale of Q8_0, and a sum that is always of the codes.
+  kQ81Codes,
 };
-inline constexpr EnumNames<BlockActivations, 4> kBlockActivationNames("format of activations",
+inline constexpr EnumNames<BlockActivations, 5> kBlockActivationNames("format of activations",
                                                                       "float", "q8_0", "q8_1",
-                                                                      "q8_k");
+                                                                      "q8_k", "q8_1_codes");
 
 struct QuantizedActivations {
   /// Scale times code. Where a code could round either way, the estimate spans both.
   Estimates values;
   /// For each group of values, how far the sum that multiplies an offset may be from their own.
-  Grid<double> sum_errors;
+  Estimates sum_errors;
 };
 
 /// Covers each of `formats`, since a kernel may choose among them by shape. A row of `x` is a

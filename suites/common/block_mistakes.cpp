@@ -72,7 +72,7 @@ BlockStack misread_stack(const BlockStack& stack, const Misread& misread) {
 void consider_other_formats(Diagnoser& diagnoser, const KquantSupport& support, DType dtype,
                             const std::function<Estimates(const KquantReference&)>& outcome) {
   using enum BlockActivations;
-  for (const BlockActivations format : {kFloat, kQ80, kQ8K, kQ81}) {
+  for (const BlockActivations format : {kFloat, kQ80, kQ8K, kQ81Codes, kQ81}) {
     const KquantReference reference(dtype, support.numerics,
                                     [=](const BlockType&) { return std::vector{format}; });
     diagnoser.consider(

@@ -136,7 +136,7 @@ qc_status quantcheck_plugin_v1(qc_registry* registry) {
     registry->declare(registry, "numerics", "float32");
     registry->declare(registry, "kquant.activations_256", "q8_k");
     registry->declare(registry, "kquant.activations_32", "q8_0");
-    registry->declare(registry, "kquant.activations_by_type", "q4_1:q8_1 q5_1:q8_1");
+    registry->declare(registry, "kquant.activations_by_type", "q4_1:q8_1_codes q5_1:q8_1_codes");
   }
   return QC_OK;
 }

@@ -144,6 +144,36 @@ TEST(KquantBound, HoldsGgmlsQuantizedActivationsTightlyAndTellsFormatsApart) {
   }
 }
 
+TEST(KquantBound, HoldsTheSumsInGgmlsQ81Blocks) {
+  const GgufFile file = vectors();
+  const Tensor& stored = file.tensor("activations.q8_1").stored;
+  const BlockType& type = block_type("q8_1");
+  const Grid<double> ggml = decode_blocks(type, stored)->dequantize();
+  const Estimates x = exactly(values_in(file.tensor("activations")));
+  const Estimates allowed = quantize_activations(x, {kQ81Codes}, kBlockGroup).sum_errors;
+  double most_used = 0;
+  for (Index block = 0; const Estimate& error : allowed.cells()) {
+    double apart = load_element(DType::kF16, stored.data() + block * type.bytes + 2);
+    for (const double value : ggml.cells().subspan(kBlockGroup * block++, kBlockGroup))
+      apart -= value;
+    EXPECT_LE(std::abs(apart), error.worst);
+    if (apart != 0) most_used = std::max(most_used, std::abs(apart) / error.worst);
+  }
+  EXPECT_GT(most_used, 0.5);
+}
+
+TEST(KquantBound, StaysBelowTheValuesThroughExpertsWithMinimums) {
+  const BlockType& type = block_type("q4_1");
+  const BlockExperts weights{{make_blocks(type, 512, 256, Random(1))},
+                             {make_blocks(type, 512, 256, Random(2))},
+                             {make_blocks(type, 256, 512, Random(3))}};
+  const Tensor input = make_input(InputKind::kOnGrid, DType::kF32, 2, 256, Random(4));
+  const Estimates expected = reference_with(DType::kF32, "float32", {kFloat, kQ80, kQ81})
+                                 .experts(exactly(input.to_grid()), weights, {{2, 1}, {2, 1, 1}});
+  const Grid<double> values = values_of(expected);
+  EXPECT_LT(Comparison(values, expected).median_slack(), 0.5);
+}
+
 /// One output, from a token and a row of weights with its offsets.
 using Dot = std::function<double(std::span<const double> x, std::span<const double> weights,
                                  std::span<const double> offsets)>;
@@ -204,7 +234,10 @@ TEST(KquantBound, AllowsSumsOfInputsOnlyUnderQ81) {
       const Grid<double> output =
           product_by(with_input_sums(scaled_together), matmul.input().to_grid(), *matmul.weights());
       EXPECT_TRUE(passes_under(kQ81, output, matmul)) << id << " " << kInputKindNames(kind);
+      // On the grid, the two sums are the same.
+      if (kind == InputKind::kOnGrid) continue;
       EXPECT_FALSE(passes_under(kQ80, output, matmul)) << id << " " << kInputKindNames(kind);
+      EXPECT_FALSE(passes_under(kQ81Codes, output, matmul)) << id << " " << kInputKindNames(kind);
     }
   }
 }
