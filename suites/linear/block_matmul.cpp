@@ -64,6 +64,12 @@ std::vector<UnionSpace::Edge> tilings(const KquantSupport& support) {
                   blocks % 2 == 1;
          }});
   }
+  // Some kernels serve a single token alone.
+  for (const std::string& type : support.types) {
+    combinations.push_back({type + " for one token", [=](const Params& params) {
+                              return params.text("type") == type && params.size("tokens") == 1;
+                            }});
+  }
   return combinations;
 }
 

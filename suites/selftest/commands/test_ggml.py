@@ -14,6 +14,10 @@ def test_every_product_passes_on_the_cpu():
     judged = {checked["id"] for checked in report["properties"] if checked["passed"]}
     products = ["matmul", "probes", "matmul_id", "experts", "corpus", "completion"]
     assert judged == {f"kquant.{name}" for name in products}
+    layouts = {row["id"] for row in quantcheck_json("list", "layouts")}
+    # Q2_0 is newer than some releases of ggml.
+    types = {name.removeprefix("gguf-") for name in layouts if "gguf-" in name} - {"f16", "q2_0"}
+    assert all(report["properties"][0]["edges"][f"type {name}"] for name in types)
 
 
 @pytest.mark.parametrize(
@@ -22,12 +26,13 @@ def test_every_product_passes_on_the_cpu():
 def test_what_llama_quantize_writes_is_judged_whole(mix):
     report = quantcheck_json("run", "--impl", "ggml", "--checkpoint", llama_quantize(mix))
     assert len(report["properties"]) == 2
-    assert all(checked["passed"] == checked["planned"] for checked in report["properties"])
+    for checked in report["properties"]:
+        assert (checked["passed"], checked["declined"]) == (checked["planned"], 0)
 
 
 def test_repacking_can_be_turned_off():
-    probes = ["run", "--impl", "ggml", "--suite", "kquant.probes", "--cases", "1"]
-    assert quantcheck_json(*probes)["kernels"]["plain"] == 1
+    probes = ["run", "--impl", "ggml", "--suite", "kquant.probes"]
+    assert quantcheck_json(*probes)["kernels"]["plain"] > 0
     assert quantcheck_json(*probes, "--set", "repack=0")["kernels"] == {}
     assert "0 or 1" in quantcheck(*probes, "--set", "repack=no", status=2).stderr
 

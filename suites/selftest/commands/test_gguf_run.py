@@ -39,7 +39,7 @@ def test_what_llama_quantize_writes_passes(mix):
 
 def test_a_file_whose_type_is_refused_does_not_pass():
     report = run(write(EXPERTS, kind=Q5_0), status=77)
-    assert judged(report) == set()
+    assert all(checked["declined"] == checked["planned"] for checked in report["properties"])
 
 
 def test_a_dense_file_has_its_matrices_checked():
