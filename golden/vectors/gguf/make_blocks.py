@@ -62,7 +62,8 @@ def random_blocks(
 
 
 def add_package_type(writer: gguf.GGUFWriter, kind: Type, random: np.random.Generator) -> None:
-    blocks = random_blocks(*gguf.GGML_QUANT_SIZES[kind], HALF_SCALES[kind], random)
+    values, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = random_blocks(values, size, HALF_SCALES[kind], random)
     if kind == Type.MXFP4:
         blocks[:, 0] = [0, 1, 2, *random.integers(3, 250, len(blocks) - 3)]
     if kind == Type.NVFP4:
