@@ -31,6 +31,21 @@ void bias_codes(const BlockEncoder& encoder, LogicalValues& logical, Random& ran
   logical.group_mins[0] = static_cast<int>(encoder.codes.count / 2);
 }
 
+/// The codes are stored from zero up, so the lowest is an offset of each of `Count` values.
+template <Index Count>
+void raise_codes(const BlockEncoder& encoder, LogicalValues& logical, Random& /*random*/) {
+  const auto bias = static_cast<int>(-encoder.codes.first);
+  for (double& level : std::span(logical.levels).first(Count)) level += bias;
+  logical.min_scale = logical.scale;
+  for (Index group = 0; group < Count / encoder.group; ++group)
+    logical.group_mins[group] = bias * logical.group_scales[group];
+}
+
+void sign_and_raise(const BlockEncoder& encoder, LogicalValues& logical, Random& random) {
+  sign_scale(encoder, logical, random);
+  raise_codes<kSuperBlock>(encoder, logical, random);
+}
+
 /// Some minimums are positive, as that of a block without negative weights is.
 void one_minimum(const BlockEncoder& encoder, LogicalValues& logical, Random& random) {
   logical.min_scale =
@@ -194,9 +209,9 @@ constexpr Range kOne{1, 1};
 // Q8_0 has no code -128, and TQ2_0 no 2: ggml never writes them, and kernels may rely on that.
 constexpr auto kEncoders = std::to_array<BlockEncoder>({
     {"q4_k", {0, 16}, 32, {0, 64}, 260, group_minimums, pack_q4_k},
-    {"q6_k", {-32, 64}, 16, {-128, 256}, 1370, sign_scale, pack_q6_k},
+    {"q6_k", {-32, 64}, 16, {-128, 256}, 1370, sign_and_raise, pack_q6_k},
     {"q5_k", {0, 32}, 32, {0, 64}, 530, group_minimums, pack_q5_k},
-    {"q3_k", {-4, 8}, 16, {-32, 64}, 43, sign_scale, pack_q3_k},
+    {"q3_k", {-4, 8}, 16, {-32, 64}, 43, sign_and_raise, pack_q3_k},
     {"q2_k", {0, 4}, 16, {0, 16}, 14, group_minimums, pack_q2_k},
     {"q4_0", {0, 16}, 32, kOne, 4.6, bias_codes, pack_q4_or_q5<4, false>},
     {"q4_1", {0, 16}, 32, kOne, 7.1, one_minimum, pack_q4_or_q5<4, true>},
@@ -204,9 +219,9 @@ constexpr auto kEncoders = std::to_array<BlockEncoder>({
     {"q5_1", {0, 32}, 32, kOne, 14.5, one_minimum, pack_q4_or_q5<5, true>},
     {"q8_0", {-127, 255}, 32, kOne, 74, nothing_more, pack_q8_0},
     {"q1_0", {0, 2}, 128, kOne, 1, binary_levels, pack_q1_0},
-    {"q2_0", {-1, 4}, 64, kOne, 1.2, nothing_more, pack_q2_0},
-    {"tq1_0", {-1, 3}, 256, kOne, 0.8, nothing_more, pack_tq1_0},
-    {"tq2_0", {-1, 3}, 256, kOne, 0.8, nothing_more, pack_tq2_0},
+    {"q2_0", {-1, 4}, 64, kOne, 1.2, raise_codes<64>, pack_q2_0},
+    {"tq1_0", {-1, 3}, 256, kOne, 0.8, raise_codes<kSuperBlock>, pack_tq1_0},
+    {"tq2_0", {-1, 3}, 256, kOne, 0.8, raise_codes<kSuperBlock>, pack_tq2_0},
     {"mxfp4", {0, 16}, 32, kOne, 2, mx_scale, pack_mxfp4},
     {"nvfp4", {0, 16}, 16, {-2, 4}, 5, e4m3_scales, pack_nvfp4},
 });

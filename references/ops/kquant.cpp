@@ -85,7 +85,10 @@ Estimates KquantReference::matmul(const Estimates& x, const BlockMatrix& weights
   const std::vector<BlockActivations> formats = formats_(type);
   const bool drops_remainders =
       type.fractional_scales && std::ranges::count(formats, BlockActivations::kQ81) != 0;
-  const QuantizedActivations quantized = quantize_activations(x, formats, type.offset_group);
+  const QuantizedActivations quantized =
+      quantize_activations(x, formats, type.exact_sums ? kBlockGroup : type.offset_group);
+  const Estimates sum_errors =
+      type.exact_sums ? Estimates(x.rows(), x.cols() / type.offset_group) : quantized.sum_errors;
   Estimates result = gemm(quantized.values, WeightBlock(weights), dtype_, numerics_, false);
 
   std::vector<GroupSums> sums;
@@ -100,7 +103,7 @@ Estimates KquantReference::matmul(const Estimates& x, const BlockMatrix& weights
     const auto least = drops_remainders ? least_magnitudes(values) : std::vector<double>();
     for (Index row = 0; row < result.rows(); ++row) {
       Estimate& cell = result(row, col);
-      cell = cell + offset_error(sums[row], quantized.sum_errors.row(row), offsets);
+      cell = cell + offset_error(sums[row], sum_errors.row(row), offsets);
       if (drops_remainders) cell = cell + remainder_error(sums[row], least);
       if (stored) cell = store(cell);
     }

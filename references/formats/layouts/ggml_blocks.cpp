@@ -35,8 +35,9 @@ void decode_q1_0(const std::byte* block, double* values, double* /*offsets*/) {
   for (Index i = 0; i < 128; ++i) values[i] = scale * (2 * bits_at(block + 2, i, 1) - 1);
 }
 
-void decode_q2_0(const std::byte* block, double* values, double* /*offsets*/) {
+void decode_q2_0(const std::byte* block, double* values, double* offsets) {
   const double scale = half_at(block);
+  std::fill_n(offsets, 2, scale);
   for (Index i = 0; i < 64; ++i) values[i] = scale * (bits_at(block + 2, 2 * i, 2) - 1);
 }
 
@@ -84,12 +85,13 @@ void decode_q2_k(const std::byte* block, double* values, double* offsets) {
 }
 
 /// A code's third bit is set where 4 is not taken from it.
-void decode_q3_k(const std::byte* block, double* values, double* /*offsets*/) {
+void decode_q3_k(const std::byte* block, double* values, double* offsets) {
   const std::byte* scales = block + 96;
   for (Index group = 0; group < 16; ++group) {
     const int high = (unsigned_at(scales, 8 + group % 4) >> (2 * (group / 4))) & 3;
     const double step =
         half_at(block + 108) * (nibble_at(scales, group % 8, group / 8) + 16 * high - 32);
+    offsets[group] = 4 * step;
     for (Index i = 16 * group; i < 16 * (group + 1); ++i) {
       const int low = two_bit_code(block + 32, i);
       values[i] = step * (((unsigned_at(block, i % 32) >> (i / 32)) & 1) != 0 ? low : low - 4);
@@ -97,8 +99,10 @@ void decode_q3_k(const std::byte* block, double* values, double* /*offsets*/) {
   }
 }
 
-void decode_q6_k(const std::byte* block, double* values, double* /*offsets*/) {
+void decode_q6_k(const std::byte* block, double* values, double* offsets) {
   const double scale = half_at(block + 208);
+  for (Index group = 0; group < 16; ++group)
+    offsets[group] = 32 * scale * signed_at(block + 192, group);
   for (Index i = 0; i < 256; ++i) {
     const Index half = i / 128;
     const Index quarter = i / 32 % 4;
@@ -110,8 +114,9 @@ void decode_q6_k(const std::byte* block, double* values, double* /*offsets*/) {
 
 /// A byte is a fraction of 256, whose digits in base 3 are codes. A stretch of bytes gives all its
 /// first digits, then all its second ones, and so on.
-void decode_tq1_0(const std::byte* block, double* values, double* /*offsets*/) {
+void decode_tq1_0(const std::byte* block, double* values, double* offsets) {
   const double scale = half_at(block + 52);
+  std::fill_n(offsets, 8, scale);
   for (const auto& [bytes, digits] : {std::pair(32, 5), std::pair(16, 5), std::pair(4, 4)}) {
     for (Index byte = 0; byte < bytes; ++byte) {
       int fraction = unsigned_at(block, byte);
@@ -125,8 +130,9 @@ void decode_tq1_0(const std::byte* block, double* values, double* /*offsets*/) {
   }
 }
 
-void decode_tq2_0(const std::byte* block, double* values, double* /*offsets*/) {
+void decode_tq2_0(const std::byte* block, double* values, double* offsets) {
   const double scale = half_at(block + 64);
+  std::fill_n(offsets, 8, scale);
   for (Index i = 0; i < 256; ++i) values[i] = scale * (two_bit_code(block, i) - 1);
 }
 
@@ -158,18 +164,18 @@ constexpr auto kTypes = std::to_array<BlockType>({
     {"q8_0", 8, 32, 34, decode_q8<DType::kF16, 2, 32>},
     {"q8_1", 9, 32, 36, decode_q8<DType::kF16, 4, 32>},
     {"q2_k", 10, 256, 84, decode_q2_k, 16},
-    {"q3_k", 11, 256, 110, decode_q3_k},
+    {"q3_k", 11, 256, 110, decode_q3_k, 16, true},
     {"q4_k", 12, 256, 144, decode_q4_k_or_q5_k<false>},
     {"q5_k", 13, 256, 176, decode_q4_k_or_q5_k<true>},
-    {"q6_k", 14, 256, 210, decode_q6_k},
+    {"q6_k", 14, 256, 210, decode_q6_k, 16, true},
     {"q8_k", 15, 256, 292, decode_q8<DType::kF32, 4, 256>},
-    {"iq2_xxs", 16, 256, 66, decode_iq2_xxs, kBlockGroup, true},
-    {"iq2_xs", 17, 256, 74, decode_iq2_xs, kBlockGroup, true},
-    {"iq3_xxs", 18, 256, 98, decode_iq3_xxs, kBlockGroup, true},
+    {"iq2_xxs", 16, 256, 66, decode_iq2_xxs, kBlockGroup, false, true},
+    {"iq2_xs", 17, 256, 74, decode_iq2_xs, kBlockGroup, false, true},
+    {"iq3_xxs", 18, 256, 98, decode_iq3_xxs, kBlockGroup, false, true},
     {"iq1_s", 19, 256, 50, decode_iq1_s},
     {"iq4_nl", 20, 32, 18, decode_iq4_nl},
     {"iq3_s", 21, 256, 110, decode_iq3_s},
-    {"iq2_s", 22, 256, 82, decode_iq2_s, kBlockGroup, true},
+    {"iq2_s", 22, 256, 82, decode_iq2_s, kBlockGroup, false, true},
     {"iq4_xs", 23, 256, 136, decode_iq4_xs},
     {"i8", 24, 1, 1},
     {"i16", 25, 1, 2},
@@ -178,12 +184,12 @@ constexpr auto kTypes = std::to_array<BlockType>({
     {"f64", 28, 1, 8, decode_float<DType::kF64>},
     {"iq1_m", 29, 256, 56, decode_iq1_m},
     {"bf16", 30, 1, 2, decode_float<DType::kBF16>},
-    {"tq1_0", 34, 256, 54, decode_tq1_0},
-    {"tq2_0", 35, 256, 66, decode_tq2_0},
+    {"tq1_0", 34, 256, 54, decode_tq1_0, kBlockGroup, true},
+    {"tq2_0", 35, 256, 66, decode_tq2_0, kBlockGroup, true},
     {"mxfp4", 39, 32, 17, decode_mxfp4},
     {"nvfp4", 40, 64, 36, decode_nvfp4},
     {"q1_0", 41, 128, 18, decode_q1_0},
-    {"q2_0", 42, 64, 18, decode_q2_0},
+    {"q2_0", 42, 64, 18, decode_q2_0, kBlockGroup, true},
 });
 
 }  // namespace

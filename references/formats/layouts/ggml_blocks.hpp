@@ -27,6 +27,9 @@ struct BlockType {
   void (*decode)(const std::byte* block, double* values, double* offsets) = nullptr;
   /// The values that share an offset.
   Index offset_group = kBlockGroup;
+  /// Whether kernels multiply an offset only by the exact sum of the activations' codes, and never
+  /// by a sum that Q8_1 stores.
+  bool exact_sums = false;
   /// Whether group scales are fractions of the block's scale, which kernels may apply by an integer
   /// division. No weight of such a type is smaller than its block's scale.
   bool fractional_scales = false;

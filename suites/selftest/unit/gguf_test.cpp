@@ -265,6 +265,22 @@ TEST(KquantBound, AllowsADroppedRemainderOnlyUnderQ81) {
   EXPECT_FALSE(passes_under(kQ81, output_in_units_of(64 * scale), matmul));
 }
 
+/// As ggml's AVX2 kernel: the codes and their bias are scaled in different lanes of a register.
+TEST(KquantBound, AllowsABiasToBeRoundedApartFromItsCodes) {
+  const MatmulCase matmul{&block_type("q6_k"), DType::kF32, 256, 16, 256, InputKind::kOneHot, 1};
+  const Dot dot = [](auto x, auto weights, auto offsets) {
+    double codes = 0;
+    double bias = 0;
+    for (Index col = 0; col < std::ssize(x); ++col) {
+      codes += x[col] * (weights[col] + offsets[col / 16]);
+      bias += x[col] * offsets[col / 16];
+    }
+    return round_to(DType::kF32, codes) - round_to(DType::kF32, bias);
+  };
+  EXPECT_TRUE(
+      passes_under(kQ8K, product_by(dot, matmul.input().to_grid(), *matmul.weights()), matmul));
+}
+
 TEST(KquantBound, ProbesShowAWrongBitAnywhereInABlock) {
   for (const std::string& id : generated_block_types()) {
     const BlockType& type = block_type(id);
