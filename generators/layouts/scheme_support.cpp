@@ -66,7 +66,8 @@ std::optional<std::string> SchemeSupport::unsupported(const Scheme& scheme) cons
   if (!can_be_judged_in(scheme)) return "quantized activations";
   for (const std::string& feature : features_of(scheme)) {
     const auto has_it = [&](const Scheme& other) { return !lacks(features_of(other), feature); };
-    if (!has(feature) && !implied(scheme, has_it)) return feature;
+    if (!has(feature) && !has(scheme.layout + ":" + feature) && !implied(scheme, has_it))
+      return feature;
   }
   const auto same_bits = [&](const Scheme& other) {
     return other.weights.bits == scheme.weights.bits;

@@ -39,6 +39,14 @@ Quantizer as_declared(Quantizer quantizer, const Declaration& declaration,
 
 std::vector<Key> scheme_keys(const std::string& layouts, const std::string& bits, Words features) {
   using enum Key::Form;
+  for (const Encoder& encoder : all_encoders()) {
+    std::set<std::string> of_layout;
+    for (const Scheme& scheme : encoder.schemes) {
+      for (const std::string& feature : features_of(scheme))
+        of_layout.insert(encoder.id + ":" + feature);
+    }
+    features.insert(features.end(), of_layout.begin(), of_layout.end());
+  }
   std::vector<Key> keys{
       {"layouts", kWords, layouts, ids_of(all_encoders())},
       {"features", kWords, "", std::move(features)},

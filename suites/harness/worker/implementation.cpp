@@ -152,6 +152,7 @@ Reply Implementation::exchange(const Call& call) {
   for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);
   if (const std::string status = answer["status"].text(); status != "ok") {
     if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
+    if (status == "skipped") throw Skip(answer["message"].text_or(""));
     throw Failure(status == "refused" ? FailureKind::kRefused : FailureKind::kError, call.operation,
                   answer["message"].text_or(""));
   }

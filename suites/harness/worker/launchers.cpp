@@ -64,10 +64,15 @@ constexpr auto kNamed = std::to_array<NamedImplementation>({
     {"builtin-rocm", "the same, on an AMD card (preset rocm); it has never run on one", bundled},
     {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
     {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
-    {"vllm", "vLLM's own loading and MoE; its ROCm paths have never run on an AMD card", python},
-    {"sglang", "SGLang's own loading and MoE; its ROCm paths have never run on an AMD card",
+    {"vllm", "vLLM's own loaders and layers; its ROCm paths have never run on an AMD card", python},
+    {"sglang", "SGLang's own loaders and layers; its ROCm paths have never run on an AMD card",
      python},
     {"aiter", "AITER's FP8 ops, GEMMs and fused MoE; it has never run on an AMD card", python},
+    {"torch-int4", "torch._weight_int4pack_mm, on a GPU or the CPU", python},
+    {"torch-fp8", "torch._scaled_mm, with scales by tensor, by row and by block", python},
+    {"torchao", "the linear layer of torchao's integer and FP8 tensors", python},
+    {"gemlite", "GemLite's Triton kernels for integer and FP8 weights", python},
+    {"bitsandbytes", "bitsandbytes' NF4 and int8 products", python},
 });
 
 }  // namespace

@@ -9,7 +9,7 @@ PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 # What is run. Any other command must be set aside, with a reason.
 RUNNABLE = r"(build/bin/)?quantcheck |cc "
 SET_ASIDE = {
-    r"--(impl|red) (vllm|sglang|aiter|ggml)\b": "it needs that engine",
+    r"--(impl|red) (vllm|sglang|aiter|ggml|torch-int4|gemlite)\b": "it needs that engine",
     r"--preset (rocm|cuda)|builtin-(rocm|cuda)|^ci/card": "it needs a GPU",
     r"^ci/bench|quantcheck-usual-checks": "it is a benchmark, and takes minutes",
     r"^ci/|^cmake |\bctest |\bpip install ": "it builds, installs or tests the checkout",

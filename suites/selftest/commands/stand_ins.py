@@ -14,6 +14,7 @@ from unittest.mock import MagicMock
 from quantcheck._worker import main
 
 PACKAGES = ("aiter", "safetensors", "sglang", "torch", "triton", "vllm")
+PACKAGES += ("bitsandbytes", "gemlite", "torchao")
 GONE = os.environ["GONE"].split()
 CARD = os.environ["CARD"]
 
@@ -21,6 +22,13 @@ CARD = os.environ["CARD"]
 class Everything:
     def __contains__(self, name):
         return True
+
+
+class Base:
+    """What a class gets in place of a stand-in that it derives from."""
+
+    def __getattr__(self, name):
+        return StandIn(name)
 
 
 class StandIn:
@@ -41,7 +49,7 @@ class StandIn:
         return iter(())
 
     def __mro_entries__(self, bases):
-        return ()
+        return (Base,)
 
 
 class Importer:

@@ -58,7 +58,7 @@ def test_a_moved_interface_is_named(look_up, missing, tmp_path):
     assert f"toy 1.2 has no {missing}\n" in result.stderr
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", [*ENGINES, "gemlite"])
 def test_each_expected_failure_has_a_report(engine):
     for entry in json.loads(expected(engine).read_text())["entries"]:
         page, heading = entry["link"].split("#")
@@ -80,3 +80,10 @@ def test_a_checkpoint_goes_through_the_fused_experts(engine):
     )
     assert report["passed"] > 0
     assert failures(report) == []
+
+
+def test_vllm_loads_each_rank_of_a_linear_module():
+    report = quantcheck_json(
+        "run", *installed("vllm"), "--suite", "linear.sharding", "--expect", expected("vllm")
+    )
+    assert any(report["kernels"].values())

@@ -13,6 +13,7 @@ from support import BUILD, quantcheck
 MOE = "moe.load moe.process moe.forward"
 FP8_MOE = "moe.load moe.forward"
 LOADED = "loading.load loading.forward"
+LINEAR = "linear.load linear.process linear.forward"
 QUANT = "ops.triton.quant.fused_fp8_quant"
 GEMM = "ops.triton.gemm.basic.gemm_a8w8_blockscale"
 OLD_MOE = "aiter.ops.triton.moe.moe_op"
@@ -62,25 +63,35 @@ def greeting(engine, card, *gone):
             "aiter",
             "nvidia",
             f"{QUANT}.fused_flatten_fp8_group_quant",
-            f"fp8.flatten_quant {FP8_MOE}",
+            f"fp8.flatten_quant linear.apply {FP8_MOE}",
         ),
         ("aiter", "nvidia", f"{GEMM}.gemm_a8w8_blockscale_preshuffle", "fp8.gemm_shuffled"),
-        ("aiter", "nvidia", GEMM, "fp8.gemm fp8.gemm_shuffled"),
+        ("aiter", "nvidia", GEMM, "fp8.gemm fp8.gemm_shuffled linear.apply"),
+        ("aiter", "nvidia", "ops.triton.gemm.basic.gemm_a8w8", "linear.apply"),
+        ("aiter", "nvidia", "ops.triton.quant.quant", "linear.apply quantize.activations"),
         ("aiter", "nvidia", "ops.triton.activation.fused_silu_mul", "moe.activation"),
         ("aiter", "nvidia", "ops.triton.moe", f"moe.experts {FP8_MOE}"),
         ("aiter", "amd", "ops.shuffle.shuffle_weight", f"moe.experts {FP8_MOE}"),
         ("aiter", "amd", "gemm_a8w8_blockscale_bpreshuffle", "fp8.gemm_shuffled"),
         ("vllm", "none", "model_executor.layers.fused_moe.layer.FusedMoEFactory", MOE),
-        ("vllm", "none", "model_executor.model_loader.utils.process_weights_after_loading", MOE),
+        (
+            "vllm",
+            "none",
+            "model_executor.model_loader.utils.process_weights_after_loading",
+            f"{MOE} {LINEAR}",
+        ),
+        ("vllm", "nvidia", "model_executor.kernels.linear", LINEAR),
+        ("vllm", "nvidia", "_custom_ops.scaled_int8_quant", "quantize.activations"),
         ("vllm", "none", "model_executor.model_loader.utils.initialize_model", "loading.resolve"),
         ("vllm", "amd", "model_executor.model_loader.get_model", LOADED),
-        ("vllm", "amd", "forward_context", f"{MOE} {LOADED}"),
+        ("vllm", "amd", "forward_context", f"{MOE} {LOADED} {LINEAR}"),
         ("vllm", "nvidia", "model_executor.layers.mla", f"loading.resolve {LOADED}"),
         ("sglang", "none", "srt.layers.moe.moe_runner.triton_utils", MOE),
         ("sglang", "none", "srt.layers.rotary_embedding", "loading.resolve"),
         ("sglang", "nvidia", "srt.model_loader.loader._initialize_model", "loading.resolve"),
         ("sglang", "nvidia", "srt.model_loader.get_model", LOADED),
         ("sglang", "nvidia", "srt.layers.moe.ep_moe", MOE),
+        ("sglang", "nvidia", "srt.layers.linear.QKVParallelLinear", LINEAR),
     ],
 )
 def test_each_adapter_withdraws_only_what_needs_the_name(engine, card, name, operations):
@@ -90,6 +101,27 @@ def test_each_adapter_withdraws_only_what_needs_the_name(engine, card, name, ope
     assert set(less["withdrawn"]) == set(operations.split()) < set(whole["operations"])
     assert set(less["operations"]) == set(whole["operations"]) - set(less["withdrawn"])
     assert all(name in reason.replace(":", ".") for reason in less["withdrawn"].values())
+
+
+@pytest.mark.parametrize(
+    ("adapter", "card"),
+    [
+        *(("vllm", card) for card in ("none", "nvidia", "amd")),
+        *((name, card) for name in ("sglang", "aiter") for card in ("nvidia", "amd")),
+        *((name, "nvidia") for name in ("torch-int4", "torch-fp8", "torchao", "gemlite")),
+        ("bitsandbytes", "nvidia"),
+    ],
+)
+def test_what_an_adapter_declares_for_linear_exists(adapter, card, this_python):
+    declared = greeting(adapter, card)["declarations"]
+    assert declared["kernels"]
+    of_linear = {key: words for key, words in declared.items() if key.startswith("linear.")}
+    Path("declared.py").write_text(
+        f"import quantcheck\nquantcheck.Implementation({of_linear}, tensors='numpy')"
+        ".operation('linear.apply')(print)"
+    )
+    pytest.importorskip("numpy")
+    quantcheck("run", "--impl", "declared.py", "--suite", "linear.probes", "--cases", 1, status=1)
 
 
 def test_aiter_is_followed_to_its_routed_gemms():

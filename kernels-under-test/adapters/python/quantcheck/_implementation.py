@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -32,6 +33,17 @@ class DeviceLost(Exception):
 
 class Misuse(Exception):
     """A mistake in using this package, which needs no traceback."""
+
+
+class Skip(Exception):
+    """An adapter's: the user pinned another kernel than this case's, so it is not judged."""
+
+
+def no_such(kind: str, name: str, known: Iterable[str]) -> Misuse:
+    names = sorted(known)
+    message = f"it has no {kind} '{name}'; it has: {', '.join(names) or 'none'}"
+    nearest = difflib.get_close_matches(name, names, n=1)
+    return Misuse(f"{message}. Did you mean '{nearest[0]}'?" if nearest else message)
 
 
 def option(name: str, default: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import difflib
 import importlib.util
 import json
 import mmap
@@ -51,11 +50,11 @@ def _load(target: str) -> api.Implementation:
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     else:
-        importlib.import_module(f"quantcheck._adapters.{target}")
+        importlib.import_module(f"quantcheck._adapters.{target.replace('-', '_')}")
     if len(api.created) != 1:
         raise api.Misuse(f"it makes {len(api.created)} quantcheck.Implementation objects, not one")
     if unknown := api.options.keys() - api.options_asked_for:
-        raise api.Misuse(_no_such_option(min(unknown)))
+        raise api.no_such("option", min(unknown), api.options_asked_for)
     implementation = api.created[0]
     for operation in api.withdrawn:
         implementation._operations.pop(operation, None)
@@ -63,13 +62,6 @@ def _load(target: str) -> api.Implementation:
         reasons = "\n".join(f"  {name}: {reason}" for name, reason in api.withdrawn.items())
         raise api.Misuse(f"every operation is withdrawn:\n{reasons}")
     return implementation
-
-
-def _no_such_option(name: str) -> str:
-    known = sorted(api.options_asked_for)
-    message = f"it has no option '{name}'; it has: {', '.join(known) or 'none'}"
-    nearest = difflib.get_close_matches(name, known, n=1)
-    return f"{message}. Did you mean '{nearest[0]}'?" if nearest else message
 
 
 class Worker:
@@ -95,6 +87,8 @@ class Worker:
             return self._run(request)
         except api.Refusal as refusal:
             return {"status": "refused", "message": str(refusal)}
+        except api.Skip as skip:
+            return {"status": "skipped", "message": str(skip)}
         except api.DeviceLost as loss:
             return {"status": "device-lost", "message": str(loss)}
         except Exception as error:

@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
-from quantcheck import Implementation
+from quantcheck import Implementation, Unavailable
 from quantcheck._implementation import Misuse
 
 ARCHITECTURE = re.compile(r"gfx\d{2,3}[0-9a-f]")
 AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
+# The interpreter of 3.6 raises errors of its own under NumPy 2.4, which would count as failures.
+OLDEST_INTERPRETER = (3, 9)
 
 
 class _Idle:
@@ -65,6 +67,35 @@ def drop_amd_launch_options() -> None:
         return launch(kernel, *arguments, **kept)
 
     triton.JITFunction.run = run
+
+
+def make_interpreter_like_a_gpu() -> None:
+    import triton
+
+    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_INTERPRETER:
+        raise Unavailable(f"the interpreter of Triton {triton.__version__} is too old")
+    from triton.runtime import interpreter
+
+    types = {
+        triton.language.float32: torch.float32,
+        triton.language.float16: torch.float16,
+        triton.language.float8e4nv: torch.float8_e4m3fn,
+    }
+
+    def convert(array: Any, source: Any, target: Any, rounding: Any) -> Any:
+        values = torch.frombuffer(bytearray(array.tobytes()), dtype=types[source])
+        if types[target] == torch.float8_e4m3fn:
+            # A GPU saturates, where PyTorch gives NaN.
+            values = values.clamp(-448, 448)
+        bits = values.to(types[target]).view(torch.uint8).numpy()
+        return bits.view(f"uint{target.primitive_bitwidth}").reshape(array.shape)
+
+    if not hasattr(interpreter, "_convert_float"):
+        raise Misuse(f"triton {triton.__version__} has no runtime.interpreter:_convert_float")
+    # Its own conversion to FP8 rounds ties away from zero, and loses a carry into the exponent.
+    interpreter._convert_float = convert
+    # A GPU does not check `tl.assume`, and a false one in the GEMMs would hide all their results.
+    interpreter.InterpreterBuilder.create_assume = lambda builder, condition: None
 
 
 def silu_and_mul(output: Any, both: Any) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import torch
 
 from quantcheck import Refusal
+from quantcheck._implementation import Skip
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def errors_as_refusals() -> Iterator[None]:
     """An engine refuses a checkpoint by raising while it loads, with no one type for that."""
     try:
         yield
-    except (Refusal, ImportError, TypeError):
+    except (Refusal, Skip, ImportError, TypeError):
         # The last two say that the environment or the adapter is wrong, and not the checkpoint.
         raise
     except Exception as error:

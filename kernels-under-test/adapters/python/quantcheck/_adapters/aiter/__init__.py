@@ -1,4 +1,4 @@
-"""AITER's fused FP8 ops, block-scaled GEMMs and fused MoE. See docs/engines/aiter.md."""
+"""AITER's fused FP8 ops, quantized GEMMs and fused MoE. See docs/engines/aiter.md."""
 
 import importlib
 

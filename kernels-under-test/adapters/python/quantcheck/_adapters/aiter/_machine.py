@@ -6,13 +6,12 @@ import os
 import sys
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
-from typing import Any
 
 import torch
 import triton
 
 from quantcheck import Unavailable, option
-from quantcheck._adapters._emulation import drop_amd_launch_options
+from quantcheck._adapters._emulation import drop_amd_launch_options, make_interpreter_like_a_gpu
 from quantcheck._adapters._engine import Engine
 from quantcheck._implementation import Misuse
 
@@ -20,8 +19,6 @@ from quantcheck._implementation import Misuse
 STAND_IN_ARCHITECTURE = "gfx950"
 STAND_IN_FP8 = torch.float8_e4m3fn
 FIRST_NVIDIA_WITH_FP8 = (8, 9)
-# The interpreter of 3.6 raises errors of its own under NumPy 2.4, which would count against AITER.
-OLDEST_INTERPRETER = (3, 9)
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def prepare(aiter: Engine) -> Machine:
         raise Unavailable("AITER's CK and assembly kernels need an AMD GPU and ROCm's PyTorch")
 
     if interpreted:
-        _make_interpreter_like_a_gpu()
+        make_interpreter_like_a_gpu()
         _import_triton_ops(aiter)
         # The interpreter does arithmetic on the bits of a bfloat16 as if they were an integer.
         return Machine("cpu", (torch.float16,), STAND_IN_FP8)
@@ -74,27 +71,3 @@ def _import_triton_ops(aiter: Engine) -> None:
     if not hasattr(package, "dtypes"):
         package.dtypes = sys.modules["aiter.utility.dtypes"] = ModuleType("dtypes")
         package.dtypes.fp8 = STAND_IN_FP8
-
-
-def _make_interpreter_like_a_gpu() -> None:
-    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_INTERPRETER:
-        raise Unavailable(f"the interpreter of Triton {triton.__version__} is too old")
-    from triton.runtime import interpreter
-
-    types = {
-        triton.language.float32: torch.float32,
-        triton.language.float16: torch.float16,
-        triton.language.float8e4nv: torch.float8_e4m3fn,
-    }
-
-    def convert(array: Any, source: Any, target: Any, rounding: Any) -> Any:
-        values = torch.frombuffer(bytearray(array.tobytes()), dtype=types[source])
-        bits = values.to(types[target]).view(torch.uint8).numpy()
-        return bits.view(f"uint{target.primitive_bitwidth}").reshape(array.shape)
-
-    if not hasattr(interpreter, "_convert_float"):
-        raise Misuse(f"triton {triton.__version__} has no runtime.interpreter:_convert_float")
-    # Its own conversion to FP8 rounds ties away from zero, and loses a carry into the exponent.
-    interpreter._convert_float = convert
-    # A GPU does not check `tl.assume`, and a false one in the GEMMs would hide all their results.
-    interpreter.InterpreterBuilder.create_assume = lambda builder, condition: None

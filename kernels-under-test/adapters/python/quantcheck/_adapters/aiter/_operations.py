@@ -4,7 +4,7 @@ import importlib.util
 
 from quantcheck import Implementation
 from quantcheck._adapters._engine import Moved, needed_by
-from quantcheck._adapters.aiter import _gemm, _machine, _moe, _quant, aiter
+from quantcheck._adapters.aiter import _gemm, _linear, _machine, _moe, _quant, aiter
 
 machine = _machine.prepare(aiter)
 
@@ -21,6 +21,7 @@ implementation = Implementation(
 )
 _quant.offer(implementation, aiter)
 _gemm.offer(implementation, aiter, machine)
+_linear.offer(implementation, aiter, machine)
 _moe.offer(implementation, aiter, machine)
 
 with needed_by("moe.load", "moe.forward"):

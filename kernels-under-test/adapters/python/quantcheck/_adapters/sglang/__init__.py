@@ -1,4 +1,4 @@
-"""SGLang's loading and fused experts. See docs/engines/sglang.md."""
+"""SGLang's loading, linear layers and fused experts. See docs/engines/sglang.md."""
 
 import importlib
 

@@ -6,7 +6,9 @@ import torch
 
 from quantcheck import Implementation, option
 from quantcheck._adapters._emulation import declare_emulation
+from quantcheck._adapters._kernels import uses_fnuz
 from quantcheck._adapters.sglang import _emulation, sglang
+from quantcheck._adapters.sglang._linear import SglangLinears
 from quantcheck._adapters.sglang._loading import SglangModels
 from quantcheck._adapters.sglang._moe import SglangExperts
 from quantcheck._adapters.sglang._session import SglangSessions
@@ -70,9 +72,10 @@ if has_marlin:
 
 # Activations are quantized by compiled kernels.
 if on_gpu and not emulated:
+    SglangLinears(sglang, sessions, implementation).offer(implementation)
     implementation.declare("fp8.layouts", "fp8-tensor fp8-block compressed-tensors-fp8 quark-fp8")
     implementation.declare("fp8.features", "static-scales")
     implementation.declare("fp8.tp", [1, 2])
-    if getattr(torch.cuda.get_device_properties(), "gcnArchName", "").startswith("gfx94"):
+    if uses_fnuz():
         implementation.declare("fp8.fp8_types", torch.float8_e4m3fnuz)
         implementation.declare("fp8.fnuz_max", 224)

@@ -1,4 +1,4 @@
-"""vLLM's loading and fused experts. See docs/engines/vllm.md."""
+"""vLLM's loading, linear layers and fused experts. See docs/engines/vllm.md."""
 
 import importlib
 

@@ -8,7 +8,8 @@ import torch
 
 from quantcheck import Implementation, option
 from quantcheck._adapters._emulation import declare_emulation
-from quantcheck._adapters.vllm import _emulation, vllm
+from quantcheck._adapters.vllm import _emulation, _quantizers, vllm
+from quantcheck._adapters.vllm._linear import VllmLinears
 from quantcheck._adapters.vllm._loading import VllmModels
 from quantcheck._adapters.vllm._moe import VllmExperts
 from quantcheck._adapters.vllm._session import VllmSessions
@@ -65,9 +66,12 @@ sessions = VllmSessions(vllm, device)
 experts = VllmExperts(vllm, sessions, option("backend", ""))
 models = VllmModels(vllm, sessions, experts)
 experts.offer(implementation)
+VllmLinears(vllm, sessions, implementation, emulated=bool(emulated)).offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 implementation.operation("loading.load")(models.load)
 implementation.operation("loading.forward")(models.forward)
+if not emulated:
+    _quantizers.offer(implementation, vllm)
 
 # The collector would otherwise walk all of vLLM's modules again for each model that is built.
 gc.freeze()

@@ -11,6 +11,7 @@ import torch
 from quantcheck import Refusal
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
+from quantcheck._adapters._linears import LINEAR_PATH
 from quantcheck._adapters._models import RESOLVE
 from quantcheck._adapters._sessions import Launch, LoneRank
 
@@ -33,7 +34,7 @@ class VllmSessions:
         self._device_config = vllm.find("config:DeviceConfig")
         self._vllm_config = vllm.find("config:VllmConfig", takes=["kernel_config"])
         self._set_config = vllm.find("config:set_current_vllm_config")
-        with needed_by(*MOE_PATH, RESOLVE):
+        with needed_by(*MOE_PATH, *LINEAR_PATH, RESOLVE):
             self._default_dtype = vllm.find("utils.torch_utils:set_default_torch_dtype")
         self._groups = vllm.find("distributed.parallel_state")
         for group in ("_TP", "_EP", *LONE_GROUPS):

@@ -1,0 +1,44 @@
+"""What the adapters of kernel libraries share. Each offers `linear.apply` alone."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+from quantcheck import Call, Refusal
+
+
+def require_multiples(call: Call, n: int, k: int) -> None:
+    outputs, inputs = call["codes"].shape
+    if outputs % n or inputs % k:
+        raise Refusal(f"N must be a multiple of {n}, and K of {k}")
+
+
+def signed_codes(call: Call) -> Any:
+    """Integer codes less the middle one, as int8."""
+    return (call["codes"].short() - 2 ** (call["bits"] - 1)).char()
+
+
+def int4_scales_and_zeros(call: Call) -> Any:
+    """[G, N, 2], for PyTorch's int4 kernels, in which a weight is (code - 8) * scale + zero."""
+    scales = call["scales"].T
+    pairs = scales.new_empty(*scales.shape, 2)
+    pairs[..., 0] = scales
+    pairs[..., 1] = (8 - call["zero_points"].T.float()) * scales
+    return pairs
+
+
+def autotune_by_lot() -> None:
+    """Has Triton's autotuner draw a configuration for each shape, and time none.
+
+    It may pick any of them, so each must be right. Timing would compile them all for every case,
+    and a replay might get another.
+    """
+    # Not at the top: only some adapters need Triton.
+    import triton
+
+    def lot(tuner: Any, *arguments: Any, config: Any, **options: Any) -> list[int]:
+        given = tuner.nargs | options
+        return [zlib.crc32(f"{config} {[given.get(key) for key in tuner.keys]}".encode())]
+
+    triton.runtime.Autotuner._bench = lot
