@@ -32,10 +32,10 @@ class FusedWeights {
         .levels(row(output), input + (is_w13_ ? 0 : shard_.intermediate.first));
   }
   double scale(Index expert, Index output, Index group) const {
-    return matrix(expert, output).scales(row(output), groups().first + group);
+    return matrix(expert, output).scales(block(expert, output), groups().first + group);
   }
   float zero(Index expert, Index output, Index group) const {
-    return matrix(expert, output).zeros(row(output), groups().first + group);
+    return matrix(expert, output).zeros(block(expert, output), groups().first + group);
   }
 
  private:
@@ -44,6 +44,9 @@ class FusedWeights {
     const QuantizedExpert& held = logical_[shard_.experts.first + expert];
     if (!is_w13_) return *held.down;
     return output < shard_.intermediate.count ? *held.gate : *held.up;
+  }
+  Index block(Index expert, Index output) const {
+    return matrix(expert, output).block_of(row(output));
   }
   Index row(Index output) const {
     return is_w13_ ? shard_.intermediate.first + output % shard_.intermediate.count : output;
@@ -130,12 +133,16 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<QuantizedExp
   }
 }
 
-/// GPTQ and AWQ store float16 scales in a model of any type. An engine may keep or convert them.
+/// GPTQ and AWQ store float16 scales in a model of any type, and ModelOpt and Quark float32 ones.
+/// An engine may keep or convert them.
 DType float_type_in(const Reply& reply, const QuantizedMatrix& matrix, DType model_type) {
   const auto given = reply.given.find("w13_scales");
-  const bool kept = given != reply.given.end() && given->second.values().dtype() == DType::kF16 &&
-                    encoder_of(matrix.scheme.layout).encode(matrix, model_type).contains("scales");
-  return kept ? DType::kF16 : model_type;
+  if (given == reply.given.end()) return model_type;
+  const DType type = given->second.layout.dtype;
+  for (const auto& [name, tensor] : encoder_of(matrix.scheme.layout).encode(matrix, model_type)) {
+    if (name.find("scale") != std::string::npos && tensor.dtype() == type) return type;
+  }
+  return model_type;
 }
 
 void matches_form(const Params& params, Trial& trial) {

@@ -87,13 +87,15 @@ void require_allowed(const std::string& platform, const std::string& method) {
 }
 
 bool moe_wna16_takes(const Scheme& scheme) {
-  return has_wide_integers(scheme) && scheme.layout != Layout::kPackQuantized && !scheme.act_order;
+  const Layout layout = scheme.layout;
+  return has_wide_integers(scheme) && !scheme.act_order &&
+         (layout == Layout::kGptqV1 || layout == Layout::kGptqV2 || layout == Layout::kAwq);
 }
 
 std::string marlin_objection(const ExpertsLayer& layer) {
   const int group = layer.scheme.group_size;
   if (layer.platform == "rocm") return "there is no Marlin on rocm";
-  if (layer.scheme.element == Element::kE4m3 ? !has_fp8_marlin() : !has_wide_integers(layer.scheme))
+  if (layer.scheme.type == CodeType::kE4m3fn ? !has_fp8_marlin() : !has_wide_integers(layer.scheme))
     return "it does not read such codes on this device";
   if (layer.hidden % 128 != 0)
     return fmt::format("hidden size {} is not a multiple of 128", layer.hidden);

@@ -45,7 +45,7 @@ struct IntegerPlan {
 /// int32 [steps, N]: `factor` times the sum of each step's codes, less their zero points.
 DeviceTensor sum_columns(const KernelWeights& weights, int step, int factor);
 
-/// Quantizes the input to int8, and multiplies it by integer weights.
+/// Quantizes the input to int8, and multiplies it by integer weights. K is a multiple of 8.
 void integer_gemm(const DeviceTensor& input, const InputQuantizer& quantizer,
                   const KernelWeights& weights, const IntegerPlan& plan, Epilogue epilogue);
 

@@ -12,12 +12,7 @@ namespace builtin::linear {
 namespace {
 
 struct IntegerArguments {
-  /// Eight codes to a word.
-  const std::uint64_t* codes;
-  MatrixView scales;
-  /// Null unless each token has its own.
-  const int* zero_points;
-  int group_size;
+  TokensView input;
   WeightsView weights;
   int step;
   const int* column_sums;
@@ -48,10 +43,11 @@ __global__ void column_sums_kernel(WeightsView weights, int step, int factor, in
 }
 
 /// What the zero point of a token adds to a step's sum.
-__device__ int correction(const IntegerArguments& args, std::int64_t token, int first, int output) {
+__device__ std::int64_t correction(const IntegerArguments& args, std::int64_t token, int first,
+                                   int output) {
   if (args.column_sums == nullptr) return 0;
-  const int sum = args.column_sums[first / args.step * args.weights.codes.cols + output];
-  return args.zero_points == nullptr ? sum : args.zero_points[token] * sum;
+  const std::int64_t sum = args.column_sums[first / args.step * args.weights.codes.cols + output];
+  return args.input.format.scaling == Scaling::kStatic ? sum : args.input.zero_point(token) * sum;
 }
 
 template <int Bits>
@@ -62,7 +58,8 @@ __global__ void integer_kernel(IntegerArguments args) {
   const int tokens =
       static_cast<int>(smaller<std::int64_t>(kTileM, args.epilogue.output.rows - first_token));
   const int size_k = args.weights.size_k;
-  const std::uint64_t* codes = args.codes + first_token * (size_k / kSizeMultiple);
+  const auto* codes =
+      reinterpret_cast<const std::uint64_t*>(args.input.codes + first_token * size_k);
   PackedReader<Bits> reader(args.weights, 0, output);
 
   float totals[kTileM] = {};
@@ -78,7 +75,7 @@ __global__ void integer_kernel(IntegerArguments args) {
       const std::int64_t token = first_token + place;
       auto sum = static_cast<float>(sums[place] - correction(args, token, first, output));
       if (QC_MUTANT("integer-sum-scaled-in-fp16")) sum = rounded(QC_FLOAT16, sum);
-      totals[place] += sum * args.scales.load(token, first / args.group_size) * reader.scale();
+      totals[place] += sum * args.input.scale(token, first) * reader.scale();
     }
   }
   for (int place = 0; place < tokens; ++place)
@@ -101,18 +98,11 @@ void integer_gemm(const DeviceTensor& input, const InputQuantizer& quantizer,
                   const KernelWeights& weights, const IntegerPlan& plan, Epilogue epilogue) {
   if (QC_MUTANT("scaled-mm-ignores-output-stride"))
     epilogue.output.row_stride = epilogue.output.cols;
-  const ActivationFormat& format = quantizer.format;
-  const Int8Activations quantized = quantize_to_int8(input, quantizer);
-  const int size_k = static_cast<int>(quantized.codes.size(1));
+  const QuantizedTokens tokens(input, quantizer);
   const IntegerArguments args{
-      .codes = quantized.codes.data<std::uint64_t>(),
-      .scales = quantized.scales.matrix(),
-      .zero_points = format.rule == ScaleRule::kRange ? quantized.zero_points.data<int>() : nullptr,
-      .group_size = format.group_size > 0 ? format.group_size : size_k,
-      .weights = weights.checked_view(size_k, padded_size(epilogue.output.cols)),
-      .step = plan.step,
-      .column_sums = plan.column_sums.data<int>(),
-      .epilogue = epilogue};
+      tokens.view(),
+      weights.checked_view(static_cast<int>(input.size(1)), padded_size(epilogue.output.cols)),
+      plan.step, plan.column_sums.data<int>(), epilogue};
   const dim3 grid(blocks_for<std::int64_t>(input.size(0), kTileM),
                   blocks_for<std::int64_t>(epilogue.output.cols, kTileN));
   runtime::launch(weights.bits == 4 ? integer_kernel<4> : integer_kernel<8>, grid, kTileN, args);

@@ -49,6 +49,13 @@ void complete_zero_points(LoadedWeights& loaded) {
   std::ranges::fill(loaded.zeros.as<std::uint32_t>(), bits == 4 ? 0x88888888U : 0x80808080U);
 }
 
+/// The kernels' integers have no sign.
+void count_from_the_middle(LoadedWeights& loaded) {
+  if (loaded.scheme->type != CodeType::kSigned) return;
+  loaded.scheme->type = CodeType::kUnsigned;
+  for (std::byte& code : loaded.codes.bytes) code ^= std::byte{0x80};
+}
+
 void make_k_first(LoadedWeights& loaded) {
   loaded.codes = transposed(loaded.codes);
   loaded.scales = transposed(loaded.scales);
@@ -63,24 +70,11 @@ HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
   return map;
 }
 
-float level_of(const Scheme& scheme, std::uint8_t code) {
-  switch (scheme.element) {
-    case Element::kInt8: return same_bits<std::int8_t>(code);
-    case Element::kE4m3: return fp8_to_float(Fp8Type::kE4m3fn, code);
-    case Element::kE4m3fnuz: return fp8_to_float(Fp8Type::kE4m3fnuz, code);
-    default: {
-      const SmallFloat type = small_float(scheme.element);
-      const std::uint32_t sign = 1U << (scheme.bits - 1);
-      const float magnitude = minifloat::decode(code % sign, type.mantissa_bits, type.bias);
-      return (code & sign) != 0 ? -magnitude : magnitude;
-    }
-  }
-}
-
 HostTensor levels_of(const LoadedWeights& loaded, const Scheme& scheme) {
-  if (scheme.has_zero_points() || scheme.element == Element::kTable) return loaded.levels;
+  if (scheme.has_zero_points() || scheme.type == CodeType::kNf4) return loaded.levels;
   HostTensor levels(QC_FLOAT32, {1 << scheme.loaded_bits()});
-  for (std::uint8_t code = 0; float& level : levels.as<float>()) level = level_of(scheme, code++);
+  for (std::uint8_t code = 0; float& level : levels.as<float>())
+    level = level_of(scheme.type, code++);
   return levels;
 }
 
@@ -111,6 +105,7 @@ KernelWeights process_weights(LoadedWeights loaded) {
   if (QC_MUTANT("transpose-left-as-view") && !loaded.scheme)
     return {0, DeviceTensor(loaded.codes).transposed_view()};
   if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
+  count_from_the_middle(loaded);
   const Scheme scheme = *loaded.scheme;
   const int bits = scheme.loaded_bits();
   const std::int64_t size_k = loaded.size_k();
@@ -119,6 +114,8 @@ KernelWeights process_weights(LoadedWeights loaded) {
       (scheme.group_size % kGroupMultiple != 0 || size_k % scheme.group_size != 0)) {
     loaded.group_map = map_of_runs(loaded, scheme);
   }
+  if (QC_MUTANT("unlisted-group-size-gives-zeros") && scheme.group_size > 128)
+    loaded.scales = HostTensor(loaded.scales.dtype, loaded.scales.shape);
   if (QC_MUTANT("all-zero-zero-points-not-saved") &&
       std::ranges::all_of(loaded.zeros.as<std::uint32_t>(), std::logical_not<>())) {
     loaded.zeros = {};

@@ -19,13 +19,13 @@ std::optional<IntegerPlan> plan_integers(const Scheme& scheme, const InputQuanti
   const ActivationFormat& format = quantizer.format;
   const int step =
       std::gcd(kLongestIntegerStep, std::gcd(scheme.group_size, std::max(format.group_size, 0)));
-  const bool integers = scheme.element == Element::kUnsigned || scheme.element == Element::kInt8;
-  if (format.element != Element::kInt8 || !integers || scheme.act_order ||
+  const bool integers = scheme.type == CodeType::kUnsigned || scheme.type == CodeType::kSigned;
+  if (format.type != CodeType::kSigned || !integers || scheme.act_order ||
       step % kSizeMultiple != 0)
     return std::nullopt;
-  if (!format.has_zero_points()) return IntegerPlan{step};
+  if (!format.has_zero_points) return IntegerPlan{step};
   int factor = 1;
-  if (format.rule == ScaleRule::kStaticWithZeroPoint) {
+  if (format.scaling == Scaling::kStatic) {
     QC_UNLESS_BUG("static-zero-point-not-in-column-sums") factor = quantizer.stored.zero_point;
   }
   return IntegerPlan{step, sum_columns(weights, step, factor)};
@@ -51,23 +51,30 @@ void Layer::process() {
 /// As in vLLM on RDNA3, MXFP4 weights take int8 activations only while decoding.
 bool Layer::quantizes(std::int64_t tokens) const {
   if (!quantizer_) return false;
-  return tokens <= kDecodeTokens || quantizer_->format.element != Element::kInt8 || !scheme_ ||
-         scheme_->element != Element::kE2m1;
+  return tokens <= kDecodeTokens || quantizer_->format.type != CodeType::kSigned || !scheme_ ||
+         scheme_->type != CodeType::kE2m1;
 }
 
 Outcome Layer::forward(const DeviceTensor& input, const DeviceTensor& output,
                        std::optional<Kernel> pinned) const {
   ensure(bias_.empty() || bias_.size(1) == output.size(1), "each output has a bias");
   const std::int64_t tokens = input.size(0);
+  const bool takes_integers = integer_plan_ && input.size(1) % kSizeMultiple == 0;
   const Kernel for_floats = tokens <= kDecodeTokens ? Kernel::kDecode : Kernel::kTiled;
-  const Kernel kernel = pinned.value_or(integer_plan_ ? Kernel::kInteger : for_floats);
+  const Kernel kernel = pinned.value_or(takes_integers ? Kernel::kInteger : for_floats);
   Outcome outcome{kKernels.at(static_cast<std::size_t>(kernel)).name,
                   quantizes(tokens) ? quantizer_->name : "float"};
   const Epilogue epilogue{output.matrix(), bias_.matrix()};
 
+  if (tokens == 0) return outcome;
   if (kernel == Kernel::kInteger) {
-    refuse_unless(integer_plan_.has_value(),
-                  "the integer kernel needs int8 activations and integer weights in order");
+    if (!takes_integers)
+      throw Refusal(
+          "the integer kernel needs int8 activations, and whole words of integer weights");
+    if (QC_MUTANT("w4a8-runs-as-w4a16") && weights_.bits == 4) {
+      tiled_gemm(input, weights_, epilogue);
+      return outcome;
+    }
     integer_gemm(input, *quantizer_, weights_, *integer_plan_, epilogue);
     return outcome;
   }

@@ -23,13 +23,16 @@ const std::map<std::string, Dialect> kDialects{
     {"modelopt", {.globs = true}},
     {"fp8", {.segments = true}},
     {"fbgemm_fp8", {.segments = true}},
+    {"mxfp8", {.segments = true}},
+    {"bitsandbytes", {.segments = true}},
     {"awq", {.substrings = true}},
     {"gptq", {.substrings = true}},
 };
 
 /// The key that lists the modules which stay float differs by method.
 Names excluded_in(const Json& quantization) {
-  for (const char* key : {"ignore", "exclude", "ignored_layers", "modules_to_not_convert"}) {
+  for (const char* key : {"ignore", "exclude", "ignored_layers", "modules_to_not_convert",
+                          "exclude_modules", "llm_int8_skip_modules"}) {
     if (Names names = get(quantization, key, Names()); !names.empty()) return names;
   }
   return {};
@@ -80,6 +83,10 @@ class ModelConfig::Reader {
       read_gptq();
     } else {
       add_group(matching(method == "mxfp4" ? R"(.*\.experts)" : ""), quantization_);
+    }
+    for (const auto& [name, overrides] : table("extra_config")) {
+      config_.rules_.push_back({NamePattern::from_glob(name), get(overrides, "bits", 0) >= 16,
+                                scheme_in(quantization_, overrides)});
     }
   }
 

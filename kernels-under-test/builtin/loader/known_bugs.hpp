@@ -19,7 +19,7 @@ inline bool any_begins(const std::set<std::string>& entries, const std::string& 
 /// What a check that all tensors were loaded passes over.
 inline bool lacks_fp8_scales(const Checkpoint& checkpoint, const Shard& shard,
                              const Scheme& scheme) {
-  return scheme.element == Element::kE4m3 && !checkpoint.has(shard.name + ".weight_scale") &&
+  return scheme.type == CodeType::kE4m3fn && !checkpoint.has(shard.name + ".weight_scale") &&
          !checkpoint.has(shard.name + ".weight_scale_inv");
 }
 

@@ -5,6 +5,7 @@
 
 #include <quantcheck/mutation.hpp>
 
+#include "builtin/loader/json.hpp"
 #include "builtin/loader/weights.hpp"
 #include "builtin/support/errors.hpp"
 #include "builtin/support/fp8.hpp"
@@ -87,7 +88,8 @@ HostTensor pack(int bits, int64_t rows, int64_t cols, const Code& code) {
 
 /// Rows of bytes as rows of words.
 HostTensor as_words(HostTensor bytes) {
-  const int64_t row_bytes = element_count({bytes.shape.begin() + 1, bytes.shape.end()});
+  const int64_t row_bytes =
+      element_count({bytes.shape.begin() + 1, bytes.shape.end()}) * element_bytes(bytes.dtype);
   refuse_unless(row_bytes % 4 == 0, "rows of {} bytes do not fill whole words", row_bytes);
   bytes.dtype = QC_INT32;
   bytes.shape = {bytes.shape[0], row_bytes / 4};
@@ -142,7 +144,7 @@ class Blocks {
   int64_t height_;
 };
 
-/// For codes with no zero point: a float32 scale for each output and group.
+/// For codes with no stored zero point: a float32 scale for each output and group.
 LoadedWeights with_scales(const Scheme& scheme, HostTensor code_bytes, const HostTensor& stored,
                           float factor = 1) {
   LoadedWeights weights{scheme, as_words(std::move(code_bytes))};
@@ -203,41 +205,134 @@ LoadedWeights read_gptq(const Source& source, const Scheme& scheme) {
           std::move(zeros), scheme.act_order ? group_map(source, "g_idx", size_k) : HostTensor()};
 }
 
-LoadedWeights read_awq(const Source& source, const Scheme& scheme) {
-  const auto unshuffled = [](const HostTensor& words, int64_t row, int64_t n) {
+/// A word holds eight outputs, as in AWQ.
+LoadedWeights read_packed_outputs(const Source& source, const Scheme& scheme) {
+  const bool awq = scheme.layout == Layout::kAwq;
+  const std::uint32_t sign = !awq && scheme.symmetric ? 8 : 0;
+  const auto unshuffled = [&](const HostTensor& words, int64_t row, int64_t n) {
     constexpr std::array kSlotOfOutput{0, 4, 1, 5, 2, 6, 3, 7};
-    return code_at(words, row, n / 8 * 8 + kSlotOfOutput[n % 8], 4);
+    if (scheme.layout != Layout::kQuarkInt4Ordered) n = n / 8 * 8 + kSlotOfOutput[n % 8];
+    return code_at(words, row, n, 4) ^ sign;
   };
-  const HostTensor codes = source.matrix("qweight", QC_INT32);
+  const HostTensor codes = source.matrix(awq ? "qweight" : "weight", QC_INT32);
   const int64_t size_k = codes.shape[0];
   const int64_t size_n = codes.shape[1] * 8;
   const int64_t groups = groups_of(scheme, size_k);
-  const HostTensor zeros = source.shaped("qzeros", {groups, size_n / 8});
-  const auto zero = [&](int64_t group, int64_t n) {
+  LoadedWeights weights{
+      scheme,
+      pack(4, size_n, size_k, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
+      transposed(source.shaped(awq ? "scales" : "weight_scale", {groups, size_n}))};
+  if (sign != 0) return weights;
+
+  const HostTensor zeros =
+      source.shaped(awq ? "qzeros" : "weight_zero_point", {groups, size_n / 8});
+  weights.zeros = transposed(pack(4, groups, size_n, [&](int64_t group, int64_t n) {
     if (QC_MUTANT("marlin-zero-point-interleave-omitted")) return code_at(zeros, group, n, 4);
     return unshuffled(zeros, group, n);
-  };
-  return {scheme,
-          pack(4, size_n, size_k, [&](int64_t n, int64_t k) { return unshuffled(codes, k, n); }),
-          transposed(source.shaped("scales", {groups, size_n})),
-          transposed(pack(4, groups, size_n, zero))};
+  }));
+  return weights;
 }
 
 /// The factor of all of an NVFP4 matrix's scales.
 float global_scale(const Source& source) {
+  if (source.has("weight_global_scale"))
+    return 1 / scale_at(source.scalar("weight_global_scale"), 0);
   if (QC_MUTANT("missing-global-scale-accepted") && !source.has("weight_scale_2")) return 0;
   const float scale = scale_at(source.scalar("weight_scale_2"), 0);
   return QC_MUTANT("nvfp4-global-scale-direction") ? 1 / scale : scale;
 }
 
-LoadedWeights read_bytes(const Source& source, const Scheme& scheme) {
-  LoadedWeights weights = with_scales(
-      scheme,
-      source.matrix("weight", scheme.element == Element::kInt8 ? QC_INT8 : QC_FLOAT8_E4M3FN),
-      source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"));
+HostTensor codes_in_rows(const Source& source, const Scheme& scheme) {
+  if (scheme.bits == 8)
+    return source.matrix("weight", scheme.type == CodeType::kSigned ? QC_INT8 : QC_FLOAT8_E4M3FN);
+  HostTensor bytes =
+      source.matrix(source.has("weight_packed") ? "weight_packed" : "weight", QC_UINT8);
+  if (scheme.bits == 4) return bytes;
+  const HostTensor words = as_words(std::move(bytes));
+  return pack(8, words.shape[0], words.shape[1] * 32 / scheme.bits,
+              [&](int64_t n, int64_t k) { return code_at(words, n, k, scheme.bits); });
+}
+
+/// The kernels' zero points have no sign, so 128 is added to them and to the codes.
+void add_signed_zero_points(const HostTensor& zeros, LoadedWeights& weights) {
+  const Blocks blocks(*weights.scheme, weights.size_n(), weights.size_k(), zeros);
+  weights.scheme->type = CodeType::kUnsigned;
+  for (std::uint32_t& word : weights.codes.as<std::uint32_t>()) word ^= 0x80808080U;
+  weights.zeros =
+      transposed(pack(8, blocks.groups(), weights.size_n(), [&](int64_t group, int64_t n) {
+        return zeros.as<std::int8_t>()[blocks.index(n, group)] + 128;
+      }));
+}
+
+/// Signed 4-bit codes, of which `code` gives the low bits, count from 8 once they are loaded.
+template <class Code>
+LoadedWeights from_signed_nibbles(const Source& source, Scheme scheme, int64_t size_n,
+                                  int64_t size_k, const Code& code) {
+  scheme.type = CodeType::kUnsigned;
+  HostTensor scales = source.shaped("weight_scale", {size_n, groups_of(scheme, size_k)});
+  return {std::move(scheme),
+          pack(4, size_n, size_k, [&](int64_t n, int64_t k) { return (code(n, k) & 0xF) ^ 8; }),
+          std::move(scales)};
+}
+
+LoadedWeights read_output_pairs(const Source& source, const Scheme& scheme) {
+  const HostTensor pairs = source.matrix("weight", QC_UINT8);
+  const int64_t size_k = pairs.shape[1];
+  return from_signed_nibbles(source, scheme, 2 * pairs.shape[0], size_k, [&](int64_t n, int64_t k) {
+    return pairs.as<std::uint8_t>()[n / 2 * size_k + k] >> (n % 2 * 4);
+  });
+}
+
+LoadedWeights read_rows(const Source& source, const Scheme& scheme) {
+  if (scheme.type == CodeType::kSigned && scheme.bits == 4) {
+    const HostTensor bytes = source.matrix("weight", QC_INT8);
+    const int64_t size_k = bytes.shape[1];
+    return from_signed_nibbles(source, scheme, bytes.shape[0], size_k, [&](int64_t n, int64_t k) {
+      return bytes.as<std::uint8_t>()[n * size_k + k];
+    });
+  }
+  LoadedWeights weights =
+      with_scales(scheme, codes_in_rows(source, scheme),
+                  source.read(source.has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"),
+                  scheme.is_nvfp4() ? global_scale(source) : 1);
   if (scheme.inverse_scales) {
     for (float& scale : weights.scales.as<float>()) scale = 1 / scale;
   }
+  if (!scheme.symmetric) add_signed_zero_points(source.read("weight_zero_point"), weights);
+  return weights;
+}
+
+/// bitsandbytes' scales, which may themselves be codes.
+HostTensor absmax_of(const Source& source, const Json& state, int64_t count) {
+  HostTensor stored = source.shaped("weight.absmax", {count});
+  if (stored.dtype != QC_UINT8) return stored;
+  const int64_t run = state.at("nested_blocksize");
+  const float offset = state.at("nested_offset");
+  const HostTensor levels = source.shaped("weight.nested_quant_map", {256});
+  const HostTensor second = source.shaped("weight.nested_absmax", {blocks_for(count, run)});
+  HostTensor scales(QC_FLOAT32, {count});
+  for (int64_t i = 0; const std::uint8_t code : stored.as<std::uint8_t>()) {
+    float scale = scale_at(levels, code) * scale_at(second, i / run) + offset;
+    if (QC_MUTANT("nested-absmax-not-dequantized")) scale = code;
+    scales.as<float>()[i++] = scale;
+  }
+  return scales;
+}
+
+LoadedWeights read_bitsandbytes(const Source& source, Scheme scheme) {
+  const HostTensor text = source.read("weight.quant_state.bitsandbytes__nf4");
+  const Json state = Json::parse(text.as<char>().begin(), text.as<char>().end());
+  const int64_t size_n = state.at("shape").at(0);
+  const int64_t size_k = state.at("shape").at(1);
+  scheme.group_size = state.at("blocksize");
+  refuse_unless(scheme.group_size > 0 && size_k % scheme.group_size == 0,
+                "blocks of {} run from one row of {} into the next", scheme.group_size, size_k);
+  HostTensor codes = source.shaped("weight", {size_n * size_k / 2, 1});
+  codes.shape = {size_n, size_k / 2};
+  for (std::byte& pair : codes.bytes) pair = pair << 4 | pair >> 4;
+  LoadedWeights weights = with_scales(
+      scheme, std::move(codes), absmax_of(source, state, size_n * size_k / scheme.group_size));
+  weights.levels = source.shaped("weight.quant_map", {16});
   return weights;
 }
 
@@ -267,13 +362,16 @@ LoadedWeights read_unpacked(const Source& source, const Scheme& scheme) {
     weights.group_map = HostTensor(QC_INT32, {1, padded_size(size_k)});
     std::ranges::copy(source.shaped("group_map", {size_k}).bytes, weights.group_map.bytes.begin());
   }
-  if (scheme.element == Element::kTable) weights.levels = source.shaped("levels", {16});
+  if (scheme.type == CodeType::kNf4) weights.levels = source.shaped("levels", {16});
   return weights;
 }
 
 InputScale read_input_scale(const Source& source) {
-  if (!source.has("input_scale")) return {};
-  InputScale stored{scale_at(source.scalar("input_scale"), 0)};
+  if (source.has("input_global_scale"))
+    return {1 / scale_at(source.scalar("input_global_scale"), 0)};
+  const char* name = source.has("input_scale_2") ? "input_scale_2" : "input_scale";
+  if (!source.has(name)) return {};
+  InputScale stored{scale_at(source.scalar(name), 0)};
   stored.has_zero_point = source.has("input_zero_point");
   if (stored.has_zero_point) {
     const HostTensor zero = source.scalar("input_zero_point");
@@ -298,13 +396,12 @@ LoadedWeights read_quantized(const Source& source, const Scheme& scheme) {
     case Layout::kPackQuantized: return read_pack_quantized(source, scheme);
     case Layout::kGptqV1:
     case Layout::kGptqV2: return read_gptq(source, scheme);
-    case Layout::kAwq: return read_awq(source, scheme);
-    case Layout::kBytes: return read_bytes(source, scheme);
-    case Layout::kMxfp4:
-      return with_scales(scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"));
-    case Layout::kNvfp4:
-      return with_scales(scheme, source.matrix("weight", QC_UINT8), source.read("weight_scale"),
-                         global_scale(source));
+    case Layout::kAwq:
+    case Layout::kQuarkInt4:
+    case Layout::kQuarkInt4Ordered: return read_packed_outputs(source, scheme);
+    case Layout::kOutputPairs: return read_output_pairs(source, scheme);
+    case Layout::kRows: return read_rows(source, scheme);
+    case Layout::kBitsAndBytes: return read_bitsandbytes(source, scheme);
     case Layout::kGptOssMxfp4:
       return with_scales(scheme, source.read("blocks"), source.read("scales"));
     case Layout::kUnpacked: return read_unpacked(source, scheme);

@@ -29,7 +29,7 @@ Shape share_of(Shape shape, Kind kind, Rank tp) {
 /// of the two the checkpoint holds.
 void check_parameter(Checkpoint& checkpoint, const Shard& shard, Kind kind, const Scheme& scheme,
                      Rank tp) {
-  if (scheme.layout != Layout::kMxfp4 && scheme.layout != Layout::kNvfp4) return;
+  if (scheme.type != CodeType::kE2m1 || checkpoint.has(shard.name + ".weight_packed")) return;
   const Shape parameter = share_of({shard.size_n, shard.size_k / 2}, kind, tp);
   const Shape stored = share_of(checkpoint.read(shard.name + ".weight").shape, kind, tp);
   if (parameter == stored) return;

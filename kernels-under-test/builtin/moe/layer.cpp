@@ -35,7 +35,7 @@ DeviceTensor as_quantized(const DeviceTensor& input,
 /// The scaled GEMM takes W8A8 with a scale for each token, and the grouped GEMM all else.
 ProcessedWeights process_for(const std::optional<InputQuantizer>& quantizer, LoadedWeights loaded) {
   const std::optional<Scheme>& scheme = loaded.scheme;
-  if (quantizer && quantizer->name == "int8-token" && scheme && scheme->element == Element::kInt8 &&
+  if (quantizer && quantizer->name == "int8-token" && scheme && scheme->type == CodeType::kSigned &&
       scheme->group_size == 0)
     return process_int8_weights(std::move(loaded));
   return process_weights(std::move(loaded));

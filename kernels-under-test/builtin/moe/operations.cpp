@@ -163,8 +163,14 @@ constexpr auto kForms = std::to_array<Form>({
     {"load",
      [](Registry& registry) {
        registry.declare("moe.layouts", checkpoint_layouts() + " gpt-oss-mxfp4");
-       // The pairs of FP8 and of MXFP4 are left to the `fp8` suite.
-       registry.declare("moe.activations", "float nvfp4 " + activation_formats("int8"));
+       // Each pair adds to the quick tier, so there is one for each class of scheme. Those of FP8,
+       // and MXFP4 with itself, are in the `fp8` suite.
+       registry.declare("moe.activations",
+                        "float compressed-tensors-w8a8:int8-token "
+                        "compressed-tensors-w8a8:int8-static-asymmetric "
+                        "compressed-tensors-w8a8-groups:int8-group128 "
+                        "compressed-tensors-int4:int8-token modelopt-nvfp4:nvfp4 "
+                        "quark-mxfp4:mxfp6-e2m3 mxfp8:mxfp8");
        registry.declare("moe.tp", "1 2 4");
        registry.declare("moe.ep", "1 2 3");
      }},

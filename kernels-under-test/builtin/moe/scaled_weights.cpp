@@ -107,8 +107,8 @@ void ScaledWeights::multiply(const QuantizedInput& input, ExpertChoice experts,
 ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtype fp8_type,
                                   const Arithmetic& arithmetic) {
   const Scheme scheme = loaded.scheme.value_or(Scheme());
-  const bool mxfp4 = scheme.element == Element::kE2m1 && scheme.group_size == kMxGroup;
-  refuse_unless(mxfp4 || scheme.element == Element::kE4m3,
+  const bool mxfp4 = scheme.type == CodeType::kE2m1 && scheme.group_size == kMxGroup;
+  refuse_unless(mxfp4 || scheme.type == CodeType::kE4m3fn,
                 "only FP8 and MXFP4 weights run with FP8 or MXFP4 activations");
   const float input_scale = loaded.input_scale.scale;
   if (mxfp4) {

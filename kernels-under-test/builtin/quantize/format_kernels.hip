@@ -74,20 +74,6 @@ __device__ float value_at(const Quantization& job, int row, int col) {
               step(job.arithmetic.rounds_every_step, value) * factor);
 }
 
-struct FloatType {
-  int mantissa_bits;
-  int bias;
-  float max;
-};
-
-__device__ FloatType float_type(CodeType type) {
-  if (type == CodeType::kE3m2) return {2, 3, 28};
-  if (type == CodeType::kE2m3) return {3, 1, 7.5F};
-  if (type == CodeType::kE2m1) return {1, 1, kE2m1Max};
-  if (type == CodeType::kE4m3fn) return {3, 7, fp8_max(Fp8Type::kE4m3fn)};
-  return {3, 8, fp8_max(Fp8Type::kE4m3fnuz)};
-}
-
 __device__ bool has_integers(const Format& format) {
   return format.type == CodeType::kSigned || format.type == CodeType::kUnsigned;
 }

@@ -4,11 +4,10 @@
 #include <cstdint>
 
 #include "builtin/support/arithmetic.hpp"
+#include "builtin/support/code_types.hpp"
 #include "builtin/support/tensor.hpp"
 
 namespace builtin {
-
-enum class CodeType { kSigned, kUnsigned, kE4m3fn, kE4m3fnuz, kE3m2, kE2m3, kE2m1, kNf4 };
 
 /// How a scale follows from the values that share it.
 enum class Scaling {
