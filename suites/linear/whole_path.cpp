@@ -149,15 +149,19 @@ std::unique_ptr<CaseSpace> probe_cases(const Scope& scope) {
 }
 
 std::unique_ptr<CaseSpace> batch_cases(const Scope& scope) {
+  constexpr Index kMostTokensOfWideLayers = 1025;
+  constexpr Index kPastAnyTile = 272;
   const bool quick = scope.tier == Tier::kQuick;
   const Index swept = quick ? 65 : 257;
   auto space = space_of(scope, {.sweep = {true}, .m = {swept}, .n = kSmall, .k = {{32}, {128}}});
   space->add_scheme_edges(quick ? layout_of : kernel_of, {.sweep = {true}, .m = {swept}});
   add_dtype_edges(*space, {.sweep = {true}, .m = {swept}});
   for (const Index m : switch_points()) {
+    // The order in which blocks take tiles matters only if there are several each way.
+    const Index n = m <= kMostTokensOfWideLayers ? kPastAnyTile : 16;
     if (m > swept)
       space->add_edge(fmt::format("m {}", m),
-                      {.sweep = {false}, .m = {m}, .n = {{16}}, .k = {{32}}});
+                      {.sweep = {false}, .m = {m}, .n = {{n}}, .k = {{32}}});
   }
   return space;
 }

@@ -74,7 +74,7 @@ def test_a_pinned_kernel_takes_every_declared_case(kernel):
 def test_the_integer_kernel_refuses_floats():
     weight_only = case(*SCHEMES["W4A16"], "m=1 n=32 k=32 bias=false")
     options = ["--suite", "linear.undeclared", "--case", weight_only, "--set", "kernel=integer"]
-    (result,) = quantcheck_json("run", *options)["properties"]
+    (result,) = quantcheck_json("run", *options, status=77)["properties"]
     assert result["declined"] == 1
 
 
