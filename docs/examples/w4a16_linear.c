@@ -37,10 +37,14 @@ static qc_status linear_apply(qc_call* call) {
   for (int64_t token = 0; token < m; ++token) {
     for (int64_t row = 0; row < n; ++row) {
       float sum = 0;
-      for (int64_t col = 0; col < k; ++col) {
-        const int64_t group = (row * k + col) / group_size;
-        const int level = codes[row * k + col] - zero_points[group];
-        sum += from_bf16(x[token * k + col]) * from_bf16(scales[group]) * (float)level;
+      for (int64_t first = 0; first < k; first += group_size) {
+        const int64_t group = (row * k + first) / group_size;
+        float part = 0;
+        for (int64_t col = first; col < first + group_size; ++col) {
+          const int level = codes[row * k + col] - zero_points[group];
+          part += from_bf16(x[token * k + col]) * (float)level;
+        }
+        sum += part * from_bf16(scales[group]);
       }
       if (bias != NULL) sum += from_bf16(((const uint16_t*)bias->data)[row]);
       y[token * n + row] = to_bf16(sum);

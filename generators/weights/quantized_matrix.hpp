@@ -25,7 +25,7 @@ class QuantizedMatrix final : public WeightMatrix {
   Index group_of(Index col) const override { return group_map[col]; }
   Group group_at(Index row, Index group) const override {
     return {scales(block_of(row), group), zeros(block_of(row), group),
-            float_codes ? 0 : scheme.weights.bits};
+            scheme.weights.element == Element::kInteger ? scheme.weights.bits : 0};
   }
 
   Scheme scheme;

@@ -68,6 +68,14 @@ void add_tensors_of(const StoredModule& module, const Scheme& scheme,
   std::ranges::move(tensors_read(module, scheme), std::inserter(names, names.end()));
 }
 
+/// Some layouts keep a module's settings as JSON in a tensor of bytes, whose length then varies.
+void pad_alike(std::vector<Tensor>& texts) {
+  const Index longest = std::ranges::max(texts, {}, &Tensor::size).size();
+  for (Tensor& text : texts)
+    text = Tensor::generate(DType::kU8, {longest},
+                            [&](Index i) { return i < text.size() ? text.at(i) : ' '; });
+}
+
 std::vector<double> biases_of(const StoredModule& module, Range rows, Index step,
                               std::string_view suffix = "bias") {
   const Tensor stored = module.tensor(suffix, module.tensor(suffix).dtype(), {rows.count * step});
@@ -190,10 +198,13 @@ TensorMap MoeLayer::stacked_tensors() const {
       const Tensor& model = checkpoint_.tensor(name);
       std::vector<Tensor> parts;
       parts.reserve(experts_.size());
+      const bool is_text = model.dtype() == DType::kU8 && model.shape().size() == 1;
       for (Index expert = 0; expert < std::ssize(experts_); ++expert) {
-        parts.push_back(StoredModule(checkpoint_, module_name(expert, projection))
-                            .tensor(suffix, model.dtype(), model.shape()));
+        const StoredModule module(checkpoint_, module_name(expert, projection));
+        parts.push_back(is_text ? module.tensor(suffix)
+                                : module.tensor(suffix, model.dtype(), model.shape()));
       }
+      if (is_text) pad_alike(parts);
       stacked.emplace(fmt::format("{}.{}", kProjections[projection], suffix), stack(parts));
     }
   }

@@ -41,7 +41,7 @@ void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
   ValueProduct values(x, batch, width);
   ErrorProduct errors({x, batch, width, dtype, numerics});
   std::optional<ZeroPointError> zero_points;
-  if (ZeroPointError::arises_under(numerics))
+  if (ZeroPointError::arises_in(block))
     zero_points.emplace(x, batch, width, block, dtype, numerics);
 
   const Index slices = ceil_div(x.cols(), width);

@@ -32,8 +32,10 @@ class TopKSum {
  public:
   TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics);
 
-  /// Adds a run of an expert's output, as Projection gives it.
-  void add(Index token, Index first_channel, double weight, std::span<const EstimateRun> terms);
+  /// Adds a run of an expert's output, as Projection gives it. With `is_stored`, it is one term
+  /// that has been rounded already.
+  void add(Index token, Index first_channel, double weight, std::span<const EstimateRun> terms,
+           bool is_stored = false);
   void add_total_to(Estimates& result) const;
 
  private:
@@ -44,8 +46,12 @@ class TopKSum {
   Rounding store_;
   /// The second GEMM weights its accumulator and adds it to the token's row. [runs, tokens]
   Grid<UnorderedSums> fused_;
-  /// Each expert's output is stored, then weighted, then added.
+  /// Each expert's output is stored, then weighted, then added: in float32, unless every step is
+  /// rounded.
   Grid<UnorderedSums> stepwise_;
+  Rounding step_;
+  /// It is weighted, then stored, then added in float32. Any looser route covers this one.
+  Grid<UnorderedSums> weighted_first_;
 };
 
 TopKSum::TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics)
@@ -55,29 +61,40 @@ TopKSum::TopKSum(Index tokens, Range channels, DType dtype, const Numerics& nume
       partial_(numerics.partial_sum(dtype)),
       store_(numerics.store(dtype)),
       fused_(ceil_div(channels.count, kRunLength), tokens),
-      stepwise_(numerics.rounds_every_step ? fused_.rows() : 0, tokens) {}
+      stepwise_(numerics.rounds_intermediates ? fused_.rows() : 0, tokens),
+      step_(numerics.rounds_every_step ? store_ : numerics.accumulator()),
+      weighted_first_(numerics.rounds_intermediates && !numerics.splits_k ? fused_.rows() : 0,
+                      tokens) {}
 
 void TopKSum::add(Index token, Index first_channel, double weight,
-                  std::span<const EstimateRun> terms) {
+                  std::span<const EstimateRun> terms, bool is_stored) {
   const Index run = (first_channel - channels_.first) / kRunLength;
   const Estimate factor{weight};
   for (const EstimateRun& term : terms) fused_(run, token).add(term * factor, partial_);
-  if (!numerics_.rounds_every_step) return;
+  if (stepwise_.rows() == 0 || (is_stored && !numerics_.rounds_every_step)) return;
   const EstimateRun output = sum_of_terms(terms, dtype_, numerics_, true);
-  stepwise_(run, token).add(output * store_(factor), store_);
+  stepwise_(run, token).add(output * step_(factor), step_);
+  if (weighted_first_.rows() == 0) return;
+  const EstimateRun weighted = sum_of_terms(terms, dtype_, numerics_, false) * factor;
+  weighted_first_(run, token).add(rounded(weighted, store_), step_);
 }
 
 void TopKSum::add_total_to(Estimates& result) const {
+  const auto total_of = [&](const UnorderedSums& sums, const Rounding& rounding, bool is_stored) {
+    return is_stored ? sums.total(rounding) : rounded(sums.total(rounding), store_);
+  };
   for (Index run = 0; run < fused_.rows(); ++run) {
     const Index first = channels_.first + run * kRunLength;
     for (Index token = 0; token < fused_.cols(); ++token) {
-      EstimateRun fused = fused_(run, token).total(partial_);
-      if (!numerics_.splits_k) fused = rounded(fused, store_);
-      const EstimateRun stepwise =
-          numerics_.rounds_every_step ? stepwise_(run, token).total(store_) : fused;
+      const EstimateRun fused = total_of(fused_(run, token), partial_, numerics_.splits_k);
+      const EstimateRun stepwise = stepwise_.rows() == 0 ? fused
+                                                         : total_of(stepwise_(run, token), step_,
+                                                                    numerics_.rounds_every_step);
+      const EstimateRun weighted_first =
+          weighted_first_.rows() == 0 ? fused : total_of(weighted_first_(run, token), step_, false);
       for (Index lane = 0; lane < std::min(kRunLength, channels_.end() - first); ++lane) {
         Estimate& cell = result(token, first + lane);
-        cell = cell + either(fused.at(lane), stepwise.at(lane));
+        cell = cell + either(either(fused.at(lane), stepwise.at(lane)), weighted_first.at(lane));
       }
     }
   }
@@ -148,7 +165,7 @@ Estimates MoeReference::reduce(const Grid<double>& expert_outputs,
       EstimateRun run{};
       std::copy_n(&expert_outputs(slot, first), std::min(kRunLength, result.cols() - first),
                   run.value.begin());
-      sum.add(slot / weights.cols(), first, weights.cells()[slot], {&run, 1});
+      sum.add(slot / weights.cols(), first, weights.cells()[slot], {&run, 1}, true);
     }
   }
   sum.add_total_to(result);

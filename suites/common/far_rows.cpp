@@ -2,12 +2,12 @@
 // longer fit 32 bits. Only the rows and their guards are in memory, so such a case stays cheap.
 
 #include <algorithm>
-#include <map>
 
 #include <fmt/format.h>
 
 #include "generators/layouts/encoder.hpp"
 #include "references/formats/layouts/decoder.hpp"
+#include "suites/common/nested_space.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
 namespace qc {
@@ -19,8 +19,6 @@ constexpr Index kUnsignedLimit = Index{1} << 32;
 constexpr Index kLeastRows = 4;
 /// Rows stay aligned, since an implementation need not take odd strides too.
 constexpr Index kStrideMultiple = 256;
-/// A site that this many of its property's cases miss is reported as a skip.
-constexpr int kDrawsToReachASite = 200;
 
 /// Tensors in the calls of one property.
 struct FarRowsSite {
@@ -42,8 +40,6 @@ void spread_rows(StridedLayout& layout) {
 
 void check(const Params& params, Trial& trial) {
   const std::string& name = params.text("far_tensor");
-  const Property& inner = property_named(params.text("property"));
-  if (inner.id.starts_with("large.")) throw InputError("such a case cannot hold another");
   // Shared, since the trial keeps the function for longer than this runs.
   const auto crossed = std::make_shared<bool>(false);
   const auto spread = [=](Call& call) {
@@ -55,84 +51,29 @@ void check(const Params& params, Trial& trial) {
     }
   };
   trial.intercept({.adjust = spread});
-  inner.check(params, trial);
+  check_nested(params, trial);
   if (!*crossed) throw Skip(fmt::format("no call had {} with {} rows", name, kLeastRows));
 }
-
-/// Each tensor of each property is an edge class. A case shrinks as that property's do.
-class FarRowsSpace final : public CaseSpace {
- public:
-  /// Leaves out a property that the implementation gives nothing to check.
-  void add(const FarRowsSite& site, const std::string& tensor, const Declaration& declaration) {
-    try {
-      targets_.emplace(class_of(site.property, tensor),
-                       Target{site, tensor, property_named(site.property).space({declaration})});
-    } catch (const Skip&) {
-      return;
-    }
-  }
-
-  Params draw() const override {
-    const Target& target = targets_.at(choose_from(edge_classes()));
-    Params params = target.space->draw();
-    for (int draw = 1; draw < kDrawsToReachASite && !target.fits(params); ++draw)
-      params = target.space->draw();
-    return target.labelled(params);
-  }
-
-  std::vector<Params> simpler(const Params& params) const override {
-    const Target& target = targets_.at(classify(params).front());
-    std::vector<Params> candidates;
-    for (const Params& candidate : target.space->simpler(params)) {
-      if (target.fits(candidate)) candidates.push_back(target.labelled(candidate));
-    }
-    return candidates;
-  }
-
-  std::vector<std::string> edge_classes() const override {
-    std::vector<std::string> classes(targets_.size());
-    std::ranges::transform(targets_, classes.begin(), &Targets::value_type::first);
-    return classes;
-  }
-
-  std::vector<std::string> classify(const Params& params) const override {
-    return {class_of(params.text("property"), params.text("far_tensor"))};
-  }
-
- private:
-  struct Target {
-    FarRowsSite site;
-    std::string tensor;
-    std::unique_ptr<CaseSpace> space;
-
-    bool fits(const Params& params) const {
-      return params.integer(site.rows) >= kLeastRows && site.present(params);
-    }
-    Params labelled(Params params) const {
-      return params.set("property", site.property).set("far_tensor", tensor);
-    }
-  };
-  using Targets = std::map<std::string, Target>;
-
-  static std::string class_of(const std::string& property, const std::string& tensor) {
-    return fmt::format("{} of {}", tensor, property);
-  }
-
-  Targets targets_;
-};
 
 std::unique_ptr<CaseSpace> cases(const std::string& key, const std::vector<FarRowsSite>& sites,
                                  const Scope& scope) {
   if (scope.tier < Tier::kComprehensive)
     throw Skip("it runs only in the comprehensive and full tiers");
-  auto space = std::make_unique<FarRowsSpace>();
+  auto space = std::make_unique<NestedSpace>();
   for (const std::string& tensor : scope.declaration.words(key)) {
     for (const FarRowsSite& site : sites) {
-      if (std::ranges::count(site.tensors, tensor) != 0)
-        space->add(site, tensor, scope.declaration);
+      if (std::ranges::count(site.tensors, tensor) == 0) continue;
+      const auto fits = [site](const Params& params) {
+        return params.integer(site.rows) >= kLeastRows && site.present(params);
+      };
+      space->add({.name = fmt::format("{} of {}", tensor, site.property),
+                  .property = site.property,
+                  .labels = {{"far_tensor", tensor}},
+                  .fits = fits},
+                 scope.declaration);
     }
   }
-  if (space->edge_classes().empty())
+  if (space->empty())
     throw Skip(fmt::format("{} names no tensor of an operation that is offered", key));
   return space;
 }
@@ -144,13 +85,16 @@ Property far_rows_property(const std::string& family, const std::vector<FarRowsS
               "the {} operations, with offsets into one tensor that need 64 bits", family),
           .cases = 1,
           .space = [=](const Scope& scope) { return cases(family + ".far_rows", sites, scope); },
-          .check = check};
+          .check = check,
+          .nests = true};
 }
 
 /// Only routed experts are read, so the last one must be likely to get a token.
 bool uses_packed_experts(const Params& params) {
-  const Scheme& scheme = encoder_of(params.text("layout")).schemes.front();
-  return decoder_of(scheme.layout).tensors(scheme, {}).front().suffix == "weight_packed" &&
+  const Encoder& encoder = encoder_of(params.text("layout"));
+  const Scheme& scheme = encoder.schemes.front();
+  return !encoder.is_unpacked() &&
+         decoder_of(scheme.layout).tensors(scheme, {}).front().suffix == "weight_packed" &&
          params.text("routing") == "random" &&
          params.size("tokens") * params.size("top_k") >= 2 * params.size("experts");
 }
@@ -196,7 +140,9 @@ std::vector<Suite> suites() {
       {.id = "large",
        .summary =
            "offsets beyond 2^31 elements and 2^32 bytes, in the comprehensive and full tiers",
-       .properties = {far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
+       .properties = {far_rows_property("linear",
+                                        {{"linear.whole_path", {"input", "output"}, "m"}}),
+                      far_rows_property("moe", moe_sites()), far_rows_property("fp8", fp8_sites())},
        .parameters = {"far_tensor", "property"},
        .coverage = {"layout", "exclude"}}};
 }

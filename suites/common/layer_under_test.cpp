@@ -8,8 +8,10 @@
 
 #include "generators/cases/moe/checkpoint.hpp"
 #include "generators/cases/moe/sample.hpp"
+#include "generators/weights/exact.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/model/moe_layer.hpp"
+#include "references/ops/linear.hpp"
 #include "references/ops/moe.hpp"
 #include "suites/common/layer_mistakes.hpp"
 #include "suites/common/schemes.hpp"
@@ -71,6 +73,7 @@ LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
                         const std::vector<QuantizedExpert>& logical) {
   LayerSource source{trial.new_directory(), moe_case.layer,  block_name(moe_case),
                      as_experts(logical),   moe_case.scheme, make_static_scales(moe_case)};
+  source.exact = moe_case.data == MoeData::kExact;
   if (encoder_of(moe_case.scheme.layout).is_unpacked()) {
     source.unpacked = unpacked_experts(moe_case, logical);
   } else {
@@ -192,7 +195,16 @@ Hypotheses LayerUnderTest::hypotheses(const RoutedTokens& tokens,
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                                     const RoutedTokens& tokens) const {
-  return MoeReference(tokens.hidden_states.dtype(), numerics_)
+  DType dtype = tokens.hidden_states.dtype();
+  const auto stays_exact = [&](const Linear& layer, double input) {
+    return rounded_type(dtype, numerics_of(layer, numerics_), layer.input, input) == DType::kF32;
+  };
+  // Only a layer that is asked to quantize its activations has them all of one size.
+  const Expert& first = experts.front();
+  if (source_.exact && (source_.scheme.activations || !first.down.input) &&
+      stays_exact(first.up, kExactToken) && stays_exact(first.down, kExactToken * kExactToken))
+    dtype = DType::kF32;
+  return MoeReference(dtype, numerics_)
       .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
 }
 

@@ -23,6 +23,8 @@ struct LayerSource {
   StaticScales input_scales;
   /// In place of the checkpoint, if the layout is unpacked.
   TensorMap unpacked;
+  /// The weights and the tokens are those of an exact case.
+  bool exact = false;
 };
 
 /// Writes a case's checkpoint into a folder of the trial's.

@@ -31,7 +31,7 @@ std::vector<Suite> suites() {
            .position = 2,
            .properties = concatenated<Property>(
                {kquant_dispatch_properties(), {kquant_completion_property()}}),
-           .parameters = {"arch", "stem", "suffix"}}};
+           .parameters = {"arch", "stem", "suffix", "sweep"}}};
 }
 
 const RegisteredContract kContracts(contracts);

@@ -1,5 +1,8 @@
 // Which kernel is chosen. A fast path can be absent while every number is right.
 
+#include <algorithm>
+#include <set>
+
 #include <fmt/core.h>
 
 #include "generators/cases/dispatch/architectures.hpp"
@@ -117,11 +120,19 @@ void counters_follow_declaration(const Params& params, Trial& trial) {
 
 /// The numbers come first: a wrong choice is then known to have left them right.
 void check_output_and_counters(Trial& trial, const ImplementationSpec& spec, const Params& params) {
-  const MatmulCase matmul = MatmulCase::from(params);
+  // One token, a few, and both sides of the tile take different kernels.
+  const Index tile = KquantSupport(trial.declaration()).tile_m;
+  std::set<Index> batches{params.size("tokens")};
+  if (params.has("sweep") && params.flag("sweep"))
+    batches.insert({1, 2, 8, 9, std::max<Index>(tile - 1, 1), std::max<Index>(tile, 1), tile + 1,
+                    4 * tile + 1});
   check_in_new_worker(trial, spec, params, [&](Trial& other) {
-    WmmaPolicy(other.declaration())
-        .expect_launches(other, *matmul.type, matmul.tokens, matmul.outputs,
-                         [&] { check_matmul(other, *matmul.weights(), matmul.input()); });
+    for (const Index tokens : batches) {
+      const MatmulCase matmul = MatmulCase::from(Params(params).set("tokens", tokens));
+      WmmaPolicy(other.declaration())
+          .expect_launches(other, *matmul.type, matmul.tokens, matmul.outputs,
+                           [&] { check_matmul(other, *matmul.weights(), matmul.input()); });
+    }
   });
 }
 
@@ -132,7 +143,8 @@ std::vector<ProductSpace::Axis> prefill_axes(const Declaration& declaration) {
           {"dtype", support.dtypes},
           {"tokens", Sizes{2 * support.tile_m + 5}},
           {"outputs", Sizes{3 * support.tile_n + 2}},
-          {"inputs", Sizes{512}}};
+          {"inputs", Sizes{512}},
+          {"sweep", std::vector{true}}};
 }
 
 ImplementationSpec forced_scalar(const Declaration& declaration, const ImplementationSpec& spec) {

@@ -34,7 +34,8 @@ Contract linear_contract() {
                                       {"tp", kSizes, "1"},
                                       {"tile_m", kSize},
                                       {"tile_n", kSize},
-                                      {"tile_k", kSize}}})};
+                                      {"tile_k", kSize},
+                                      {"far_rows", kWords, "", {"input", "output"}}}})};
 }
 
 std::vector<Contract> contracts() {
@@ -48,9 +49,11 @@ std::vector<Contract> contracts() {
 std::vector<Suite> suites() {
   return {{.id = "linear",
            .summary = "a dense quantized layer, handed over whole or loaded from a checkpoint",
-           .properties = concatenated({linear_properties(), linear_real_model_properties()}),
-           .parameters = concatenated<std::string>({Fields::names(LinearCase()), {"checkpoint"}}),
-           .coverage = {"layout", "activations"}},
+           .properties = concatenated(
+               {linear_properties(), linear_stress_properties(), linear_real_model_properties()}),
+           .parameters =
+               concatenated<std::string>({Fields::names(LinearCase()), {"checkpoint", "launch"}}),
+           .coverage = {"layout", "activations", {"m", "n", "k"}}},
           {.id = "fp8",
            .position = 1,
            .properties = fp8_gemm_properties(),

@@ -8,6 +8,7 @@
 #include "generators/cases/linear/data.hpp"
 #include "generators/cases/moe/sample.hpp"
 #include "generators/model/linear_share.hpp"
+#include "generators/weights/exact.hpp"
 #include "suites/common/linear_mistakes.hpp"
 #include "suites/common/schemes.hpp"
 
@@ -89,6 +90,7 @@ LinearSupport linear_support(const Declaration& declaration) {
 LinearSource make_source(Trial& trial, const LinearCase& layer) {
   const std::vector<QuantizedLinear> shards = make_shards(layer);
   LinearSource source{layer.scheme, make_input_scale(layer), layer.kind()};
+  source.exact = layer.data == LinearData::kExact;
   for (const auto& [weights, bias] : shards) source.weights.push_back({weights, bias});
   if (layer.module == LinearModule::kNone) {
     source.tensors = shards.front().tensors(source.input_scale, layer.dtype);
@@ -139,6 +141,12 @@ LinearUnderTest::Checked LinearUnderTest::check(const Tensor& tokens) const {
     input = Tensor::from_grid(input.dtype(), rows_at(input.to_grid(), named.sampled_rows));
   }
   const Numerics numerics = trial_.declaration().numerics("linear");
+  // The reference allows for the roundings of its input's type.
+  if (source_.exact) {
+    input = Tensor::from_grid(
+        rounded_type(input.dtype(), numerics_of(weights.front(), numerics), quantizer, kExactInput),
+        input.to_grid());
+  }
   Estimates expected = share.output_for(input, numerics);
   trial_.expect_within(actual, expected, named,
                        linear_hypotheses(source_.kind, weights, rank_, ranks_, input, numerics));
@@ -155,6 +163,14 @@ void check_on_ranks(Trial& trial, const LinearSource& source, Index ranks,
     const LinearUnderTest layer(trial, source, rank, ranks);
     for (const Tensor& batch : batches) layer.check(batch);
   }
+}
+
+void linear_matches_reference(const Params& params, Trial& trial) {
+  const LinearCase layer = LinearCase::from(params);
+  const std::optional<std::string> reason = linear_support(trial.declaration()).unsupported(layer);
+  const LinearSource source = make_source(trial, layer);
+  trial.allow_refusal_if(reason,
+                         [&] { check_on_ranks(trial, source, layer.tp, make_batches(layer)); });
 }
 
 }  // namespace qc

@@ -21,6 +21,8 @@ struct LinearSource {
   ModuleKind kind = ModuleKind::kColumn;
   /// With float inputs.
   ModuleWeights weights;
+  /// The weights and the tokens are those of an exact case.
+  bool exact = false;
 
   /// What `linear.apply` gets. If there are none, `linear.load` gets the rest.
   TensorMap tensors;
@@ -63,5 +65,8 @@ class LinearUnderTest {
 /// Checks each batch on each rank.
 void check_on_ranks(Trial& trial, const LinearSource& source, Index ranks,
                     const std::vector<Tensor>& batches);
+
+/// The check of a generated case: each of its batches, on each of its ranks.
+void linear_matches_reference(const Params& params, Trial& trial);
 
 }  // namespace qc

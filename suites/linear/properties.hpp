@@ -7,8 +7,8 @@
 
 namespace qc {
 
-/// Those of generated layers. The first is the whole path.
 std::vector<Property> linear_properties();
+std::vector<Property> linear_stress_properties();
 std::vector<Property> linear_real_model_properties();
 std::vector<Property> fp8_gemm_properties();
 std::vector<PlainOutput> plain_gemm_outputs(const Params& params, Trial& trial);

@@ -278,7 +278,7 @@ std::vector<Property> linear_real_model_properties() {
           {.id = "linear.real_sizes",
            .summary = "a layer of each of a real model's sizes gives the reference's output",
            .space = real_size_cases,
-           .check = linear_properties().front().check,
+           .check = linear_matches_reference,
            .input = Input::kModelConfig}};
 }
 

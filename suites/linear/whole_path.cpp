@@ -11,23 +11,13 @@
 #include "suites/common/schemes.hpp"
 #include "suites/linear/linear_under_test.hpp"
 #include "suites/linear/properties.hpp"
+#include "suites/linear/spaces.hpp"
 
 namespace qc {
 namespace {
 
 using enum LinearData;
 using enum LinearModule;
-
-/// The sizes of a case that is about something else.
-const std::vector<WantedSize> kSmall{{32}, {64}};
-
-void matches_reference(const Params& params, Trial& trial) {
-  const LinearCase layer = LinearCase::from(params);
-  const std::optional<std::string> reason = linear_support(trial.declaration()).unsupported(layer);
-  const LinearSource source = make_source(trial, layer);
-  trial.allow_refusal_if(reason,
-                         [&] { check_on_ranks(trial, source, layer.tp, make_batches(layer)); });
-}
 
 void follows_token_order(const Params& params, Trial& trial) {
   const LinearCase layer = LinearCase::from(params);
@@ -56,37 +46,6 @@ void agrees_when_launched_again(const Params& params, Trial& trial) {
   trial.reverse_schedule();
   trial.expect_agreement(first, bound, first_rank.forward(tokens), bound,
                          first_rank.labels("the second launch's output"));
-}
-
-/// On one rank, unless `choices` say otherwise. Throws Skip unless a scheme is declared.
-std::unique_ptr<LinearSpace> space_of(
-    const Scope& scope, LinearChoices choices = {},
-    LinearSpace::Filter wanted = [](const LinearCase&) { return true; }) {
-  const LinearSupport support = linear_support(scope.declaration);
-  if (support.schemes().empty()) throw Skip(support.why_no_schemes());
-  if (choices.tp.empty()) choices.tp = {1};
-  return std::make_unique<LinearSpace>(support, scope.tier, choices, std::move(wanted));
-}
-
-Words layout_of(const Scheme& scheme) {
-  return {scheme.layout};
-}
-
-/// An engine has a kernel for each layout with each type of activations.
-Words kernel_of(const Scheme& scheme) {
-  return {scheme.activations ? scheme.layout + " with " + activations_name(scheme.activations)
-                             : scheme.layout};
-}
-
-Words activations_of(const Scheme& scheme) {
-  return {activations_name(scheme.activations) + " activations"};
-}
-
-void add_dtype_edges(LinearSpace& space, LinearChoices besides = {}) {
-  for (const DType dtype : space.choices().dtypes) {
-    besides.dtypes = {dtype};
-    space.add_edge(std::string(name_of(dtype)), besides);
-  }
 }
 
 void add_size_edges(LinearSpace& space, const LinearSupport& support) {
@@ -123,7 +82,7 @@ void add_size_edges(LinearSpace& space, const LinearSupport& support) {
 
 std::unique_ptr<CaseSpace> dense_cases(const Scope& scope) {
   const LinearSupport support = linear_support(scope.declaration);
-  auto space = space_of(scope, {.data = {kDense, kExtreme}});
+  auto space = linear_cases(scope, {.data = {kDense, kExtreme}});
   space->add_scheme_edges(classes_of);
   add_dtype_edges(*space);
   for (const LinearData data : space->choices().data)
@@ -138,31 +97,14 @@ std::unique_ptr<CaseSpace> dense_cases(const Scope& scope) {
 }
 
 std::unique_ptr<CaseSpace> probe_cases(const Scope& scope) {
-  auto space = space_of(
-      scope, {.bias = {false}, .data = {kProbe}, .m = {16, 40}, .n = kSmall, .k = {{128}, {256}}});
+  auto space = linear_cases(
+      scope,
+      {.bias = {false}, .data = {kProbe}, .m = {16, 40}, .n = kSmallSizes, .k = {{128}, {256}}});
   space->add_scheme_edges(layout_of);
   // Kernels for decoding unpack their weights in another way.
   space->add_edge("one token", {.m = {1}});
   space->add_edge("a few tokens", {.m = {2, 3, 4, 5, 8}});
   space->add_edge("many tokens", {.m = {65, 129, 257}});
-  return space;
-}
-
-std::unique_ptr<CaseSpace> batch_cases(const Scope& scope) {
-  constexpr Index kMostTokensOfWideLayers = 1025;
-  constexpr Index kPastAnyTile = 272;
-  const bool quick = scope.tier == Tier::kQuick;
-  const Index swept = quick ? 65 : 257;
-  auto space = space_of(scope, {.sweep = {true}, .m = {swept}, .n = kSmall, .k = {{32}, {128}}});
-  space->add_scheme_edges(quick ? layout_of : kernel_of, {.sweep = {true}, .m = {swept}});
-  add_dtype_edges(*space, {.sweep = {true}, .m = {swept}});
-  for (const Index m : switch_points()) {
-    // The order in which blocks take tiles matters only if there are several each way.
-    const Index n = m <= kMostTokensOfWideLayers ? kPastAnyTile : 16;
-    if (m > swept)
-      space->add_edge(fmt::format("m {}", m),
-                      {.sweep = {false}, .m = {m}, .n = {{n}}, .k = {{32}}});
-  }
   return space;
 }
 
@@ -173,12 +115,12 @@ std::unique_ptr<CaseSpace> sharded_cases(const Scope& scope) {
   std::erase_if(stored,
                 [](const Scheme& scheme) { return encoder_of(scheme.layout).is_unpacked(); });
   if (stored.empty()) throw Skip("no scheme of a checkpoint is declared");
-  auto space = space_of(scope, {.schemes = stored,
-                                .modules = {kUp, kDown, kGateUp, kQkv},
-                                .tp = support.tp,
-                                .m = {1, 3, 9},
-                                .n = {{16}, {256}},
-                                .k = {{32}, {256}}});
+  auto space = linear_cases(scope, {.schemes = stored,
+                                    .modules = {kUp, kDown, kGateUp, kQkv},
+                                    .tp = support.tp,
+                                    .m = {1, 3, 9},
+                                    .n = {{16}, {256}},
+                                    .k = {{32}, {256}}});
   // What a rank takes of scales, zero points and group maps differs from feature to feature.
   const std::vector<Index> most{support.tp.back()};
   const auto labelled = [](const char* label) {
@@ -240,7 +182,8 @@ std::unique_ptr<CaseSpace> undeclared_cases(const Scope& scope) {
 }
 
 std::unique_ptr<CaseSpace> relation_cases(const Scope& scope) {
-  auto space = space_of(scope, {.n = kSmall}, [](const LinearCase& layer) { return layer.m > 1; });
+  auto space =
+      linear_cases(scope, {.n = kSmallSizes}, [](const LinearCase& layer) { return layer.m > 1; });
   space->add_scheme_edges(activations_of);
   return space;
 }
@@ -253,27 +196,23 @@ std::vector<Property> linear_properties() {
        .summary = "dense tokens give the reference's output",
        .cases = 48,
        .space = dense_cases,
-       .check = matches_reference},
+       .check = linear_matches_reference},
       {.id = "linear.probes",
        .summary = "one-hot tokens show each single weight",
        .cases = 12,
        .space = probe_cases,
-       .check = matches_reference},
-      {.id = "linear.batch_sizes",
-       .summary = "every number of tokens at which a known kernel takes another path",
-       .space = batch_cases,
-       .check = matches_reference},
+       .check = linear_matches_reference},
       {.id = "linear.sharding",
        .summary =
            "each rank's share of a loaded module, fused or not, gives its part of the output",
        .cases = 24,
        .space = sharded_cases,
-       .check = matches_reference},
+       .check = linear_matches_reference},
       {.id = "linear.undeclared",
        .summary = "a case outside the declaration is refused, or right",
        .cases = 12,
        .space = undeclared_cases,
-       .check = matches_reference},
+       .check = linear_matches_reference},
       {.id = "linear.token_order",
        .summary = "reordering the tokens reorders the output",
        .cases = 6,

@@ -102,14 +102,17 @@ std::vector<Suite> suites() {
   return {
       {.id = "moe",
        .summary = "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
-       .properties = concatenated<Property>(
-           {moe_whole_path_properties(),
-            {moe_damaged_property(), moe_processing_property(), moe_route_property()},
-            moe_stage_properties(),
-            {moe_checkpoint_property(), moe_real_size_property()}}),
-       .parameters = concatenated<std::string>(
-           {layer, {"checkpoint", "groups", "padding", "renormalize", "routed_scaling", "ties"}}),
-       .coverage = {"layout", "exclude"}},
+       .properties =
+           concatenated<Property>({moe_whole_path_properties(),
+                                   moe_stress_properties(),
+                                   {moe_damaged_property(), moe_processing_property(),
+                                    moe_route_property(), moe_routed_property()},
+                                   moe_stage_properties(),
+                                   {moe_checkpoint_property(), moe_real_size_property()}}),
+       .parameters = concatenated<std::string>({layer,
+                                                {"checkpoint", "groups", "padding", "renormalize",
+                                                 "routed_scaling", "ties", "top_logit", "launch"}}),
+       .coverage = {"layout", "exclude", {"tokens", "experts", "top_k", "hidden", "intermediate"}}},
       {.id = "fp8",
        .position = 2,
        .properties = concatenated<Property>(

@@ -11,8 +11,10 @@
 namespace qc {
 
 std::vector<Property> moe_whole_path_properties();
+std::vector<Property> moe_stress_properties();
 Property moe_damaged_property();
 Property moe_route_property();
+Property moe_routed_property();
 Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
@@ -25,6 +27,11 @@ std::vector<PlainOutput> plain_moe_outputs(const Params& params, Trial& trial);
 
 std::vector<Property> block_expert_properties();
 
+/// The check of the whole path on a generated case.
+void moe_matches_reference(const Params& params, Trial& trial);
+/// Cases of every layer that is declared, under the `moe` keys or the `fp8` ones. Throws Skip if
+/// there are none.
+std::unique_ptr<CaseSpace> whole_path_cases(const Scope& scope, const MoeFocus& focus);
 /// Cases of the layers in `moe.layouts`. With `applies_to`, they are in the layouts that it accepts
 /// and have float activations. Throws Skip if there are none.
 std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <fmt/core.h>
 
+#include "generators/cases/moe/sample.hpp"
 #include "generators/space/product_space.hpp"
 #include "generators/space/random.hpp"
 #include "references/ops/router.hpp"
+#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_mistakes.hpp"
 
@@ -19,6 +22,9 @@ namespace {
 enum class Padding { kNone, kNan, kCounted };
 constexpr EnumNames<Padding, 3> kPaddingNames("kind of padding", "none", "nan", "counted");
 constexpr Index kPaddingRows = 2;
+/// A router may refuse more than these.
+constexpr Index kMostUsualExperts = 256;
+constexpr Index kMostUsualChoices = 8;
 /// A choice that is closer than this might go either way in float32.
 constexpr double kLeastMargin = 1e-4;
 
@@ -28,6 +34,18 @@ void draw_distinct_logits(std::span<double> logits, Random& random) {
   const Index zero_step = std::ssize(steps) * 3 / 4;
   for (std::size_t expert = 0; double& logit : logits)
     logit = static_cast<double>(steps[expert++] - zero_step) / 16;
+}
+
+/// Halves that fall from the largest, which may lie far from zero, where exp overflows or vanishes.
+void draw_falling_logits(std::span<double> logits, double largest, DType dtype, Random& random) {
+  const std::vector<Index> ranks = random.permutation(std::ssize(logits));
+  for (std::size_t expert = 0; double& logit : logits)
+    logit = round_to(dtype, largest - static_cast<double>(ranks[expert++]) / 2);
+}
+
+/// 0 if the logits are drawn around zero.
+Index top_logit(const Params& params) {
+  return params.has("top_logit") ? params.integer("top_logit") : 0;
 }
 
 /// Logits in a 16-bit type often tie.
@@ -61,8 +79,14 @@ struct Question {
 Question softmax_question(const Params& params) {
   Random random(params.seed());
   Grid<double> logits(params.size("tokens"), params.size("experts"));
-  for (Index token = 0; token < logits.rows(); ++token)
-    draw_distinct_logits(logits.row(token), random);
+  for (Index token = 0; token < logits.rows(); ++token) {
+    if (top_logit(params) == 0) {
+      draw_distinct_logits(logits.row(token), random);
+    } else {
+      draw_falling_logits(logits.row(token), static_cast<double>(top_logit(params)), params.dtype(),
+                          random);
+    }
+  }
   if (has_ties(params)) {
     for (double& logit : logits.cells()) logit = std::floor(logit);
   }
@@ -133,12 +157,19 @@ Grid<double> table_of(Trial& trial, const Reply& reply, const Estimates& expecte
                  fmt::format("topk_ids holds {} in row {}, which is no expert", expert, token),
                  Cause{MistakeKind::kRouting,
                        "no expert is chosen, as when nothing compares greater in a row of NaNs"});
+    for (Index earlier = token * ids.shape()[1]; earlier < slot; ++earlier) {
+      if (ids.at(earlier) != ids.at(slot)) continue;
+      trial.expect(false, FailureKind::kWrongValues,
+                   fmt::format("topk_ids holds {} twice in row {}", expert, token),
+                   Cause{MistakeKind::kRouting,
+                         "an expert that was chosen is not taken out of the next choice"});
+    }
     if (real) table(token, expert) += reply.outputs.at("topk_weights").at(slot);
   }
   return table;
 }
 
-void check_route(const Params& params, Trial& trial) {
+void check_choices(const Params& params, Trial& trial) {
   const bool grouped = params.has("groups") && params.integer("groups") != 0;
   auto [call, top_k, logits, expected, bias] =
       grouped ? grouped_question(params) : softmax_question(params);
@@ -163,6 +194,46 @@ void check_route(const Params& params, Trial& trial) {
                       router_hypotheses(logits, bias, top_k, params.flag("renormalize"), scaling));
 }
 
+void check_route(const Params& params, Trial& trial) {
+  const bool large =
+      params.size("experts") > kMostUsualExperts || params.size("top_k") > kMostUsualChoices;
+  trial.allow_refusal_if(large ? std::optional<std::string>("a size this large") : std::nullopt,
+                         [&] { check_choices(params, trial); });
+}
+
+/// The experts get the router's own ids and weights, those of rows of NaN included.
+void check_routed(const Params& params, Trial& trial) {
+  trial.declaration().require({"moe.route"});
+  const MoeCase layer = MoeCase::from(params);
+  const LayerSource source = write_layer(trial, layer, make_experts(layer));
+  const LayerUnderTest experts(trial, source, layer.parallelism);
+  RoutedTokens tokens = make_tokens(layer);
+  const Padding padding =
+      moe_support(trial.declaration()).has(kNanLogits) ? Padding::kNan : Padding::kNone;
+
+  const Question question = softmax_question(Params(params).set("renormalize", true));
+  const Tensor logits = padded(question.logits, layer.dtype, padding);
+  const Shape shape{logits.shape()[0], layer.top_k};
+  const Reply reply = trial.invoke(Call("moe.route")
+                                       .set("renormalize", true)
+                                       .input("logits", logits)
+                                       .output("topk_ids", DType::kI32, shape)
+                                       .output("topk_weights", DType::kF32, shape));
+  trial.expect_within(table_of(trial, reply, question.weights, padding), question.weights,
+                      {"the routing weights", "token", "expert"});
+
+  const Batch batch{padded(tokens.hidden_states.to_grid(), layer.dtype, padding),
+                    reply.outputs.at("topk_ids"), reply.outputs.at("topk_weights")};
+  for (Index slot = 0; slot < layer.tokens * layer.top_k; ++slot) {
+    tokens.routing.experts.cells()[slot] = static_cast<Index>(batch.topk_ids.at(slot));
+    tokens.routing.weights.cells()[slot] = batch.topk_weights.at(slot);
+  }
+  std::vector<Index> real(layer.tokens);
+  std::iota(real.begin(), real.end(), 0);
+  const Grid<double> actual = rows_at(experts.forward(batch), real);
+  trial.expect_within(actual, experts.expected(tokens), kMoeOutput, experts.hypotheses(tokens));
+}
+
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   scope.declaration.require({"moe.route"});
   const MoeSupport support = moe_support(scope.declaration);
@@ -176,18 +247,20 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const auto possible = [](const Params& params) {
     const Index count = params.integer("groups");
     const Index experts = params.size("experts");
-    return count == 0 || (experts % count == 0 && experts > count &&
+    if (experts > kMostUsualExperts && top_logit(params) == 0) return false;
+    return count == 0 || (top_logit(params) == 0 && experts % count == 0 && experts > count &&
                           params.text("padding") == "none" && !has_ties(params));
   };
   std::vector<ProductSpace::Axis> axes{
-      {"experts", std::vector<Index>{8, 31, 33, 64, 65, 256}},
-      {"top_k", std::vector<Index>{1, 2, 8}},
+      {"experts", std::vector<Index>{8, 31, 33, 64, 65, 256, 257, 512, 1024}},
+      {"top_k", std::vector<Index>{1, 2, 8, 10, 16}},
       {"renormalize", std::vector{false, true}},
       {"tokens", std::vector<Index>{1, 2, 33}},
       {"dtype", scope.declaration.dtypes("moe")},
       {"routed_scaling", scalings},
       {"padding", paddings},
       {"groups", groups},
+      {"top_logit", std::vector<Index>{0, 4, 120, -110}},
       {"ties", std::vector{false, true}},
   };
   return std::make_unique<ProductSpace>(std::move(axes), possible);
@@ -199,9 +272,24 @@ Property moe_route_property() {
   // Enough cases that any two values of the two-valued parameters meet.
   return {.id = "moe.route",
           .summary = "scores, groups, top-k, renormalization and scaling",
-          .cases = 48,
+          .cases = 96,
           .space = cases,
           .check = check_route};
+}
+
+Property moe_routed_property() {
+  const auto layers = [](const Scope& scope) {
+    scope.declaration.require({"moe.route"});
+    require_whole_path(scope.declaration);
+    // Rows of NaN would spoil a scale that all tokens share.
+    return declared_moe_cases(scope, {.data = {MoeData::kDense}},
+                              [](const Encoder&) { return true; });
+  };
+  return {.id = "moe.routed",
+          .summary = "the experts give the reference's output on what the router returned",
+          .cases = 8,
+          .space = layers,
+          .check = check_routed};
 }
 
 }  // namespace qc

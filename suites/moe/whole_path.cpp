@@ -22,14 +22,6 @@ struct Prepared {
   RoutedTokens tokens;
 };
 
-void matches_reference(const Params& params, Trial& trial) {
-  const Prepared prepared(params, trial);
-  const MoeSupport support = support_of(prepared.moe_case.scheme, trial.declaration());
-  trial.allow_refusal_if(support.unsupported(prepared.moe_case), [&] {
-    LayerUnderTest(trial, prepared.source, prepared.moe_case.parallelism).check(prepared.tokens);
-  });
-}
-
 /// Holds `first`, which `layer` has just given for `tokens`, against its reference, and returns
 /// that.
 Estimates checked(Trial& trial, const LayerUnderTest& layer, const Grid<double>& first,
@@ -169,19 +161,19 @@ std::vector<Property> moe_whole_path_properties() {
        .summary = "dense tokens give the reference's output",
        .cases = 48,
        .space = cases_with({.every_edge = true}),
-       .check = matches_reference,
+       .check = moe_matches_reference,
        .stages = stages},
       {.id = "moe.probes",
        .summary = "one-hot tokens show each single weight",
        .cases = 9,
        .space = cases_with({{kGateProbe, kUpProbe, kDownProbe}}),
-       .check = matches_reference,
+       .check = moe_matches_reference,
        .stages = stages},
       {.id = "moe.undeclared",
        .summary = "a case outside the declaration is refused, or right",
        .cases = 12,
        .space = undeclared_cases,
-       .check = matches_reference},
+       .check = moe_matches_reference},
       {.id = "moe.token_order",
        .summary = "reordering the tokens reorders the output",
        .cases = 6,
@@ -218,6 +210,22 @@ std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus
     });
   }
   return cases_within({support}, scope.tier, focus);
+}
+
+std::unique_ptr<CaseSpace> whole_path_cases(const Scope& scope, const MoeFocus& focus) {
+  return cases_within(offered_layers(scope.declaration, true), scope.tier, focus);
+}
+
+void moe_matches_reference(const Params& params, Trial& trial) {
+  const Prepared prepared(params, trial);
+  const MoeSupport support = support_of(prepared.moe_case.scheme, trial.declaration());
+  trial.allow_refusal_if(support.unsupported(prepared.moe_case), [&] {
+    const LayerUnderTest layer(trial, prepared.source, prepared.moe_case.parallelism);
+    const bool sequence = prepared.moe_case.sequence;
+    if (sequence) layer.check(tokens_at(prepared.tokens, {prepared.moe_case.tokens - 1}));
+    layer.check(prepared.tokens);
+    if (sequence) layer.check(tokens_at(prepared.tokens, {0}));
+  });
 }
 
 void require_on_loaded_layer(const Declaration& declaration, std::string_view operation) {

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/space/sizes.hpp"
+#include "generators/weights/exact.hpp"
+#include "generators/weights/magnitudes.hpp"
 
 namespace qc {
 namespace {
@@ -25,7 +29,12 @@ void LinearCase::fields(Fields& fields) {
     fields.choice("module", module, kLinearModuleNames);
   if (fields.optional("tp", tp == 1)) fields.size("tp", tp);
   fields.choice("data", data, kLinearDataNames);
+  if (fields.optional("input_exponent", exponents.input == 0))
+    fields.integer("input_exponent", exponents.input);
+  if (fields.optional("weight_exponent", exponents.weights == 0))
+    fields.integer("weight_exponent", exponents.weights);
   if (fields.optional("sweep", !sweep)) fields.flag("sweep", sweep);
+  if (fields.optional("sequence", !sequence)) fields.flag("sequence", sequence);
   fields.integer("seed", seed);
 }
 
@@ -40,6 +49,12 @@ bool LinearCase::well_formed() const {
   const bool loaded = module != LinearModule::kNone;
   // Ranks and shards hold whole groups and blocks.
   const bool partial = n_parts() == 1 && k_parts() == 1;
+  if (data == LinearData::kExact && !can_be_exact(scheme, dtype)) return false;
+  if (data == LinearData::kSignedScales && !may_have_negative_scales(scheme)) return false;
+  if (exponents != LinearExponents() &&
+      (data != LinearData::kDense || !holds_exponent(scheme, dtype, exponents.weights) ||
+       !holds_exponent({}, dtype, exponents.input) || may_limit_inputs(scheme, exponents.input)))
+    return false;
   return can_be_generated(scheme) && encoder.expert_storage != ExpertStorage::kStacked &&
          (loaded ? !encoder.is_unpacked() : tp == 1) &&
          std::max({m * n, m * k, n * k}) <= kLargestMatrix &&
@@ -86,10 +101,11 @@ Index natural_k_unit(const Scheme& scheme, bool partial) {
 
 const std::vector<Index>& switch_points() {
   // docs/operations/linear.md says whose each is.
-  static const std::vector<Index> sizes{1,   2,    3,    4,    5,    6,    7,    8,    9,    15,
-                                        16,  17,   24,   25,   31,   32,   33,   48,   49,   50,
-                                        51,  63,   64,   65,   128,  129,  255,  256,  257,  512,
-                                        513, 1024, 1025, 1536, 1537, 4095, 4096, 8191, 8192, 8193};
+  static const std::vector<Index> sizes = [] {
+    std::set<Index> all{1, 6, 24, 25, 48, 49, 50, 51, 1536, 1537, kMostTokens};
+    for (const WantedSize& size : around_powers_of_two(2, kMostTokens)) all.insert(size.size);
+    return std::vector(all.begin(), all.end());
+  }();
   return sizes;
 }
 

@@ -17,9 +17,19 @@ inline constexpr EnumNames<LinearModule, 5> kLinearModuleNames("module", "none",
 
 /// Dense data finds errors of accumulation, and extreme data has only the lowest and the highest
 /// codes. A probe's tokens are one-hot, so that each output shows a single weight.
-enum class LinearData { kDense, kExtreme, kProbe };
-inline constexpr EnumNames<LinearData, 3> kLinearDataNames("kind of data", "dense", "extreme",
-                                                           "probe");
+/// Outliers come with zero rows and groups. weights/exact.hpp describes exact data.
+enum class LinearData { kDense, kExtreme, kProbe, kOutliers, kSignedScales, kExact };
+inline constexpr EnumNames<LinearData, 6> kLinearDataNames("kind of data", "dense", "extreme",
+                                                           "probe", "outliers", "signed-scales",
+                                                           "exact");
+
+/// The powers of two that dense inputs and weights are multiplied by.
+struct LinearExponents {
+  Index input = 0;
+  Index weights = 0;
+
+  bool operator==(const LinearExponents&) const = default;
+};
 
 /// One dense layer [n, k], how it is stored and split, and the m tokens that go through it.
 struct LinearCase {
@@ -32,8 +42,11 @@ struct LinearCase {
   LinearModule module = LinearModule::kNone;
   Index tp = 1;
   LinearData data = LinearData::kDense;
+  LinearExponents exponents;
   /// Each of switch_points() below m is sent first.
   bool sweep = false;
+  /// A single token is sent first, and another last.
+  bool sequence = false;
   Index seed = 0;
 
   /// Throws InputError if the parameters make no well-formed case.

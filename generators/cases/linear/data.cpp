@@ -6,6 +6,8 @@
 #include "generators/files/checkpoint_writer.hpp"
 #include "generators/layouts/global_scales.hpp"
 #include "generators/weights/activations.hpp"
+#include "generators/weights/exact.hpp"
+#include "generators/weights/magnitudes.hpp"
 #include "generators/weights/matrix_maker.hpp"
 
 namespace qc {
@@ -15,10 +17,47 @@ namespace {
 constexpr double kCalibratedRange = 2.5;
 /// A probe sends batches until each input has been seen, or until it has sent this many.
 constexpr Index kMostProbeBatches = 8;
+/// A row's weights, each up to 4 times a doubled scale, leave 8 units of the exact count to the
+/// bias.
+constexpr SparseRows kExactRows{
+    .per_row = kExactCount / 8 - 1, .largest = 4, .two_scales = true, .unit = 0x1p-5};
+constexpr Index kLargestExactBias = 8;
 
 Tensor off_ties(const Tensor& tokens, const Scheme& scheme, const InputScale& input_scale) {
   if (!scheme.activations) return tokens;
   return without_ties(tokens, Quantizer::of(*scheme.activations, input_scale));
+}
+
+Tensor raw_tokens(DType dtype, Index tokens, Index inputs, Random& random) {
+  // Every token and every group has a magnitude of its own, so a neighbour's scale is clearly
+  // wrong.
+  constexpr Index kNarrowestGroup = 16;
+  double of_token = 1;
+  double of_group = 1;
+  return Tensor::generate(dtype, {tokens, inputs}, [&](Index position) {
+    if (position % inputs == 0) of_token = random.uniform(0.6, 1.2);
+    if (position % inputs % kNarrowestGroup == 0) of_group = random.uniform(0.3, 1.6);
+    return random.normal() * of_token * of_group;
+  });
+}
+
+Tensor make_batch(const LinearCase& layer, Index tokens, Random random) {
+  if (layer.data == LinearData::kExact) {
+    return Tensor::generate(layer.dtype, {tokens, layer.k}, [&](Index) {
+      return random.below(2) == 0 ? kExactInput : -kExactInput;
+    });
+  }
+  Tensor values =
+      times_power_of_two(raw_tokens(layer.dtype, tokens, layer.k, random), layer.exponents.input);
+  if (layer.data == LinearData::kOutliers) {
+    constexpr Index kLargeOutlier = 11;
+    constexpr Index kSmallOutlier = 7;
+    const Index exponent =
+        may_limit_inputs(layer.scheme, kLargeOutlier) ? kSmallOutlier : kLargeOutlier;
+    values = with_outliers(values, power_of_two(static_cast<int>(exponent)),
+                           Random(layer.seed).fork("outliers"));
+  }
+  return off_ties(values, layer.scheme, make_input_scale(layer));
 }
 
 std::vector<Tensor> probe_batches(const LinearCase& layer) {
@@ -69,10 +108,27 @@ TensorMap QuantizedLinear::tensors(const InputScale& input_scale, DType dtype) c
 
 std::vector<QuantizedLinear> make_shards(const LinearCase& layer) {
   Random biases = Random(layer.seed).fork("biases");
+  Random patterns = Random(layer.seed).fork("patterns");
   MatrixMaker maker(layer.scheme, layer.dtype, Random(layer.seed).fork("layer"));
   const auto random_matrix = [&](const StoredLinear& shard) {
-    return layer.data == LinearData::kExtreme ? maker.extreme(shard.rows, shard.cols)
-                                              : maker.dense(shard.rows, shard.cols);
+    if (layer.data == LinearData::kExact)
+      return sparse_matrix(layer.scheme, layer.dtype, shard.rows, shard.cols, kExactRows,
+                           Random(static_cast<Index>(patterns.bits())));
+    if (layer.data == LinearData::kExtreme) return maker.extreme(shard.rows, shard.cols);
+    QuantizedMatrix matrix = maker.dense(shard.rows, shard.cols);
+    if (layer.data == LinearData::kOutliers)
+      add_zero_groups(matrix, layer.dtype, patterns.fork(shard.name));
+    if (layer.data == LinearData::kSignedScales)
+      negate_some_scales(matrix, patterns.fork(shard.name));
+    multiply_weights(matrix, layer.exponents.weights, layer.dtype);
+    return matrix;
+  };
+  const auto random_bias = [&] {
+    if (layer.data == LinearData::kExact)
+      return kExactInput * kExactRows.unit *
+             static_cast<double>(biases.below(2 * kLargestExactBias + 1) - kLargestExactBias);
+    const auto exponent = static_cast<int>(layer.exponents.input + layer.exponents.weights);
+    return round_to(layer.dtype, biases.normal() * power_of_two(exponent));
   };
   std::vector<QuantizedLinear> shards;
   for (const StoredLinear& shard : layer.shards()) {
@@ -84,16 +140,18 @@ std::vector<QuantizedLinear> make_shards(const LinearCase& layer) {
     QuantizedLinear& made = shards.emplace_back();
     made.weights = std::make_shared<QuantizedMatrix>(std::move(matrix));
     made.bias.resize(layer.bias ? shard.rows : 0);
-    for (double& bias : made.bias) bias = round_to(layer.dtype, biases.normal());
+    std::ranges::generate(made.bias, random_bias);
   }
   return shards;
 }
 
 InputScale make_input_scale(const LinearCase& layer) {
   if (!layer.scheme.has_static_activations()) return {};
+  if (layer.data == LinearData::kExact)
+    return exact_input_scale(*layer.scheme.activations, kExactInput);
   Random random = Random(layer.seed).fork("calibration");
-  return storable(layer.scheme,
-                  calibrated(*layer.scheme.activations, kCalibratedRange, layer.dtype, random));
+  const double range = kCalibratedRange * power_of_two(static_cast<int>(layer.exponents.input));
+  return storable(layer.scheme, calibrated(*layer.scheme.activations, range, layer.dtype, random));
 }
 
 std::vector<Tensor> make_batches(const LinearCase& layer) {
@@ -102,27 +160,17 @@ std::vector<Tensor> make_batches(const LinearCase& layer) {
   std::erase_if(sizes, [&](Index size) { return !layer.sweep || size >= layer.m; });
   sizes.push_back(layer.m);
   std::vector<Tensor> batches;
-  batches.reserve(sizes.size());
-  for (const Index size : sizes) {
-    batches.push_back(dense_tokens(layer.scheme, make_input_scale(layer), layer.dtype, size,
-                                   layer.k, Random(layer.seed).fork("tokens", size)));
-  }
+  const Random random(layer.seed);
+  if (layer.sequence) batches.push_back(make_batch(layer, 1, random.fork("first token")));
+  for (const Index size : sizes)
+    batches.push_back(make_batch(layer, size, random.fork("tokens", size)));
+  if (layer.sequence) batches.push_back(make_batch(layer, 1, random.fork("last token")));
   return batches;
 }
 
 Tensor dense_tokens(const Scheme& scheme, const InputScale& input_scale, DType dtype, Index tokens,
                     Index inputs, Random random) {
-  // Every token and every group has a magnitude of its own, so a neighbour's scale is clearly
-  // wrong.
-  constexpr Index kNarrowestGroup = 16;
-  double of_token = 1;
-  double of_group = 1;
-  const Tensor values = Tensor::generate(dtype, {tokens, inputs}, [&](Index position) {
-    if (position % inputs == 0) of_token = random.uniform(0.6, 1.2);
-    if (position % inputs % kNarrowestGroup == 0) of_group = random.uniform(0.3, 1.6);
-    return random.normal() * of_token * of_group;
-  });
-  return off_ties(values, scheme, input_scale);
+  return off_ties(raw_tokens(dtype, tokens, inputs, random), scheme, input_scale);
 }
 
 void write_linear_checkpoint(const std::filesystem::path& directory, const LinearCase& layer,

@@ -30,6 +30,9 @@ InputScale make_input_scale(const LinearCase& layer);
 /// The inputs [tokens, k] of each call, in order.
 std::vector<Tensor> make_batches(const LinearCase& layer);
 
+/// The size of every input of an exact case.
+inline constexpr double kExactInput = 2;
+
 /// Dense tokens for any layer that reads `inputs` of them in this scheme.
 Tensor dense_tokens(const Scheme& scheme, const InputScale& input_scale, DType dtype, Index tokens,
                     Index inputs, Random random);

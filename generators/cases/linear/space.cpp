@@ -53,10 +53,6 @@ const Scheme& pick_scheme(const std::vector<Scheme>& schemes,
 
 }  // namespace
 
-Index WantedSize::in_units_of(Index unit) const {
-  return unit * std::max<Index>(or_less ? size / unit : ceil_div(size, unit), 1);
-}
-
 LinearSpace::LinearSpace(LinearSupport support, Tier tier, const LinearChoices& choices,
                          Filter wanted)
     : support_(std::move(support)), wanted_(std::move(wanted)) {
@@ -72,7 +68,9 @@ LinearSpace::LinearSpace(LinearSupport support, Tier tier, const LinearChoices& 
       .tp = first_given(choices.tp, support_.tp),
       .bias = first_given(choices.bias, {false, support_.has(kBias)}),
       .data = first_given(choices.data, {LinearData::kDense}),
+      .exponents = first_given(choices.exponents, {LinearExponents()}),
       .sweep = first_given(choices.sweep, {false}),
+      .sequence = first_given(choices.sequence, {false}),
       .m = first_given(choices.m, tokens),
       .n = first_given(choices.n, sizes),
       .k = first_given(choices.k, sizes),
@@ -119,7 +117,9 @@ std::optional<LinearCase> LinearSpace::try_to_draw(const Edge& edge, const Pick&
       .module = any(&LinearChoices::modules),
       .tp = any(&LinearChoices::tp),
       .data = any(&LinearChoices::data),
-      .sweep = any(&LinearChoices::sweep)};
+      .exponents = any(&LinearChoices::exponents),
+      .sweep = any(&LinearChoices::sweep),
+      .sequence = any(&LinearChoices::sequence)};
   if (encoder_of(layer.scheme.layout).is_unpacked()) layer.module = LinearModule::kNone;
   if (layer.module == LinearModule::kNone) layer.tp = 1;
   layer.n = any(&LinearChoices::n).in_units_of(support_.n_unit(layer));
@@ -154,6 +154,9 @@ std::vector<Params> LinearSpace::simpler(const Params& params) const {
     }
   };
   consider(&LinearCase::sweep, {false});
+  consider(&LinearCase::sequence, {false});
+  consider(&LinearCase::exponents,
+           {{0, 0}, {start.exponents.input, 0}, {0, start.exponents.weights}});
   consider(&LinearCase::m, smaller_sizes(start.m, 1));
   consider(&LinearCase::tp, support_.tp);
   consider(&LinearCase::module, choices_.modules);
@@ -192,9 +195,9 @@ bool LinearSpace::is_in(const Edge& edge, const LinearCase& layer) const {
   const LinearChoices& only = edge.narrowed;
   return admits(only.dtypes, layer.dtype) && admits(only.modules, layer.module) &&
          admits(only.tp, layer.tp) && admits(only.bias, layer.bias) &&
-         admits(only.data, layer.data) && admits(only.sweep, layer.sweep) &&
-         admits(only.m, layer.m) && admits(only.schemes, layer.scheme) &&
-         admits(only.n, layer.n, support_.n_unit(layer)) &&
+         admits(only.data, layer.data) && admits(only.exponents, layer.exponents) &&
+         admits(only.sweep, layer.sweep) && admits(only.m, layer.m) &&
+         admits(only.schemes, layer.scheme) && admits(only.n, layer.n, support_.n_unit(layer)) &&
          admits(only.k, layer.k, support_.k_unit(layer)) && (!edge.holds || edge.holds(layer));
 }
 

@@ -6,16 +6,9 @@
 
 #include "generators/cases/linear/support.hpp"
 #include "generators/space/case_space.hpp"
+#include "generators/space/sizes.hpp"
 
 namespace qc {
-
-/// A size that is wanted, and how it is moved to one that the declaration allows.
-struct WantedSize {
-  Index size = 1;
-  bool or_less = false;
-
-  Index in_units_of(Index unit) const;
-};
 
 /// What each axis of a dense case may be. An empty list leaves its axis open.
 struct LinearChoices {
@@ -25,7 +18,9 @@ struct LinearChoices {
   std::vector<Index> tp;
   std::vector<bool> bias;
   std::vector<LinearData> data;
+  std::vector<LinearExponents> exponents;
   std::vector<bool> sweep;
+  std::vector<bool> sequence;
   std::vector<Index> m;
   std::vector<WantedSize> n;
   std::vector<WantedSize> k;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "generators/layouts/encoder.hpp"
+#include "generators/weights/exact.hpp"
+#include "generators/weights/magnitudes.hpp"
 
 namespace qc {
 namespace {
@@ -21,6 +23,26 @@ bool extra_fits(const MoeCase& c) {
       return c.parallelism.tp == 1 && c.intermediate % c.scheme.weights.group_size != 0;
     default: return true;
   }
+}
+
+/// Whether a correct kernel can compute the case's values.
+bool data_fits(const MoeCase& c) {
+  const bool plain = c.extra == MoeExtra::kNone && !c.is_gpt_oss();
+  if (c.data == MoeData::kExact &&
+      !(plain && c.top_k <= kMostExactChoices && can_be_exact(c.scheme, c.dtype)))
+    return false;
+  constexpr Index kOfOutliers = 10;
+  if (c.data == MoeData::kOutliers && may_limit_inputs(c.scheme, kOfOutliers)) return false;
+  if (c.data == MoeData::kSignedScales && !may_have_negative_scales(c.scheme)) return false;
+  if (c.exponents == MoeExponents()) return true;
+  const auto [input, gate, up] = c.exponents;
+  // Engines merge these scales of gate and up, so they must stay close.
+  const bool merged =
+      c.scheme.weights.by_tensor() || encoder_of(c.scheme.layout).has_matrix_scale || c.stacked;
+  return plain && c.data == MoeData::kDense && (gate == up || !merged) &&
+         holds_exponent({}, c.dtype, input) && holds_exponent(c.scheme, c.dtype, gate) &&
+         holds_exponent(c.scheme, c.dtype, up) && !may_limit_inputs(c.scheme, input) &&
+         !may_limit_inputs(c.scheme, c.exponents.activated());
 }
 
 }  // namespace
@@ -42,6 +64,12 @@ void MoeCase::fields(Fields& fields) {
   if (fields.optional("stacked", false)) fields.flag("stacked", stacked);
   if (fields.optional("extra", extra == MoeExtra::kNone))
     fields.choice("extra", extra, kMoeExtraNames);
+  for (const auto& [name, exponent] :
+       {std::pair("input_exponent", &exponents.input), std::pair("gate_exponent", &exponents.gate),
+        std::pair("up_exponent", &exponents.up)}) {
+    if (fields.optional(name, *exponent == 0)) fields.integer(name, *exponent);
+  }
+  if (fields.optional("sequence", !sequence)) fields.flag("sequence", sequence);
   fields.integer("seed", seed);
 }
 
@@ -59,7 +87,8 @@ bool MoeCase::well_formed() const {
          parallelism.ep <= experts && layer >= 0 && hidden % natural_size_unit(scheme) == 0 &&
          intermediate % intermediate_unit(scheme, extra) == 0 &&
          intermediate % parallelism.tp == 0 &&
-         (routing != RoutingKind::kSomeEmpty || top_k < experts) && extra_fits(*this);
+         (routing != RoutingKind::kSomeEmpty || top_k < experts) && extra_fits(*this) &&
+         data_fits(*this);
 }
 
 bool MoeCase::is_gpt_oss() const {

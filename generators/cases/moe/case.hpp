@@ -13,14 +13,41 @@ namespace qc {
 /// Dense data finds errors of accumulation. A probe's tokens are one-hot and two of its three
 /// matrices are trivial, so that each output shows a single weight of the third. A readout has
 /// dense tokens, and a down projection that shows each unit of the activation alone.
-enum class MoeData { kDense, kExtreme, kReadout, kGateProbe, kUpProbe, kDownProbe };
-inline constexpr EnumNames<MoeData, 6> kMoeDataNames("kind of data", "dense", "extreme", "readout",
+/// Outliers come with zero rows and groups. weights/exact.hpp describes exact data.
+enum class MoeData {
+  kDense,
+  kExtreme,
+  kReadout,
+  kOutliers,
+  kSignedScales,
+  kExact,
+  kGateProbe,
+  kUpProbe,
+  kDownProbe
+};
+inline constexpr EnumNames<MoeData, 9> kMoeDataNames("kind of data", "dense", "extreme", "readout",
+                                                     "outliers", "signed-scales", "exact",
                                                      "gate-probe", "up-probe", "down-probe");
 
-/// Probes route by themselves, to visit every expert.
-enum class RoutingKind { kRandom, kSomeEmpty, kSameExperts };
-inline constexpr EnumNames<RoutingKind, 3> kRoutingNames("kind of routing", "random", "some-empty",
-                                                         "same-experts");
+/// Probes route by themselves, to visit every expert. Wide weights run from 10^-4 to 16.
+enum class RoutingKind { kRandom, kSomeEmpty, kSameExperts, kEveryExpert, kWideWeights };
+inline constexpr EnumNames<RoutingKind, 5> kRoutingNames("kind of routing", "random", "some-empty",
+                                                         "same-experts", "every-expert",
+                                                         "wide-weights");
+
+/// The powers of two that dense tokens and each projection's weights are multiplied by.
+struct MoeExponents {
+  Index input = 0;
+  Index gate = 0;
+  Index up = 0;
+
+  /// Of about what gate times up is multiplied by.
+  Index activated() const { return 2 * input + gate + up; }
+  bool operator==(const MoeExponents&) const = default;
+};
+
+/// More choices than this do not leave a sum exact.
+inline constexpr Index kMostExactChoices = 16;
 
 /// One MoE layer, how it is stored and split, and the tokens that go through it.
 struct MoeCase {
@@ -40,6 +67,9 @@ struct MoeCase {
   /// The checkpoint has one tensor for all experts.
   bool stacked = false;
   MoeExtra extra = MoeExtra::kNone;
+  MoeExponents exponents;
+  /// The last token is also sent alone before the batch, and the first one after it.
+  bool sequence = false;
 
   /// Throws InputError if the parameters make no well-formed case.
   static MoeCase from(const Params& params);
@@ -54,6 +84,7 @@ struct MoeCase {
   Index rank_intermediate() const { return intermediate / parallelism.tp; }
   /// For a probe, the tokens that visit every input of every expert once.
   Index tokens_to_cover() const;
+  bool operator==(const MoeCase&) const = default;
 };
 
 /// As natural_size_unit(), for the intermediate size, whose last group may be partial.

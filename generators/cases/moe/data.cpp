@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "generators/layouts/global_scales.hpp"
+#include "generators/weights/exact.hpp"
+#include "generators/weights/magnitudes.hpp"
 #include "generators/weights/matrix_maker.hpp"
 
 namespace qc {
@@ -42,8 +44,39 @@ std::optional<Index> unit_at(const std::vector<Index>& units, Index position, In
   return units[position];
 }
 
+/// The input of an exact case that is positive in every token.
+Index gate_input_of(const MoeCase& moe_case) {
+  return Random(moe_case.seed).fork("gate input").below(moe_case.hidden);
+}
+
+QuantizedExpert exact_expert(const MoeCase& moe_case, const Random& random) {
+  // Each output counts up to this many terms for each of a token's experts, since the scales of
+  // down and the router weights each come in two sizes. The wider projection gets more of them.
+  const Index terms = kExactCount / 4 / moe_case.top_k;
+  const auto ratio =
+      static_cast<double>(moe_case.hidden) / static_cast<double>(moe_case.intermediate);
+  // With one term, all activations are of one size, and survive being quantized.
+  const Index of_up =
+      moe_case.scheme.activations
+          ? 1
+          : std::clamp<Index>(std::lround(std::sqrt(static_cast<double>(terms) * ratio)), 1,
+                              std::min<Index>(terms, 32));
+  const auto matrix = [&](std::string_view name, Index rows, Index cols,
+                          const SparseRows& pattern) {
+    return sparse_matrix(moe_case.scheme, moe_case.dtype, rows, cols, pattern, random.fork(name));
+  };
+  const Index hidden = moe_case.hidden;
+  const Index units = moe_case.intermediate;
+  return expert_of(MoeExtra::kNone,
+                   matrix("gate", units, hidden, {.only_column = gate_input_of(moe_case)}),
+                   matrix("up", units, hidden, {.per_row = of_up}),
+                   matrix("down", hidden, units,
+                          {.per_row = terms / of_up, .two_scales = true, .unit = 0x1p-10}));
+}
+
 QuantizedExpert make_expert(const MoeCase& moe_case, Index expert) {
   Random random = Random(moe_case.seed).fork("expert", expert);
+  if (moe_case.data == MoeData::kExact) return exact_expert(moe_case, random);
   MatrixMaker maker(moe_case.scheme, moe_case.dtype, random);
   const Index hidden = moe_case.hidden;
   const Index units = moe_case.intermediate;
@@ -63,7 +96,13 @@ QuantizedExpert make_expert(const MoeCase& moe_case, Index expert) {
     });
   };
   const auto random_matrix = [&](Index rows, Index cols) {
-    return moe_case.data == MoeData::kExtreme ? maker.extreme(rows, cols) : maker.dense(rows, cols);
+    if (moe_case.data == MoeData::kExtreme) return maker.extreme(rows, cols);
+    QuantizedMatrix matrix = maker.dense(rows, cols);
+    if (moe_case.data == MoeData::kOutliers)
+      add_zero_groups(matrix, moe_case.dtype, Random(static_cast<Index>(random.bits())));
+    if (moe_case.data == MoeData::kSignedScales)
+      negate_some_scales(matrix, Random(static_cast<Index>(random.bits())));
+    return matrix;
   };
   const auto first_stage = [&](MoeData constant_in) {
     if (moe_case.data == MoeData::kDownProbe) return fan_in();
@@ -75,6 +114,8 @@ QuantizedExpert make_expert(const MoeCase& moe_case, Index expert) {
   QuantizedMatrix up = moe_case.extra == MoeExtra::kSeparateGateUp
                            ? calibrated_apart(gate, moe_case.dtype, random)
                            : first_stage(MoeData::kGateProbe);
+  multiply_weights(gate, moe_case.exponents.gate, moe_case.dtype);
+  multiply_weights(up, moe_case.exponents.up, moe_case.dtype);
   const bool reads_out = moe_case.data == MoeData::kGateProbe || moe_case.data == MoeData::kUpProbe;
   return expert_of(moe_case.extra, std::move(gate), std::move(up),
                    reads_out ? readout() : random_matrix(hidden, units));
@@ -168,12 +209,26 @@ Tensor with_own_magnitudes(const Tensor& hidden_states, const MoeCase& layer) {
   });
 }
 
+void make_exact(const MoeCase& moe_case, Random random, RoutedTokens& tokens) {
+  const Index gate_input = gate_input_of(moe_case);
+  tokens.hidden_states =
+      Tensor::generate(moe_case.dtype, {moe_case.tokens, moe_case.hidden}, [&](Index i) {
+        return i % moe_case.hidden == gate_input || random.below(2) == 0 ? kExactToken
+                                                                         : -kExactToken;
+      });
+  for (double& weight : tokens.routing.weights.cells()) weight = random.below(2) == 0 ? 1 : 0.5;
+}
+
 /// Before any is moved off a tie.
 RoutedTokens make_raw_tokens(const MoeCase& moe_case) {
   const Random random(moe_case.seed);
   RoutedTokens tokens{{},
                       make_routing(moe_case.routing, moe_case.tokens, moe_case.experts,
                                    moe_case.top_k, random.fork("routing"))};
+  if (moe_case.data == MoeData::kExact) {
+    make_exact(moe_case, random.fork("exact"), tokens);
+    return tokens;
+  }
   if (moe_case.is_probe()) {
     aim_probes(moe_case, random.fork("probes"), tokens);
   } else {
@@ -182,22 +237,43 @@ RoutedTokens make_raw_tokens(const MoeCase& moe_case) {
   }
   if (moe_case.scheme.activations)
     tokens.hidden_states = with_own_magnitudes(tokens.hidden_states, moe_case);
+  if (moe_case.data == MoeData::kOutliers) {
+    // The product of gate and up must stay within float16.
+    const double factor = moe_case.dtype == DType::kF16 ? 16 : 2048;
+    tokens.hidden_states = with_outliers(tokens.hidden_states, factor, random.fork("outliers"));
+  }
+  tokens.hidden_states = times_power_of_two(tokens.hidden_states, moe_case.exponents.input);
   return tokens;
 }
 
 /// Real tokens overshoot the calibration now and then. Dense ones here always do, to need the
 /// clamp.
 StaticScales calibrate(const Tensor& hidden_states, const MoeCase& layer) {
+  const ActivationQuantization& activations = *layer.scheme.activations;
+  if (layer.data == MoeData::kExact)
+    return {exact_input_scale(activations, kExactToken),
+            exact_input_scale(activations, kExactToken * kExactToken)};
   double amax = 0;
   for (Index position = 0; position < hidden_states.size(); ++position)
     amax = std::max(amax, std::abs(hidden_states.at(position)));
   Random random = Random(layer.seed).fork("calibration");
   const auto scale_for = [&](double range) {
-    return storable(layer.scheme,
-                    calibrated(*layer.scheme.activations, range, layer.dtype, random));
+    return storable(layer.scheme, calibrated(activations, range, layer.dtype, random));
   };
   return {scale_for(amax * (layer.is_probe() ? 1.25 : 0.75)),
-          scale_for(layer.is_probe() ? kProbeActivation : kDenseActivation)};
+          scale_for((layer.is_probe() ? kProbeActivation : kDenseActivation) *
+                    power_of_two(static_cast<int>(layer.exponents.activated())))};
+}
+
+/// A token's weights are within a factor of 9 of each other, so that none hides the rest. The first
+/// token has the least, and the second the greatest.
+double wide_weight(Index token, double share, const Random& random) {
+  constexpr int kLeast = -10;
+  constexpr int kGreatest = 4;
+  const Index exponent = token < 2
+                             ? kLeast + token * (kGreatest - kLeast)
+                             : kLeast + random.fork("size", token).below(kGreatest - kLeast + 1);
+  return share / 0.9 * power_of_two(static_cast<int>(exponent));
 }
 
 }  // namespace
@@ -236,12 +312,20 @@ Routing make_routing(RoutingKind kind, Index tokens, Index experts, Index top_k,
   if (kind == RoutingKind::kSameExperts) in_use.resize(top_k);
   if (kind == RoutingKind::kSomeEmpty) in_use.resize(top_k + (experts - top_k) / 2);
 
+  const Random sizes = random;
   Routing routing{{tokens, top_k}, {tokens, top_k}};
   for (Index token = 0; token < tokens; ++token) {
-    const std::vector<Index> order = random.permutation(std::ssize(in_use));
+    const bool in_turn = kind == RoutingKind::kEveryExpert;
+    const std::vector<Index> order = random.permutation(in_turn ? top_k : std::ssize(in_use));
     for (Index choice = 0; choice < top_k; ++choice) {
-      routing.experts(token, choice) = in_use[order[choice]];
-      routing.weights(token, choice) = round_to(DType::kF32, random.uniform(0.1, 0.9));
+      Index& expert = routing.experts(token, choice);
+      expert = in_use[in_turn ? (token * top_k + order[choice]) % experts : order[choice]];
+      // The last token may be sent alone, and the last experts are the likeliest to be lost.
+      if (in_turn && token == tokens - 1) expert = experts - 1 - order[choice];
+      const double share = random.uniform(0.1, 0.9);
+      routing.weights(token, choice) =
+          round_to(DType::kF32,
+                   kind == RoutingKind::kWideWeights ? wide_weight(token, share, sizes) : share);
     }
   }
   return routing;

@@ -32,6 +32,10 @@ struct StaticScales {
   InputScale activated;
 };
 
+/// The size of every input of an exact case. One of them makes each gate this too, where SiLU is
+/// the identity in float32.
+inline constexpr double kExactToken = 32;
+
 // Each is a function of the case alone. Saved cases depend on that: to make other data, add a
 // parameter or a value of one, and leave what the existing ones give as it is.
 

@@ -11,6 +11,9 @@ namespace qc {
 struct MoeEdge {
   std::string name;
   std::function<bool(const MoeCase&)> holds;
+  /// Moves a case that was drawn toward the class, where chance would not find it. It may use the
+  /// choose functions.
+  std::function<void(MoeCase&)> aim;
 };
 
 /// Each kind of data.

@@ -60,6 +60,12 @@ class SupportedCases {
 
   Params draw() const { return draw_among(schemes_); }
 
+  std::optional<Params> try_to_draw_in(const MoeEdge& edge) const {
+    MoeCase drawn = draw_any(schemes_);
+    edge.aim(drawn);
+    return contains(drawn) && edge.holds(drawn) ? std::optional(drawn.params()) : std::nullopt;
+  }
+
   /// Nothing unless the class is one of classes_of() some scheme.
   std::optional<Params> draw_in_schemes_of(const std::string& edge_class) const {
     const auto found = schemes_by_class_.find(edge_class);
@@ -79,6 +85,8 @@ class SupportedCases {
     };
     const auto [tp, ep] = start.parallelism;
     const Index unit = support_.size_unit(start.scheme);
+    consider(&MoeCase::sequence, {false});
+    consider(&MoeCase::exponents, {MoeExponents()});
     consider(&MoeCase::tokens, smaller_sizes(start.tokens, 1));
     consider(&MoeCase::parallelism, {{1, ep}, {2, ep}});
     consider(&MoeCase::parallelism, {{tp, 1}, {tp, 2}});
@@ -178,6 +186,10 @@ class MoeSpace final : public CaseSpace {
   Params draw() const override { return parts_[choose_between(0, std::ssize(parts_) - 1)].draw(); }
 
   Params draw_towards(const std::string& edge_class) const override {
+    const MoeEdge& edge = *std::ranges::find(edges_, edge_class, &MoeEdge::name);
+    if (edge.aim)
+      return first_drawn(
+          [&] { return parts_[choose_between(0, std::ssize(parts_) - 1)].try_to_draw_in(edge); });
     for (const SupportedCases& part : parts_) {
       if (std::optional<Params> drawn = part.draw_in_schemes_of(edge_class)) return *drawn;
     }
@@ -216,13 +228,16 @@ class MoeSpace final : public CaseSpace {
 
 std::unique_ptr<CaseSpace> declared_moe_cases(const std::vector<MoeSupport>& supports, Tier tier,
                                               const MoeFocus& focus) {
-  std::vector<MoeEdge> edges = data_edges(focus.data);
+  std::vector<MoeEdge> edges =
+      data_edges(focus.only_more_edges ? std::vector<MoeData>() : focus.data);
   std::vector<SupportedCases> parts;
   for (const MoeSupport& support : supports) {
     parts.emplace_back(support, tier, focus);
-    for (const auto edges_of : {focus.every_edge ? declared_edges : nullptr, focus.more_edges,
-                                focus.every_activation ? activation_edges : nullptr}) {
-      if (edges_of == nullptr) continue;
+    using EdgesOf = decltype(focus.more_edges);
+    for (const EdgesOf& edges_of :
+         {EdgesOf(focus.every_edge ? declared_edges : nullptr), focus.more_edges,
+          EdgesOf(focus.every_activation ? activation_edges : nullptr)}) {
+      if (!edges_of) continue;
       for (MoeEdge& edge : edges_of(support)) {
         if (std::ranges::count(edges, edge.name, &MoeEdge::name) == 0)
           edges.push_back(std::move(edge));

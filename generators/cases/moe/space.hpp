@@ -18,13 +18,15 @@ struct MoeFocus {
   /// A further condition. It must hold for a fair share of cases.
   std::function<bool(const MoeCase&)> wanted = [](const MoeCase&) { return true; };
   /// Classes to hit besides.
-  std::vector<MoeEdge> (*more_edges)(const MoeSupport&) = nullptr;
+  std::function<std::vector<MoeEdge>(const MoeSupport&)> more_edges;
   /// Each case has a MoeExtra. The declaration must admit one.
   bool extras = false;
   /// With the least sizes, and as few experts and tokens as two, in every tier.
   bool tiny = false;
   /// A run must quantize activations to each type that is declared.
   bool every_activation = false;
+  /// The kinds of data are no classes.
+  bool only_more_edges = false;
 };
 
 /// Cases inside one of the supports, aimed at their edges. Each must have a scheme.

@@ -18,9 +18,12 @@ struct GroupSums {
   double weight_in_variance() const { return signed_sum * signed_sum + squares; }
 };
 
-Estimate offset_form_error(const GroupSums& sums, DType dtype, const Numerics& numerics) {
+Estimate late_subtraction_error(const GroupSums& sums, Index bits, DType dtype,
+                                const Numerics& numerics) {
   // Codes are placed in the mantissa of 1024 (float16) or 128 (bfloat16), with the zero point of 8.
-  const double largest_operand = (dtype == DType::kBF16 ? 136.0 : 1032.0) + 8;
+  const double offset = (dtype == DType::kBF16 ? 136.0 : 1032.0) + 8;
+  const double largest_operand =
+      std::max(power_of_two(static_cast<int>(bits)), numerics.offset_form ? offset : 0);
   const double error = largest_operand * numerics.accumulator().error_at(1);
   const double roundings = 2 * (sums.nonzeros + 2);
   const double growth = numerics.truncating_accumulator ? roundings * roundings : roundings;
@@ -44,8 +47,7 @@ ZeroPointError::ZeroPointError(const Estimates& x, Range rows, Index slice_width
   for (Index col = weights.cols.first; Index& group : group_of)
     group = weights.matrix->group_of(col++);
   scales_ = {std::ranges::max(group_of) + 1, kPanelRows};
-  const Index bits = weights.matrix->group_at(weights.rows.first, 0).integer_bits;
-  if (bits == 0) return;
+  const Index bits = bits_of(weights);
 
   std::vector<GroupSums> groups(scales_.rows());
   for (Index row = 0; row < rows.count; ++row) {
@@ -62,8 +64,7 @@ ZeroPointError::ZeroPointError(const Estimates& x, Range rows, Index slice_width
       for (Index group = 0; group < std::ssize(groups); ++group) {
         const GroupSums sums = std::exchange(groups[group], {});
         if (sums.nonzeros == 0) continue;
-        Estimate error;
-        if (numerics.offset_form) error = offset_form_error(sums, dtype, numerics);
+        Estimate error = late_subtraction_error(sums, bits, dtype, numerics);
         if (numerics.rounds_zero_points)
           error = error + rounded_zero_error(sums, bits, numerics.store(dtype));
         terms_[row].push_back({first / slice_width, group, error.worst, error.variance});

@@ -9,13 +9,12 @@ namespace qc {
 
 /// What a product with integer codes loses where it does not subtract each zero point exactly.
 ///
-/// The offset form computes s·Σa(C + q) − s·C·Σa in each group, and so rounds at the size of C.
-/// A zero point that is a rounded float is off alike for every weight of its group.
+/// Any kernel may compute s·(Σaq − z·Σa) in each group, and so round at the size of the codes. The
+/// offset form computes s·Σa(C + q) − s·C·Σa, and rounds at the size of C. A zero point that is a
+/// rounded float is off alike for every weight of its group.
 class ZeroPointError {
  public:
-  static bool arises_under(const Numerics& numerics) {
-    return numerics.offset_form || numerics.rounds_zero_points;
-  }
+  static bool arises_in(const WeightBlock& weights) { return bits_of(weights) != 0; }
   ZeroPointError(const Estimates& x, Range rows, Index slice_width, const WeightBlock& weights,
                  DType dtype, const Numerics& numerics);
 
@@ -24,6 +23,10 @@ class ZeroPointError {
   void add_to(std::span<EstimateRun> slices, Index row) const;
 
  private:
+  static Index bits_of(const WeightBlock& weights) {
+    return weights.matrix->group_at(weights.rows.first, 0).integer_bits;
+  }
+
   /// The error of one group within one slice, for a scale of 1.
   struct Term {
     Index slice;

@@ -21,14 +21,14 @@ enum class FailureKind {
   kOutOfBoundsWrite,
   kUnwrittenOutput,
   kInputChanged,
+  /// An output changed after the call had returned.
+  kLateWrite,
   /// The case could not have failed. That is a defect of the suite or of the numerics declared.
   kWeakCase,
 };
-inline constexpr EnumNames<FailureKind, 11> kFailureNames("kind of failure", "wrong-values",
-                                                          "wrong-layout", "wrong-choice", "refused",
-                                                          "error", "crash", "hang",
-                                                          "out-of-bounds-write", "unwritten-output",
-                                                          "input-changed", "weak-case");
+inline constexpr EnumNames<FailureKind, 12> kFailureNames(
+    "kind of failure", "wrong-values", "wrong-layout", "wrong-choice", "refused", "error", "crash",
+    "hang", "out-of-bounds-write", "unwritten-output", "input-changed", "late-write", "weak-case");
 
 /// The families of mistake. A known bug's record names its own.
 enum class MistakeKind {

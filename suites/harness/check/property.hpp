@@ -31,10 +31,12 @@ enum class Input {
   kModelConfig,
 };
 
-/// The parameters by whose values a report counts cases, in a table of rows and columns.
+/// The parameters by whose values a report counts cases, in a table of rows and columns, and those
+/// of which it gives the largest value that was judged.
 struct CoverageAxes {
   std::string rows;
   std::string columns;
+  Words sizes;
 };
 
 /// One thing that must hold of an implementation, over a space of cases.
@@ -54,6 +56,8 @@ struct Property {
   /// A failure is placed at the first that fails too.
   std::vector<std::string> stages;
   Input input = Input::kGenerated;
+  /// Its cases each hold a case of another property.
+  bool nests = false;
   /// Its suite's.
   CoverageAxes coverage;
 };

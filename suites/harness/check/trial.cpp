@@ -27,6 +27,10 @@ std::filesystem::path Trial::new_directory() {
 
 Reply Trial::invoke(Call call) {
   last_operation_ = call.operation;
+  last_family_ = call.family;
+  for (const Call::Argument& argument : call.arguments) {
+    if (!argument.contents) last_type_ = name_of(argument.layout.dtype);
+  }
   call.set("schedule", schedule_);
   for (const Interceptor& interceptor : interceptors_) {
     if (interceptor.adjust) interceptor.adjust(call);
@@ -34,6 +38,9 @@ Reply Trial::invoke(Call call) {
   if (transcript_ != nullptr) transcript_->emplace_back(call);
   if (call.handle == 0) facts_.clear();
   Reply reply = implementation_.invoke(call);
+  for (const Interceptor& interceptor : interceptors_) {
+    if (interceptor.restore) interceptor.restore(reply);
+  }
   for (const auto& [name, value] : reply.facts) facts_[name] = value;
   if (!kernel().empty()) evidence_.kernels.insert(kernel());
   if (transcript_ != nullptr) transcript_->emplace_back(reply);
@@ -47,6 +54,21 @@ std::string Trial::kernel() const {
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
                           const Labels& labels, const Hypotheses& hypotheses) {
+  if (!judge(actual, expected, labels, hypotheses) || last_family_.empty()) return;
+  const std::optional<Gain> gain = gain_of(actual, expected, declaration().numerics(last_family_));
+  if (!gain) return;
+  // Kernels take one path for a few rows, and another for many.
+  constexpr Index kFewRows = 8;
+  const std::string rows =
+      fmt::format("{} with {} {} {}s", last_type_, actual.rows() <= kFewRows ? "at most" : "over",
+                  kFewRows, labels.row);
+  for (const std::string& group : {kAllOutputs, last_type_, rows, kernel()}) {
+    if (!group.empty()) evidence_.gains[group].add(*gain);
+  }
+}
+
+bool Trial::judge(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
+                  const Hypotheses& hypotheses) {
   expect(actual.rows() == expected.rows() && actual.cols() == expected.cols(),
          FailureKind::kWrongLayout,
          fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
@@ -57,7 +79,7 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
     if (!interceptor.accepts) continue;
     expect(interceptor.accepts(actual, expected), FailureKind::kWrongValues,
            "the criterion rejects " + labels.tensor);
-    return;
+    return false;
   }
   const Comparison comparison(actual, expected);
   if (!comparison.passed()) {
@@ -70,6 +92,7 @@ void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
          fmt::format("an all-zero {} would pass, so this case checks nothing", labels.tensor));
   evidence_.worst_ratio = std::max(evidence_.worst_ratio, comparison.worst_ratio());
   evidence_.slack = std::max(evidence_.slack, comparison.median_slack());
+  return true;
 }
 
 void Trial::expect_agreement(const Grid<double>& first, const Estimates& of_first,
@@ -81,7 +104,7 @@ void Trial::expect_agreement(const Grid<double>& first, const Estimates& of_firs
     cell.add_error(of_first.cells()[i].bound() + of_second.cells()[i].bound());
     ++i;
   }
-  expect_within(second, expected, labels);
+  judge(second, expected, labels, {});
 }
 
 void Trial::expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,

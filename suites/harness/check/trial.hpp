@@ -10,6 +10,7 @@
 
 #include "references/base/files.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/harness/check/gain.hpp"
 #include "suites/harness/check/judge.hpp"
 #include "suites/harness/worker/implementation.hpp"
 
@@ -33,6 +34,8 @@ struct Evidence {
   std::set<std::string> notes;
   /// Each value that a reply gave the fact `kernel`.
   std::set<std::string> kernels;
+  /// One for each output that was held to its reference.
+  GainGroups gains;
 };
 
 /// How one case ended. With neither a failure nor a reason to skip, it passed.
@@ -59,12 +62,14 @@ struct ExpectedSame {
 /// A case's calls as they were sent, the replies, and what was expected of outputs, in order.
 using Transcript = std::vector<std::variant<Call, Reply, ExpectedWithin, ExpectedSame>>;
 
-/// Stands between a property and the harness. Either member may be empty.
+/// Stands between a property and the harness. Any member may be empty.
 struct Interceptor {
   /// Changes a call on its way to the implementation.
   std::function<void(Call&)> adjust;
   /// Judges an output in place of its bounds.
   std::function<bool(const Grid<double>& actual, const Estimates& expected)> accepts;
+  /// Changes a reply on its way back.
+  std::function<void(Reply&)> restore;
 };
 
 struct TrialOptions {
@@ -128,12 +133,19 @@ class Trial {
   const Evidence& evidence() const { return evidence_; }
 
  private:
+  /// Holds each element to its bound. False if an interceptor has judged them in its place.
+  bool judge(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
+             const Hypotheses& hypotheses);
+
   Implementation& implementation_;
   Index schedule_;
   bool explain_;
   Transcript* transcript_;
   std::vector<Interceptor> interceptors_;
   std::string last_operation_;
+  std::string last_family_;
+  /// The type of the last call's last output.
+  std::string last_type_;
   Settings facts_;
   std::optional<TemporaryDirectory> scratch_;
   Index directories_ = 0;

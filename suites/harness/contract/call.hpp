@@ -14,6 +14,10 @@ namespace qc {
 /// Names the state that a load operation kept. 0: none.
 using Handle = Index;
 
+/// What lies beside each tensor of a call. Guard bands show a stray write, and a stray read whose
+/// value is used. An unmapped page shows any read, and so does a sanitizer where nothing lies.
+enum class Surround { kGuards, kPageAfter, kPageBefore, kNothing };
+
 /// One request to an implementation.
 struct Call {
   struct Argument {
@@ -47,6 +51,9 @@ struct Call {
   std::string family = operation.substr(0, operation.find('.'));
   Params attributes;
   std::vector<Argument> arguments;
+  Surround surround = Surround::kGuards;
+  /// The worker waits a moment after the call, and looks whether its outputs still change.
+  bool watched = false;
 };
 
 /// The answer to a call that succeeded.

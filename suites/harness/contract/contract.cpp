@@ -27,6 +27,7 @@ std::vector<Key> keys_of_every_family() {
        .known = ids_of(numerics_presets(), numerics_additions())},
       {.id = "k_slice", .form = kSize},
       {.id = "row_strides", .form = kWords},
+      {.id = "launches", .form = kWords, .known = {"side-stream", "graph"}},
   };
 }
 

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <exception>
+#include <thread>
 
 #include <fmt/core.h>
 
 namespace qc {
 namespace {
+
+constexpr std::chrono::milliseconds kWatchTime{10};
 
 using TypeCode = std::pair<DType, qc_dtype>;
 constexpr auto kTypeCodes = std::to_array<TypeCode>({
@@ -46,6 +50,7 @@ PluginCall::PluginCall(const JsonView& request, Arena& arena, void* kept_state)
     : qc_call{sizeof(qc_call), kept_state},
       arena_(arena),
       free_offset_(request["free_offset"].integer()),
+      watched_(request["watched"].boolean()),
       attributes_(Params::from_json(request["attributes"])) {
   bind_functions();
   std::byte* memory = arena.map().data();
@@ -60,19 +65,44 @@ PluginCall::PluginCall(const JsonView& request, Arena& arena, void* kept_state)
                      argument.strides.data(),
                      memory + description["storage_offset"].integer(),
                      static_cast<std::size_t>(description["storage_bytes"].integer())};
+    argument.is_output = description["output"].boolean();
+    if (!description["fence"].present()) continue;
+    std::byte* page = memory + description["fence"].integer();
+    fences_.push_back(
+        {page, fmt::format("It read or wrote {} of {}.\n",
+                           page < argument.view.data ? "before the start" : "past the end", name)});
   }
 }
 
 Json PluginCall::run(qc_operation operation) {
   qc_status status = QC_ERROR;
   try {
+    const RaisedFences raised(fences_);
     status = operation(this);
   } catch (const std::exception& error) {
     message_ = fmt::format("threw an exception: {}", error.what());
   }
   if (!misuse_.empty()) return status_message(QC_ERROR, misuse_);
+  if (const std::string name = watched_ && status == QC_OK ? output_still_written() : "";
+      !name.empty())
+    return {{"status", "late-write"}, {"message", name + " changed after the call had returned"}};
   return merged(status_message(status, message_),
                 {{"facts", facts_}, {"tensors", copy_given_to_arena()}});
+}
+
+std::string PluginCall::output_still_written() const {
+  const auto bytes_of = [](const qc_tensor& view) {
+    return std::string_view(static_cast<const char*>(view.storage), view.storage_bytes);
+  };
+  std::map<std::string, std::string> at_return;
+  for (const auto& [name, argument] : arguments_) {
+    if (argument.is_output) at_return[name] = bytes_of(argument.view);
+  }
+  std::this_thread::sleep_for(kWatchTime);
+  for (const auto& [name, bytes] : at_return) {
+    if (bytes != bytes_of(arguments_.at(name).view)) return name;
+  }
+  return "";
 }
 
 template <class T>

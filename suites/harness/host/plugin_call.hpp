@@ -9,6 +9,7 @@
 #include "generators/space/params.hpp"
 #include "suites/harness/contract/declaration.hpp"
 #include "suites/harness/contract/strided_tensor.hpp"
+#include "suites/harness/host/fences.hpp"
 #include "suites/harness/worker/arena.hpp"
 
 namespace qc {
@@ -31,6 +32,7 @@ class PluginCall : private qc_call {
     Shape shape;
     Shape strides;
     qc_tensor view;
+    bool is_output;
   };
 
   static PluginCall& of(qc_call* call) { return *static_cast<PluginCall*>(call); }
@@ -39,9 +41,13 @@ class PluginCall : private qc_call {
   void bind_functions();
   void take(const char* name, const qc_tensor& given);
   Json copy_given_to_arena();
+  /// The name of an output that changes within a moment, or nothing.
+  std::string output_still_written() const;
 
   Arena& arena_;
   Index free_offset_;
+  bool watched_;
+  std::vector<Fence> fences_;
   Params attributes_;
   std::map<std::string, Argument> arguments_;
 

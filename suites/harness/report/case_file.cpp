@@ -15,23 +15,27 @@ constexpr const char* kFormat = "quantcheck-case";
 constexpr Index kVersion = 1;
 
 Json to_json(const ImplementationSpec& spec) {
-  return Json{
+  Json object{
       {"name", spec.name},
       {"mutants", spec.mutants},
       {"options", spec.options},
       {"numerics", spec.numerics},
       {"timeout_seconds", spec.timeout_seconds},
   };
+  if (spec.sanitize) object["sanitize"] = true;
+  return object;
 }
 
 ImplementationSpec spec_from(const JsonView& object) {
-  require_members(object, {"name", "mutants", "options", "numerics", "timeout_seconds"});
+  require_members(object,
+                  {"name", "mutants", "options", "numerics", "timeout_seconds", "sanitize"});
   ImplementationSpec spec;
   spec.name = object["name"].text_or(spec.name);
   spec.mutants = object["mutants"].texts();
   spec.options = settings_of(object["options"]);
   spec.numerics = object["numerics"].text_or("");
   if (object["timeout_seconds"].present()) spec.timeout_seconds = object["timeout_seconds"].real();
+  spec.sanitize = object["sanitize"].boolean_or(false);
   return spec;
 }
 
@@ -79,7 +83,7 @@ std::string replay_command(const std::filesystem::path& file, const Implementati
   for (const std::string& mutant : spec.mutants) add("--mutant", mutant);
   for (const auto& [name, value] : spec.options) add("--set", fmt::format("{}={}", name, value));
   if (!spec.numerics.empty()) add("--numerics", spec.numerics);
-  return command;
+  return spec.sanitize ? command + " --sanitize" : command;
 }
 
 }  // namespace qc

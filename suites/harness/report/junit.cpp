@@ -46,6 +46,9 @@ TestCase test_of(const PropertyResult& result) {
   if (!result.findings.empty()) {
     test.ending = "failure";
     test.message = headline(result.findings.front().failure);
+  } else if (!result.bias().empty()) {
+    test.ending = "failure";
+    test.message = "the outputs are biased";
   } else if (!result.missed_edges().empty()) {
     test.ending = "failure";
     test.message = "some edge classes were never hit";

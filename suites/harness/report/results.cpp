@@ -1,6 +1,9 @@
 #include "suites/harness/report/results.hpp"
 
 #include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
 
 #include "suites/harness/check/judge.hpp"
 
@@ -17,6 +20,10 @@ Index total_of(const Counts& counts) {
 
 void add_to(Counts& total, const Counts& counts) {
   for (const auto& [key, count] : counts) total[key] += count;
+}
+
+void raise_to(Counts& largest, const Counts& sizes) {
+  for (const auto& [name, size] : sizes) largest[name] = std::max(largest[name], size);
 }
 
 Index& count_for(const CaseOutcome& outcome, CellCounts& cell) {
@@ -50,6 +57,13 @@ bool PropertyResult::add(Index index, const CaseOutcome& outcome) {
     for (const std::string& note : evidence.notes) ++notes[note];
     worst_ratio = std::max(worst_ratio, evidence.worst_ratio);
     if (evidence.slack > 0) slacks.push_back(evidence.slack);
+    if (!evidence.declined) raise_to(largest, outcome.sizes);
+    // The outputs of one case share their weights, so together they count once.
+    for (const auto& [group, sums] : evidence.gains) {
+      gains[group].add(sums.mean());
+      if (group == kAllOutputs && !outcome.cell.first.empty())
+        gains[outcome.cell.first].add(sums.mean());
+    }
   }
   return false;
 }
@@ -77,6 +91,8 @@ void PropertyResult::add(const PropertyResult& shard) {
   }
   worst_ratio = std::max(worst_ratio, shard.worst_ratio);
   slacks.insert(slacks.end(), shard.slacks.begin(), shard.slacks.end());
+  for (const auto& [group, sums] : shard.gains) gains[group].add(sums);
+  raise_to(largest, shard.largest);
 }
 
 bool PropertyResult::has_failed_enough() const {
@@ -102,6 +118,24 @@ std::vector<std::string> PropertyResult::missed_edges() const {
     if (count == 0) missed.push_back(name);
   }
   return missed;
+}
+
+std::string PropertyResult::bias() const {
+  const GainGroups::value_type* worst = nullptr;
+  const auto size_of = [](const auto& group) { return std::abs(group.second.mean().slope); };
+  for (const auto& group : gains) {
+    if (group.second.is_biased() && (worst == nullptr || size_of(group) > size_of(*worst)))
+      worst = &group;
+  }
+  if (failed > 0 || worst == nullptr) return "";
+  // A narrower group is named only where it stands out.
+  const auto& all = *gains.find(kAllOutputs);
+  if (all.second.is_biased() && size_of(*worst) < 1.5 * size_of(all)) worst = &all;
+  const auto [slope, above, below] = worst->second.mean();
+  return fmt::format(
+      "{}: they are {:.2g}% too {} on average over {} cases, and rounding explains {:.2g}%{}",
+      worst->first, 100 * std::abs(slope), slope > 0 ? "large" : "small", worst->second.count,
+      100 * (slope > 0 ? above : below), slope > 0 ? "" : ". A store that truncates does that");
 }
 
 bool PropertyResult::has_finding(FailureKind kind) const {

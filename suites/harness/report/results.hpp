@@ -33,6 +33,8 @@ struct Finding {
 /// A case's values of its suite's CoverageAxes. One that it lacks is empty.
 using CoverageCell = std::pair<std::string, std::string>;
 
+using Counts = std::map<std::string, Index>;
+
 /// What one case adds to its property's result. With none of the three optionals, it passed.
 struct CaseOutcome {
   std::optional<Finding> finding;
@@ -44,6 +46,8 @@ struct CaseOutcome {
   std::vector<Index> entries;
   std::vector<std::string> edges;
   CoverageCell cell;
+  /// Its values of CoverageAxes::sizes.
+  Counts sizes;
 };
 
 /// Cases, by how they ended.
@@ -54,8 +58,6 @@ struct CellCounts {
   /// Skipped, or refused outside the declaration.
   Index unchecked = 0;
 };
-
-using Counts = std::map<std::string, Index>;
 
 struct PropertyResult {
   std::string id;
@@ -82,6 +84,10 @@ struct PropertyResult {
   double worst_ratio = 0;
   /// Of each case that passed. See Comparison::median_slack.
   std::vector<double> slacks;
+  /// One gain for each case that passed, in each group that it has outputs in.
+  GainGroups gains;
+  /// Of each size, in a case that was judged and passed.
+  Counts largest;
 
   /// Counts the property's case `index`. True if it has become the last of the findings.
   bool add(Index index, const CaseOutcome& outcome);
@@ -99,6 +105,8 @@ struct PropertyResult {
   double median_slack() const;
   /// Edge classes that no case was in, though all that were planned ran and none failed.
   std::vector<std::string> missed_edges() const;
+  /// What the test of gain has found, if no case failed by itself. Empty if nothing.
+  std::string bias() const;
 
  private:
   bool has_finding(FailureKind kind) const;

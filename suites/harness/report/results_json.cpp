@@ -90,6 +90,31 @@ Failure failure_from(const JsonView& object) {
           object["message"].text(), diagnosis};
 }
 
+Json gains_json(const GainGroups& groups) {
+  Json object = Json::object();
+  for (const auto& [group, sums] : groups) {
+    object[group] = Json{{"count", sums.count},
+                         {"slopes", sums.total.slope},
+                         {"squares", sums.squares},
+                         {"allowed_above", sums.total.allowed_above},
+                         {"allowed_below", sums.total.allowed_below}};
+  }
+  return object;
+}
+
+GainGroups gains_from(const JsonView& object) {
+  GainGroups groups;
+  for (const auto& [group, sums] : object.members()) {
+    groups[group] = {
+        count_from(sums["count"]),
+        {sums["slopes"].real(), sums["allowed_above"].real(), sums["allowed_below"].real()},
+        sums["squares"].real()};
+  }
+  if (!groups.empty() && !groups.contains(kAllOutputs))
+    object.reject("has no group of all outputs");
+  return groups;
+}
+
 Json to_json(const CoverageCell& cell) {
   return Json{{"layout", cell.first}, {"exclude", cell.second}};
 }
@@ -142,13 +167,15 @@ Finding finding_from(const JsonView& object) {
 }
 
 Json to_json(const CaseOutcome& outcome) {
-  const auto& [checks, declined, worst_ratio, slack, notes, kernels] = outcome.evidence;
+  const auto& [checks, declined, worst_ratio, slack, notes, kernels, gains] = outcome.evidence;
   Json object{{"checks", checks},
               {"declined", declined},
               {"worst_ratio", worst_ratio},
               {"slack", slack},
               {"notes", notes},
               {"kernels", kernels},
+              {"gains", gains_json(gains)},
+              {"sizes", outcome.sizes},
               {"entries", outcome.entries},
               {"edges", outcome.edges},
               {"cell", to_json(outcome.cell)}};
@@ -168,10 +195,12 @@ CaseOutcome outcome_from(const JsonView& object) {
                                    real_from(object["worst_ratio"]),
                                    real_from(object["slack"]),
                                    {notes.begin(), notes.end()},
-                                   {kernels.begin(), kernels.end()}},
+                                   {kernels.begin(), kernels.end()},
+                                   gains_from(object["gains"])},
                       .entries = object["entries"].integers(),
                       .edges = object["edges"].texts(),
-                      .cell = cell_from(object["cell"])};
+                      .cell = cell_from(object["cell"]),
+                      .sizes = counts_from(object["sizes"])};
   if (const JsonView finding = object["finding"]; finding.present())
     outcome.finding = finding_from(finding);
   return outcome;
@@ -205,6 +234,9 @@ Json to_json(const PropertyResult& result) {
       {"edges", edges},
       {"missed_edges", result.missed_edges()},
       {"coverage", coverage},
+      {"largest", result.largest},
+      {"gains", gains_json(result.gains)},
+      {"bias", result.bias()},
       {"worst_error_over_bound", result.worst_ratio},
       {"median_bound_over_value", result.median_slack()},
       {"failures", failures},
@@ -223,7 +255,9 @@ PropertyResult property_result_from(const JsonView& object) {
                         .notes = counts_from(object["notes"]),
                         .kernels = counts_from(object["kernels"]),
                         .failed_as_expected = counts_from(object["expected_failures"]),
-                        .worst_ratio = real_from(object["worst_error_over_bound"])};
+                        .worst_ratio = real_from(object["worst_error_over_bound"]),
+                        .gains = gains_from(object["gains"]),
+                        .largest = counts_from(object["largest"])};
   for (const auto& [name, count] : object["edges"].members_as_written())
     result.edge_counts.emplace_back(name, count_from(count));
   for (const JsonView& cell : object["coverage"].items()) {

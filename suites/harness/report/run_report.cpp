@@ -43,6 +43,7 @@ RunTotals RunReport::totals() const {
     totals.skipped += result.skipped();
     totals.expected_failures += result.expected_failures();
     totals.missed_edges += std::ssize(result.missed_edges());
+    totals.biased += result.bias().empty() ? 0 : 1;
     totals.judged += result.judged();
   }
   return totals;
@@ -92,7 +93,8 @@ Words RunReport::unchecked() const {
 
 Verdict RunReport::verdict() const {
   const RunTotals all = totals();
-  if (all.failed > 0 || all.missed_edges > 0 || !stale_entries().empty()) return Verdict::kFailed;
+  if (all.failed > 0 || all.missed_edges > 0 || all.biased > 0 || !stale_entries().empty())
+    return Verdict::kFailed;
   if (!error.empty()) return Verdict::kIncomplete;
   return all.judged > 0 && unchecked().empty() ? Verdict::kPassed : Verdict::kNothingChecked;
 }

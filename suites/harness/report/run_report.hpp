@@ -29,6 +29,8 @@ struct RunTotals {
   Index skipped = 0;
   Index expected_failures = 0;
   Index missed_edges = 0;
+  /// Properties that fail the test of gain.
+  Index biased = 0;
   Index judged = 0;
 };
 

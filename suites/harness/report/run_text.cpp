@@ -1,7 +1,9 @@
 #include "suites/harness/report/run_text.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -55,6 +57,30 @@ std::string kernel_lines(const Counts& kernels) {
   return printable(text);
 }
 
+/// For each suite, the least error of gain that would have failed it, and its largest sizes.
+std::string reach_lines(const std::vector<PropertyResult>& properties) {
+  std::map<std::string, PropertyResult> suites;
+  std::map<std::string, double> least_gains;
+  for (const PropertyResult& result : properties) {
+    const std::string suite = result.id.substr(0, result.id.find('.'));
+    suites[suite].add({.largest = result.largest});
+    double& least = least_gains.try_emplace(suite, HUGE_VAL).first->second;
+    if (result.gains.contains(kAllOutputs))
+      least = std::min(least, result.gains.at(kAllOutputs).least_seen());
+  }
+  std::string text;
+  for (const auto& [suite, all] : suites) {
+    Words parts;
+    if (const double least = least_gains.at(suite); std::isfinite(least))
+      parts.push_back(fmt::format("a gain that is {:.2g}% off", 100 * least));
+    Words sizes;
+    for (const auto& [name, size] : all.largest) sizes.push_back(fmt::format("{}={}", name, size));
+    if (!sizes.empty()) parts.push_back(fmt::format("sizes up to {}", fmt::join(sizes, " ")));
+    if (!parts.empty()) text += fmt::format("{} could see {}\n", suite, fmt::join(parts, ", and "));
+  }
+  return text.empty() ? text : "\n" + printable(text);
+}
+
 }  // namespace
 
 std::string heading_of(const RunReport& report) {
@@ -73,12 +99,18 @@ std::string to_text(const PropertyResult& result) {
     text += printable(fmt::format("\nFAILED {}: no case was in these edge classes: {}\n\n",
                                   result.id, fmt::join(missed, ", ")));
   }
+  if (const std::string bias = result.bias(); !bias.empty()) {
+    text += printable(fmt::format("\nFAILED {}: the test of gain\n", result.id)) +
+            field("what", bias) +
+            field("replay", "no one case shows it, so run this property again with the same seed") +
+            "\n";
+  }
   for (const Finding& finding : result.findings) text += "\n" + to_text(finding);
   return result.findings.empty() ? text : text + "\n";
 }
 
 std::string summary_of(const RunReport& report) {
-  std::string text = kernel_lines(report.kernel_counts());
+  std::string text = reach_lines(report.properties) + kernel_lines(report.kernel_counts());
   for (const auto& [operation, reason] : report.withdrawn)
     text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
   const Words unchecked = report.unchecked();
@@ -92,6 +124,7 @@ std::string summary_of(const RunReport& report) {
                       totals.skipped);
   if (totals.expected_failures > 0)
     text += fmt::format(", {} failed as expected", totals.expected_failures);
+  if (totals.biased > 0) text += fmt::format("; the test of gain failed in {}", totals.biased);
   if (totals.missed_edges > 0)
     text += fmt::format("; {} edge classes never hit", totals.missed_edges);
   if (totals.judged == 0) {

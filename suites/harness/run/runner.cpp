@@ -26,6 +26,8 @@ CaseResult run_in_place(const Property& property, const Params& params,
                  "the property expected nothing of this case");
     // A generator picks data that keep bounds tight. A checkpoint's weights are as they come.
     const bool given = property.input == Input::kSafetensors || property.input == Input::kGguf;
+    // Its cases are not independent either, which the test of gain needs.
+    if (given) result.evidence.gains.clear();
     trial.expect(!given || result.evidence.slack < 1, FailureKind::kWeakCase,
                  fmt::format("the median bound is {:.0f}% of the value, so this case checks "
                              "almost nothing",
@@ -159,6 +161,9 @@ CaseOutcome Runner::outcome_of(const CaseRun& ran) const {
                       .edges = plan().classify(params),
                       .cell = {text_or_nothing(params, property_.coverage.rows),
                                text_or_nothing(params, property_.coverage.columns)}};
+  for (const std::string& name : property_.coverage.sizes) {
+    if (params.has(name)) outcome.sizes[name] = params.integer(name);
+  }
   if (result.skipped_because && !result.failure) return outcome;
 
   const std::vector<ExpectedFailure>& expected = options_.expected;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "suites/harness/check/failure.hpp"
 #include "suites/harness/worker/arena.hpp"
@@ -19,8 +21,11 @@ constexpr Index kGuardRows = 16;
 constexpr Index kLeastGuardBytes = 1024;
 constexpr Index kMostGuardBytes = 1 << 20;
 
-Index aligned(Index bytes) {
-  return ceil_div(bytes, kAlignment) * kAlignment;
+/// A tensor that ends at a page still begins where the widest vector load needs it to.
+constexpr Index kVectorAlignment = 64;
+
+Index aligned(Index bytes, Index alignment = kAlignment) {
+  return ceil_div(bytes, alignment) * alignment;
 }
 
 /// For floats, a NaN, so that a stray read spoils the result. It is a signalling one where there
@@ -39,11 +44,28 @@ std::uint64_t poison_of(DType dtype) {
 }  // namespace
 
 GuardedBuffer::GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
-                             Index offset)
+                             Index offset, Surround surround)
     : name_(std::move(name)), layout_(std::move(layout)), contents_(std::move(contents)) {
   const Index row_bytes = layout_.shape.empty() ? 0 : layout_.shape.back() * size_of(layout_.dtype);
   guard_bytes_ = aligned(std::clamp(kGuardRows * row_bytes, kLeastGuardBytes, kMostGuardBytes));
-  storage_ = {offset, aligned(layout_.span_bytes()) + 2 * guard_bytes_};
+  const Index span = layout_.span_bytes();
+  const Index page = ::sysconf(_SC_PAGESIZE);
+  switch (surround) {
+    case Surround::kGuards: storage_ = {offset, aligned(span) + 2 * guard_bytes_}; break;
+    case Surround::kPageAfter:
+      storage_.count = guard_bytes_ + aligned(span, kVectorAlignment);
+      fence_ = aligned(offset + storage_.count, page);
+      storage_.first = *fence_ - storage_.count;
+      break;
+    case Surround::kPageBefore:
+      fence_ = aligned(offset, page);
+      storage_ = {*fence_ + page, aligned(span) + std::exchange(guard_bytes_, 0)};
+      break;
+    case Surround::kNothing:
+      guard_bytes_ = 0;
+      storage_ = {offset, std::max(span, size_of(layout_.dtype))};
+  }
+  end_ = aligned(std::max(storage_.end(), fence_ ? *fence_ + page : 0));
   part_bytes_ = storage_.count;
   if (layout_.shape.empty() || layout_.shape[0] < 2) return;
   const Index stride = layout_.strides[0] * size_of(layout_.dtype);
@@ -63,6 +85,7 @@ Json GuardedBuffer::describe() const {
       {"storage_offset", storage_.first},
       {"storage_bytes", storage_.count},
       {"output", is_output()},
+      {"fence", fence_ ? Json(*fence_) : Json()},
   };
 }
 
@@ -80,7 +103,7 @@ void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
   const auto storage = arena.subspan(storage_.first, storage_.count);
   if (contents_ && layout_.strides == row_major_strides(layout_.shape)) {
     // An input may be a whole layer's weights, so it is copied only to say what is wrong with it.
-    std::vector<std::byte> poison(guard_bytes_ + kAlignment);
+    std::vector<std::byte> poison(storage_.count - layout_.span_bytes() + kAlignment);
     fill_with_poison(poison);
     const auto holds = [&](Index first, std::span<const std::byte> bytes) {
       return bytes.empty() || std::memcmp(&storage[first], bytes.data(), bytes.size()) == 0;

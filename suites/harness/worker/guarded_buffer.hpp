@@ -5,7 +5,7 @@
 #include <string>
 
 #include "references/base/json.hpp"
-#include "suites/harness/contract/strided_tensor.hpp"
+#include "suites/harness/contract/call.hpp"
 
 namespace qc {
 
@@ -15,14 +15,14 @@ namespace qc {
 /// read.
 class GuardedBuffer {
  public:
-  /// An output has no `contents`. `offset` is where in the arena the buffer will lie.
+  /// An output has no `contents`. `offset` is from where on in the arena the buffer may lie.
   GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
-                Index offset);
+                Index offset, Surround surround = Surround::kGuards);
 
   const std::string& name() const { return name_; }
   bool is_output() const { return !contents_; }
   /// The arena's next free offset.
-  Index end() const { return storage_.end(); }
+  Index end() const { return end_; }
 
   Json describe() const;
   void write(std::span<std::byte> arena) const;
@@ -40,8 +40,12 @@ class GuardedBuffer {
   std::string name_;
   StridedLayout layout_;
   std::optional<Tensor> contents_;
+  /// The bytes of the storage before the first element.
   Index guard_bytes_;
   Range storage_;
+  /// The page that the worker is to unmap, if any.
+  std::optional<Index> fence_;
+  Index end_;
   /// The parts of the storage that are in use: all of it, or a row with its guards each.
   Index parts_ = 1;
   Index part_bytes_;

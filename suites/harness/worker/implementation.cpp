@@ -19,7 +19,8 @@ constexpr double kLeastStartSeconds = 300;
 /// In processor time, which does not depend on how busy the machine is.
 constexpr Seconds kCheapStart{0.05};
 
-std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration) {
+std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration,
+                                 Surround surround) {
   if (call.arguments.empty()) return {};
   const std::vector<std::string> paddable = declaration.words(call.family + ".row_strides");
   // Half the schedules leave rows contiguous, since kernels often have a faster path for that.
@@ -35,7 +36,8 @@ std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaratio
         padded.back() = (padded.back() + 2) | 1;
       layout.strides = row_major_strides(padded);
     }
-    buffers.emplace_back(name, layout, contents, buffers.empty() ? 0 : buffers.back().end());
+    buffers.emplace_back(name, layout, contents, buffers.empty() ? 0 : buffers.back().end(),
+                         surround);
   }
   return buffers;
 }
@@ -77,7 +79,9 @@ Implementation::~Implementation() = default;
 void Implementation::start() {
   Settings environment = spec_.environment;
   environment["QUANTCHECK_MUTANTS"] = fmt::format("{}", fmt::join(spec_.mutants, ","));
-  worker_ = std::make_unique<Worker>(worker_command(spec_), environment);
+  std::vector<std::string> command = worker_command(spec_);
+  if (spec_.sanitize) put_under_sanitizer(command, environment);
+  worker_ = std::make_unique<Worker>(std::move(command), environment);
 
   JsonView hello;
   try {
@@ -114,7 +118,8 @@ Reply Implementation::invoke(const Call& call) {
   } catch (const Failure& failure) {
     // After these the process is gone, or its memory may be damaged.
     using enum FailureKind;
-    if (failure.kind == kCrash || failure.kind == kHang || failure.kind == kOutOfBoundsWrite)
+    if (failure.kind == kCrash || failure.kind == kHang || failure.kind == kOutOfBoundsWrite ||
+        failure.kind == kLateWrite)
       worker_.reset();
     throw;
   }
@@ -130,7 +135,8 @@ void Implementation::replace_worker_if_cheap() {
 }
 
 Reply Implementation::exchange(const Call& call) {
-  const std::vector<GuardedBuffer> buffers = place(call, declaration_);
+  const std::vector<GuardedBuffer> buffers =
+      place(call, declaration_, spec_.sanitize ? Surround::kNothing : call.surround);
   const Index used = buffers.empty() ? 0 : buffers.back().end();
   worker_->arena.reserve(used);
   Json tensors = Json::object();
@@ -142,6 +148,7 @@ Reply Implementation::exchange(const Call& call) {
                      {"handle", call.handle},
                      {"attributes", call.attributes.to_json()},
                      {"tensors", tensors},
+                     {"watched", call.watched},
                      {"free_offset", used}};
   worker_->process.send(compact(request));
   const JsonView answer = worker_->receive(spec_.timeout_seconds, call.operation);
@@ -153,8 +160,10 @@ Reply Implementation::exchange(const Call& call) {
   if (const std::string status = answer["status"].text(); status != "ok") {
     if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
     if (status == "skipped") throw Skip(answer["message"].text_or(""));
-    throw Failure(status == "refused" ? FailureKind::kRefused : FailureKind::kError, call.operation,
-                  answer["message"].text_or(""));
+    const FailureKind kind = status == "refused" || status == "late-write"
+                                 ? kFailureNames.parse(status)
+                                 : FailureKind::kError;
+    throw Failure(kind, call.operation, answer["message"].text_or(""));
   }
   for (const GuardedBuffer& buffer : buffers) {
     if (buffer.is_output())

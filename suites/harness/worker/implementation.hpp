@@ -23,6 +23,8 @@ struct ImplementationSpec {
   std::string numerics;
   /// For one call.
   double timeout_seconds = 30;
+  /// From --sanitize.
+  bool sanitize = false;
 };
 
 /// Thrown when an implementation says that it cannot run on this machine.

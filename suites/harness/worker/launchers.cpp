@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
+#include "references/base/text.hpp"
 #include "suites/harness/worker/installation.hpp"
 #include "suites/harness/worker/protocol.hpp"
 
@@ -107,6 +108,28 @@ std::vector<std::string> worker_command(const ImplementationSpec& spec) {
   for (const auto& [option, value] : spec.options)
     command.push_back(fmt::format("{}={}", option, value));
   return command;
+}
+
+void put_under_sanitizer(std::vector<std::string>& command, Settings& environment) {
+  // PyTorch would carve tensors out of larger blocks, within which no access is out of bounds.
+  environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1";
+  const char* search_path = std::getenv("PATH");
+  for (const std::string_view folder : split(search_path == nullptr ? "" : search_path, ':')) {
+    const fs::path tool = fs::path(folder) / "compute-sanitizer";
+    if (!fs::exists(tool)) continue;
+    // It ends the context at a bad access, so the call fails, and the tool's report is shown.
+    command.insert(command.begin(), {tool, "--tool", "memcheck", "--report-api-errors", "no",
+                                     "--show-backtrace", "device", "--print-limit", "1"});
+    return;
+  }
+  const char* rocm = std::getenv("ROCM_PATH");
+  const fs::path agent =
+      fs::path(rocm == nullptr ? "/opt/rocm" : rocm) / "lib" / "librocm-debug-agent.so.2";
+  if (!fs::exists(agent))
+    throw Unavailable("--sanitize needs compute-sanitizer on PATH, or ROCm's debug agent at " +
+                      agent.string());
+  environment["HSA_TOOLS_LIB"] = agent;
+  environment["HSA_DISABLE_FRAGMENT_ALLOCATOR"] = "1";
 }
 
 }  // namespace qc

@@ -27,4 +27,8 @@ std::vector<std::string> parts_of_name(const std::string& name);
 /// Throws InputError if the name is neither known nor a file.
 std::vector<std::string> worker_command(const ImplementationSpec& spec);
 
+/// Has a worker run under the GPU vendor's checker of memory accesses. Throws Unavailable if none
+/// is installed.
+void put_under_sanitizer(std::vector<std::string>& command, Settings& environment);
+
 }  // namespace qc

@@ -1,26 +1,16 @@
 """The manual's plug-in, built outside the tree against the header alone: right, and wrong."""
 
-import shutil
-import subprocess
-from pathlib import Path
-
+import c_examples
 import pytest
-from support import SOURCE, failures, quantcheck, quantcheck_json, replay_line, shared
+from c_examples import TRUNCATING
+from support import failures, quantcheck, quantcheck_json, replay_line, shared
 
-EXAMPLE = (SOURCE / "docs/examples/w4a16_moe.c").read_text()
-TRUNCATING = ("(bits + 0x7FFF + ((bits >> 16) & 1))", "bits")
+EXAMPLE = c_examples.MOE
 FIRST_SCALE = ("scales[k / group]", "scales[0 * group]")
 
 
 def compiled(name, right="", wrong=""):
-    """The example with one piece of text replaced, as a library in the current folder."""
-    assert right in EXAMPLE
-    Path("quantcheck").mkdir(exist_ok=True)
-    shutil.copy(SOURCE / "kernels-under-test/api/quantcheck/plugin.h", "quantcheck")
-    Path("moe.c").write_text(EXAMPLE.replace(right, wrong) if right else EXAMPLE)
-    flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-pedantic", "-shared", "-fPIC", "-I."]
-    subprocess.run(["cc", *flags, "moe.c", "-lm", "-o", f"{name}.so"], check=True)
-    return f"./{name}.so"
+    return c_examples.compiled(EXAMPLE, (right, wrong), name=name)
 
 
 def build(right="", wrong=""):

@@ -123,6 +123,76 @@ TEST(Bounds, EachKernelPassesItsPresetAndAllLooserOnes) {
   }
 }
 
+double float_zero_point(const QuantizedMatrix& w, Index row, std::span<const double> x,
+                        DType dtype) {
+  double sum = 0;
+  for (Index k = 0; k < kInputs; ++k) {
+    const double scale = w.scales(row, k / kGroup);
+    // As if the middle code were 3, so that the stored zero point is no power of two.
+    const double zero = round_to(dtype, (3 - w.zero_at(row, k)) * scale);
+    sum += x[k] * round_to(dtype, (w.levels(row, k) - 3) * scale + zero);
+  }
+  return round_to(dtype, sum);
+}
+
+TEST(Bounds, AZeroPointThatIsARoundedFloatNeedsItsAddition) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    EXPECT_FALSE(passes({"", float_zero_point}, "offset-form", dtype));
+    EXPECT_TRUE(passes({"", float_zero_point}, "float-zero-points", dtype));
+  }
+}
+
+/// Hopper's FP8 instruction, as MMA-Sim describes it: each step cuts 32 products and the running
+/// sum to 13 fraction bits of the largest.
+double narrow_sum(std::span<const double> x, std::span<const double> w, Index width) {
+  constexpr Index kStep = 32;
+  const auto cut = [](double value, double largest) {
+    const double bit = power_of_two(exponent_of(largest) - 13);
+    return largest == 0 ? 0 : std::trunc(value / bit) * bit;
+  };
+  double total = 0;
+  double sum = 0;
+  for (Index first = 0; first < std::ssize(x); first += kStep) {
+    double largest = std::abs(sum);
+    for (Index k = first; k < first + kStep; ++k)
+      largest = std::max(largest, std::abs(x[k] * w[k]));
+    sum = cut(sum, largest);
+    for (Index k = first; k < first + kStep; ++k) sum += cut(x[k] * w[k], largest);
+    sum = cut(sum, std::abs(sum));
+    if ((first + kStep) % width == 0) total += std::exchange(sum, 0);
+  }
+  return total;
+}
+
+TEST(Bounds, ANarrowSumNeedsItsAddition) {
+  constexpr Index kLong = 4096;
+  for (const bool one_sign : {false, true}) {
+    Random random(9);
+    const auto codes = [&](Index rows) {
+      return Tensor::generate(DType::kF8E4M3, {rows, kLong}, [&](Index) {
+        return one_sign ? std::abs(random.normal()) : random.normal();
+      });
+    };
+    const Grid<double> x = codes(8).to_grid();
+    const SharedWeights w = float_weights(codes(32));
+    const Grid<double> weights = w->dequantize();
+    const auto passes_at = [&](Index width, std::string_view words) {
+      Grid<double> actual(x.rows(), weights.rows());
+      for (Index i = 0; double& cell : actual.cells()) {
+        cell = narrow_sum(x.row(i / actual.cols()), weights.row(i % actual.cols()), width);
+        ++i;
+      }
+      const Numerics numerics = numerics_named(words).with_fp8_operands(kLong);
+      const Estimates expected = gemm(exactly(x), WeightBlock(*w), DType::kF32, numerics);
+      return Comparison(actual, expected).passed();
+    };
+    EXPECT_FALSE(passes_at(128, "float32"));
+    EXPECT_TRUE(passes_at(128, "float32 hopper-fp8"));
+    EXPECT_TRUE(passes_at(kLong, "float32 hopper-fp8-fast"));
+    EXPECT_FALSE(one_sign && passes_at(kLong, "float32 hopper-fp8"));
+  }
+}
+
 TEST(Bounds, HoldWhereEqualWeightsAllRoundByMuch) {
   Random random(8);
   Scheme scheme = encoder_of("compressed-tensors-int4").schemes.front();

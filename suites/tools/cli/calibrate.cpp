@@ -15,6 +15,8 @@ namespace {
 
 struct Attempt {
   std::optional<Finding> failure;
+  /// In its place, what the test of gain found.
+  std::string bias;
   /// The suites in which some case was judged.
   std::set<std::string> suites;
   std::map<std::string, bool> was_checked;
@@ -26,6 +28,8 @@ Attempt attempt(const std::vector<const Property*>& properties, Implementation& 
   for (const Property* property : properties) {
     const PropertyResult result = run_property(*property, implementation, options);
     if (!result.findings.empty()) return {result.findings.front()};
+    if (!result.bias().empty())
+      return {.bias = property->id + ", in the test of gain of " + result.bias()};
     outcome.was_checked[property->id] = result.was_checked();
     if (result.passed > result.declined) outcome.suites.insert(suite_of(property->id).id);
   }
@@ -83,6 +87,10 @@ class CalibrateCommand final : public Command {
     for (const std::string& preset : candidates()) {
       implementation.judge_by(preset);
       last = attempt(properties, implementation, options);
+      if (!last.bias.empty()) {
+        output.text(printable(fmt::format("{:<15} fails {}\n", preset, last.bias)));
+        continue;
+      }
       if (!last.failure) {
         require_checked(options.named, last.was_checked);
         return conclude(preset, last.suites, options, output);
@@ -91,9 +99,13 @@ class CalibrateCommand final : public Command {
       // A looser bound cures nothing else.
       if (last.failure->failure.kind != FailureKind::kWrongValues) break;
     }
+    output.text("\nNo preset passes, so this is a bug and not rounding.\n");
+    if (!last.failure) {
+      output.json(Json{{"preset", Json()}, {"bias", last.bias}});
+      return ExitStatus::kFailed;
+    }
     selection_.save(*last.failure, implementation.spec());
-    output.text("\nNo preset passes, so this is a bug and not rounding.\n\n" +
-                to_text(*last.failure));
+    output.text("\n" + to_text(*last.failure));
     output.json(Json{{"preset", Json()}, {"failure", to_json(*last.failure)}});
     return ExitStatus::kFailed;
   }
@@ -114,7 +126,8 @@ class CalibrateCommand final : public Command {
       Implementation with_bug({.mutants = {bug.id}, .numerics = preset});
       const RunOptions generated{
           .tier = options.tier, .seed = options.seed, .first_failure_only = true};
-      if (!attempt(tests, with_bug, generated).failure) missed.push_back(bug.id);
+      const Attempt seen = attempt(tests, with_bug, generated);
+      if (!seen.failure && seen.bias.empty()) missed.push_back(bug.id);
     }
     output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
                             tried,

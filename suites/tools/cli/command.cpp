@@ -74,6 +74,7 @@ void ImplementationOptions::add_to(CLI::App& app) {
   app.add_option("--timeout", timeout_,
                  "When a call counts as hung. Default: 30, or 900 for a real model")
       ->type_name("SECONDS");
+  app.add_flag("--sanitize", sanitize_, "Run under the GPU vendor's checker of memory accesses");
 }
 
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
@@ -98,6 +99,7 @@ ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) co
     numerics_named(numerics_);
     base.numerics = numerics_;
   }
+  base.sanitize |= sanitize_;
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;

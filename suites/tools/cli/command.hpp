@@ -83,6 +83,7 @@ class ImplementationOptions {
   std::vector<std::string> settings_;
   std::string numerics_;
   std::optional<double> timeout_;
+  bool sanitize_ = false;
 };
 
 /// The options that say which cases to run, shared by the commands that generate them.

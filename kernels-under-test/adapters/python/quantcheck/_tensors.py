@@ -29,7 +29,7 @@ class Library(Protocol):
         """The tensor, and a function that brings the arena up to date with it."""
 
     def device_has_faulted(self) -> bool:
-        """After a fault, a GPU fails every later call of the process."""
+        """Waits for all of its work. After a fault, a GPU fails every later call of the process."""
 
     def type_name(self, tensor: Any) -> str: ...
 
@@ -54,7 +54,7 @@ class Torch:
         gpu = self._torch.cuda.get_device_properties(self._device)
         on_amd = self._torch.version.hip is not None
         architecture = gpu.gcnArchName if on_amd else f"sm_{gpu.major}{gpu.minor}"
-        return {"device": gpu.name, "architecture": architecture}
+        return {"device": gpu.name, "architecture": architecture, "launches": "side-stream"}
 
     def view(self, arena: mmap.mmap, tensor: Description) -> tuple[Any, Callable[[], None]]:
         torch = self._torch

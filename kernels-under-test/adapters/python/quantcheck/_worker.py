@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib.util
 import json
@@ -11,17 +12,21 @@ import resource
 import signal
 import socket
 import sys
+import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from quantcheck import _implementation as api
+from quantcheck._launches import LAUNCHES
 from quantcheck._tensors import Library, library_named
 
 SOCKET_DESCRIPTOR = 3
 ARENA_DESCRIPTOR = 4
 PR_SET_PDEATHSIG = 1
+PROT_NONE = 0
+WATCH_SECONDS = 0.01
 
 Message = dict[str, Any]
 
@@ -62,6 +67,30 @@ def _load(target: str) -> api.Implementation:
         reasons = "\n".join(f"  {name}: {reason}" for name, reason in api.withdrawn.items())
         raise api.Misuse(f"every operation is withdrawn:\n{reasons}")
     return implementation
+
+
+@contextlib.contextmanager
+def _fenced(arena: mmap.mmap, pages: Sequence[int]) -> Iterator[None]:
+    """Touching a page at one of these offsets ends the process."""
+
+    def protect(access: int) -> None:
+        for page in pages:
+            address = ctypes.byref(ctypes.c_char.from_buffer(arena, page))
+            ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), access)
+
+    protect(PROT_NONE)
+    try:
+        yield
+    finally:
+        protect(mmap.PROT_READ | mmap.PROT_WRITE)
+
+
+def _outputs_in(arena: mmap.mmap, request: Message) -> dict[str, bytes]:
+    return {
+        name: arena[each["storage_offset"] : each["storage_offset"] + each["storage_bytes"]]
+        for name, each in request["tensors"].items()
+        if each["output"]
+    }
 
 
 class Worker:
@@ -105,18 +134,37 @@ class Worker:
         state = self._states[request["handle"] - 1] if request["handle"] else None
         call = api.Call(request["attributes"] | tensors, state)
 
-        returned = self._implementation._operations[request["operation"]](call)
-        results = returned if isinstance(returned, Mapping) else {"output": returned}
-        given = {}
-        for name, result in results.items():
-            if result is None:
-                continue
-            if request["tensors"].get(name, {}).get("output"):
-                self._fill(name, tensors[name], result)
+        given: dict[str, Any] = {}
+
+        def run() -> None:
+            returned = self._implementation._operations[request["operation"]](call)
+            results = returned if isinstance(returned, Mapping) else {"output": returned}
+            for name, result in results.items():
+                if result is None:
+                    continue
+                if request["tensors"].get(name, {}).get("output"):
+                    self._fill(name, tensors[name], result)
+                else:
+                    given[name] = result
+
+        def outputs_now() -> dict[str, bytes]:
+            for _, copy_back in views.values():
+                copy_back()
+            return _outputs_in(arena, request) if request["watched"] else {}
+
+        fences = [each["fence"] for each in request["tensors"].values()]
+        with _fenced(arena, [page for page in fences if page is not None]):
+            if "launch" in call and self._implementation._device != "cpu":
+                LAUNCHES[call["launch"]](run, list(tensors.values()))
             else:
-                given[name] = result
-        for _, copy_back in views.values():
-            copy_back()
+                run()
+        if at_return := outputs_now():
+            time.sleep(WATCH_SECONDS)
+            self._library.device_has_faulted()
+            for name, later in outputs_now().items():
+                if later != at_return[name]:
+                    message = f"{name} changed after the call had returned"
+                    return {"status": "late-write", "message": message}
 
         self._states += call._kept
         return {

@@ -100,7 +100,9 @@ function header(report) {
 function notices(report) {
   const missed = (report.properties ?? []).filter((each) => each.missed_edges.length > 0).map(
     (each) => `${each.id}: no case was in these edge classes: ${each.missed_edges.join(", ")}`);
-  const complaints = [...missed, ...report.stale_entries ?? [], ...report.mutation?.problems ?? []];
+  const biased = (report.properties ?? []).filter((each) => each.bias).map(
+    (each) => `${each.id} fails the test of gain, in ${each.bias}`);
+  const complaints = [...missed, ...biased, ...report.stale_entries ?? [], ...report.mutation?.problems ?? []];
   return [
     report.error !== undefined && element("p.notice.warn", `The run is incomplete: ${report.error}`),
     (report.unchecked ?? []).map((text) => element("p.notice.warn", `Not checked: ${text}`)),
@@ -172,7 +174,7 @@ function failures(properties) {
 // Properties
 
 function statusOf(property) {
-  if (property.failed > 0 || property.missed_edges.length > 0) return badge("failed", "bad");
+  if (property.failed > 0 || property.missed_edges.length > 0 || property.bias) return badge("failed", "bad");
   if (Object.keys(property.expected_failures).length > 0) return badge("known", "warn");
   return property.passed > property.declined ? badge("passed", "good") : badge("not checked", "warn");
 }
