@@ -58,7 +58,7 @@ def test_a_moved_interface_is_named(look_up, missing, tmp_path):
     assert f"toy 1.2 has no {missing}\n" in result.stderr
 
 
-@pytest.mark.parametrize("engine", [*ENGINES, "gemlite", "bitsandbytes"])
+@pytest.mark.parametrize("engine", [*ENGINES, "gemlite", "bitsandbytes", "torchao"])
 def test_each_expected_failure_has_a_report(engine):
     for entry in json.loads(expected(engine).read_text())["entries"]:
         page, heading = entry["link"].split("#")

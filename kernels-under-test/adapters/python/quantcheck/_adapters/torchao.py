@@ -42,7 +42,7 @@ if on_gpu:
 implementation = Implementation(
     {
         "version": library.version,
-        "numerics": [fp8_numerics(fast=True), "float-zero-points"],
+        "numerics": fp8_numerics(fast=True),
         "linear.bits": [2, 3, 4, 5, 6, 8],
         "linear.features": "bias asymmetric channel tensor unpacked-fp8:block",
         "linear.int8_max": 127.5,
@@ -70,7 +70,9 @@ def int4_weight(call: Call) -> Any:
 def integer_layer(call: Call, unit: str) -> tuple[Any, str]:
     """The weight, and the format that it will quantize the input to."""
     x, bits, scales = call["input"], call["bits"], call["scales"]
-    if bits == 4 and on_gpu and x.dtype == torch.bfloat16 and call["group_size"]:
+    # Its zero points are rounded floats, and allowing for that would widen every kernel's bound.
+    takes_int4 = on_gpu and x.dtype == torch.bfloat16 and call["symmetric"]
+    if bits == 4 and takes_int4 and call["group_size"]:
         return int4_weight(call), "float"
     if bits != 8 or not call["symmetric"]:
         zeros = (call["zero_points"].short() - 2 ** (bits - 1)).char()
