@@ -160,7 +160,7 @@ void decode_gemm(const DeviceTensor& input, const KernelWeights& weights,
   const auto kernel = weights.bits == 4   ? decode_kernel<PackedReader<4>>
                       : weights.bits == 8 ? decode_kernel<PackedReader<8>>
                                           : decode_kernel<FloatReader>;
-  const std::int64_t across = blocks_for<std::int64_t>(epilogue.output.cols, kTileN);
+  const auto across = blocks_for<std::int64_t>(epilogue.output.cols, kTileN);
   for (std::int64_t first = 0; first < input.size(0); first += kDecodeTokens) {
     runtime::launch(kernel, dim3(across, blocks_for(size_k, slice)), kTileN, args, first, slice,
                     workspace.data<float>());
