@@ -18,6 +18,19 @@ std::vector<float> levels_near(const CodeBook& book, float zero, Index largest) 
   return levels;
 }
 
+class PlainValues final : public WeightMatrix {
+ public:
+  explicit PlainValues(SharedWeights weights)
+      : WeightMatrix(weights->rows(), weights->cols()), weights_(std::move(weights)) {}
+
+  void dequantize_row(Index row, std::span<double> values) const override {
+    weights_->dequantize_row(row, values);
+  }
+
+ private:
+  SharedWeights weights_;
+};
+
 }  // namespace
 
 bool can_be_exact(const Scheme& scheme, DType dtype) {
@@ -68,24 +81,27 @@ QuantizedMatrix sparse_matrix(const Scheme& scheme, DType dtype, Index rows, Ind
   return matrix;
 }
 
+SharedWeights with_exact_zero_points(SharedWeights weights) {
+  return std::make_shared<PlainValues>(std::move(weights));
+}
+
 InputScale exact_input_scale(const ActivationQuantization& activations, double magnitude) {
   constexpr double kCode = 16;
   constexpr double kZeroPoint = -21;
   return {magnitude / kCode, activations.symmetric ? 0 : kZeroPoint};
 }
 
-DType rounded_type(DType dtype, const Numerics& numerics, const std::optional<Quantizer>& quantizer,
-                   double magnitude) {
-  if (numerics.truncating_accumulator || numerics.narrow_sum_width != 0) return dtype;
-  if (!quantizer) return DType::kF32;
+bool stays_exact(const Numerics& numerics, const std::optional<Quantizer>& quantizer,
+                 double magnitude) {
+  if (numerics.truncating_accumulator || numerics.narrow_sum_width != 0) return false;
+  if (!quantizer) return true;
   Estimates both(1, 2, {magnitude});
   both(0, 1).value = -magnitude;
   const Estimates results = quantizer->round_trip(both);
-  const bool unchanged = std::ranges::all_of(results.cells(), [&](const Estimate& result) {
+  return std::ranges::all_of(results.cells(), [&](const Estimate& result) {
     return std::abs(std::abs(result.value) - magnitude) + result.worst <
            64 * kUnitRoundoff * magnitude;
   });
-  return unchanged ? DType::kF32 : dtype;
 }
 
 }  // namespace qc

@@ -30,12 +30,16 @@ struct SparseRows {
 QuantizedMatrix sparse_matrix(const Scheme& scheme, DType dtype, Index rows, Index cols,
                               const SparseRows& pattern, Random random);
 
+/// The same weights, for a reference that need not allow for how a zero point is subtracted: on
+/// exact data, no way to do that rounds.
+SharedWeights with_exact_zero_points(SharedWeights weights);
+
 /// A static scale under which ±`magnitude` is a code.
 InputScale exact_input_scale(const ActivationQuantization& activations, double magnitude);
 
-/// The type whose roundings an exact case allows for: only float32's, unless the numerics or the
-/// quantizer make some step inexact after all. The quantizer's inputs are ±`magnitude`.
-DType rounded_type(DType dtype, const Numerics& numerics, const std::optional<Quantizer>& quantizer,
-                   double magnitude);
+/// False if the numerics or the quantizer make some step of an exact case inexact after all. The
+/// quantizer's inputs are ±`magnitude`.
+bool stays_exact(const Numerics& numerics, const std::optional<Quantizer>& quantizer,
+                 double magnitude);
 
 }  // namespace qc

@@ -195,17 +195,21 @@ Hypotheses LayerUnderTest::hypotheses(const RoutedTokens& tokens,
 
 Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                                     const RoutedTokens& tokens) const {
-  DType dtype = tokens.hidden_states.dtype();
-  const auto stays_exact = [&](const Linear& layer, double input) {
-    return rounded_type(dtype, numerics_of(layer, numerics_), layer.input, input) == DType::kF32;
+  const auto is_exact = [&](const Linear& layer, double input) {
+    return stays_exact(numerics_of(layer, numerics_), layer.input, input);
   };
-  // Only a layer that is asked to quantize its activations has them all of one size.
   const Expert& first = experts.front();
-  if (source_.exact && (source_.scheme.activations || !first.down.input) &&
-      stays_exact(first.up, kExactToken) && stays_exact(first.down, kExactToken * kExactToken))
-    dtype = DType::kF32;
-  return MoeReference(dtype, numerics_)
-      .forward(experts, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
+  // Only a layer that is asked to quantize its activations has them all of one size.
+  const bool exact = source_.exact && (source_.scheme.activations || !first.down.input) &&
+                     is_exact(first.up, kExactToken) &&
+                     is_exact(first.down, kExactToken * kExactToken);
+  std::vector<Expert> judged = experts;
+  for (Expert& expert : judged) {
+    for (Linear* layer : {&expert.gate, &expert.up, &expert.down})
+      layer->weights = exact ? with_exact_zero_points(layer->weights) : layer->weights;
+  }
+  return MoeReference(exact ? DType::kF32 : tokens.hidden_states.dtype(), numerics_)
+      .forward(judged, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);
 }
 
 }  // namespace qc

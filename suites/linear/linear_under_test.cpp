@@ -141,13 +141,14 @@ LinearUnderTest::Checked LinearUnderTest::check(const Tensor& tokens) const {
     input = Tensor::from_grid(input.dtype(), rows_at(input.to_grid(), named.sampled_rows));
   }
   const Numerics numerics = trial_.declaration().numerics("linear");
-  // The reference allows for the roundings of its input's type.
-  if (source_.exact) {
-    input = Tensor::from_grid(
-        rounded_type(input.dtype(), numerics_of(weights.front(), numerics), quantizer, kExactInput),
-        input.to_grid());
+  ModuleWeights judged = weights;
+  if (source_.exact &&
+      stays_exact(numerics_of(weights.front(), numerics), quantizer, kExactInput)) {
+    // The reference allows for the roundings of its input's type.
+    input = Tensor::from_grid(DType::kF32, input.to_grid());
+    for (Linear& shard : judged) shard.weights = with_exact_zero_points(shard.weights);
   }
-  Estimates expected = share.output_for(input, numerics);
+  Estimates expected = LinearShare(source_.kind, judged, rank_, ranks_).output_for(input, numerics);
   trial_.expect_within(actual, expected, named,
                        linear_hypotheses(source_.kind, weights, rank_, ranks_, input, numerics));
   return {std::move(actual), std::move(expected)};

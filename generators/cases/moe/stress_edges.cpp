@@ -101,10 +101,15 @@ void route_to_every_expert(MoeCase& layer) {
   layer.tokens = std::max(layer.tokens, ceil_div(layer.experts, layer.top_k) + 1);
 }
 
+/// If its bound is the usual one after all, a zero point that is subtracted after a long sum of
+/// zeros would leave nothing to see.
 void make_exact_if_possible(MoeCase& layer) {
+  constexpr Index kLongestGroup = 1024;
   MoeCase exact = layer;
   exact.data = MoeData::kExact;
-  if (exact.well_formed()) layer = exact;
+  const bool long_groups = layer.scheme.weights.group_size == 0 &&
+                           std::max(layer.hidden, layer.intermediate) > kLongestGroup;
+  if (exact.well_formed() && !long_groups) layer = exact;
 }
 
 /// More experts, choices and tokens, in a layer that stays small.
@@ -151,7 +156,9 @@ std::vector<MoeEdge> large_size_edges(const MoeSupport& support, Tier tier, bool
   const auto add = [&](const std::string& name, const WantedSize& size,
                        const Classes::Change& change) {
     classes.add(name + " " + size.name(), change, make_exact_if_possible);
-    if (size.or_less || size.size % 2 == 0 || !every_size) return;
+    const bool past_a_power_of_four =
+        (size.size - 1) % 3 == 1 && size.size % 2 != 0 && !size.or_less;
+    if (!every_size || size.or_less || size.size % 2 == 0 || past_a_power_of_four) return;
     classes.add(name + " " + size.name() + ", dense", [change](MoeCase& layer) {
       change(layer);
       layer.data = MoeData::kDense;

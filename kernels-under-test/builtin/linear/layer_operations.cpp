@@ -88,6 +88,9 @@ void register_operations(Registry& registry) {
   registry.declare("linear.bits", "2 3 4 8");
   registry.declare("linear.group_sizes", "32 64 128 16");
   registry.declare("linear.row_strides", "input output");
+  registry.declare("linear.far_rows", "input output");
+  // The emulator would take minutes over 2^31 weights.
+  registry.declare("linear.huge", "");
   registry.declare("linear.size_multiple", kSizeMultiple);
   registry.declare("linear.tp", "1 2 4");
   registry.declare("linear.tile_m", kTileM);

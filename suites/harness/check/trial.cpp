@@ -145,7 +145,7 @@ void Trial::allow_refusal_if(const std::optional<std::string>& unsupported_reaso
   try {
     check();
   } catch (const Failure& failure) {
-    if (!unsupported_reason) throw;
+    if (!unsupported_reason || failure.kind == FailureKind::kWeakCase) throw;
     if (failure.kind != FailureKind::kRefused) {
       throw Failure(failure.kind, failure.operation,
                     fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
