@@ -11,10 +11,11 @@ constexpr std::string_view kFp8Shapes = "fused-names renamed-prefixes parent-mod
 
 constexpr auto kExcludeRules = std::to_array<ExcludeRules>({
     {.id = "compressed-tensors",
-     .shapes = "fused-names renamed-prefixes patterns renamed-patterns class-names",
+     .shapes = "fused-names renamed-prefixes patterns renamed-patterns class-names near-misses "
+               "literal-stars",
      .covers_every_linear = true},
     {.id = "quark",
-     .shapes = "fused-names renamed-prefixes globs patterns renamed-patterns",
+     .shapes = "fused-names renamed-prefixes globs patterns renamed-patterns near-misses",
      .covers_every_linear = true,
      .may_not_anchor = true},
     {.id = "modelopt", .shapes = "fused-names renamed-prefixes globs", .covers_every_linear = true},

@@ -106,6 +106,32 @@ void exact_names(const ModelCase& model_case, const Modules& modules, Exclusion&
   });
 }
 
+/// Adds entries that match nothing, made from the names of one layer's quantized, unfused modules.
+void list_decoys(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion,
+                 std::vector<std::string> (*entries_for)(const std::string& name)) {
+  exact_names(model_case, modules, exclusion);
+  for (const ModelModule& module : modules) {
+    if (module.kind != ModuleKind::kRow || module.vision || exclusion.quantized(module) != true ||
+        module.layer != (model_case.is_float_layer(0) ? model_case.shape.layers - 1 : 0))
+      continue;
+    for (const std::string& entry : entries_for(module.name)) exclusion.list(entry);
+  }
+}
+
+void near_misses(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_decoys(model_case, modules, exclusion, [](const std::string& name) {
+    const std::string last = name.substr(name.rfind('.') + 1);
+    return std::vector{name + "_2", name.substr(0, name.size() - 1), "draft_" + name,
+                       name.substr(1), last.substr(1)};
+  });
+}
+
+void literal_stars(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
+  list_decoys(model_case, modules, exclusion, [](const std::string& name) {
+    return std::vector{"*" + name.substr(name.rfind('.')), name.substr(0, name.rfind('.')) + ".*"};
+  });
+}
+
 void shard_names(const ModelCase& model_case, const Modules& modules, Exclusion& exclusion) {
   list_shards_if(modules, exclusion, [&](const ModelModule& module) {
     return in_float_layer(model_case, module) && module.shards.size() > 1 &&
@@ -323,6 +349,10 @@ bool is_plain(const ExcludeShape& shape) {
   return shape.decide == none || shape.decide == exact_names || shape.decide == shard_names;
 }
 
+std::string_view claimed_by(const ExcludeShape& shape) {
+  return shape.decide == near_misses || shape.decide == literal_stars ? "exact-names" : shape.id;
+}
+
 bool keeps_whole_layers(const ExcludeShape& shape) {
   return shape.decide == parent_modules || shape.decide == globs || shape.decide == patterns;
 }
@@ -360,6 +390,11 @@ std::span<const ExcludeShape> exclude_shapes() {
        some_shards, kNothing, true},
       {"some-experts", "one expert of a layer, which then has no fused form", kByNames,
        some_experts, kExperts, true},
+      {"near-misses",
+       "exact names, and entries a little longer or shorter at either end, which match nothing",
+       kOwn, near_misses},
+      {"literal-stars", "exact names, and entries with *, which match nothing where it is no glob",
+       kOwn, literal_stars},
   };
   return all;
 }

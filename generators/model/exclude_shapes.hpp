@@ -60,6 +60,8 @@ struct ExcludeShape {
 
 /// What every engine reads: an empty list, exact names and shard names.
 bool is_plain(const ExcludeShape& shape);
+/// The shape that a declaration names to get this one too. Mostly it is the shape itself.
+std::string_view claimed_by(const ExcludeShape& shape);
 /// It keeps every module of the float layers float, so any layer will do as one.
 bool keeps_whole_layers(const ExcludeShape& shape);
 

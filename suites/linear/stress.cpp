@@ -35,7 +35,12 @@ LinearSpace::Filter affordable(const Scope& scope) {
   Index least = std::numeric_limits<Index>::max();
   for (const Scheme& scheme : support.schemes()) least = std::min(least, unit_of(scheme));
   const Index work = Index{1} << (23 + 3 * static_cast<int>(scope.tier));
+  // If an exact case keeps its usual bound, a zero point that is subtracted after so long a sum of
+  // zeros would leave nothing to see.
+  constexpr Index kLongestGroup = 1024;
   return [=](const LinearCase& layer) {
+    if (layer.data == kExact && layer.scheme.weights.group_size == 0 && layer.k > kLongestGroup)
+      return false;
     return layer.m * layer.n * layer.k <= work || unit_of(layer.scheme) == least;
   };
 }

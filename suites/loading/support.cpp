@@ -48,7 +48,7 @@ LoadingSupport::LoadingSupport(const Declaration& declaration)
 bool LoadingSupport::claims(const std::string& layout, const ExcludeShape& shape) const {
   return shape.fits(layout) && std::ranges::any_of(shapes_, [&](const std::string& word) {
            const Scoped claim(word);
-           return claim.name == shape.id &&
+           return (claim.name == shape.id || claim.name == claimed_by(shape)) &&
                   (claim.scope.empty() || claim.scope == encoder_of(layout).quant_method);
          });
 }

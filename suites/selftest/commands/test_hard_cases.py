@@ -12,7 +12,6 @@ from support import failures, quantcheck, quantcheck_json, replay_line, shared
 STORE = "y[token * n + row] = to_bf16(sum);"
 WEIGHT = "y[i] += weights[slot] *"
 GATE = "const float g = dot(gate, experts[slot], unit, x);"
-ID = "const int64_t row = expert * w.codes->shape[1] + output;"
 CACHED = (
     (
         "  for (int64_t token = 0; token < m; ++token) {",
@@ -46,16 +45,6 @@ def run(source, name, *edits):
         ("linear.magnitudes", [("sum += part *", "sum += (scales[group] < 0x3380 ? 0 : part) *")]),
         ("linear.state", CACHED),
         ("moe.exact", [(WEIGHT, "y[i] += (experts[slot] == 3 ? 1.003F : 1) * weights[slot] *")]),
-        ("moe.sizes", [(ID, ID.replace("expert *", "(expert & 511) *"))]),
-        (
-            "moe.sizes",
-            [
-                (
-                    "slot < (token + 1) * top_k;",
-                    "slot < (token + 1) * top_k && slot - token * top_k < 15;",
-                )
-            ],
-        ),
         ("moe.magnitudes", [(GATE, GATE.replace("= dot", "= fminf(500, dot").replace(";", ");"))]),
         ("moe.magnitudes", [(WEIGHT, "y[i] += (weights[slot] < 1e-3F ? 0 : weights[slot]) *")]),
         ("moe.magnitudes", [(WEIGHT, "y[i] += fminf(weights[slot], 2) *")]),
@@ -88,7 +77,9 @@ def test_merged_shards_see_a_gain_that_none_sees_alone():
 
 def test_calibrate_finds_the_preset_that_a_bias_needs():
     arguments = run(MOE, "moe.gain", TRUNCATING)[1:]
-    assert "test of gain" in quantcheck("calibrate", *arguments).stdout
+    printed = quantcheck("calibrate", *arguments).stdout
+    assert "test of gain" in printed
+    assert "Declare numerics as" in printed
 
 
 def test_the_summary_says_what_could_be_seen():

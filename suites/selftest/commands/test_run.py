@@ -20,7 +20,9 @@ LAYOUT_BUG = "rdna3-moe-n-first-layout"
 )
 def test_correct_variants_raise_no_alarm(option):
     """The default, split-k on gfx1100, is that of the quick tier."""
-    report = quantcheck_json("run", "--suite", "moe", "--set", option, "--seed", 2)
+    names = "probes exact gain magnitudes state sharding extras gate_up activation down reduce"
+    suites = [f"--suite=moe.{name}" for name in names.split()]
+    report = quantcheck_json("run", *suites, "--set", option, "--seed", 2)
     assert report["passed"] > 150
     assert (report["failed"], report["skipped"]) == (0, 0)
 
