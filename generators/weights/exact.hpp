@@ -31,7 +31,7 @@ QuantizedMatrix sparse_matrix(const Scheme& scheme, DType dtype, Index rows, Ind
                               const SparseRows& pattern, Random random);
 
 /// The same weights, for a reference that need not allow for how a zero point is subtracted: on
-/// exact data, no way to do that rounds.
+/// exact data, no way to do that rounds, unless the accumulator itself is inexact.
 SharedWeights with_exact_zero_points(SharedWeights weights);
 
 /// A static scale under which ±`magnitude` is a code.

@@ -205,8 +205,9 @@ Estimates LayerUnderTest::reference(const std::vector<Expert>& experts,
                      is_exact(first.down, kExactToken * kExactToken);
   std::vector<Expert> judged = experts;
   for (Expert& expert : judged) {
+    if (!source_.exact || numerics_.truncating_accumulator) break;
     for (Linear* layer : {&expert.gate, &expert.up, &expert.down})
-      layer->weights = exact ? with_exact_zero_points(layer->weights) : layer->weights;
+      layer->weights = with_exact_zero_points(layer->weights);
   }
   return MoeReference(exact ? DType::kF32 : tokens.hidden_states.dtype(), numerics_)
       .forward(judged, tokens.hidden_states.to_grid(), tokens.routing, parallelism_);

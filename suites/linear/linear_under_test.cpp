@@ -142,12 +142,12 @@ LinearUnderTest::Checked LinearUnderTest::check(const Tensor& tokens) const {
   }
   const Numerics numerics = trial_.declaration().numerics("linear");
   ModuleWeights judged = weights;
-  if (source_.exact &&
-      stays_exact(numerics_of(weights.front(), numerics), quantizer, kExactInput)) {
-    // The reference allows for the roundings of its input's type.
-    input = Tensor::from_grid(DType::kF32, input.to_grid());
+  if (source_.exact && !numerics.truncating_accumulator) {
     for (Linear& shard : judged) shard.weights = with_exact_zero_points(shard.weights);
   }
+  // The reference allows for the roundings of its input's type.
+  if (source_.exact && stays_exact(numerics_of(weights.front(), numerics), quantizer, kExactInput))
+    input = Tensor::from_grid(DType::kF32, input.to_grid());
   Estimates expected = LinearShare(source_.kind, judged, rank_, ranks_).output_for(input, numerics);
   trial_.expect_within(actual, expected, named,
                        linear_hypotheses(source_.kind, weights, rank_, ranks_, input, numerics));

@@ -121,6 +121,14 @@ class TestInPyTorch:
                     )
         assert report["kernels"]["unused"] == 0 < report["kernels"]["quantized"]
 
+    def test_an_exact_case_that_keeps_its_bound_is_not_weak(self):
+        case = (
+            "layout=unpacked bits=8 group_size=0 block_rows=1 symmetric=true act_order=false "
+            "activations=int8-token-asymmetric dtype=bfloat16 m=8 n=32 k=320 bias=false "
+            "data=exact seed=1"
+        )
+        checked(SCHEMES, "linear.exact", "--case", case, "--numerics", "float-zero-points")
+
     @pytest.mark.parametrize(
         ("fault", "kind"),
         [
