@@ -21,7 +21,7 @@ Words weight_tensors() {
 Contract linear_contract() {
   using enum Key::Form;
   const Words features = concatenated<std::string>(
-      {scheme_features(), {std::string(kBias), std::string(kPartialGroup)}});
+      {scheme_features(), {std::string(kBias), std::string(kPartialGroupFeature)}});
   return {.id = "linear",
           .operations = {{"linear.apply", {"input", "bias", "output"}, weight_tensors},
                          {"linear.load"},

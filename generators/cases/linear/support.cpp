@@ -9,7 +9,7 @@ namespace qc {
 namespace {
 
 bool may_end_in_a_group(const LinearSupport& support, const LinearCase& layer) {
-  return support.has(kPartialGroup) && layer.n_parts() * layer.k_parts() == 1;
+  return support.has(kPartialGroupFeature) && layer.n_parts() * layer.k_parts() == 1;
 }
 
 }  // namespace

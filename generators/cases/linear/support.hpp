@@ -10,7 +10,7 @@
 namespace qc {
 
 inline constexpr std::string_view kBias = "bias";
-inline constexpr std::string_view kPartialGroup = "partial-group";
+inline constexpr std::string_view kPartialGroupFeature = "partial-group";
 
 /// The dense layers that an implementation declares it can run.
 struct LinearSupport : SchemeSupport {
