@@ -95,6 +95,7 @@ bool stays_exact(const Numerics& numerics, const std::optional<Quantizer>& quant
                  double magnitude) {
   if (numerics.truncating_accumulator || numerics.narrow_sum_width != 0) return false;
   if (!quantizer) return true;
+  if (numerics.rounds_scales) return false;
   Estimates both(1, 2, {magnitude});
   both(0, 1).value = -magnitude;
   const Estimates results = quantizer->round_trip(both);

@@ -14,6 +14,9 @@ constexpr auto kAdditions = std::to_array<Numerics>({
     {.id = "float-zero-points",
      .summary = "adds: zero points are stored as rounded floats, as in tinygemm and HQQ",
      .rounds_zero_points = true},
+    {.id = "rounded-scales",
+     .summary = "adds: activations are quantized in their own type, as in eager PyTorch",
+     .rounds_scales = true},
     {.id = "hopper-fp8",
      .summary = "adds: FP8 products are summed with 13 bits, 128 at a time, as on Ada and Hopper",
      .narrow_fp8_sums = true},
@@ -70,6 +73,7 @@ Numerics numerics_named(std::string_view words) {
   for (const Numerics& addition : kAdditions) {
     if (!lists(words, addition.id)) continue;
     result.rounds_zero_points |= addition.rounds_zero_points;
+    result.rounds_scales |= addition.rounds_scales;
     result.narrow_fp8_sums |= addition.narrow_fp8_sums;
     result.keeps_narrow_sums |= addition.keeps_narrow_sums;
   }

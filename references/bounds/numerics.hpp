@@ -28,6 +28,8 @@ struct Numerics {
   bool truncating_stores = false;
   /// A zero point times its scale is rounded, and added to each scaled code.
   bool rounds_zero_points = false;
+  /// A quantizer of activations rounds its scale, and each quotient before that becomes a code.
+  bool rounds_scales = false;
   /// Products of two FP8 codes are summed with 13 fraction bits, and that sum is moved to float32
   /// after every 128. If the second is set too, it is moved only where a scale changes.
   bool narrow_fp8_sums = false;

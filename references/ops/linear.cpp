@@ -124,8 +124,10 @@ Estimates as_scaled_input(Estimates x, DType dtype, const Numerics& numerics) {
 }
 
 Estimates input_of(const Linear& layer, Estimates x, DType dtype, const Numerics& numerics) {
-  if (layer.input) x = as_scaled_input(layer.input->round_trip(x), dtype, numerics);
-  return x;
+  if (!layer.input) return x;
+  Quantizer quantizer = *layer.input;
+  if (numerics.rounds_scales) quantizer.arithmetic = numerics.store(dtype);
+  return as_scaled_input(quantizer.round_trip(x), dtype, numerics);
 }
 
 Numerics numerics_of(const Linear& layer, const Numerics& numerics) {

@@ -28,6 +28,16 @@ bool gives_powers_of_two(ScaleRule rule) {
          rule == ScaleRule::kMxEven;
 }
 
+bool has_few_scales(ScaleRule rule) {
+  return gives_powers_of_two(rule) || rule == ScaleRule::kTwoLevel;
+}
+
+/// The most by which a step of the quantizer rounds `magnitude`, beyond what float32 does.
+double step_error(const Quantizer& quantizer, double magnitude) {
+  if (!quantizer.arithmetic || has_few_scales(quantizer.rule)) return 0;
+  return quantizer.arithmetic->error_at(magnitude);
+}
+
 /// The lowest scale that `amax` can give if `side` is -1, and the highest if it is 1.
 double scale_limit(const Quantizer& quantizer, double amax, double side) {
   amax = std::max({amax, kLeastAmax, side * quantizer.highest_floor});
@@ -50,7 +60,13 @@ double scale_limit(const Quantizer& quantizer, double amax, double side) {
 }
 
 Interval scale_range(const Quantizer& quantizer, Interval amax) {
-  return {scale_limit(quantizer, amax.low, -1), scale_limit(quantizer, amax.high, 1)};
+  // A range is a rounded difference.
+  if (quantizer.rule == ScaleRule::kRange)
+    amax = {amax.low - step_error(quantizer, amax.low), amax.high + step_error(quantizer, amax.high)};
+  const double low = scale_limit(quantizer, amax.low, -1);
+  const double high = scale_limit(quantizer, amax.high, 1);
+  // A scale that is rounded at all, and not to zero, keeps half of its value.
+  return {std::max(low - step_error(quantizer, low), low / 2), high + step_error(quantizer, high)};
 }
 
 Index group_of(const Quantizer& quantizer, Index col) {
@@ -99,6 +115,8 @@ Interval dividend_range(const Quantizer& quantizer, const Estimate& value) {
   const double divisions = quantizer.rule == ScaleRule::kTwoLevel ? 2 : 1;
   if (!gives_powers_of_two(quantizer.rule))
     error += divisions * kQuotientError * (std::abs(value.value) + error);
+  // A reciprocal and a product, each rounded within its own binade.
+  error += 4 * step_error(quantizer, std::abs(value.value) + error);
   return {value.value - error, value.value + error};
 }
 
@@ -138,6 +156,11 @@ Interval under_any_scale(const Quantizer& quantizer, Interval value, Interval sc
   const Interval result{low * (low < 0 ? scales.high : scales.low),
                         high * (high < 0 ? scales.low : scales.high)};
   if (quantizer.rule == ScaleRule::kStatic) return result;
+  if (quantizer.arithmetic) {
+    // A rounded scale and zero point may not leave room for the ends of a range.
+    const double clipped = quantizer.rule == ScaleRule::kRange ? 2 * scales.high : 0;
+    return {result.low - clipped, result.high + clipped};
+  }
 
   // A scale that follows amax clips nothing, so the value also moves by at most half a step.
   const double half_step =
@@ -209,8 +232,7 @@ Estimates Quantizer::codes(const Estimates& values, const Grid<double>& chosen_s
 Estimates Quantizer::round_trip(const Estimates& values) const {
   Grid<Interval> ranges = amax_ranges(*this, values);
   for (Interval& range : ranges.cells()) range = scale_range(*this, range);
-  const bool few_scales = gives_powers_of_two(rule) || rule == ScaleRule::kTwoLevel;
-  const auto outcomes = few_scales ? under_each_scale : under_any_scale;
+  const auto outcomes = has_few_scales(rule) ? under_each_scale : under_any_scale;
 
   Estimates result(values.rows(), values.cols());
   for (Index row = 0; row < values.rows(); ++row) {

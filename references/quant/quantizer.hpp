@@ -2,6 +2,8 @@
 // flip a code, or double a scale. So each result spans all that a correct implementation can give.
 #pragma once
 
+#include <optional>
+
 #include "references/bounds/estimate.hpp"
 #include "references/quant/scheme.hpp"
 
@@ -44,6 +46,8 @@ struct Quantizer {
   InputScale stored;
   /// An implementation may raise a smaller amax to this.
   double highest_floor = 0;
+  /// If it computes in a narrower type than float32. Scales that are powers of two or E4M3 ignore it.
+  std::optional<Rounding> arithmetic;
 
   /// [rows, groups]. A group of zeros may have any finite scale.
   Estimates scales(const Estimates& values) const;
