@@ -50,6 +50,34 @@ TEST(Quantizer, AnUncertainAmaxSpansBothScales) {
   EXPECT_EQ(ends_of(outcomes(0, 2)), std::pair(4.0, 4.0));
 }
 
+/// Whether rows that are quantized in `dtype`, as eager PyTorch does, lie within the bounds.
+bool covers_eager_arithmetic(const Quantizer& quantizer, DType dtype) {
+  Random random(3);
+  Grid<double> values(64, 256);
+  for (double& value : values.cells()) value = round_to(dtype, random.normal());
+  Grid<double> actual = values;
+  for (Index row = 0; row < values.rows(); ++row) {
+    const auto [least, largest] = std::ranges::minmax(values.row(row));
+    const double scale = round_to(dtype, std::max(-least, largest) / quantizer.max);
+    for (double& value : actual.row(row)) {
+      const double quotient = round_to(dtype, value * round_to(dtype, 1 / scale));
+      value = scale * quantizer.element.round(std::clamp(quotient, -quantizer.max, quantizer.max));
+    }
+  }
+  return Comparison(actual, quantizer.round_trip(exactly(values))).passed();
+}
+
+TEST(Quantizer, ArithmeticInTheInputsTypeMustBeDeclared) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    for (const Minifloat& element : {kSymmetricInt8, kE4m3fn}) {
+      Quantizer quantizer{element};
+      EXPECT_FALSE(covers_eager_arithmetic(quantizer, dtype));
+      quantizer.arithmetic = Rounding(dtype);
+      EXPECT_TRUE(covers_eager_arithmetic(quantizer, dtype));
+    }
+  }
+}
+
 Index checksum(const Tensor& bytes) {
   Index sum = 0;
   for (Index i = 0; i < bytes.size(); ++i)

@@ -42,7 +42,7 @@ if on_gpu:
 implementation = Implementation(
     {
         "version": library.version,
-        "numerics": fp8_numerics(fast=True),
+        "numerics": [fp8_numerics(fast=True), "rounded-scales"],
         "linear.bits": [2, 3, 4, 5, 6, 8],
         "linear.features": "bias asymmetric channel tensor unpacked-fp8:block",
         "linear.int8_max": 127.5,
@@ -84,7 +84,6 @@ def integer_layer(call: Call, unit: str) -> tuple[Any, str]:
         weight.act_quant_scale = call["input_scale"].reshape(1, 1)
     elif unit != "float":
         weight.act_quant_kwargs = int8_input(GRANULARITIES[unit])
-        weight.act_quant_scale = Int8.from_hp(x.float(), GRANULARITIES[unit]).scale
     return weight, asked_activations(call)
 
 
@@ -97,13 +96,11 @@ def fp8_layer(call: Call, unit: str) -> tuple[Any, Any, str]:
         return x, weight, unit
     # torchao's configs scale both operands by rows, or both by tensors.
     unit = {0: "tensor", 1: "token"}.get(call["block_rows"], unit)
-    wide = Float8.from_hp(x.float(), granularity=GRANULARITIES[unit])
-    return Float8(wide.qdata, wide.scale, wide.block_size, dtype=x.dtype), weight, f"fp8-{unit}"
+    return Float8.from_hp(x, granularity=GRANULARITIES[unit]), weight, f"fp8-{unit}"
 
 
 @implementation.operation("linear.apply")
 def apply(call: Call) -> Any:
-    """torchao rounds a dynamic scale to the input's type, so it gets float32 to find one in."""
     refuse_other_schemes(call, schemes)
     x, unit = call["input"], asked_activations(call).rpartition("-")[2]
     if call["layout"] == "unpacked":
