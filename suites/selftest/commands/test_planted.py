@@ -8,7 +8,7 @@ ORDER = {
     "linear": "whole_path exact magnitudes fences state probes sizes batch_sizes",
     "moe": "exact whole_path magnitudes state fences gain probes sizes",
 }
-# What tells one way of rounding from another. ci/soak runs every property.
+# What tells one way of rounding from another. `ci/soak variants` runs every property.
 OF_ROUNDING = (
     "linear.whole_path linear.probes linear.exact linear.magnitudes "
     "moe.probes moe.exact moe.gain moe.magnitudes"
