@@ -62,7 +62,8 @@ double scale_limit(const Quantizer& quantizer, double amax, double side) {
 Interval scale_range(const Quantizer& quantizer, Interval amax) {
   // A range is a rounded difference.
   if (quantizer.rule == ScaleRule::kRange)
-    amax = {amax.low - step_error(quantizer, amax.low), amax.high + step_error(quantizer, amax.high)};
+    amax = {amax.low - step_error(quantizer, amax.low),
+            amax.high + step_error(quantizer, amax.high)};
   const double low = scale_limit(quantizer, amax.low, -1);
   const double high = scale_limit(quantizer, amax.high, 1);
   // A scale that is rounded at all, and not to zero, keeps half of its value.

@@ -46,7 +46,8 @@ struct Quantizer {
   InputScale stored;
   /// An implementation may raise a smaller amax to this.
   double highest_floor = 0;
-  /// If it computes in a narrower type than float32. Scales that are powers of two or E4M3 ignore it.
+  /// If it computes in a narrower type than float32. Scales that are powers of two or E4M3 ignore
+  /// it.
   std::optional<Rounding> arithmetic;
 
   /// [rows, groups]. A group of zeros may have any finite scale.
