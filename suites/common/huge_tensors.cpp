@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "generators/layouts/encoder.hpp"
+#include "suites/common/extremes.hpp"
 #include "suites/common/nested_space.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
@@ -123,7 +124,7 @@ void check(const Params& params, Trial& trial) {
     reply.outputs["output"] = folded(reply.outputs.at("output"), *shape);
   };
   trial.intercept({.adjust = enlarge, .restore = fold});
-  trial.allow_refusal_if("a size this large", [&] { check_nested(params, trial); });
+  check_nested(params, trial);
 }
 
 /// Eager PyTorch and NumPy expand the weights to floats, which would take tens of gigabytes.
@@ -139,8 +140,8 @@ std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const Declaration& declaration = scope.declaration;
   auto space = std::make_unique<NestedSpace>();
   // A repeat's size is no power of two, so an offset that wraps lands on other values.
-  constexpr Index kOdd = 3 * 256;
-  constexpr Index kWide = 17 * 256;
+  constexpr Index kOdd = Index{3} * 256;
+  constexpr Index kWide = Index{17} * 256;
   const auto add = [&](const std::string& family, const std::string& tensor, Params sizes,
                        bool (*fits)(const Params&)) {
     space->add({fmt::format("{} of {}", tensor, family),
@@ -188,7 +189,7 @@ std::vector<Suite> suites() {
            .properties = {{.id = "large.contiguous",
                            .summary = "a contiguous tensor of over 2^31 elements",
                            .space = cases,
-                           .check = check,
+                           .check = at_extreme_sizes(check),
                            .nests = true}},
            .parameters = {"elements", "huge"}}};
 }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "generators/space/sizes.hpp"
+#include "suites/common/extremes.hpp"
 #include "suites/common/nested_space.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
@@ -17,10 +18,6 @@ struct LargeSize {
   Index value;
   Params beside;
 };
-
-void check(const Params& params, Trial& trial) {
-  trial.allow_refusal_if("a size this large", [&] { check_nested(params, trial); });
-}
 
 Suite with_large_sizes(const std::string& suite, const std::string& name, const Words& shown,
                        std::vector<LargeSize> (*sizes_for)(const Declaration&)) {
@@ -41,7 +38,7 @@ Suite with_large_sizes(const std::string& suite, const std::string& name, const 
           .properties = {{.id = suite + "." + name,
                           .summary = "one size of a kernel is large, and the others are tiny",
                           .space = space,
-                          .check = check,
+                          .check = at_extreme_sizes(check_nested),
                           .nests = true}},
           .parameters = {"large", "property"},
           .coverage = {.sizes = shown}};

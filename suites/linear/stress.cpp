@@ -12,6 +12,7 @@
 #include "generators/cases/moe/sample.hpp"
 #include "generators/weights/exact.hpp"
 #include "generators/weights/magnitudes.hpp"
+#include "suites/common/extremes.hpp"
 #include "suites/common/state.hpp"
 #include "suites/linear/linear_under_test.hpp"
 #include "suites/linear/properties.hpp"
@@ -141,10 +142,6 @@ std::unique_ptr<CaseSpace> magnitude_cases(const Scope& scope) {
   return space;
 }
 
-void may_refuse_the_size(const Params& params, Trial& trial) {
-  trial.allow_refusal_if("a size this large", [&] { linear_matches_reference(params, trial); });
-}
-
 std::unique_ptr<CaseSpace> state_cases(const Scope& scope) {
   auto space = linear_cases(scope, {.m = {40, 130}, .n = kSmallSizes, .k = {{64}, {512}}});
   add_dtype_edges(*space);
@@ -176,20 +173,20 @@ std::vector<Property> linear_stress_properties() {
        .summary = "where no step has anything to round, the output is exact",
        .cases = 24,
        .space = exact_cases,
-       .check = linear_matches_reference},
+       .check = at_extreme_values(linear_matches_reference)},
       {.id = "linear.batch_sizes",
        .summary = "every number of tokens at which a known kernel takes another path",
        .space = batch_cases,
-       .check = linear_matches_reference},
+       .check = at_extreme_values(linear_matches_reference)},
       {.id = "linear.sizes",
        .summary = "N or K is large, on each side of each power of two",
        .space = size_cases,
-       .check = may_refuse_the_size},
+       .check = at_extreme_sizes(linear_matches_reference)},
       {.id = "linear.magnitudes",
        .summary = "outliers, zeros, and values and scales beyond float16's range",
        .cases = 24,
        .space = magnitude_cases,
-       .check = linear_matches_reference},
+       .check = at_extreme_values(linear_matches_reference)},
       {.id = "linear.state",
        .summary = "two layers in turn get small and large batches, and no output changes late",
        .cases = 6,

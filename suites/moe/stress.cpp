@@ -6,6 +6,7 @@
 
 #include "generators/cases/moe/sample.hpp"
 #include "generators/cases/moe/stress_edges.hpp"
+#include "suites/common/extremes.hpp"
 #include "suites/common/layer_under_test.hpp"
 #include "suites/common/state.hpp"
 #include "suites/moe/properties.hpp"
@@ -31,10 +32,6 @@ std::unique_ptr<CaseSpace> size_cases(const Scope& scope) {
         support, scope.tier,
         support.family == "moe" || !has_plain_layers || scope.tier > Tier::kQuick);
   });
-}
-
-void may_refuse_the_size(const Params& params, Trial& trial) {
-  trial.allow_refusal_if("a size this large", [&] { moe_matches_reference(params, trial); });
 }
 
 /// Short sums and many tokens give the slopes with the least noise.
@@ -99,7 +96,7 @@ std::vector<Property> moe_stress_properties() {
        .summary = "where no step has anything to round, the output is exact",
        .cases = 18,
        .space = [](const Scope& scope) { return aimed_cases(scope, exact_edges); },
-       .check = moe_matches_reference},
+       .check = at_extreme_values(moe_matches_reference)},
       {.id = "moe.gain",
        .summary = "many small layers, whose outputs are neither too large nor too small on average",
        .cases = 64,
@@ -108,12 +105,12 @@ std::vector<Property> moe_stress_properties() {
       {.id = "moe.sizes",
        .summary = "one size is large, on each side of each power of two",
        .space = size_cases,
-       .check = may_refuse_the_size},
+       .check = at_extreme_sizes(moe_matches_reference)},
       {.id = "moe.magnitudes",
        .summary = "outliers, zeros, and gates, scales and router weights far from 1",
        .cases = 30,
        .space = [](const Scope& scope) { return aimed_cases(scope, magnitude_edges); },
-       .check = moe_matches_reference},
+       .check = at_extreme_values(moe_matches_reference)},
       {.id = "moe.state",
        .summary = "two layers in turn get small and large batches, and no output changes late",
        .cases = 6,
