@@ -85,7 +85,7 @@ EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const 
   }
   EstimateRun total = terms.front();
   for (Index lane = 0; terms.size() > 1 && lane < kRunLength; ++lane) {
-    const Estimate product = numerics.rounds_every_step ? store(total.at(lane)) : total.at(lane);
+    const Estimate product = numerics.rounds_intermediates ? store(total.at(lane)) : total.at(lane);
     Estimate sum = product + terms.back().at(lane);
     sum.add_error(kUnitRoundoff * (std::abs(product.value) + std::abs(sum.value)));
     total.set(lane, sum);
