@@ -74,6 +74,19 @@ std::optional<Cause> ranks(const Experiments& experiments) {
                "a tensor is split among ranks wrongly: on one rank the same layer is right"};
 }
 
+std::optional<Cause> optional_terms(const Experiments& experiments) {
+  const Params& params = experiments.params;
+  if (params.has("bias") && params.flag("bias") &&
+      experiments.cured_by(experiments.with("bias", false)))
+    return Cause{kActivation, "the bias is added wrongly: without one the same case is right"};
+  const std::string format = params.has("activations") ? params.text("activations") : "";
+  if (format.ends_with("-asymmetric") &&
+      experiments.cured_by(experiments.with("activations", format.substr(0, format.rfind('-')))))
+    return Cause{kZeroPoint,
+                 "the input's zero point is applied wrongly: without one the same case is right"};
+  return std::nullopt;
+}
+
 std::optional<Cause> architecture(const Experiments& experiments) {
   for (const std::string& other : experiments.other_values("arch")) {
     if (experiments.cured_by(experiments.with("arch", other)))
@@ -145,8 +158,8 @@ std::optional<Cause> pattern(const Experiments& experiments) {
 }
 
 std::optional<Cause> first_cause(const Experiments& experiments) {
-  for (const auto step : {strides, router_types, poison, ranks, architecture, wider_type,
-                          ragged_size, block_type, pattern}) {
+  for (const auto step : {strides, router_types, poison, ranks, optional_terms, architecture,
+                          wider_type, ragged_size, block_type, pattern}) {
     if (std::optional<Cause> cause = step(experiments)) return cause;
   }
   return std::nullopt;

@@ -100,7 +100,7 @@ Hypotheses linear_hypotheses(ModuleKind kind, const ModuleWeights& weights, Inde
                        [](Linear& layer) { layer.bias.clear(); });
     if (weights.front().input) {
       consider_changed(
-          {kScaleEncoding, "the input stays float; if that is meant, report the fact activations"},
+          {kDispatch, "the input stays float; if that is meant, report the fact activations"},
           [](Linear& layer) { layer.input.reset(); });
     }
     misread({{kNameMatching,

@@ -14,6 +14,7 @@
 #include "generators/space/random.hpp"
 #include "references/ops/activation.hpp"
 #include "references/ops/norm.hpp"
+#include "references/quant/outcomes.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/quantize/conventions.hpp"
 #include "suites/quantize/properties.hpp"
@@ -82,8 +83,14 @@ class QuantizerCheck {
                [&](const QuantizerReference& of) { return of.zero_points(scales); });
       }
     }
-    expect(read_codes(outputs.at("codes"), format_, case_.packing), {"codes"},
-           [&](const QuantizerReference& of) { return of.codes(scales, zero_points, global); });
+    const Result codes = [&](const QuantizerReference& of) {
+      return of.codes(scales, zero_points, global);
+    };
+    trial_.expect_within(read_codes(outputs.at("codes"), format_, case_.packing), codes(reference),
+                         {"codes"}, [&](Diagnoser& diagnoser) {
+                           consider_conventions(diagnoser, codes);
+                           consider_casts(diagnoser, scales, zero_points);
+                         });
   }
 
  private:
@@ -174,12 +181,41 @@ class QuantizerCheck {
         if (value == conventions_.at(key.id)) continue;
         Settings other = conventions_;
         other[key.id] = value;
-        diagnoser.consider({MistakeKind::kScaleEncoding,
+        const bool of_clamping = key.id == "integer_range";
+        diagnoser.consider({of_clamping ? MistakeKind::kOverflow : MistakeKind::kScaleEncoding,
                             fmt::format("this would be right if quantize.{} were {}, and it is {}",
                                         key.id, value, conventions_.at(key.id))},
                            [&] { return result({rules_for(case_, other), values_}); });
       }
     }
+  }
+
+  /// What a plain cast to int8 does to a quotient.
+  void consider_casts(Diagnoser& diagnoser, const Grid<double>& scales,
+                      const Grid<double>& zero_points) const {
+    if (type_of_codes(case_) != DType::kI8) return;
+    const auto consider = [&](const Cause& cause, double (*cast)(double)) {
+      diagnoser.consider(cause, [&] {
+        Estimates codes(case_.m, case_.n);
+        for (Index i = 0; Estimate& code : codes.cells()) {
+          const Index block = format_.by_tensor() ? 0 : i / case_.n;
+          const Index group = format_.group_size == 0 ? 0 : i % case_.n / format_.group_size;
+          const double zero = format_.symmetric ? 0 : zero_points(block, group);
+          const double exact = values_.cells()[i++].value / scales(block, group) + zero;
+          const double error = kQuotientError * std::abs(exact);
+          const auto [low, high] = std::minmax({cast(exact - error), cast(exact + error)});
+          code = as_estimate({low, high});
+        }
+        return codes;
+      });
+    };
+    consider({MistakeKind::kScaleEncoding, "quotients are truncated, not rounded"},
+             [](double quotient) { return std::clamp(std::trunc(quotient), -128.0, 127.0); });
+    consider({MistakeKind::kOverflow, "codes are not clamped, and wrap around in a byte"},
+             [](double quotient) {
+               const double code = std::nearbyint(quotient);
+               return code - 256 * std::floor((code + 128) / 256);
+             });
   }
 
   Trial& trial_;
