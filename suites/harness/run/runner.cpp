@@ -183,8 +183,10 @@ CaseOutcome Runner::outcome_of(const CaseRun& ran) const {
 const ExpectedFailure* Runner::excuse_for(const CaseRun& ran) const {
   const std::optional<Failure>& failure = ran.results.back().failure;
   const auto found = std::ranges::find_if(options_.expected, [&](const ExpectedFailure& entry) {
-    return failure && entry.applies_to(implementations_.back()->declaration()) &&
-           entry.covers(property_.id, ran.params) && entry.excuses(*failure);
+    const bool covers = entry.covers(property_.id, ran.params) ||
+                        (property_.nests && entry.covers(ran.params.text("property"), ran.params));
+    return failure && covers && entry.applies_to(implementations_.back()->declaration()) &&
+           entry.excuses(*failure);
   });
   return found == options_.expected.end() ? nullptr : &*found;
 }

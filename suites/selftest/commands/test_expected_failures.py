@@ -24,12 +24,11 @@ def write_list(**changes):
     Path("known.json").write_text(json.dumps(document))
 
 
-def run(fault, status, **changes):
+def run(fault, status, suites=("moe.activation", "moe.reduce"), **changes):
     write_list(**changes)
-    implementation = ["--impl", plugin("misbehaving"), "--set", f"fault={fault}"]
-    return quantcheck_json(
-        "run", *implementation, "--expect", "known.json", "--seed", 1, status=status
-    )
+    options = ["--impl", plugin("misbehaving"), "--set", f"fault={fault}", "--seed", 1]
+    options += [f"--suite={suite}" for suite in suites]
+    return quantcheck_json("run", *options, "--expect", "known.json", status=status)
 
 
 def witness(tokens):
@@ -41,6 +40,10 @@ def test_expected_failures_are_counted_apart():
     report = run("overrun", 0, kind="out-of-bounds-write")
     assert report["failed"] == 0
     assert report["expected_failures"] > 0
+
+
+def test_an_entry_excuses_its_cases_where_another_property_repeats_them():
+    assert run("overrun", 0, ["moe.fences", "moe.stage_sizes"], params={})["expected_failures"] > 0
 
 
 @pytest.mark.parametrize(
