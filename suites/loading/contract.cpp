@@ -21,6 +21,14 @@ Words exclude_shape_claims() {
   return {claims.begin(), claims.end()};
 }
 
+Words checkpoint_layouts() {
+  Words layouts;
+  for (const Encoder& encoder : encoders()) {
+    if (!encoder.is_unpacked()) layouts.push_back(encoder.id);
+  }
+  return layouts;
+}
+
 std::vector<Contract> contracts() {
   using enum Key::Form;
   const Words faults{std::string(kMissingTensors), std::string(kUnevenRanks),
@@ -35,7 +43,7 @@ std::vector<Contract> contracts() {
           },
       .keys =
           {
-              {"layouts", kWords, encoders().front().id, ids_of(encoders())},
+              {"layouts", kWords, encoders().front().id, checkpoint_layouts()},
               {"features", kWords, "", moe_features()},
               {"bits", kSizes, "4 8"},
               {"group_sizes", kSizes, "32 64 128"},
@@ -43,7 +51,7 @@ std::vector<Contract> contracts() {
               {"families", kWords, "llama qwen2_moe qwen3_moe", ids_of(generated_families())},
               {"tp", kSizes, "1"},
               {"methods", kWords},
-              {"fallback_layouts", kWords, "", ids_of(encoders())},
+              {"fallback_layouts", kWords, "", checkpoint_layouts()},
               {"platforms", kWords},
               {"dispatch", kWords, "", {"wna16"}},
               {"refuses", kWords, "", faults},

@@ -20,11 +20,11 @@ using Methods = std::set<std::string>;
 std::map<std::string, Methods> allowlists() {
   Methods xpu{"awq", "compressed-tensors", "fp8", "gptq", "mxfp4"};
   QC_UNLESS_BUG("wna16-platform-not-allowed") xpu.insert(kMoeWna16);
-  return {
-      {"cuda", {}},
-      {"rocm",
-       {"awq", "compressed-tensors", "fbgemm_fp8", "fp8", "gptq", "modelopt", "mxfp4", "quark"}},
-      {"xpu", xpu}};
+  return {{"cuda", {}},
+          {"rocm",
+           {"auto-round", "awq", "bitsandbytes", "compressed-tensors", "fbgemm_fp8", "fp8", "gptq",
+            "modelopt", "mxfp4", "mxfp8", "quark"}},
+          {"xpu", xpu}};
 }
 
 bool has_wide_integers(const Scheme& scheme) {

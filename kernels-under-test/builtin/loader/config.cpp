@@ -85,8 +85,11 @@ class ModelConfig::Reader {
       add_group(matching(method == "mxfp4" ? R"(.*\.experts)" : ""), quantization_);
     }
     for (const auto& [name, overrides] : table("extra_config")) {
-      config_.rules_.push_back({NamePattern::from_glob(name), get(overrides, "bits", 0) >= 16,
-                                scheme_in(quantization_, overrides)});
+      // An entry also covers the modules below it.
+      for (const std::string& glob : {name, name + ".*"}) {
+        config_.rules_.push_back({NamePattern::from_glob(glob), get(overrides, "bits", 0) >= 16,
+                                  scheme_in(quantization_, overrides)});
+      }
     }
   }
 

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "builtin/linear/layer.hpp"
+#include "builtin/loader/call_weights.hpp"
 #include "builtin/loader/planner.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
@@ -93,10 +94,7 @@ void register_operations(Registry& registry) {
   registry.offer<forward>("loading.forward");
 
   registry.declare("loading.numerics", std::string(variant().numerics));
-  registry.declare("loading.layouts",
-                   "compressed-tensors-int4 compressed-tensors-int8 compressed-tensors-fp8 gptq-v1 "
-                   "gptq-v2 awq quark-mxfp4 quark-fp8 fp8-tensor fp8-channel fp8-block "
-                   "modelopt-nvfp4 gpt-oss-mxfp4 compressed-tensors-w8a8");
+  registry.declare("loading.layouts", checkpoint_layouts() + " gpt-oss-mxfp4");
   registry.declare("loading.features", "asymmetric act-order channel tensor block weight-only");
   registry.declare("loading.bits", "2 3 4 8");
   registry.declare("loading.group_sizes", "32 64 128 16");

@@ -39,7 +39,7 @@ def test_every_layout_and_shape_is_covered_and_passes(report):
         if "/" in edge and " with " not in edge
     }
     layouts = {row["id"] for row in quantcheck_json("list", "layouts")} - {"float"}
-    layouts = {layout for layout in layouts if not layout.startswith("gguf")}
+    layouts = {layout for layout in layouts if not layout.startswith(("gguf", "unpacked"))}
     shapes = {row["id"] for row in quantcheck_json("list", "exclude-shapes")}
     assert {layout for layout, _ in pairs} == layouts
     assert {shape for _, shape in pairs} == shapes

@@ -67,6 +67,7 @@ def test_a_misspelled_key(key):
         ("loading.fallback_layouts", "awk", "did you mean awq?"),
         ("fp8.tp", "two", "'two' is not a positive integer"),
         ("moe.tile_m", "16 32", "it takes one value"),
+        ("loading.layouts", "unpacked", "unpacked"),
     ],
 )
 def test_a_declaration_is_checked_whole_at_the_start(key, value, words):
