@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <map>
 #include <stdexcept>
 #include <tuple>
 
@@ -61,6 +62,33 @@ Estimate dot_by_rule(std::span<const Estimate> x, std::span<const double> w, DTy
   return y;
 }
 
+/// For a kernel that subtracts each group's zero point after its sum. `x` starts at column `first`.
+Estimate zero_points_by_rule(std::span<const Estimate> x, const WeightMatrix& w, Index row,
+                             Index first, const Numerics& numerics) {
+  std::map<Index, std::vector<Estimate>> groups;
+  for (const Estimate& input : x) {
+    if (const Index group = w.group_of(first++); !input.is_exactly_zero())
+      groups[group].push_back(input);
+  }
+  const double u = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
+  Estimate y;
+  for (const auto& [group, inputs] : groups) {
+    const double error = 16 * std::abs(w.group_at(row, group).scale) * u;
+    const double n = 2.0 * (std::ssize(inputs) + 2);
+    const double variance = (numerics.truncating_accumulator ? n * n : n) * error * error / 3;
+    double sum = 0;
+    for (const Estimate& input : inputs) {
+      sum += input.value;
+      y.worst += n * error * (std::abs(input.value) + input.worst);
+      y.variance += variance * input.value * input.value;
+    }
+    y.variance += variance * sum * sum;
+  }
+  // The fast path adds the same terms in another order.
+  constexpr double kOrder = 1 - 1e-12;
+  return {0, y.worst * kOrder, y.variance * kOrder};
+}
+
 std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& weights, DType dtype,
                                       const Numerics& numerics) {
   const Grid<double> w = weights.matrix->dequantize();
@@ -70,9 +98,11 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
     const Index count = std::min(width, x.cols() - first);
     Estimates& slice = slices.emplace_back(x.rows(), weights.rows.count);
     for (Index i = 0; Estimate& cell : slice.cells()) {
-      const auto row = w.row(weights.rows.first + i % slice.cols());
-      cell = dot_by_rule(x.row(i++ / slice.cols()).subspan(first, count),
-                         row.subspan(weights.cols.first + first, count), dtype, numerics);
+      const Index row = weights.rows.first + i % slice.cols();
+      const Index col = weights.cols.first + first;
+      const auto inputs = x.row(i++ / slice.cols()).subspan(first, count);
+      cell = dot_by_rule(inputs, w.row(row).subspan(col, count), dtype, numerics) +
+             zero_points_by_rule(inputs, *weights.matrix, row, col, numerics);
     }
   }
   return slices;
