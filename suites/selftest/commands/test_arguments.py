@@ -19,7 +19,7 @@ BUG = "gptq-v2-read-as-v1"
         ("generate --layuot awq --out model", "--layout"),
         ("run --suite meo", "moe"),
         ("run --suite moe.wholepath", "moe.whole_path"),
-        ("run --suite token_order", "moe.token_order"),
+        ("run --suite token_order", "linear.token_order or moe.token_order"),
         ("run --tier Standrad", "standard"),
         ("run --numerics splitk", "split-k"),
         ("run --impl vlm@./venv", "vllm"),

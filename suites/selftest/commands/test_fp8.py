@@ -99,7 +99,7 @@ def example_with(old="", new=""):
 def test_the_manuals_example_passes():
     report = quantcheck_json(*example_with(), "--suite", "fp8")
     passed = {checked["id"] for checked in report["properties"] if checked["passed"]}
-    assert passed == {"fp8.rms_quant", "fp8.gemm", "fp8.into_gemm"}
+    assert passed == {"fp8.rms_quant", "fp8.gemm", "fp8.into_gemm", "fp8.sizes", "fp8.fences"}
 
 
 @pytest.mark.parametrize(

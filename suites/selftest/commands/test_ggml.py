@@ -12,7 +12,16 @@ pytestmark = pytest.mark.skipif(
 def test_every_product_passes_on_the_cpu():
     report = quantcheck_json("run", "--impl", "ggml", "--suite", "kquant")
     judged = {checked["id"] for checked in report["properties"] if checked["passed"]}
-    products = ["matmul", "probes", "matmul_id", "experts", "corpus", "completion"]
+    products = [
+        "matmul",
+        "probes",
+        "matmul_id",
+        "experts",
+        "corpus",
+        "completion",
+        "sizes",
+        "fences",
+    ]
     assert judged == {f"kquant.{name}" for name in products}
     layouts = {row["id"] for row in quantcheck_json("list", "layouts")}
     # Q2_0 is newer than some releases of ggml.

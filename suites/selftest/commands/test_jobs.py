@@ -47,7 +47,7 @@ def test_a_time_budget_goes_past_the_tier_in_every_property():
     report = quantcheck_json(*misbehaving("none", "--suite", "moe", "--for", "0.1m"))
     assert time.monotonic() - started >= 6
     ran = [checked for checked in report["properties"] if checked["planned"]]
-    assert len(ran) == 2
+    assert {checked["id"] for checked in ran} >= {"moe.activation", "moe.reduce"}
     assert all(checked["passed"] > checked["planned"] for checked in ran)
 
 
@@ -84,7 +84,8 @@ def test_progress_is_shown_only_on_a_terminal():
 
 def test_a_property_that_passes_takes_one_line():
     lines = quantcheck(*misbehaving("none", "--suite", "moe.reduce")).stdout.splitlines()
-    assert [line.split()[0] for line in lines[1:-1] if line] == ["moe.reduce"]
+    assert [line.split()[0] for line in lines[1:-1] if line] == ["moe.reduce", "moe"]
+    assert lines[-3].startswith("moe could see ")
 
 
 @pytest.mark.parametrize(

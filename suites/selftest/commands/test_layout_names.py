@@ -5,9 +5,9 @@ import re
 import pytest
 from support import SOURCE, quantcheck
 
-# Each is also a number type or a plain word, and `fp8` a suite. They count only on a line about
-# layouts or methods.
-COMMON_WORDS = {"float", "fp8", "mxfp4", "mxfp8", "unpacked"}
+# Each is also a number type, a suite, an implementation or a plain word. They count only on a line
+# about layouts or methods.
+COMMON_WORDS = {"bitsandbytes", "float", "fp8", "mxfp4", "mxfp8", "unpacked"}
 LITERAL = re.compile(r'//.*|\'(?:\\.|[^\'\\])\'|"((?:\\.|[^"\\])*)"')
 
 

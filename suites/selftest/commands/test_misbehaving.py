@@ -26,7 +26,8 @@ from support import failures, misbehaving, quantcheck, quantcheck_json, replay_l
 )
 def test_fault_is_named_shrunk_and_replayed(fault, kind, words):
     timeout = 3 if fault == "hang" else 60
-    report = quantcheck_json(*misbehaving(fault, "--seed", 1, "--timeout", timeout), status=1)
+    options = ["--suite", "moe.activation", "--suite", "moe.reduce", "--timeout", timeout]
+    report = quantcheck_json(*misbehaving(fault, "--seed", 1, *options), status=1)
 
     (failure,) = failures(report)
     assert (failure["property"], failure["kind"]) == ("moe.activation", kind)

@@ -8,16 +8,16 @@ from manual_commands import command_names
 from reader_files import write_model_and_tokens
 from support import SOURCE, quantcheck, quantcheck_json
 
-IMPLEMENTATION = "--impl --mutant --bugs --set --numerics --timeout"
+IMPLEMENTATION = "--sanitize --impl --mutant --bugs --set --numerics --timeout"
 SELECTION = "--suite --tier --seed --cases --checkpoint --shapes-from --expect --save"
 OPTIONS = {
-    "audit": "--tp --ep --impl --mutant --set --timeout",
-    "calibrate": f"--impl --set --timeout {SELECTION}",
+    "audit": "--tp --ep --impl --mutant --set --timeout --sanitize",
+    "calibrate": f"--impl --set --timeout --sanitize {SELECTION}",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
     "list": "",
     "merge": "--report",
     "mutate": "--seed --shard --jobs --report --impl --bugs --set --numerics --timeout --suite "
-    "--tier --cases --expect --source --file --build --plan --since --count --work",
+    "--sanitize --tier --cases --expect --source --file --build --plan --since --count --work",
     "reference": "--layer --input --out",
     "replay": IMPLEMENTATION,
     "repro": f"--all --red --green {IMPLEMENTATION} {SELECTION}",

@@ -50,7 +50,7 @@ def test_a_case_that_cannot_exist_is_unusable_input(change, complaint):
 def test_the_manuals_example_passes():
     pytest.importorskip("torch")
     report = quantcheck_json("run", "--impl", SOURCE / "docs/examples/torch_quantize.py")
-    assert passed(report) == {"quantize.activations"}
+    assert passed(report) == {"quantize.activations", "quantize.fences"}
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_the_manuals_example_passes():
 def test_independent_quantizers_pass(peer, module, operations):
     pytest.importorskip(module)
     report = quantcheck_json("run", "--impl", PEERS, "--set", f"peer={peer}")
-    assert passed(report) == {f"quantize.{name}" for name in operations.split()}
+    assert passed(report) == {f"quantize.{name}" for name in [*operations.split(), "fences"]}
 
 
 # NumPy starts far sooner than PyTorch, and these need no small float types.

@@ -55,7 +55,7 @@ def run(path, suite, *options, status=0):
 def test_each_suite_passes_at_a_models_sizes(tmp_path):
     report = quantcheck_json("run", "--shapes-from", config(tmp_path, num_experts=12), "--seed", 1)
     passed = {checked["id"]: checked["passed"] for checked in report["properties"]}
-    assert {name.split(".")[0] for name in passed} == {"moe", "fp8", "kquant"}
+    assert {name.split(".")[0] for name in passed} == {"linear", "moe", "fp8", "kquant"}
     assert all(passed.values()), passed
     assert report["skipped"] == 0
 

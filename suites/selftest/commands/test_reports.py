@@ -85,7 +85,8 @@ def test_junit_has_a_test_for_each_property():
     assert "quantcheck replay" in tests["moe.activation"].text
     assert "offered" in tests["moe.whole_path"].get("message")
     counts = [int(junit().get(name)) for name in ("tests", "failures", "errors", "skipped")]
-    assert counts == [len(tests), 1, 0, len(tests) - 2]
+    # The overrun also fails moe.stage_sizes and moe.fences.
+    assert counts == [len(tests), 3, 0, len(tests) - 4]
 
 
 def test_junit_fails_on_a_missed_edge_class():

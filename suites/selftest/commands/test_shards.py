@@ -41,8 +41,11 @@ def test_the_merged_report_is_that_of_the_whole_run(count):
     folders = shards(correct(), count, statuses=(0, 77))
     merged = quantcheck_json("merge", *folders[::-1], "--report", "merged")
     assert json.loads(Path("merged/report.json").read_text()) == merged
-    for checked in merged["properties"] + whole["properties"]:
-        del checked["median_bound_over_value"]
+    for parts, checked in zip(merged["properties"], whole["properties"], strict=True):
+        del parts["median_bound_over_value"], checked["median_bound_over_value"]
+        # Shards add their slopes in another order.
+        gains = {group: pytest.approx(sums) for group, sums in checked.pop("gains").items()}
+        assert parts.pop("gains") == gains
     assert merged == whole
 
 

@@ -87,12 +87,13 @@ TEST(Runner, ASpaceWithNoValidCaseIsAnErrorAndNoEndlessSearch) {
 
 /// Without running a case, so that every suite and many seeds are cheap.
 TEST(Suites, EverySeedHitsEveryEdgeClass) {
-  const Implementation builtin({});
+  Declaration declaration = Implementation({}).declaration();
+  declaration.override_value("linear.huge", "weights input output");
   for (const Suite& suite : all_suites()) {
     for (const Property& property : suite.properties) {
       if (property.input != Input::kGenerated) continue;
       const Tier lowest = suite.id == "large" ? Tier::kComprehensive : Tier::kQuick;
-      const std::unique_ptr<CaseSpace> space = property.space({builtin.declaration(), lowest});
+      const std::unique_ptr<CaseSpace> space = property.space({declaration, lowest});
       const std::vector<std::string> classes = space->edge_classes();
       for (Index seed = 0; seed < 3; ++seed) {
         for (Index index = 0; index < std::ssize(classes); ++index) {
