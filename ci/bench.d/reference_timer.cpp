@@ -75,7 +75,7 @@ double answer(const MoeLayer& layer, const std::string& request, const std::stri
     expert = static_cast<Index>(inputs.at("topk_ids").at(slot++));
   if (request == "values") return seconds_for([&] { moe_values(layer.experts(), x, routing); });
   return seconds_for([&] {
-    MoeReference(layer.dtype(), numerics_preset(request)).forward(layer.experts(), x, routing);
+    MoeReference(layer.dtype(), numerics_named(request)).forward(layer.experts(), x, routing);
   });
 }
 

@@ -24,7 +24,7 @@ constexpr auto kLimitsByTier =
     std::to_array<Limits>({{320, 20}, {768, 70}, {1536, 140}, {2304, 300}});
 
 template <class T>
-const std::vector<T>& first_given(const std::vector<T>& narrowed, const std::vector<T>& otherwise) {
+std::vector<T> first_given(const std::vector<T>& narrowed, const std::vector<T>& otherwise) {
   return narrowed.empty() ? otherwise : narrowed;
 }
 

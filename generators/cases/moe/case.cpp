@@ -29,7 +29,7 @@ bool extra_fits(const MoeCase& c) {
 bool data_fits(const MoeCase& c) {
   const bool plain = c.extra == MoeExtra::kNone && !c.is_gpt_oss();
   if (c.data == MoeData::kExact &&
-      !(plain && c.top_k <= kMostExactChoices && can_be_exact(c.scheme, c.dtype)))
+      (!plain || c.top_k > kMostExactChoices || !can_be_exact(c.scheme, c.dtype)))
     return false;
   constexpr Index kOfOutliers = 10;
   if (c.data == MoeData::kOutliers && may_limit_inputs(c.scheme, kOfOutliers)) return false;
