@@ -182,6 +182,7 @@ Words modules_to_check(const Checkpoint& checkpoint, const LinearSupport& suppor
   for (const std::string& name : dense_modules_in(checkpoint))
     by_layer[*language_layer_of(name)].push_back(name);
   std::vector<Index> layers;
+  layers.reserve(by_layer.size());
   for (const auto& [layer, names] : by_layer) layers.push_back(layer);
   Words modules;
   for (const Index layer : layers_to_check(layers, tier))

@@ -37,6 +37,7 @@ std::unique_ptr<CaseSpace> size_cases(const Scope& scope) {
 /// Short sums and many tokens give the slopes with the least noise.
 std::vector<MoeEdge> gain_edges(const MoeSupport& support) {
   std::vector<MoeEdge> edges;
+  edges.reserve(support.dtypes.size());
   for (const DType dtype : support.dtypes) {
     edges.push_back({std::string(name_of(dtype)),
                      [=](const MoeCase& layer) { return layer.dtype == dtype; },
