@@ -2,6 +2,8 @@
 // rounds once.
 #pragma once
 
+#include <quantcheck/mutation.hpp>
+
 #include "builtin/linear/activations.hpp"
 #include "builtin/linear/kernel_weights.hpp"
 
@@ -21,7 +23,9 @@ struct Epilogue {
   MatrixView bias;
 
   __device__ void store(std::int64_t token, int col, float sum) const {
-    output.store(token, col, bias.data == nullptr ? sum : sum + bias.load(0, col));
+    std::int64_t at = token * output.row_stride + col;
+    if (QC_MUTANT("dense-output-offset-in-int32")) at = static_cast<std::int32_t>(at);
+    output.store(0, at, bias.data == nullptr ? sum : sum + bias.load(0, col));
   }
 };
 
