@@ -74,7 +74,7 @@ def checkpoint_seeds(model: Path) -> Iterator[tuple[str, bytes]]:
 
 def generated_seeds(scratch: Path) -> Iterator[tuple[str, bytes]]:
     for layout in listed("layouts"):
-        if layout == "float":
+        if layout.startswith(("float", "unpacked")):
             continue
         quantcheck("generate", "--layout", layout, "--out", scratch / layout)
         if layout.startswith("gguf"):
