@@ -30,7 +30,8 @@ std::unique_ptr<CaseSpace> size_cases(const Scope& scope) {
   return aimed_cases(scope, [&](const MoeSupport& support) {
     return large_size_edges(
         support, scope.tier,
-        support.family == "moe" || !has_plain_layers || scope.tier > Tier::kQuick);
+        support.family == "moe" || !has_plain_layers || scope.tier > Tier::kQuick,
+        scope.declaration.numerics(support.family));
   });
 }
 

@@ -146,16 +146,23 @@ std::vector<MoeEdge> exact_edges(const MoeSupport& support) {
   return classes.edges();
 }
 
-std::vector<MoeEdge> large_size_edges(const MoeSupport& support, Tier tier, bool every_size) {
+std::vector<MoeEdge> large_size_edges(const MoeSupport& support, Tier tier, bool every_size,
+                                      const Numerics& numerics) {
   Classes classes(support, Index{1} << (24 + 3 * static_cast<int>(tier)));
   const auto sizes = [&](Index lowest, Index highest) {
     return every_size ? around_powers_of_two(lowest, highest)
                       : std::vector<WantedSize>{{highest / 8 + 1}};
   };
+  const auto add_exact = [&](const std::string& name, const Classes::Change& change) {
+    // An inexact accumulator keeps the usual bound, which on exact data would hide most faults.
+    classes.add(name, change, [exact = !numerics.truncating_accumulator](MoeCase& layer) {
+      if (exact) make_exact_if_possible(layer);
+    });
+  };
   // Exact data shows any wrong index. Dense data adds what a path rounds, and meets every input.
   const auto add = [&](const std::string& name, const WantedSize& size,
                        const Classes::Change& change) {
-    classes.add(name + " " + size.name(), change, make_exact_if_possible);
+    add_exact(name + " " + size.name(), change);
     const bool past_a_power_of_four =
         (size.size - 1) % 3 == 1 && size.size % 2 != 0 && !size.or_less;
     if (!every_size || size.or_less || size.size % 2 == 0 || past_a_power_of_four) return;
@@ -198,9 +205,6 @@ std::vector<MoeEdge> large_size_edges(const MoeSupport& support, Tier tier, bool
       layer.top_k = top_k;
       layer.routing = routing;
     };
-  };
-  const auto add_exact = [&](const std::string& name, const Classes::Change& change) {
-    classes.add(name, change, make_exact_if_possible);
   };
   add_exact("every token on one expert", with(kMostTokens / 2, 4, 1, RoutingKind::kSameExperts));
   add_exact("every token on a few of many experts", with(300, 64, 2, RoutingKind::kSameExperts));

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from c_examples import DEFAULT_NUMERICS, LINEAR, MOE, TRUNCATING, compiled
 from scripted import ENVIRONMENT
-from support import failures, quantcheck, quantcheck_json, replay_line, shared
+from support import failures, plugin, quantcheck, quantcheck_json, replay_line, shared
 
 STORE = "y[token * n + row] = to_bf16(sum);"
 WEIGHT = "y[i] += weights[slot] *"
@@ -54,6 +54,13 @@ def test_a_fault_fails(name, edits):
     source = LINEAR if name.startswith("linear") else MOE
     (failure,) = failures(quantcheck_json(*run(source, name, *edits), status=1))
     assert failure["kind"] == "wrong-values"
+
+
+def test_an_inexact_accumulator_is_still_judged_at_large_sizes():
+    variant = ["--set", "variant=truncating-accumulator", "--set", "dtype=float16"]
+    options = ["--impl", plugin("correct_variants"), *variant, "--suite", "moe.sizes"]
+    report = quantcheck_json("run", *options)
+    assert report["skipped"] < report["passed"] / 10
 
 
 def test_a_truncating_store_fails_the_test_of_gain_alone():
