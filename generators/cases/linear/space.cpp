@@ -105,21 +105,23 @@ void LinearSpace::add_scheme_edges(
 }
 
 std::optional<LinearCase> LinearSpace::try_to_draw(const Edge& edge, const Pick& pick) const {
+  const auto options_of = [&](auto axis) -> const auto& {
+    return ((edge.narrowed.*axis).empty() ? choices_ : edge.narrowed).*axis;
+  };
   const auto any = [&]<class T>(std::vector<T> LinearChoices::* axis) -> T {
-    const std::vector<T>& options = first_given(edge.narrowed.*axis, choices_.*axis);
+    const std::vector<T>& options = options_of(axis);
     return options[pick(std::ssize(options))];
   };
-  LinearCase layer{
-      .scheme = pick_scheme(first_given(edge.narrowed.schemes, choices_.schemes), pick),
-      .dtype = any(&LinearChoices::dtypes),
-      .m = any(&LinearChoices::m),
-      .bias = any(&LinearChoices::bias),
-      .module = any(&LinearChoices::modules),
-      .tp = any(&LinearChoices::tp),
-      .data = any(&LinearChoices::data),
-      .exponents = any(&LinearChoices::exponents),
-      .sweep = any(&LinearChoices::sweep),
-      .sequence = any(&LinearChoices::sequence)};
+  LinearCase layer{.scheme = pick_scheme(options_of(&LinearChoices::schemes), pick),
+                   .dtype = any(&LinearChoices::dtypes),
+                   .m = any(&LinearChoices::m),
+                   .bias = any(&LinearChoices::bias),
+                   .module = any(&LinearChoices::modules),
+                   .tp = any(&LinearChoices::tp),
+                   .data = any(&LinearChoices::data),
+                   .exponents = any(&LinearChoices::exponents),
+                   .sweep = any(&LinearChoices::sweep),
+                   .sequence = any(&LinearChoices::sequence)};
   if (encoder_of(layer.scheme.layout).is_unpacked()) layer.module = LinearModule::kNone;
   if (layer.module == LinearModule::kNone) layer.tp = 1;
   layer.n = any(&LinearChoices::n).in_units_of(support_.n_unit(layer));
