@@ -87,20 +87,36 @@ def test_each_property_of_the_release_has_a_sample():
     assert len({read(file)["property"] for file in EVERY_PROPERTY}) == 63
 
 
-def of_the_data(message):
-    """The first wrong element, expected and actual. The rest follows the bounds, which may move."""
-    first = re.search(r"^first: .*(?=, allowed)", message, re.M)
-    return first[0] if first else message
+# Their samples have integer codes, whose bound also allows for a zero point after the sum.
+WIDER_BOUNDS = {
+    "kquant": "checkpoint checkpoint_experts corpus experts matmul_id probes real_matmul_id",
+    "moe": "checkpoint damaged down extras gate_up probes second_launch sharding token_order "
+    "undeclared whole_path",
+}
+
+
+def first_wrong_element(message):
+    """Its place, its expected and actual values, and then its bound."""
+    values, bound = re.search(r"^first: (.*), allowed (\S+)", message, re.M).groups()
+    return values, float(bound)
 
 
 @pytest.mark.parametrize("file", EVERY_PROPERTY, ids=lambda file: file.stem)
 def test_a_case_of_each_property_fails_as_it_did(file):
+    """A message has the expected value and its bound, so both are held to the release's too."""
     saved = read(file)
     if folder := saved["params"].get("checkpoint", "").split("/")[0]:
         quantcheck("generate", "--layout", CHECKPOINTS[folder], "--out", folder)
     replayed = quantcheck_json("replay", file, status=1)
     assert replayed["kind"] == saved["failure"]["kind"]
-    assert of_the_data(replayed["message"]) == of_the_data(saved["failure"]["message"])
+    suite, name = saved["property"].split(".")
+    if name in WIDER_BOUNDS.get(suite, "").split():
+        values, bound = first_wrong_element(saved["failure"]["message"])
+        values_now, bound_now = first_wrong_element(replayed["message"])
+        assert values_now == values
+        assert bound <= bound_now < 2.5 * bound
+    else:
+        assert replayed["message"] == saved["failure"]["message"]
 
 
 def test_a_bug_record_goes_red_then_green():

@@ -47,7 +47,8 @@ def test_a_time_budget_goes_past_the_tier_in_every_property():
     report = quantcheck_json(*misbehaving("none", "--suite", "moe", "--for", "0.1m"))
     assert time.monotonic() - started >= 6
     ran = [checked for checked in report["properties"] if checked["planned"]]
-    assert {checked["id"] for checked in ran} >= {"moe.activation", "moe.reduce"}
+    names = ("activation", "reduce", "stage_sizes", "fences")
+    assert {checked["id"] for checked in ran} == {f"moe.{name}" for name in names}
     assert all(checked["passed"] > checked["planned"] for checked in ran)
 
 

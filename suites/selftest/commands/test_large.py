@@ -46,6 +46,7 @@ def test_the_built_in_is_right_in_every_tensor():
     passed = {checked["id"]: checked["passed"] for checked in report["properties"]}
     # The emulator would take too long over 2³¹ weights, so the built-in declares no `huge` tensor.
     assert passed == {"large.fp8": 30, "large.linear": 30, "large.moe": 30, "large.contiguous": 0}
+    assert report["skipped"] == 1
 
 
 def test_lower_tiers_skip_it_and_say_why():
