@@ -18,7 +18,7 @@ struct LinearSize {
 };
 
 /// The structure of a language model, from its config and its row of the table of families. Nothing
-/// else reads those keys of a config. All failures are InputErrors.
+/// else but its BlockSpec reads those keys of a config. All failures are InputErrors.
 class ModelSpec {
  public:
   /// A number that architectures keep under different keys.
@@ -55,6 +55,10 @@ class ModelSpec {
   /// Null if the architecture is not in the table.
   const ModelFamily* family() const { return family_; }
   bool has_usual_layers() const { return family_ != nullptr && family_->usual_layers; }
+
+  /// The language model's settings. They are for BlockSpec, which reads the rest of a MoE block's.
+  const JsonView& settings() const { return text_; }
+  static bool is_key_of(Size which, std::string_view key);
 
   /// 0 unless the config gives one positive integer. Some give a list, with one for each layer.
   Index size(Size which) const { return sizes_[static_cast<std::size_t>(which)].value; }
@@ -96,37 +100,13 @@ class ModelSpec {
   /// the layers are the usual ones.
   std::vector<std::string> usual_modules() const;
 
-  // The rest is for computing the MoE block, and refuses what it does not understand. A key is
-  // taken to bear on a part of the block if its name has one of that part's words, such as "swiglu"
-  // or "router". Such a key must be one that the family reads, or be off, or agree with what is
-  // computed. Otherwise engines may differ on what it means.
-
-  /// Throws unless the family's MoE block is known.
-  const ModelFamily& moe_family() const;
-  Activation activation() const;
-  /// Throws if the block is more than a router and its routed experts.
-  void require_only_routed_experts() const;
-  /// All but the tensors.
-  Router router() const;
-  /// The name in the block of the tensor for Router::choice_bias. Empty if there is none.
-  std::string_view choice_bias() const;
-
  private:
-  enum class Part { kNone, kActivation, kBlock, kRouter };
   struct StatedSize {
     JsonView setting;
     Index value;
   };
 
   void read_kinds_of_layers();
-  Part part_of(std::string_view key) const;
-  void require_no_other_keys(Part part, const std::vector<std::string_view>& read) const;
-  void require(bool understood, const JsonView& setting) const;
-  void require_text(std::string_view key, std::string_view computed) const;
-  void require_number(std::string_view key, double computed) const;
-  const RouterRule& router_rule() const;
-  bool renormalizes(const RouterRule& rule) const;
-  void read_groups(const RouterRule& rule, Router& router) const;
 
   JsonView root_;
   JsonView text_;

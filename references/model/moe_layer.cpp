@@ -90,9 +90,9 @@ MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Acti
     : checkpoint_(checkpoint),
       block_(block_of(checkpoint, layer)),
       spec_(checkpoint.config()),
-      family_(spec_.moe_family()) {
+      family_(block_spec_.moe_family()) {
   require_known_settings(checkpoint.quantization_config());
-  activation_ = activation ? *activation : spec_.activation();
+  activation_ = activation ? *activation : block_spec_.activation();
   const bool mixtral = !checkpoint.names_starting_with(block_ + ".experts.0.w1.").empty();
   projections_ = mixtral ? kMixtralProjections : kProjections;
 
@@ -151,11 +151,11 @@ void MoeLayer::require_only_routed_experts() const {
     if (is_part_of(block_, kSharedParts, name))
       checkpoint_.reject(name, "belongs to a shared expert, which is not supported");
   }
-  spec_.require_only_routed_experts();
+  block_spec_.require_only_routed_experts();
 }
 
 Router MoeLayer::router() const {
-  Router router = spec_.router();
+  Router router = block_spec_.router();
   const Range experts{0, std::ssize(experts_)};
   const StoredModule module(checkpoint_, fmt::format("{}.{}", block_, family_.router_module));
   const DecodedModule decoded = decode_module(module);
@@ -172,7 +172,7 @@ Router MoeLayer::router() const {
     router.bias = biases_of(module, experts, 1);
     read.insert(module.full_name("bias"));
   }
-  if (const std::string_view name = spec_.choice_bias(); !name.empty()) {
+  if (const std::string_view name = block_spec_.choice_bias(); !name.empty()) {
     const StoredModule block(checkpoint_, block_);
     router.choice_bias = biases_of(block, experts, 1, name);
     read.insert(block.full_name(name));

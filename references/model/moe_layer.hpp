@@ -7,7 +7,7 @@
 
 #include "references/formats/checkpoint.hpp"
 #include "references/formats/layouts/stored_module.hpp"
-#include "references/model/model_spec.hpp"
+#include "references/model/block_spec.hpp"
 #include "references/quant/scheme.hpp"
 
 namespace qc {
@@ -62,6 +62,7 @@ class MoeLayer {
   const Checkpoint& checkpoint_;
   std::string block_;
   ModelSpec spec_;
+  BlockSpec block_spec_{spec_};
   const ModelFamily& family_;
   Projections projections_;
   Activation activation_;
