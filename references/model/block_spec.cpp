@@ -40,7 +40,7 @@ double number_or(const JsonView& setting, double fallback) {
 }  // namespace
 
 const ModelFamily& BlockSpec::moe_family() const {
-  if (family_ != nullptr && family_->has_model_.experts()) return *family_;
+  if (family_ != nullptr && family_->has_experts()) return *family_;
   const JsonView type = text_["model_type"];
   type.reject(fmt::format("is {}, an architecture whose MoE block is not supported", id_));
 }
