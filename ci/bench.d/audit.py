@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `quantcheck audit` on a stand-in for a large Quark MXFP4 model, and on ten times as much.
+"""Times `audit --headers-only` on a stand-in for a large Quark MXFP4 model, and ten times as much.
 
 The stand-in has 120 sparse shards, 288 experts a layer, and an exclude entry for every projection
 of every expert in three layers. Exits 1 if a target is missed.
@@ -91,7 +91,7 @@ def write_stand_in(folder: Path, scale: int) -> None:
 def measure(command: Path, folder: Path) -> tuple[float, float, float]:
     """Seconds on the clock, seconds of processor time, and megabytes."""
     start = time.perf_counter()
-    arguments = [str(command), "audit", str(folder), "--tp", "8"]
+    arguments = [str(command), "audit", str(folder), "--headers-only", "--tp", "8"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
         output = process.stdout.read()

@@ -1,4 +1,4 @@
-"""Checkpoints for the audit, which reads no data: real names and sizes, in sparse files."""
+"""Checkpoints for `audit --headers-only`: real names and sizes, in sparse files."""
 
 import copy
 import json
@@ -177,15 +177,18 @@ def small_moe(method="compressed-tensors", model_type="qwen3_moe"):
     return model
 
 
-def audit(target, *options, status=0):
+def header_report(target, *options, status):
     path = target.save() if isinstance(target, Model) else target
-    return quantcheck_json("audit", path, *options, status=status)["findings"]
+    return quantcheck_json("audit", path, "--headers-only", *options, status=status)
+
+
+def audit(target, *options, status=0):
+    return header_report(target, *options, status=status)["findings"]
 
 
 def unchecked(target, *options):
     """What an audit that must neither pass nor fail says that it did not check, as one text."""
-    path = target.save() if isinstance(target, Model) else target
-    return "\n".join(quantcheck_json("audit", path, *options, status=77)["not_checked"])
+    return "\n".join(header_report(target, *options, status=77)["not_checked"])
 
 
 def errors(target, *options, check=None):

@@ -298,7 +298,7 @@ def test_what_is_not_known_is_no_pass(method, settings, word):
     model = small_moe(method)
     model.settings.update(settings)
     assert word in unchecked(model)
-    text = quantcheck("audit", "model", status=77).stdout
+    text = quantcheck("audit", "model", "--headers-only", status=77).stdout
     assert word in text
     assert "Not a pass" in text
     model.remove(O_PROJ)
@@ -382,7 +382,7 @@ def test_fp4_experts_in_an_fp8_model(at_the_top):
 def test_the_text_shows_one_of_many_alike():
     model = small_moe()
     model.make_float(EXPERTS)
-    text = quantcheck("audit", model.save(), status=1).stdout
+    text = quantcheck("audit", model.save(), "--headers-only", status=1).stdout
     assert text.count("error [not-excluded]") == 3
     assert "And 3 more in model.layers.*.mlp.experts.*.up_proj" in text
     assert text.endswith("12 errors, 0 warnings\n")

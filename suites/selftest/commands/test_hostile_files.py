@@ -212,7 +212,7 @@ def test_a_missing_or_emptied_shard_is_named():
 def test_the_audit_needs_no_room_for_the_data():
     model = small_moe()
     model.parameter("model.embed_tokens.weight", 2**22, 1024)
-    assert capped("audit", model.save()).returncode == 0
+    assert capped("audit", model.save(), "--headers-only").returncode == 0
 
 
 def test_code_in_a_checkpoint_is_not_run():
@@ -229,7 +229,7 @@ def test_code_in_a_checkpoint_is_not_run():
 def test_names_cannot_drive_a_terminal():
     model = small_moe()
     model.linear("\x1b[2J\x9b\u202e\n0 errors.o_proj", 8, 8, "float")
-    output = capped("audit", model.save()).stdout
+    output = capped("audit", model.save(), "--headers-only").stdout
     assert "\\x1b[2J\\u009b\\u202e\n  0 errors.o_proj" in output
     assert not set(output) & set("\x1b\x9b\u202e")
 

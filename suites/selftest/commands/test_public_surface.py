@@ -11,7 +11,7 @@ from support import SOURCE, quantcheck, quantcheck_json
 IMPLEMENTATION = "--sanitize --impl --mutant --bugs --set --numerics --timeout"
 SELECTION = "--suite --tier --seed --cases --checkpoint --shapes-from --expect --save"
 OPTIONS = {
-    "audit": "--tp --ep --impl --mutant --set --timeout --sanitize",
+    "audit": "--tp --ep --headers-only --impl --mutant --set --timeout --sanitize",
     "calibrate": f"--impl --set --timeout --sanitize {SELECTION}",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
     "list": "",
@@ -38,7 +38,8 @@ MEMBERS = {
     "list nothing": {"": "error"},
     "generate --layout awq --out model": {"": "out case notes"},
     "audit model --tp 64": {
-        "": "errors warnings quantized_modules float_modules not_checked findings",
+        "": "errors warnings quantized_modules float_modules not_checked findings bytes_read "
+        "left_out",
         "findings[]": "severity check module message",
     },
     "reference model --layer 3 --input tokens.safetensors --out out.safetensors": {"": "out shape"},

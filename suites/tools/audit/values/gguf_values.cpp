@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+#include <deque>
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "references/base/limits.hpp"
+#include "references/base/parallel.hpp"
+#include "references/base/text.hpp"
+#include "references/formats/layouts/ggml_scales.hpp"
+#include "references/model/gguf_experts.hpp"
+#include "suites/tools/audit/values/faults.hpp"
+#include "suites/tools/audit/values/value_checks.hpp"
+
+namespace qc::audit {
+namespace {
+
+/// The bytes of a mapping that a thread has in memory at a time.
+constexpr Index kWindowBytes = Index{1} << 20;
+constexpr Index kTensorsPerTask = 4;
+
+struct TensorInFile {
+  const GgufFile* file;
+  const GgufTensor* tensor;
+};
+
+/// Applies the advice to the pages that hold any of the bytes.
+int advise(std::span<const std::byte> bytes, int advice) {
+  const std::size_t lead = std::bit_cast<std::uintptr_t>(bytes.data()) % ::getpagesize();
+  return ::madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, advice);
+}
+
+/// Calls `visit` with each window of whole blocks, and gives its pages back afterwards.
+template <class Visit>
+void read_blocks(const TensorInFile& source, Range part, const Visit& visit) {
+  const GgufTensor& tensor = *source.tensor;
+  const Index step = kWindowBytes / tensor.type->bytes * tensor.type->bytes;
+  for (Index first = part.first; first < part.end(); first += step) {
+    const auto window = tensor.stored.bytes().subspan(first, std::min(step, part.end() - first));
+    // This fails where touching a page would raise SIGBUS. Linux before 5.14 does not know it.
+    if (advise(window, MADV_POPULATE_READ) != 0 && errno != EINVAL)
+      source.file->reject(tensor.name,
+                          "cannot be read: the file was cut short, or its disk failed");
+    visit(window);
+    // The kernel maps neighbouring pages too, so some of the last window has come back.
+    const Index again = std::min(first, step);
+    advise({window.data() - again, window.size() + again}, MADV_DONTNEED);
+  }
+}
+
+DType plain_type_of(const BlockType& type) {
+  if (type.id == "f16") return DType::kF16;
+  if (type.id == "bf16") return DType::kBF16;
+  if (type.id == "f32") return DType::kF32;
+  return type.id == "f64" ? DType::kF64 : DType::kU8;
+}
+
+/// Of the values of a plain tensor, or the scales of a quantized one.
+TalliedTensor tally_of(const TensorInFile& source, ReadProgress& progress) {
+  const GgufTensor& tensor = *source.tensor;
+  const BlockType& type = *tensor.type;
+  const std::string_view suffix = last_segment(tensor.name);
+  TalliedTensor result{type.quantized() ? "block scale" : std::string(suffix), tensor.shape};
+  result.shape.back() /= type.values;
+  const bool is_of_experts = tensor.name.find("exps.") != std::string::npos;
+  result.stacked = is_of_experts && (suffix != "weight" || tensor.shape.size() == 3) &&
+                   result.shape.front() <= kMostExperts;
+  result.tallies.resize(result.stacked ? result.shape.front() : 1);
+  if (type.quantized()) result.values_per_position = scales_of(type).count;
+
+  const DType dtype = type.quantized() ? scales_of(type).dtype : plain_type_of(type);
+  const Index each = tensor.stored.size() / std::ssize(result.tallies);
+  std::vector<std::byte> scales;
+  for (Index expert = 0; Tally& tally : result.tallies) {
+    read_blocks(source, {each * expert++, each}, [&](std::span<const std::byte> window) {
+      if (type.quantized()) gather_scales(type, window, scales);
+      result.zero_run.add(std::ssize(window),
+                          tally.add(dtype, type.quantized() ? std::span(scales) : window));
+      progress.advance(std::ssize(window));
+    });
+  }
+  return result;
+}
+
+/// Those of attention and of feed-forward blocks, experts included.
+bool is_projection(std::string_view role) {
+  if (role.ends_with("_exps")) role.remove_suffix(std::string_view("_exps").size());
+  if (role.ends_with("_shexp")) role.remove_suffix(std::string_view("_shexp").size());
+  return lists(
+      "attn_q attn_k attn_v attn_qkv attn_output attn_q_a attn_q_b attn_kv_a_mqa attn_kv_b "
+      "attn_k_b "
+      "attn_v_b ffn_gate ffn_up ffn_gate_up ffn_down",
+      role);
+}
+
+void check_matrix(const GgufName& name, const TalliedTensor& tensor, Faults& faults) {
+  const bool is_needed = is_projection(name.role) || lists("token_embd output", name.role);
+  if (tensor.any(&Tally::all_zero) && (is_needed || name.role == "ffn_gate_inp")) {
+    const bool closes = lists("attn_output ffn_down", name.role);
+    faults.add(zero_weights(tensor.in_experts(&Tally::all_zero),
+                            is_needed ? Severity::kError : Severity::kWarning,
+                            closes ? name.layer : std::nullopt));
+  }
+  if (!faults.all().empty()) return;
+  faults.add(huge_value_in(tensor));
+  if (is_projection(name.role)) faults.add(hole_in(tensor));
+}
+
+Faults faults_of(const TensorInFile& source, ReadProgress& progress) {
+  const GgufTensor& tensor = *source.tensor;
+  const std::string_view suffix = last_segment(tensor.name);
+  const std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
+  const bool has_suffix = lists("weight bias scale input_scale", suffix);
+  const GgufName name(has_suffix ? module : tensor.name);
+  Faults faults(has_suffix ? module : tensor.name);
+  const TalliedTensor tallied = tally_of(source, progress);
+
+  // Bounds are infinite where there is none, and minus infinity rules out an expert or a sink.
+  const bool is_bound = suffix.ends_with("_min") || suffix.ends_with("_max");
+  const bool biases_logits = lists("exp_probs_b attn_sinks", name.role) ||
+                             (suffix == "bias" && lists("ffn_gate_inp output", name.role));
+  faults.add(non_finite_in(tallied, is_bound        ? Infinities::kBoth
+                                    : biases_logits ? Infinities::kNegative
+                                                    : Infinities::kNone));
+  if (suffix == "weight" && tensor.shape.size() > 1) {
+    check_matrix(name, tallied, faults);
+  } else if (suffix.ends_with("scale") && is_projection(name.role) && faults.all().empty()) {
+    faults.add(unusable_scale_in(tallied));
+  }
+  return faults;
+}
+
+/// The other parts of a split model that lie beside the file. Another check misses the rest.
+std::deque<GgufFile> other_parts_of(const GgufFile& file) {
+  const Index count = std::min(file.integer("split.count").value_or(1), limits::kShards);
+  const Index own = file.integer("split.no").value_or(0);
+  const auto ending = [&](Index part) {
+    return fmt::format("-{:05}-of-{:05}.gguf", part + 1, count);
+  };
+  const std::string path = file.path();
+  std::deque<GgufFile> others;
+  if (own < 0 || own >= count || !path.ends_with(ending(own))) return others;
+  for (Index part = 0; part < count; ++part) {
+    const std::string name = path.substr(0, path.size() - ending(own).size()) + ending(part);
+    if (part != own && std::filesystem::exists(name)) others.emplace_back(name);
+  }
+  return others;
+}
+
+}  // namespace
+
+void check_gguf_values(const GgufFile& file, ReadProgress& progress, Findings& findings) {
+  const std::deque<GgufFile> others = other_parts_of(file);
+  std::vector<TensorInFile> tensors;
+  const auto add_tensors = [&](const GgufFile& part) {
+    for (const GgufTensor& tensor : part.tensors()) {
+      if (tensor.stored.size() == 0) continue;
+      tensors.push_back({&part, &tensor});
+      progress.expect(tensor.stored.size());
+    }
+  };
+  add_tensors(file);
+  std::ranges::for_each(others, add_tensors);
+  // So that the findings do not depend on which part was named.
+  std::ranges::stable_sort(
+      tensors, {}, [](const TensorInFile& source) { return source.file->integer("split.no"); });
+
+  std::vector<Faults> faults(tensors.size());
+  const WorkGrid work{
+      .cols = std::ssize(tensors), .cost = progress.total(), .widest = kTensorsPerTask};
+  in_parallel(work, [&](Index, Range some) {
+    for (Index i = some.first; i < some.end(); ++i) faults[i] = faults_of(tensors[i], progress);
+  });
+  report(faults, findings);
+}
+
+}  // namespace qc::audit
