@@ -2,8 +2,9 @@
 """Times `quantcheck audit` on whole checkpoints, beside a plain read of the same files.
 
 Each format is written at about 250 MB and at ten times that, and removed afterwards. Both sides
-read from the page cache, where reading is fastest, and on one core. Exits 1 if the audit has under
-half the speed of the read, or if its time or memory grows faster than it should.
+read from the page cache, where reading is fastest: the plain read on one core, and the audit on two.
+Exits 1 if the audit has under half the speed of the read, or if its processor time or its memory
+grows faster than it should.
 """
 
 import argparse
@@ -24,8 +25,7 @@ from pathlib import Path
 HIDDEN, WIDTH, EXPERTS, GROUP = 2048, 1024, 8, 128
 SMALL_BYTES = 250e6
 LEAST_SPEED, MOST_MEGABYTES, MOST_MORE_MEGABYTES = 0.5, 1000, 16
-# Tenfold, and a fifth more for the noise of a clock.
-MOST_GROWTH = 12
+MOST_GROWTH = 10
 SIZES = {"BF16": 2, "F16": 2, "F32": 4, "I32": 4, "U8": 1, "F8_E4M3": 1}
 
 # Any bytes are valid codes. Those from 0x20 to 0x3B are small, positive floats in every type.
@@ -174,9 +174,9 @@ def seconds_to_read(folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def measure(command: Path, path: Path) -> tuple[float, float]:
-    """Seconds on the clock, and peak megabytes. Those count the resident pages of a mapping, and
-    are at least this script's own, from which a child's start."""
+def measure(command: Path, path: Path) -> tuple[float, float, float]:
+    """Seconds on the clock, seconds of processor time, and peak megabytes. Those count the resident
+    pages of a mapping, and are at least this script's own, from which a child's start."""
     start = time.perf_counter()
     with subprocess.Popen([command, "audit", path], stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
@@ -184,7 +184,7 @@ def measure(command: Path, path: Path) -> tuple[float, float]:
         _, _, usage = os.wait4(process.pid, 0)
     if not output.endswith(" 0 errors, 0 warnings\n"):
         sys.exit(f"the stand-in did not audit clean:\n{output}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
 def main() -> int:
@@ -194,7 +194,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=5, help="of which the fastest is shown")
     parser.add_argument("--format", action="append", choices=list(FORMATS))
     options = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
     held = True
     for name in options.format or FORMATS:
@@ -209,17 +209,17 @@ def main() -> int:
                     (seconds_to_read(folder), *measure(options.command, path))
                     for _ in range(options.runs)
                 ]
-            reads, audits, peaks = zip(*runs, strict=True)
+            reads, audits, costs, peaks = zip(*runs, strict=True)
             read, audit, peak = min(reads), min(audits), max(peaks)
             print(
                 f"{name:10} {gigabytes:.2f} GB: audit {audit:.3f} s, read {read:.3f} s, "
-                f"{read / audit:.2f} of its speed, {peak:.0f} MB",
+                f"{read / audit:.2f} of its speed; {min(costs):.3f} s of processor time, {peak:.0f} MB",
                 flush=True,
             )
             held &= read / audit >= LEAST_SPEED and peak < MOST_MEGABYTES
-            results.append((audit, peak))
+            results.append((min(costs), peak))
         (small_time, small_peak), (large_time, large_peak) = results
-        print(f"{name:10} time grows {large_time / small_time:.1f}-fold")
+        print(f"{name:10} processor time grows {large_time / small_time:.1f}-fold")
         held &= large_time <= MOST_GROWTH * small_time
         held &= large_peak <= small_peak + MOST_MORE_MEGABYTES
     return 0 if held else 1

@@ -38,13 +38,18 @@ constexpr auto kBlockScales = std::to_array<BlockScales>({
     {.id = "nvfp4", .count = 4, .dtype = DType::kF8E4M3},
 });
 
+/// The processor's own prefetching stops at the end of each page.
+constexpr Index kPrefetchBytes = 4096;
+
 /// With the width known, a copy is one instruction.
 template <std::size_t kWidth>
 void copy_fields(const std::byte* field, Index stride, std::span<std::byte> fields) {
   const std::size_t count = fields.size() / kWidth;
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < count; ++i)
+  for (std::size_t i = 0; i < count; ++i) {
+    __builtin_prefetch(field + i * stride + kPrefetchBytes);
     std::memcpy(fields.data() + i * kWidth, field + i * stride, kWidth);
+  }
 }
 
 void join_nibbles(const std::byte* field, Index stride, std::span<std::byte> halves) {

@@ -20,7 +20,7 @@ TensorUse use_of(std::string_view suffix) {
       {"weight_global_scale", kGlobalDivisor},
       {"input_scale", kInputScale},
       {"input_scale_2", kInputScale},
-      {"input_global_scale", kInputScale},
+      {"input_global_scale", kInputDivisor},
       {"activation_scale", kInputScale},
       {"act_scale", kInputScale},
       {"qscale_act", kInputScale},

@@ -17,6 +17,7 @@ enum class TensorUse {
   /// The same, stored as its reciprocal.
   kGlobalDivisor,
   kInputScale,
+  kInputDivisor,
   /// Of the key-value cache, or of attention's other operands.
   kCacheScale,
   kZeroPoints,

@@ -21,12 +21,12 @@ def read_raw(path):
 
 
 def write_raw(path, tensors):
-    header, data = {}, b""
+    header, data = {}, bytearray()
     for name, (dtype, shape, raw) in tensors.items():
         header[name] = {
             "dtype": dtype,
             "shape": shape,
-            "data_offsets": [len(data), len(data + raw)],
+            "data_offsets": [len(data), len(data) + len(raw)],
         }
         data += raw
     text = json.dumps(header).encode()

@@ -68,6 +68,14 @@ def test_the_padding_of_a_last_word_is_no_zero_point():
     assert_clean(gptq(1, outputs=20))
 
 
+def test_tables_that_the_layout_does_not_read_are_not_judged():
+    model = gptq(1)
+    module = model.last(".qweight").removesuffix("qweight")
+    model.add(f"{module}SCB", "F32", [], [0])
+    model.add(f"{module}weight_g_idx", "I32", [1], [9])
+    assert_clean(model)
+
+
 def test_one_module_of_the_other_convention():
     model = gptq(2)
     model.fill(model.last(".qzeros"), 0x77777777)

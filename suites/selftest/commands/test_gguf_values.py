@@ -91,6 +91,7 @@ def test_a_block_may_have_a_negative_scale_or_none():
         ("blk.0.exp_probs_b.bias", [2], [0, -INF], [0, NAN], "non-finite"),
         ("blk.0.ffn_up.input_max", [1], [INF], [NAN], "non-finite"),
         ("blk.0.ffn_up_exps.input_scale", [2], [1, 1], [1, 0], "scale"),
+        ("blk.0.ffn_down_exps.scale", [2], [1, -1], [1, 0], "scale"),
         ("output.weight", [1, 2], [0, 1], [0, 0], "zero-weights"),
         ("output.weight", [1, 2], [0, 1], [1e30, 1], "huge-value"),
     ],

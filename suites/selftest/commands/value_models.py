@@ -1,5 +1,6 @@
 """Generated checkpoints whose values a test damages."""
 
+import functools
 import json
 import struct
 from pathlib import Path
@@ -18,17 +19,23 @@ def encoded(dtype, value):
     return struct.pack(FORMATS.get(dtype, "B"), value)
 
 
+@functools.cache
+def generated(layout, family):
+    """The config's text, and the tensors."""
+    # A MoE model must exclude its routers.
+    exclude = ["--exclude", "none"] if family == "llama" else []
+    options = "--layout", layout, "--family", family, *exclude, "--seed", 1
+    quantcheck("generate", *options, "--out", "generated")
+    tensors = {}
+    for file in Path("generated").glob("model*.safetensors"):
+        tensors |= read_raw(file)
+    return Path("generated/config.json").read_text(), tensors
+
+
 class Checkpoint:
     def __init__(self, layout, family="qwen3_moe"):
-        family = "gpt_oss" if layout == "gpt-oss-mxfp4" else family
-        # A MoE model must exclude its routers.
-        exclude = ["--exclude", "none"] if family == "llama" else []
-        options = "--layout", layout, "--family", family, *exclude, "--seed", 1
-        quantcheck("generate", *options, "--out", "generated")
-        self.config = json.loads(Path("generated/config.json").read_text())
-        self.tensors = {}
-        for file in sorted(Path("generated").glob("model*.safetensors")):
-            self.tensors |= read_raw(file)
+        config, tensors = generated(layout, "gpt_oss" if layout == "gpt-oss-mxfp4" else family)
+        self.config, self.tensors = json.loads(config), dict(tensors)
 
     @property
     def settings(self):

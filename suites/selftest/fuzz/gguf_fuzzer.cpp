@@ -6,6 +6,7 @@
 #include "references/formats/gguf.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 #include "suites/tools/audit/checks.hpp"
+#include "suites/tools/audit/values/value_checks.hpp"
 
 namespace qc::fuzz {
 namespace {
@@ -17,6 +18,8 @@ void read_and_audit(const std::filesystem::path& path) {
   const GgufFile file(path);
   audit::Findings findings;
   audit::check_gguf(file, kRanks, findings);
+  audit::ReadProgress progress([](Index, Index) {});
+  audit::check_gguf_values(file, progress, findings);
   findings.text();
   compact(findings.json());
   for (const GgufTensor& tensor : file.tensors()) {

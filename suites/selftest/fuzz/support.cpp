@@ -7,6 +7,7 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "suites/tools/audit/checks.hpp"
+#include "suites/tools/audit/values/value_checks.hpp"
 
 namespace qc::fuzz {
 
@@ -32,6 +33,8 @@ void audit_model(const ModelConfig& config) {
                            audit::check_tensors, audit::check_splits, audit::check_entries}) {
     check(model, findings);
   }
+  audit::ReadProgress progress([](Index, Index) {});
+  audit::check_values(model, config, progress, findings);
   findings.text();
   compact(findings.json());
 }

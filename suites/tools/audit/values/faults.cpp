@@ -123,10 +123,11 @@ std::optional<Fault> non_finite_in(const TalliedTensor& tensor, Infinities allow
 std::optional<Fault> huge_value_in(const TalliedTensor& tensor) {
   const auto is_huge = [](const Tally& tally) { return tally.greatest > kHuge; };
   if (!tensor.any(is_huge)) return std::nullopt;
-  return Fault{"huge-value", tensor.name,
-               fmt::format("Its {} reaches {:.3g}{}, far past any trained weight. It may be memory "
-                           "that was never written.",
-                           tensor.name, tensor.greatest(), tensor.in_experts(is_huge))};
+  return Fault{
+      "huge-value", tensor.name,
+      fmt::format("Its {} reaches {:.3g}{}, far past anything in a trained model. It may be memory "
+                  "that was never written.",
+                  tensor.name, tensor.greatest(), tensor.in_experts(is_huge))};
 }
 
 std::optional<Fault> unusable_scale_in(const TalliedTensor& tensor) {

@@ -21,6 +21,8 @@ namespace {
 
 /// The bytes of a mapping that a thread has in memory at a time.
 constexpr Index kWindowBytes = Index{1} << 20;
+/// The most that the kernel maps around a page that is touched.
+constexpr Index kHugePageBytes = Index{2} << 20;
 constexpr Index kTensorsPerTask = 4;
 
 struct TensorInFile {
@@ -32,6 +34,18 @@ struct TensorInFile {
 int advise(std::span<const std::byte> bytes, int advice) {
   const std::size_t lead = std::bit_cast<std::uintptr_t>(bytes.data()) % ::getpagesize();
   return ::madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, advice);
+}
+
+/// Frees a window's pages, and those that the kernel mapped along with them. The pages after it are
+/// kept if they are read next.
+void give_back(const GgufFile& file, std::span<const std::byte> window, bool ends_tensor) {
+  // The range must stay within the mapping, since other memory would lose its contents.
+  const Tensor& last = file.tensors().back().stored;
+  const Index before = window.data() - file.tensors().front().stored.data();
+  const Index after = last.data() + last.size() - window.data() - std::ssize(window);
+  const Index lead = std::clamp<Index>(before, 0, kHugePageBytes);
+  const Index trail = ends_tensor ? std::clamp<Index>(after, 0, kHugePageBytes) : 0;
+  advise({window.data() - lead, window.size() + lead + trail}, MADV_DONTNEED);
 }
 
 /// Calls `visit` with each window of whole blocks, and gives its pages back afterwards.
@@ -46,9 +60,7 @@ void read_blocks(const TensorInFile& source, Range part, const Visit& visit) {
       source.file->reject(tensor.name,
                           "cannot be read: the file was cut short, or its disk failed");
     visit(window);
-    // The kernel maps neighbouring pages too, so some of the last window has come back.
-    const Index again = std::min(first, step);
-    advise({window.data() - again, window.size() + again}, MADV_DONTNEED);
+    give_back(*source.file, window, first + step >= tensor.stored.size());
   }
 }
 
@@ -129,7 +141,10 @@ Faults faults_of(const TensorInFile& source, ReadProgress& progress) {
   if (suffix == "weight" && tensor.shape.size() > 1) {
     check_matrix(name, tallied, faults);
   } else if (suffix.ends_with("scale") && is_projection(name.role) && faults.all().empty()) {
-    faults.add(unusable_scale_in(tallied));
+    // Some architectures learn a scale for each expert, which may have either sign.
+    const bool is_learned =
+        suffix == "scale" && tallied.any([](const Tally& tally) { return tally.has_negatives; });
+    if (!is_learned) faults.add(unusable_scale_in(tallied));
   }
   return faults;
 }

@@ -27,9 +27,10 @@ Index experts_stacked_in(const Module& module, const ModelSpec& architecture) {
 bool fits(const Module& module, const Scheme& scheme, const std::optional<MatrixSize>& size,
           const Slice& slice) {
   const auto specs = decoder_of(scheme.layout).tensors(scheme, size.value_or(MatrixSize{}));
+  if (module.stored.find(specs.front().suffix) != module.weights()) return false;
   return std::ranges::all_of(specs, [&](const TensorSpec& spec) {
     const StoredTensor* tensor = module.stored.find(spec.suffix);
-    if (tensor == nullptr) return &spec != &specs.front();
+    if (tensor == nullptr) return true;
     const std::optional<DType> dtype = tensor->header->dtype;
     const std::optional<Shape> shape = slice.shape_of(spec.suffix);
     if (!dtype || !shape || std::ranges::count(spec.dtypes, *dtype) == 0) return false;
@@ -47,7 +48,8 @@ void find_scheme(ModuleData& data) {
       const std::optional<MatrixSize> size = slice.size();
       if (!fits(data.module, *rule->scheme, size, slice)) continue;
       data.scheme = &*rule->scheme;
-      if (!transposed) data.size = size;
+      data.experts = slice.experts();
+      if (!transposed && data.experts <= kMostExperts) data.size = size;
       return;
     }
   }
@@ -58,6 +60,19 @@ bool has_exponents_for_scales(const ModuleData& data) {
   return std::ranges::any_of(data.module.decision.rules, [](const Rule* rule) {
     return rule->fp4_experts || (rule->scheme && rule->scheme->weights.scale == ScaleType::kE8m0);
   });
+}
+
+/// Beside the tensors of a known scheme, another table of scales, zero points or groups means
+/// nothing.
+TensorUse use_in(const ModuleData& data, const StoredTensor& tensor, std::string_view suffix) {
+  using enum TensorUse;
+  const TensorUse use = use_of(suffix);
+  if (data.scheme == nullptr || (use != kScales && use != kZeroPoints && use != kGroupIndex))
+    return use;
+  const bool is_read = std::ranges::any_of(
+      decoder_of(data.scheme->layout).tensors(*data.scheme, {}),
+      [&](const TensorSpec& spec) { return data.module.stored.find(spec.suffix) == &tensor; });
+  return is_read ? use : kOther;
 }
 
 }  // namespace
@@ -73,10 +88,10 @@ const std::filesystem::path* readable_file_of(const Module& module, const Stored
 }
 
 ModuleData ModuleReader::read(const Module& module) {
-  ModuleData data{module};
+  ModuleData data{.module = module, .experts = experts_stacked_in(module, model_.architecture)};
   find_scheme(data);
   const StoredTensor* weights = module.weights();
-  const Index experts = experts_stacked_in(module, model_.architecture);
+  const Index experts = data.experts;
   for (const StoredTensor& stored : module.stored.tensors) {
     const std::filesystem::path* path = readable_file_of(module, stored, files_);
     const TensorHeader& header = *stored.header;
@@ -89,7 +104,7 @@ ModuleData ModuleReader::read(const Module& module) {
     tensor.shape = header.shape;
     tensor.stacked = !header.shape.empty() && header.shape[0] == experts && experts <= kMostExperts;
     tensor.tallies.resize(tensor.stacked ? experts : 1);
-    tensor.use = use_of(tensor.name);
+    tensor.use = use_in(data, stored, tensor.name);
     tensor.dtype = *header.dtype;
     if (tensor.use == TensorUse::kScales && tensor.dtype == DType::kU8 &&
         has_exponents_for_scales(data)) {

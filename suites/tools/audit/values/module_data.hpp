@@ -62,6 +62,8 @@ struct ModuleData {
   const TensorData* weights() const { return weights_at ? &tensors[*weights_at] : nullptr; }
 
   const Module& module;
+  /// Those that its tensors stack, or 0.
+  Index experts = 0;
   /// Null unless it is packed, and its tensors are those of a scheme that the config gives it.
   const Scheme* scheme = nullptr;
   /// Of one expert, if it has a scheme whose headers tell that.

@@ -61,24 +61,28 @@ bool is_one_byte(const Tally& tally) {
   return tally.all_alike() && tally.count >= kLeastBytes;
 }
 
-/// Zeros are float zeros, the code of zero throughout, or any codes under scales of zero.
-std::optional<Fault> zero_weights_in(const ModuleData& data) {
-  // A byte of zeros as two's complement or FP4, as NF4, and as the middle code of 8, 4 and 2 bits.
-  static constexpr std::array<double, 5> kZeroBytes{0x00, 0x77, 0x80, 0x88, 0xAA};
-  const TensorData* weights = data.weights();
-  if (weights == nullptr) return std::nullopt;
-  const auto are_zeros = [&](const Tally& tally) {
-    if (is_float(weights->dtype)) return tally.all_zero();
+/// Float zeros, or the code of zero throughout.
+TalliedTensor::Test zeros_test_for(const TensorData& weights) {
+  if (is_float(weights.dtype)) return &Tally::all_zero;
+  return [](const Tally& tally) {
+    // Zeros as two's complement or FP4, as NF4, and as the middle code of 8, 4 and 2 bits.
+    constexpr std::array<double, 5> kZeroBytes{0x00, 0x77, 0x80, 0x88, 0xAA};
     return is_one_byte(tally) && std::ranges::count(kZeroBytes, tally.least) != 0;
   };
-  if (weights->any(are_zeros)) {
-    const std::optional<Severity> severity = severity_of_zeros(data);
-    if (!severity) return std::nullopt;
-    const Place& place = data.module.place;
-    const bool closes = place.split == Split::kInputs && !place.of_experts && !weights->stacked;
-    return zero_weights(weights->in_experts(are_zeros), *severity,
-                        closes ? layer_of(data.module.name()) : std::nullopt);
-  }
+}
+
+/// For a module whose weights, or those of an expert, are all zero.
+std::optional<Fault> fault_of_zeros(const ModuleData& data) {
+  const std::optional<Severity> severity = severity_of_zeros(data);
+  if (!severity) return std::nullopt;
+  const TensorData& weights = *data.weights();
+  const Place& place = data.module.place;
+  const bool closes = place.split == Split::kInputs && !place.of_experts && !weights.stacked;
+  return zero_weights(weights.in_experts(zeros_test_for(weights)), *severity,
+                      closes ? layer_of(data.module.name()) : std::nullopt);
+}
+
+std::optional<Fault> unfilled_scales_in(const ModuleData& data) {
   const TensorData* scales = data.find(TensorUse::kScales);
   if (data.module.storage != Storage::kPacked || scales == nullptr || !is_float(scales->dtype) ||
       !scales->any(&Tally::all_zero)) {
@@ -98,9 +102,11 @@ bool check_numbers(const ModuleData& data, Faults& faults) {
     faults.add(non_finite_in(tensor, infinities_allowed_in(data.module, tensor)));
     if (!faults.all().empty()) break;
   }
-  faults.add(zero_weights_in(data));
   const TensorData* weights = data.weights();
-  if (!faults.all().empty() || weights == nullptr) return faults.all().empty();
+  if (weights == nullptr) return faults.all().empty();
+  const bool has_zeros = weights->any(zeros_test_for(*weights));
+  faults.add(has_zeros ? fault_of_zeros(data) : unfilled_scales_in(data));
+  if (has_zeros || !faults.all().empty()) return false;
   if (weights->shape.size() > 1 && std::isfinite(weights->greatest()) &&
       !has_word(data.module.name(), "mask")) {
     faults.add(huge_value_in(*weights));

@@ -82,6 +82,31 @@ std::optional<Fault> lost_group_in(const ModuleData& data, const TensorData& sca
   return std::nullopt;
 }
 
+/// Weights that are past float16's range once all their scales are applied. A scale that is stored
+/// the wrong way up, as another tool would store it, does that.
+std::optional<Fault> huge_weights_in(const ModuleData& data, const TensorData& scales) {
+  const auto factor_of = [&](const TensorData* tensor, const Tally& beside) {
+    if (tensor == nullptr || !is_float(tensor->dtype)) return 1.0;
+    const bool by_expert = tensor->tallies.size() == scales.tallies.size();
+    return by_expert ? tensor->tallies[&beside - scales.tallies.data()].greatest
+                     : tensor->greatest();
+  };
+  const auto largest_weight = [&](const Tally& tally) {
+    // A divisor of zero has a finding of its own.
+    const double divisor = factor_of(data.find(TensorUse::kGlobalDivisor), tally);
+    return tally.greatest * factor_of(data.weights(), tally) *
+           factor_of(data.find(TensorUse::kGlobalScale), tally) / (divisor > 0 ? divisor : 1);
+  };
+  const auto is_huge = [&](const Tally& tally) { return largest_weight(tally) > kFloat16.max(); };
+  const auto found = std::ranges::find_if(scales.tallies, is_huge);
+  if (found == scales.tallies.end()) return std::nullopt;
+  return Fault{
+      "huge-value", "scaled",
+      fmt::format("Its scales take its weights to about {:.1e}{}, far past any trained "
+                  "weight. One may be stored as its reciprocal, or never have been written.",
+                  largest_weight(*found), scales.in_experts(is_huge))};
+}
+
 void check_weight_scales(const ModuleData& data, const TensorData& scales, bool divide,
                          Faults& faults) {
   if (divide) {
@@ -105,7 +130,7 @@ void check_weight_scales(const ModuleData& data, const TensorData& scales, bool 
                           "It was never computed.",
                           scales.name, scales.in_experts(is_one))});
   }
-  faults.add(huge_value_in(scales));
+  faults.add(huge_weights_in(data, scales));
   faults.add(lost_group_in(data, scales));
 }
 
@@ -127,18 +152,19 @@ bool is_cache_scale(const ModuleData& data, const TensorData& tensor) {
 }  // namespace
 
 void check_scales(const ModuleData& data, const JsonView& config, Faults& faults) {
-  const bool is_packed = data.module.storage == Storage::kPacked;
+  using enum TensorUse;
   for (const TensorData& tensor : data.tensors) {
     if (!is_float(tensor.dtype)) continue;
     const TensorUse use = tensor.use;
-    if (use == TensorUse::kScales && data.scheme != nullptr)
+    if (use == kScales && data.scheme != nullptr)
       check_weight_scales(data, tensor, scales_divide(config), faults);
-    if (use == TensorUse::kGlobalScale && is_packed) faults.add(huge_value_in(tensor));
-    if (((use == TensorUse::kGlobalScale || use == TensorUse::kGlobalDivisor) && is_packed) ||
-        (use == TensorUse::kInputScale && reads_input_scale(data)) ||
-        (use == TensorUse::kCacheScale && config.present() && is_cache_scale(data, tensor))) {
-      faults.add(unusable_scale_in(tensor));
-    }
+    const bool is_global =
+        (use == kGlobalScale || use == kGlobalDivisor) && data.module.storage == Storage::kPacked;
+    const bool of_activations =
+        ((use == kInputScale || use == kInputDivisor) && reads_input_scale(data)) ||
+        (use == kCacheScale && config.present() && is_cache_scale(data, tensor));
+    if (is_global || of_activations) faults.add(unusable_scale_in(tensor));
+    if (of_activations && use != kInputDivisor) faults.add(huge_value_in(tensor));
   }
 }
 

@@ -55,6 +55,7 @@ Extremes<Word> extremes_of(const std::byte* words, Index count, Coding<Word> cod
     };
     Index done = 0;
     for (; done + kRun <= count; done += kRun) {
+#pragma GCC unroll 4
       for (Index i = 0; i < kRun; ++i) take(word_at<Word>(words, done + i));
     }
     for (; done < count; ++done) take(word_at<Word>(words, done));
@@ -104,6 +105,15 @@ bool add_fnuz(Tally& tally, std::span<const std::byte> bytes) {
   return add_words<std::uint8_t>(tally, DType::kF8E4M3Fnuz, bytes, {}) && !has_nans;
 }
 
+/// Once two bytes differ, their extremes tell nothing more.
+bool add_bytes(Tally& tally, std::span<const std::byte> bytes) {
+  if (tally.count == 0 || tally.all_alike())
+    return add_words<std::uint8_t>(tally, DType::kU8, bytes, {.sign = 0});
+  tally.count += std::ssize(bytes);
+  return bytes[0] == std::byte{0} &&
+         std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+}
+
 }  // namespace
 
 bool Tally::add(DType dtype, std::span<const std::byte> bytes) {
@@ -117,7 +127,7 @@ bool Tally::add(DType dtype, std::span<const std::byte> bytes) {
     case DType::kF8E4M3: return add_words<uint8_t>(*this, dtype, bytes, {0x7F, false});
     case DType::kF8E8M0: return add_words<uint8_t>(*this, dtype, bytes, {0xFF, false, 0});
     case DType::kF8E4M3Fnuz: return add_fnuz(*this, bytes);
-    default: return add_words<uint8_t>(*this, DType::kU8, bytes, {.sign = 0});
+    default: return add_bytes(*this, bytes);
   }
 }
 

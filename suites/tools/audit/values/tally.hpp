@@ -29,7 +29,7 @@ struct Tally {
 
   Index count = 0;
   /// Magnitudes. NaN counts as infinite, and E8M0's lowest code, which writers give to a group of
-  /// zeros, as zero.
+  /// zeros, as zero. For integers they tell only whether all bytes are alike, and then which.
   double least = std::numeric_limits<double>::infinity();
   double greatest = 0;
   /// Minus zero is not.
