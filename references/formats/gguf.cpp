@@ -110,26 +110,25 @@ std::uint32_t read_value_type(Cursor& cursor) {
   return type;
 }
 
-void skip_array(Cursor& cursor) {
+/// Gives the number of its items.
+Index skip_array(Cursor& cursor) {
   const std::uint32_t type = read_value_type(cursor);
   if (type == kArrayType) cursor.reject("is an array of arrays, which ggml does not read");
   const Index width = size_of(kValueTypes[type]);
   const Index items = cursor.count("items", width);
   if (type != kStringType) cursor.take(items * width);
   for (Index item = 0; type == kStringType && item < items; ++item) cursor.text();
+  return items;
 }
 
-std::optional<GgufValue> read_value(Cursor& cursor) {
+std::variant<GgufValue, Index> read_value(Cursor& cursor) {
   const std::uint32_t type = read_value_type(cursor);
-  if (type == kStringType) return std::string(cursor.text());
-  if (type == kArrayType) {
-    skip_array(cursor);
-    return std::nullopt;
-  }
+  if (type == kStringType) return GgufValue(std::string(cursor.text()));
+  if (type == kArrayType) return skip_array(cursor);
   const DType dtype = kValueTypes[type];
-  if (dtype == DType::kI64 || dtype == DType::kU64) return cursor.number<Index>();
+  if (dtype == DType::kI64 || dtype == DType::kU64) return GgufValue(cursor.number<Index>());
   const double value = load_element(dtype, cursor.take(size_of(dtype)));
-  if (dtype == DType::kBool) return value != 0;
+  if (dtype == DType::kBool) return GgufValue(value != 0);
   return is_float(dtype) ? GgufValue(value) : GgufValue(static_cast<Index>(value));
 }
 
@@ -167,6 +166,15 @@ bool starts_as_gguf(const fs::path& file) {
   std::string start(kMagic.size(), '\0');
   std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
   return start == kMagic;
+}
+
+/// A file's name without its number as a part: "model-of-00003.gguf" for each of three.
+std::string model_of(std::string name) {
+  constexpr std::size_t kDigits = 5;
+  const std::size_t of = name.rfind("-of-");
+  if (of != std::string::npos && of > kDigits && name[of - kDigits - 1] == '-')
+    name.erase(of - kDigits - 1, kDigits + 1);
+  return name;
 }
 
 }  // namespace
@@ -254,6 +262,12 @@ std::optional<std::string> GgufFile::text(std::string_view key) const {
   return value ? std::optional(*value) : std::nullopt;
 }
 
+std::optional<Index> GgufFile::array_size(std::string_view key) const {
+  const auto found = metadata_.find(key);
+  const Index* size = found == metadata_.end() ? nullptr : std::get_if<Index>(&found->second);
+  return size ? std::optional(*size) : std::nullopt;
+}
+
 std::optional<Index> GgufFile::model_integer(std::string_view key) const {
   return integer(fmt::format("{}.{}", text("general.architecture").value_or(""), key));
 }
@@ -264,7 +278,7 @@ void GgufFile::reject(std::string_view name, const std::string& complaint) const
 
 const GgufValue* GgufFile::value_of(std::string_view key) const {
   const auto found = metadata_.find(key);
-  return found != metadata_.end() && found->second ? &*found->second : nullptr;
+  return found == metadata_.end() ? nullptr : std::get_if<GgufValue>(&found->second);
 }
 
 std::optional<fs::path> gguf_file_at(const fs::path& path) {
@@ -274,14 +288,28 @@ std::optional<fs::path> gguf_file_at(const fs::path& path) {
         path.extension() == ".gguf" || (fs::is_regular_file(path, error) && starts_as_gguf(path));
     return is_gguf ? std::optional(path) : std::nullopt;
   }
-  if (fs::exists(path / "config.json", error)) return std::nullopt;
-  std::optional<fs::path> found;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (entry.path().extension() != ".gguf") continue;
-    if (found) throw InputError(path, "holds several GGUF files; name one of them");
-    found = entry.path();
+  const bool has_config =
+      fs::exists(path / "config.json", error) || fs::exists(path / "params.json", error);
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(path, error)) {
+    const std::string name = file.filename();
+    if (has_config && name.find(".safetensors") != std::string::npos) return std::nullopt;
+    // macOS leaves a "._NAME" beside each file that it copies.
+    if (file.extension() == ".gguf" && !name.starts_with('.')) files.push_back(file);
   }
-  return found;
+  // A vision tower and an importance matrix are published beside the model, in files of their own.
+  const auto is_beside = [](const fs::path& file) {
+    const std::string name = file.filename();
+    return name.find("mmproj") != std::string::npos || name.starts_with("imatrix");
+  };
+  if (!std::ranges::all_of(files, is_beside)) std::erase_if(files, is_beside);
+  if (files.empty()) return std::nullopt;
+  std::ranges::sort(files);
+  if (std::ranges::any_of(files, [&](const fs::path& file) {
+        return model_of(file.filename()) != model_of(files.front().filename());
+      }))
+    throw InputError(path, "holds several GGUF models; name a file of one");
+  return files.front();
 }
 
 }  // namespace qc

@@ -45,6 +45,8 @@ class GgufFile {
   /// Nothing if the key is absent, or holds another type.
   std::optional<Index> integer(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
+  /// The number of items, if the key holds an array.
+  std::optional<Index> array_size(std::string_view key) const;
   /// A key of the model's architecture: "expert_count" may be "llama.expert_count".
   std::optional<Index> model_integer(std::string_view key) const;
 
@@ -55,14 +57,15 @@ class GgufFile {
   const GgufValue* value_of(std::string_view key) const;
 
   std::filesystem::path path_;
-  /// An array is kept as a key without a value.
-  std::map<std::string, std::optional<GgufValue>, std::less<>> metadata_;
+  /// Of an array, only the number of items is kept.
+  std::map<std::string, std::variant<GgufValue, Index>, std::less<>> metadata_;
   std::vector<GgufTensor> tensors_;
   std::map<std::string, std::size_t, std::less<>> positions_;
 };
 
 /// The GGUF file that a user means by `path`: a file named *.gguf or that starts as one does, or
-/// the only such file of a folder without a config.json. Throws InputError if there are several.
+/// the model of a folder that has no safetensors weights. Of a split model it is the first part
+/// that is there. Throws InputError if the folder has several models.
 std::optional<std::filesystem::path> gguf_file_at(const std::filesystem::path& path);
 
 }  // namespace qc

@@ -12,6 +12,7 @@
 #include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 #include "references/formats/methods/method.hpp"
+#include "references/formats/mistral_params.hpp"
 
 namespace qc {
 namespace {
@@ -48,8 +49,11 @@ fs::path snapshot_in(const fs::path& folder) {
 bool is_part_of_a_checkpoint(const fs::path& file) {
   const std::string name = file.filename();
   if (name == "config.json" || std::ranges::count(sidecar_names(), name) != 0) return true;
-  if (name.ends_with(".index.json") || file.extension() == ".safetensors") return true;
-  return file.extension() != ".json" && is_listed(fs::absolute(file).parent_path() / "config.json");
+  if (name == kMistralParams || name.ends_with(".index.json") || file.extension() == ".safetensors")
+    return true;
+  const fs::path folder = fs::absolute(file).parent_path();
+  return file.extension() != ".json" &&
+         (is_listed(folder / "config.json") || is_listed(folder / kMistralParams));
 }
 
 JsonView read_config(const fs::path& file, Index configs) {
@@ -98,6 +102,13 @@ JsonView merged(const std::vector<JsonView>& copies) {
   return result.or_else(JsonView::parse(compact(method), result.file()));
 }
 
+/// MLX and Mistral keep their settings under this key, and other tools a word or nothing.
+JsonView settings_in(const JsonView& root) {
+  const JsonView settings = root["quantization"];
+  const bool is_known = settings.is_object() && !implied_method(flattened(settings)).empty();
+  return is_known ? settings : JsonView();
+}
+
 }  // namespace
 
 ModelConfig::ModelConfig(const fs::path& path) {
@@ -111,23 +122,37 @@ ModelConfig::ModelConfig(const fs::path& path) {
   const auto is_there = [&](std::string_view name) {
     return !stands_alone_ && is_listed(directory_ / name);
   };
-  const Index configs = 1 + std::ranges::count_if(sidecar_names(), is_there);
+  const Index configs =
+      1 + std::ranges::count_if(sidecar_names(), is_there) + Index{is_there(kMistralParams)};
   std::vector<JsonView> sidecars;
   for (const std::string_view name : sidecar_names()) {
     if (is_there(name)) sidecars.push_back(read_config(directory_ / name, configs));
   }
-  const fs::path file = stands_alone_ ? path : directory_ / "config.json";
+  const bool only_params = is_there(kMistralParams) && !is_there("config.json");
+  const fs::path file =
+      stands_alone_ ? path : directory_ / (only_params ? kMistralParams : "config.json");
   root_ = sidecars.empty() || is_listed(file) ? read_config(file, configs)
                                               : JsonView::parse("{}", file);
+  if (only_params || (stands_alone_ && root_.is_object() && !root_["model_type"].present()))
+    root_ = config_of_params(root_);
   // A list under a name of its own is no damaged config: it states nothing of a model.
   if (stands_alone_ && !root_.is_object()) root_ = JsonView::parse("{}", file);
   // A sidecar under another name.
   if (stands_alone_ && !implied_method(flattened(root_)).empty()) sidecars.push_back(root_);
 
-  std::vector<JsonView> copies{root_["quantization_config"], text()["quantization_config"],
-                               root_["compression_config"]};
+  std::vector<JsonView> copies{settings_in(root_), root_["quantization_config"],
+                               text()["quantization_config"], root_["compression_config"]};
   copies.insert(copies.end(), sidecars.begin(), sidecars.end());
   quantization_ = merged(copies);
+
+  // Of a model in both forms, params.json describes the consolidated weights.
+  if (only_params || !is_there(kMistralParams)) return;
+  const WeightsForm form = form_of_weights(directory_);
+  if (form == WeightsForm::kMistral || (form == WeightsForm::kNone && !quantization_.present())) {
+    const JsonView params = read_config(directory_ / kMistralParams, configs);
+    const JsonView own = merged({settings_in(params), params["quantization_config"]});
+    if (own.present()) quantization_ = own;
+  }
 }
 
 JsonView ModelConfig::text() const {

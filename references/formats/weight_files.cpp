@@ -9,6 +9,7 @@
 #include "references/base/input_error.hpp"
 #include "references/base/json.hpp"
 #include "references/base/limits.hpp"
+#include "references/formats/mistral_params.hpp"
 #include "references/formats/safetensors.hpp"
 
 namespace qc {
@@ -44,8 +45,16 @@ void require_few_enough_tensors(Index count, const fs::path& file) {
 }
 
 WeightFiles::WeightFiles(const fs::path& directory) {
-  if (const auto indexes = files_ending_with(directory, ".safetensors.index.json");
-      !indexes.empty()) {
+  // Mistral publishes both forms in one folder, and either may lack an index.
+  const bool prefers_other = form_of_weights(directory) == WeightsForm::kTransformers;
+  const auto files_of_model = [&](const std::string& ending) {
+    std::vector<fs::path> files = files_ending_with(directory, ending);
+    std::erase_if(files, [&](const fs::path& file) {
+      return prefers_other && file.filename().string().starts_with("consolidated");
+    });
+    return files;
+  };
+  if (const auto indexes = files_of_model(".safetensors.index.json"); !indexes.empty()) {
     index_ = indexes.front();
     read_index();
     // Merging shards into one file often leaves their index behind.
@@ -56,7 +65,7 @@ WeightFiles::WeightFiles(const fs::path& directory) {
     if (std::ranges::any_of(files_, exists) || !exists(directory / "model.safetensors")) return;
     *this = {};
   }
-  files_ = files_ending_with(directory, ".safetensors");
+  files_ = files_of_model(".safetensors");
   read_headers();
 }
 

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 
 namespace qc {
@@ -18,11 +17,13 @@ constexpr Index kLargestSize = Index{1} << 24;
 
 /// Each size's keys, in the order of Size. The first that a config has counts.
 constexpr auto kSizeKeys = std::to_array<std::pair<ModelSpec::Size, std::string_view>>({
-    {kHidden, "hidden_size"},
+    {kHidden, "hidden_size n_embd d_model"},
     {kLayers, "num_hidden_layers n_layer n_layers"},
     {kDraftLayers, "num_nextn_predict_layers num_mtp_modules"},
-    {kHeads, "num_attention_heads"},
-    {kKeyValueHeads, "num_key_value_heads num_attention_heads"},
+    {kHeads, "num_attention_heads n_head n_heads"},
+    {kKeyValueHeads,
+     "num_key_value_heads num_kv_heads multi_query_group_num num_attention_groups "
+     "num_attention_heads n_head n_heads"},
     {kHead, "head_dim"},
     {kDenseWidth, "intermediate_size_mlp intermediate_size"},
     {kExperts, "num_experts num_local_experts n_routed_experts moe_num_experts"},
@@ -204,35 +205,6 @@ std::optional<bool> ModelSpec::router_is_linear() const {
   // transformers 5 gives routers a class of their own, while engines still build them as Linear.
   if (family_->router_is_linear && major >= 5) return std::nullopt;
   return family_->router_is_linear;
-}
-
-std::vector<std::string> ModelSpec::usual_modules() const {
-  std::vector<std::string> modules;
-  if (!has_usual_layers()) return modules;
-  if (layers_ * (3 * experts() + 7) > limits::kAssumedModules) {
-    setting(kLayers).reject(
-        fmt::format("is {}, which with {} experts is past the limit of {} modules", layers_,
-                    experts(), limits::kAssumedModules));
-  }
-  const auto add = [&](const std::string& block, const auto& names) {
-    for (const std::string_view name : names) modules.push_back(fmt::format("{}.{}", block, name));
-  };
-  const char* model = text_.key().empty() ? "model" : "model.language_model";
-  for (Index layer = 0; layer < layers_; ++layer) {
-    const std::string prefix = fmt::format("{}.layers.{}", model, layer);
-    if (attends_in(layer) && !has_latent_attention())
-      add(prefix + ".self_attn", std::array{"q_proj", "k_proj", "v_proj", "o_proj"});
-    const std::string block = fmt::format("{}.{}", prefix, family_->moe_block);
-    if (!has_experts_in(layer)) {
-      add(block, kProjections);
-      continue;
-    }
-    for (Index expert = 0; expert < experts(); ++expert)
-      add(fmt::format("{}.experts.{}", block, expert), family_->projections);
-    if (const std::string_view shared = family_->shared.module; !shared.empty())
-      add(fmt::format("{}.{}", block, shared), kProjections);
-  }
-  return modules;
 }
 
 }  // namespace qc

@@ -96,9 +96,6 @@ class ModelSpec {
   bool has_shared_experts() const;
   /// A `Linear` target covers a router only where the model builds it as one. Nothing: in doubt.
   std::optional<bool> router_is_linear() const;
-  /// The full names of the projections of attention and of the feed-forward blocks. Empty unless
-  /// the layers are the usual ones.
-  std::vector<std::string> usual_modules() const;
 
  private:
   struct StatedSize {

@@ -70,6 +70,11 @@ void read_selection(const JsonView& config, ModuleSelection& selection) {
     selection.understood = false;
     selection.not_checked("The format of sparsity_config is not known, nor are its tensors.");
   }
+  if (const JsonView cache = config["kv_cache_scheme"];
+      cache.is_object() && !(cache["dynamic"].is_boolean() && cache["dynamic"].boolean())) {
+    selection.cache_key = "kv_cache_scheme";
+    selection.stores_cache_scales = true;
+  }
   selection.reach = Reach::kEveryLinear;
   selection.quantizes_head = true;
   selection.skips_stacked_experts = true;

@@ -11,10 +11,18 @@ namespace qc {
 namespace {
 
 /// Where settings fit several, the last is implied.
-constexpr std::array kMethods{
-    &kGptqMethod,     &kAwqMethod,       &kQuarkMethod,       &kCompressedTensorsMethod,
-    &kModelOptMethod, &kFp8Method,       &kFbgemmMethod,      &kMxFp4Method,
-    &kMxFp8Method,    &kAutoRoundMethod, &kBitsAndBytesMethod};
+constexpr std::array kMethods{&kMlxMethod,
+                              &kGptqMethod,
+                              &kAwqMethod,
+                              &kQuarkMethod,
+                              &kCompressedTensorsMethod,
+                              &kModelOptMethod,
+                              &kFp8Method,
+                              &kFbgemmMethod,
+                              &kMxFp4Method,
+                              &kMxFp8Method,
+                              &kAutoRoundMethod,
+                              &kBitsAndBytesMethod};
 
 std::string spelling_of(const JsonView& value) {
   if (value.is_text()) return lower_case(value.text());
@@ -48,6 +56,14 @@ std::vector<std::string_view> sidecar_names() {
 
 JsonView flattened(const JsonView& settings) {
   if (!settings.present()) return settings;
+  // Mistral's own name for FP8. Its activations have stored scales unless it says otherwise.
+  if (const JsonView format = settings["qformat_weight"]; format.present()) {
+    const bool dynamic = settings["qscheme_act"].text_or("") == "NO_SCALES";
+    const Json renamed{{"quant_method", kFp8Method.id},
+                       {"fmt", format.text()},
+                       {"activation_scheme", dynamic ? "dynamic" : "static"}};
+    return JsonView::parse(compact(renamed), settings.file());
+  }
   // ModelOpt's lie one level down, and early AutoAWQ had its own names for two of them.
   if (const JsonView inner = settings["quantization"]; inner.is_object()) {
     return inner.or_else(settings);

@@ -36,7 +36,7 @@ struct Method {
 // Listed in method.cpp.
 extern const Method kGptqMethod, kAwqMethod, kQuarkMethod, kCompressedTensorsMethod,
     kModelOptMethod, kFp8Method, kFbgemmMethod, kMxFp4Method, kMxFp8Method, kAutoRoundMethod,
-    kBitsAndBytesMethod;
+    kBitsAndBytesMethod, kMlxMethod;
 
 /// The files in which tools save settings beside config.json. Earlier ones overrule later ones.
 std::vector<std::string_view> sidecar_names();

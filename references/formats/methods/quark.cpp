@@ -44,6 +44,8 @@ void read_selection(const JsonView& config, ModuleSelection& selection) {
   selection.reach = Reach::kEveryLinear;
   selection.quantizes_head = true;
   selection.reader = "Quark";
+  if (const JsonView cache = config["kv_cache_quant_config"]; cache.is_object() && cache.size() > 0)
+    selection.cache_key = "kv_cache_quant_config";
   selection.read_exclusions({"exclude"}, [&](const JsonView& item) {
     if (item.text().starts_with(kRegexMark) || !has_wildcard(item.text()))
       return selection.match_name_or_regex(item);

@@ -55,15 +55,36 @@ Decision ModuleSelection::decide(const std::vector<std::string>& spellings,
     if (entry.rule == nullptr) return {&entry};
     add(entry.rule);
   }
-  if (best == std::numeric_limits<Index>::max() && class_name == "Linear")
+  const bool has_default = class_name == "Linear" || (follows_tensors && !class_name.empty());
+  if (best == std::numeric_limits<Index>::max() && has_default)
     add(of_experts && experts_rule != nullptr ? experts_rule : default_rule);
   return meets_condition && !(is_head && spares_head) ? decision : Decision();
 }
 
 const Rule* ModuleSelection::add_rule(const JsonView& source, const std::string& name) {
-  std::optional<Scheme> scheme = scheme_of(config, source);
+  return add_scheme(scheme_of(config, source), source, name);
+}
+
+const Rule* ModuleSelection::add_rule(const Method& other, const JsonView& source,
+                                      const std::string& name) {
+  const Json named{{"quant_method", other.id}};
+  return add_scheme(scheme_of(JsonView::parse(compact(named), source.file()), source), source,
+                    name);
+}
+
+const Rule* ModuleSelection::add_rule(Outline outline) {
+  const auto same = std::ranges::find(rules, outline, &Rule::outline);
+  if (same != rules.end()) return &*same;
+  if (std::ssize(rules) == limits::kSchemes)
+    config.reject(fmt::format("is past the limit of {} different schemes", limits::kSchemes));
+  return &rules.emplace_back(Rule{.outline = std::move(outline)});
+}
+
+const Rule* ModuleSelection::add_scheme(std::optional<Scheme> scheme, const JsonView& source,
+                                        const std::string& name) {
   // Per-module tables repeat a few schemes thousands of times.
-  const auto same = std::ranges::find(rules, scheme, &Rule::scheme);
+  const auto same = std::ranges::find_if(
+      rules, [&](const Rule& rule) { return !rule.outline && rule.scheme == scheme; });
   if (same != rules.end()) return &*same;
   if (std::ssize(rules) == limits::kSchemes)
     source.reject(fmt::format("is past the limit of {} different schemes", limits::kSchemes));

@@ -5,6 +5,7 @@
 
 #include "references/base/limits.hpp"
 #include "references/formats/methods/method.hpp"
+#include "references/formats/methods/outline.hpp"
 #include "references/formats/model_config.hpp"
 #include "references/formats/name_patterns.hpp"
 #include "references/quant/scheme.hpp"
@@ -26,8 +27,10 @@ enum class Reach {
 struct Rule {
   /// Absent if no decoder knows it.
   std::optional<Scheme> scheme;
-  /// FP8's `expert_dtype: fp4`. It has no decoder, and the audit knows its shapes.
+  /// FP8's `expert_dtype: fp4`.
   bool fp4_experts = false;
+  /// In place of a scheme, for a format of which only the tensors are known.
+  std::optional<Outline> outline;
 
   bool quantizes() const { return !scheme || scheme->quantized(); }
 };
@@ -84,6 +87,9 @@ struct ModuleSelection {
 
   // What a Method::select calls. The match functions say what the last entry names.
   const Rule* add_rule(const JsonView& source, const std::string& name = "");
+  const Rule* add_rule(Outline outline);
+  /// For an entry in the terms of another method than the config's.
+  const Rule* add_rule(const Method& other, const JsonView& source, const std::string& name);
   void add_entry(Entry entry);
   void match(Syntax syntax, std::string_view text, const JsonView& source);
   void match_class(std::string_view name, const JsonView& source);
@@ -108,6 +114,12 @@ struct ModuleSelection {
   bool spares_head = false;
   /// Its tool leaves stacked experts out, though engines take them for a Linear.
   bool skips_stacked_experts = false;
+  /// Its loader quantizes the modules that have scales on disk, embeddings too, and fuses none.
+  bool follows_tensors = false;
+  /// The key that asks for stored scales of the key-value cache, if any does.
+  std::string_view cache_key;
+  /// Its tool always stores them then. Otherwise it may leave them all at 1, and out.
+  bool stores_cache_scales = false;
   /// The list to which an exclusion is added, and whether the first match in it wins.
   std::string exclusion_key;
   bool is_ordered = false;
@@ -123,6 +135,9 @@ struct ModuleSelection {
   const Rule* experts_rule = nullptr;
 
  private:
+  const Rule* add_scheme(std::optional<Scheme> scheme, const JsonView& source,
+                         const std::string& name);
+
   bool has_conditions_ = false;
   NamePatterns names_;
   NamePatterns classes_;

@@ -40,6 +40,15 @@ void select_fbgemm(const JsonView& config, ModuleSelection& selection) {
   selection.default_rule = selection.add_rule(config);
 }
 
+/// ModelOpt's table of modules, each with its algorithm.
+void read_quantized_layers(const JsonView& config, ModuleSelection& selection) {
+  for (const auto& [name, layer] : within_limit(config["quantized_layers"]).members()) {
+    selection.add_entry(
+        {"quantized_layers", name, selection.add_rule(kModelOptMethod, layer, name)});
+    selection.match(Syntax::kExact, name, layer);
+  }
+}
+
 void select_fp8(const JsonView& config, ModuleSelection& selection) {
   select_fbgemm(config, selection);
   if (config["weight_scale_semantics"].present()) {
@@ -47,10 +56,24 @@ void select_fp8(const JsonView& config, ModuleSelection& selection) {
         "GPTQModel's weight_scale_semantics says whether scales multiply or divide. Whether an "
         "engine reads it is not checked.");
   }
+  if (config["kv_cache_scheme"].is_text() && config["kv_cache_scheme"].text() == "static")
+    selection.cache_key = "kv_cache_scheme";
+  // ModelOpt quantizes the experts of an FP8 model again, and leaves the rest as it is.
+  if (config["quantized_layers"].is_object()) read_quantized_layers(config, selection);
   const std::string type = config.or_else(selection.text_config)["expert_dtype"].text_or("fp8");
   if (type == "fp8") return;
-  selection.experts_rule = &selection.rules.emplace_back(Rule{.fp4_experts = type == "fp4"});
-  if (type == "fp4") return;
+  if (type == "fp4") {
+    const Outline outline{.id = "expert_dtype fp4",
+                          .bits = 4,
+                          .words = {DType::kI8, DType::kU8},
+                          .group_size = kMxFp4.group_size,
+                          .tables = {"weight_scale_inv"},
+                          .table_types = {DType::kF8E8M0, DType::kU8, DType::kF32}};
+    selection.experts_rule =
+        &selection.rules.emplace_back(Rule{.fp4_experts = true, .outline = outline});
+    return;
+  }
+  selection.experts_rule = &selection.rules.emplace_back(Rule{});
   selection.not_checked("The expert_dtype " + compact(type) +
                         " is not known, so the experts' types and shapes are not checked.");
 }
@@ -97,7 +120,13 @@ void select_bitsandbytes(const JsonView& config, ModuleSelection& selection) {
   selection.skips_stacked_experts = true;
   selection.read_exclusions({"llm_int8_skip_modules"},
                             [&](const JsonView& item) { match_with_children(item, selection); });
-  selection.default_rule = selection.add_rule(config);
+  const bool in_bytes = config.first_of({"load_in_8bit", "_load_in_8bit"}).boolean_or(false) &&
+                        !config["llm_int8_has_fp16_weight"].boolean_or(false);
+  selection.default_rule = in_bytes ? selection.add_rule(Outline{.id = "LLM.int8()",
+                                                                 .words = {DType::kI8},
+                                                                 .tables = {"SCB"},
+                                                                 .table_types = {DType::kF32}})
+                                    : selection.add_rule(config);
 }
 
 bool implies_modelopt(const JsonView& settings) {
@@ -125,11 +154,12 @@ void select_modelopt(const JsonView& config, ModuleSelection& selection) {
   if (selection.quantizes_head) selection.reach = Reach::kEveryLinear;
   selection.read_exclusions({"exclude_modules", "ignore"},
                             [&](const JsonView& item) { selection.match_glob_or_segments(item); });
-  const JsonView listed = config["quantized_layers"];
-  if (listed.size() == 0) selection.default_rule = selection.add_rule(config);
-  for (const auto& [name, layer] : within_limit(listed).members()) {
-    selection.add_entry({"quantized_layers", name, selection.add_rule(layer, name)});
-    selection.match(Syntax::kExact, name, layer);
+  if (config["quantized_layers"].size() == 0) selection.default_rule = selection.add_rule(config);
+  read_quantized_layers(config, selection);
+  for (const char* key : {"kv_cache_scheme", "kv_cache_quant_algo"}) {
+    if (config[key].present() &&
+        !(config[key].is_text() && lower_case(config[key].text()) == "none"))
+      selection.cache_key = key;
   }
 }
 

@@ -191,10 +191,15 @@ def unchecked(target, *options):
     return "\n".join(header_report(target, *options, status=77)["not_checked"])
 
 
+def modules_of(finding):
+    return [finding["module"], *finding.get("other_modules", [])]
+
+
 def errors(target, *options, check=None):
     """module -> message, of an audit that must fail."""
     return {
-        finding["module"]: finding["message"]
+        module: finding["message"]
         for finding in audit(target, *options, status=1)
         if finding["severity"] == "error" and check in (None, finding["check"])
+        for module in modules_of(finding)
     }

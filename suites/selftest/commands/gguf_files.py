@@ -24,9 +24,13 @@ def write(shapes, keys=MODEL, kind=Q8_0, scale=0.01, version=3):
     """A file of blocks of 32, each with a float16 scale and then varied bytes."""
     header = b"GGUF" + struct.pack("<IQQ", version, len(shapes), len(keys))
     for key, value in keys.items():
-        is_text = isinstance(value, str)
         header += text(key)
-        header += struct.pack("<I", 8) + text(value) if is_text else struct.pack("<II", 4, value)
+        if isinstance(value, str):
+            header += struct.pack("<I", 8) + text(value)
+        elif isinstance(value, list):
+            header += struct.pack(f"<IIQ{len(value)}I", 9, 4, len(value), *value)
+        else:
+            header += struct.pack("<II", 4, value)
     data = b""
     for name, shape in shapes.items():
         header += text(name)

@@ -5,7 +5,16 @@ import re
 from pathlib import Path
 
 import pytest
-from audit_models import INT4, METHODS, audit, errors, small_moe, unchecked, write_sparse
+from audit_models import (
+    INT4,
+    METHODS,
+    audit,
+    errors,
+    modules_of,
+    small_moe,
+    unchecked,
+    write_sparse,
+)
 from support import quantcheck
 
 O_PROJ = "model.layers.1.self_attn.o_proj"
@@ -105,7 +114,7 @@ def test_each_dialect_reads_entries_in_its_own_way(method, entry, works):
     names = model.make_float("model.layers.1.self_attn")
     exclude(model, entry)
     findings = audit(model, status=0 if works else 1)
-    assert {f["module"] for f in findings if f["severity"] == "error"} == set(
+    assert {m for f in findings if f["severity"] == "error" for m in modules_of(f)} == set(
         [] if works else names
     )
     assert any(f["check"] == "unmatched-entry" for f in findings) != works
@@ -136,7 +145,7 @@ def test_the_first_gptq_rule_wins():
 def test_a_linear_target_covers_a_router_that_is_linear(model_type, status):
     model = small_moe(model_type=model_type)
     model.settings["ignore"] = ["lm_head"]
-    named = {finding["module"] for finding in audit(model, status=status)} - {""}
+    named = {m for finding in audit(model, status=status) for m in modules_of(finding)} - {""}
     routers = {f"model.layers.{layer}.mlp.gate" for layer in range(1, 12)}
     assert named == (set() if model_type == "deepseek_v3" else routers)
 
@@ -146,7 +155,7 @@ def test_a_router_saved_by_transformers_5_or_later_is_in_doubt(version):
     model = small_moe()
     model.settings["ignore"] = ["lm_head"]
     model.config["transformers_version"] = version
-    assert [finding["severity"] for finding in audit(model)] == ["warning"] * 11
+    assert [(f["severity"], len(modules_of(f))) for f in audit(model)] == [("warning", 11)]
 
 
 def test_the_head_is_covered_unless_it_is_tied():
@@ -337,8 +346,11 @@ def test_packed_tensors_that_the_config_does_not_explain_are_no_pass(name):
 def test_a_split_of_unknown_sizes_is_no_pass():
     model = small_moe("fp8", model_type="novel")
     Path("novel.json").write_text(json.dumps(model.config))
+    audit("novel.json", "--tp", 2, "--ep", 2)
+    del model.config["num_attention_heads"]
+    Path("novel.json").write_text(json.dumps(model.config))
     audit("novel.json")
-    assert "--tp" in unchecked("novel.json", "--tp", 2)
+    assert "--tp" in unchecked("novel.json", "--tp", 2, "--ep", 2)
     del model.config["num_experts"]
     Path("novel.json").write_text(json.dumps(model.config))
     assert "--ep" in unchecked("novel.json", "--ep", 2)
@@ -373,16 +385,17 @@ def test_fp4_experts_in_an_fp8_model(at_the_top):
             model.parameter(f"{name}.weight", outputs, inputs // 2, dtype="I8")
             model.parameter(f"{name}.weight_scale_inv", outputs, inputs // 32, dtype="F32")
     assert audit(model) == []
-    assert "experts" in unchecked(model, "--tp", 2)
+    assert audit(model, "--tp", 2) == []
+    assert "the 32 that share" in errors(model, "--tp", 8)[f"{EXPERTS}.0.down_proj"]
     model.parameter(f"{EXPERTS}.0.up_proj.weight_scale_inv", 11, 8, dtype="F32")
     del model.tensors[f"{EXPERTS}.1.up_proj.weight_scale_inv"]
     assert errors(model).keys() == {f"{EXPERTS}.0.up_proj", f"{EXPERTS}.1.up_proj"}
 
 
-def test_the_text_shows_one_of_many_alike():
+def test_many_findings_with_one_cause_are_one():
     model = small_moe()
     model.make_float(EXPERTS)
     text = quantcheck("audit", model.save(), "--headers-only", status=1).stdout
-    assert text.count("error [not-excluded]") == 3
-    assert "And 3 more in model.layers.*.mlp.experts.*.up_proj" in text
-    assert text.endswith("12 errors, 0 warnings\n")
+    assert text.count("error [not-excluded]") == 1
+    assert "And 11 more in model.layers.*.mlp.experts.*.down_proj, " in text
+    assert text.endswith("1 error, 0 warnings\n")

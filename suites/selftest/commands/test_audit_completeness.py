@@ -121,9 +121,9 @@ def test_other_kinds_of_attention_are_whole_until_a_part_goes(model_type, config
 
 
 def test_what_an_architecture_may_do_without():
-    """A tied head, a draft layer, gates in its experts, and keys and values in some layers."""
+    """A tied head, gates in its experts, and keys and values in some layers."""
     model = small_moe("fp8", "novel")
-    model.config.update(tie_word_embeddings=True, num_nextn_predict_layers=1)
+    model.config["tie_word_embeddings"] = True
     model.remove("lm_head")
     for expert in range(4):
         remove_everywhere(model, f"mlp.experts.{expert}.gate_proj")

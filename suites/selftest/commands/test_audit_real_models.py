@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from audit_models import METHODS, MXFP4, Model, audit, errors, small_moe
-from support import SOURCE, quantcheck_json, shared
+from audit_models import METHODS, MXFP4, Model, audit, errors, modules_of, small_moe
+from support import SOURCE, quantcheck, quantcheck_json, shared
 
 CONFIGS = sorted(p.name for p in (SOURCE.parent / "shared" / "configs").glob("*") if p.is_dir())
 
@@ -59,6 +59,7 @@ def test_a_config_alone_tells_which_splits_work():
 def test_linear_attention_a_tower_and_a_draft_layer(name, method):
     model = published(name, method)
     hidden = model.config["text_config"]["hidden_size"]
+    width = model.config["text_config"]["moe_intermediate_size"]
     add_vision_tower(model)
     model.parameter("model.language_model.embed_tokens.weight", 248320, hidden)
     model.linear("lm_head", 248320, hidden, "float")
@@ -74,10 +75,11 @@ def test_linear_attention_a_tower_and_a_draft_layer(name, method):
         else:
             model.linear(f"{layer}.self_attn.k_proj", 512, hidden, "float")
             model.parameter(f"{layer}.self_attn.k_proj.k_scale", dtype="F32")
+            model.parameter(f"{layer}.self_attn.v_proj.v_scale", dtype="F32")
         model.linear(f"{layer}.mlp.gate", 256, hidden, "float")
         model.linear(f"{layer}.mlp.shared_expert_gate", 1, hidden, "float")
-        model.feed_forward(f"{layer}.mlp.shared_expert", 512, hidden, "float")
-        model.feed_forward(f"{layer}.mlp.experts.0", 512, hidden)
+        model.feed_forward(f"{layer}.mlp.shared_expert", width, hidden, "float")
+        model.feed_forward(f"{layer}.mlp.experts.0", width, hidden)
     assert in_part(model, "--tp", 2) == []
 
 
@@ -158,7 +160,8 @@ def test_tensors_that_are_no_linear_weights(method):
 def test_an_unlisted_tower_is_an_error_only_where_every_linear_is_quantized(method, status):
     model = small_moe(method)
     add_vision_tower(model)
-    assert len(audit(model, status=status)) == (0 if method == "gptq" else 6)
+    named = [name for finding in audit(model, status=status) for name in modules_of(finding)]
+    assert len(named) == (0 if method == "gptq" else 6)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +180,36 @@ def test_an_unlisted_tower_is_an_error_only_where_every_linear_is_quantized(meth
 def test_what_other_libraries_wrote(name, status):
     report = quantcheck_json("audit", shared(f"cases/misread/{name}"), status=status)
     assert report["errors"] == (status == 1)
+
+
+def folders(name):
+    return sorted(p.name for p in (SOURCE.parent / "shared/cases" / name).glob("*/")) or ["absent"]
+
+
+@pytest.mark.parametrize("name", folders("configs"))
+def test_a_recent_config_is_checked_with_its_splits(name):
+    findings = audit(shared(f"cases/configs/{name}"), "--tp", 4)
+    # Engines pad the experts of gpt-oss.
+    assert {f["check"] for f in findings} - {"not-checked"} == (
+        {"split"} if "gpt-oss" in name else set()
+    )
+
+
+@pytest.mark.parametrize("name", folders("headers"))
+def test_a_few_layers_of_a_recent_model_lack_only_the_others(name):
+    findings = audit(shared(f"cases/headers/{name}"), "--tp", 4, status=1)
+    assert [finding["check"] for finding in findings if finding["severity"] == "error"] == [
+        "missing-module"
+    ]
+
+
+@pytest.mark.parametrize("name", folders("reports"))
+def test_a_public_report_is_named_and_its_twin_passes(name):
+    folder = shared(f"cases/reports/{name}")
+    expected = json.loads((folder / "expect.json").read_text())
+    faulty = folder / "faulty" / expected.get("file", "")
+    assert expected["names"] in quantcheck("audit", faulty, *expected["args"], status=1).stdout
+    quantcheck("audit", folder / "healthy", *expected["args"])
 
 
 def test_the_quark_reports():

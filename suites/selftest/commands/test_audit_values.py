@@ -186,7 +186,8 @@ def test_stacked_experts_are_named():
 )
 def test_float_weights_that_were_never_loaded(value, check, words):
     model = Checkpoint("awq")
-    model.add("lm_head.weight", "F32", [2, 2], [0, 0, value, 0])
+    _, shape, _ = model.tensors["lm_head.weight"]
+    model.add("lm_head.weight", "F32", shape, [value] + [0] * (shape[0] * shape[1] - 1))
     assert_found(model, check, "lm_head", words)
 
 

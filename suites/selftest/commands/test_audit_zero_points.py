@@ -26,7 +26,9 @@ def gptq(version, bits=4, symmetric=True, outputs=64, act_order=False):
         "desc_act": act_order,
         "checkpoint_format": FORMATS[version],
     }
-    model.config["hidden_size"] = 64
+    # Every matrix has one size here, so the config must not give them others.
+    for key in ["hidden_size", "head_dim", "intermediate_size"]:
+        del model.config[key]
     draw, top = random.Random(1), 2**bits - 1
     codes, zeros = [[] for _ in range(outputs)], [[], []]
     for row in codes:

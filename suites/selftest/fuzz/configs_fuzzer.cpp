@@ -13,8 +13,9 @@ void try_input(std::string_view input, const std::filesystem::path& folder) {
   }
   const ModelConfig config(folder);
   // More modules take no other paths, and under the sanitizers the limit would take minutes.
-  constexpr std::size_t kMostModules = 200;
-  if (ModelSpec(config).usual_modules().size() <= kMostModules) audit_model(config);
+  constexpr Index kMostModules = 200;
+  const ModelSpec spec(config);
+  if (spec.layers() * (3 * spec.experts() + 7) <= kMostModules) audit_model(config);
 }
 
 }  // namespace qc::fuzz

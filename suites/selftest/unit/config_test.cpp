@@ -6,7 +6,6 @@
 namespace qc {
 namespace {
 
-using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Key;
@@ -57,17 +56,6 @@ TEST(ModelSpec, ReadsSizesUnderEachOfTheirKeysAndRefusesTwoThatDiffer) {
   const ModelSpec both = spec_of(R"({"num_experts": 8, "num_local_experts": 4})");
   EXPECT_THAT([&] { both.required(Size::kExperts, 64); },
               ThrowsMessage<InputError>(HasSubstr("num_local_experts is 4, but num_experts is 8")));
-}
-
-TEST(ModelSpec, NamesTheModulesOfDenseAndSparseLayers) {
-  const std::vector<std::string> modules = spec_of(R"({"text_config": {"model_type": "llama4_text",
-      "num_hidden_layers": 2, "num_local_experts": 2, "moe_layers": [1]}})")
-                                               .usual_modules();
-  EXPECT_EQ(modules.size(), (4 + 3) + (4 + 3 * 3));
-  for (const std::string name : {"0.feed_forward.up_proj", "1.feed_forward.experts.1.up_proj",
-                                 "1.feed_forward.shared_expert.down_proj"}) {
-    EXPECT_THAT(modules, Contains("model.language_model.layers." + name));
-  }
 }
 
 }  // namespace

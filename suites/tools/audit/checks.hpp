@@ -13,9 +13,11 @@ void check_exclusions(const Model& model, Findings& findings);
 void check_entries(const Model& model, Findings& findings);
 /// Fused modules whose shards are not quantized alike.
 void check_fusions(const Model& model, Findings& findings);
-/// Missing or misshapen codes, scales and zero points.
+/// Missing or misshapen codes, scales and zero points. Then check_size() for each sound module.
 void check_tensors(const Model& model, Findings& findings);
-/// Layers, experts, routers and projections that the model must have, and lacks.
+/// A matrix of a known architecture that has another size than the config gives it.
+void check_size(const Model& model, const Module& module, Findings& findings);
+/// What the model must have and lacks, and names that no engine would map.
 void check_completeness(const Model& model, Findings& findings);
 /// Sizes that the ranks cannot share.
 void check_splits(const Model& model, Findings& findings);

@@ -4,12 +4,17 @@
 
 #include <fmt/core.h>
 
+#include "references/base/text.hpp"
 #include "suites/tools/audit/checks.hpp"
 
 namespace qc::audit {
 namespace {
 
-using enum Entry::ReadAs;
+/// "model.visual" for "model.visual.merger.linear_fc1".
+std::string_view tower_of(std::string_view module) {
+  while (place_of(parent_of(module), {}).region == Region::kTower) module = parent_of(module);
+  return module;
+}
 
 class ExclusionCheck {
  public:
@@ -19,8 +24,39 @@ class ExclusionCheck {
       if (module.storage == Storage::kFloat && module.place.may_be_linear() &&
           module.decision.excluded_by != nullptr) {
         rightly_excluded_[module.decision.excluded_by].push_back(&module);
+        if (module.place.region == Region::kTower) listed_towers_.insert(tower_of(module.name()));
       }
     }
+  }
+
+  /// Reports a model in which nothing is quantized, though the config says so of its layers.
+  bool reports_float_model() const {
+    if (!packed_kinds_.empty()) return false;
+    std::set<Index> layers;
+    std::vector<const Module*> selected;
+    for (const Module& module : model_.modules) {
+      if (module.storage != Storage::kFloat || !module.decision.quantizes() ||
+          severity_of_float(module) != Severity::kError)
+        continue;
+      selected.push_back(&module);
+      if (const auto layer = layer_of(module.name()); layer && module.place.region == Region::kText)
+        layers.insert(*layer);
+    }
+    if (layers.empty() || model_.architecture.layers() == 0) return false;
+    const bool has_scales = std::ranges::any_of(selected, [](const Module* module) {
+      return std::ranges::any_of(module->stored.tensors, [](const StoredTensor& tensor) {
+        return mentions(tensor.ending, "weight_scale");
+      });
+    });
+    const std::string message = fmt::format(
+        "No module is quantized (here, {}), but the config quantizes {}. {}",
+        describe(*selected.front()->weights()), counted(std::ssize(selected), "module"),
+        has_scales ? "They have scales, so the model was saved before it was compressed."
+                   : "If the model is meant to be float, remove the quantization_config from the "
+                     "config. Otherwise quantize it again.");
+    for (const Module* module : selected)
+      findings_.error("not-excluded", module->name(), message, "all");
+    return true;
   }
 
   void check(const Module& module) {
@@ -42,9 +78,11 @@ class ExclusionCheck {
   std::optional<Severity> severity_of_float(const Module& module) const {
     const Place& place = module.place;
     const Reach reach = selection_.reach;
+    if (selection_.follows_tensors) return {};
     if (!place.may_be_linear() || (reach == Reach::kExperts && !place.of_experts)) return {};
     // An unknown format may be one that stores floats.
-    if (module.scheme() == nullptr && packed_kinds_.empty()) return {};
+    if (module.scheme() == nullptr && module.outline() == nullptr && packed_kinds_.empty())
+      return {};
     if (place.region == Region::kDraft) {
       return place.role == Role::kProjection ? std::optional(Severity::kWarning) : std::nullopt;
     }
@@ -57,6 +95,10 @@ class ExclusionCheck {
     if (reach == Reach::kEveryLinear) return severity_under_every_linear(module);
     if (place.role == Role::kRouter) return {};
     if (place.region == Region::kTower) {
+      // A list that has some of a tower's modules is for readers that would quantize the others.
+      const bool is_linear = place.role != Role::kUnknown || mentions(module.name(), ".mlp.");
+      if (reach == Reach::kLayers && is_linear && listed_towers_.contains(tower_of(module.name())))
+        return Severity::kError;
       const bool doubtful = reach == Reach::kLayers && place.role != Role::kUnknown;
       return doubtful ? std::optional(Severity::kWarning) : std::nullopt;
     }
@@ -108,7 +150,12 @@ class ExclusionCheck {
         scheme != nullptr ? " as " + scheme->layout : "",
         scheme != nullptr ? mismatch(module, kFloat, *scheme) : "", some_of(fix.add), fix.key,
         selection_.is_ordered ? ", before any other rule for it" : "");
-    findings_.add({severity, "not-excluded", module.name(), std::move(message), std::move(fix)});
+    findings_.add({.severity = severity,
+                   .check = "not-excluded",
+                   .module = module.name(),
+                   .message = std::move(message),
+                   .fix = std::move(fix),
+                   .cause = "in " + without_numbers(parent_of(module.name()))});
   }
 
   /// Entries for the float modules that `entry` excludes, and for no packed one.
@@ -137,8 +184,12 @@ class ExclusionCheck {
     std::string message = fmt::format(
         "It is quantized ({}), but {} excludes it.{} {}.", describe(*module.weights()),
         entry.cited(), stored != nullptr ? mismatch(module, *stored, kFloat) : "", advice->second);
-    findings_.add(
-        {Severity::kError, "excluded", module.name(), std::move(message), std::move(fix)});
+    findings_.add({.severity = Severity::kError,
+                   .check = "excluded",
+                   .module = module.name(),
+                   .message = std::move(message),
+                   .fix = std::move(fix),
+                   .cause = entry.cited()});
   }
 
   void report_unselected(const Module& module) {
@@ -147,7 +198,8 @@ class ExclusionCheck {
                                        : selection_.why_unselected;
     findings_.error(
         "excluded", module.name(),
-        fmt::format("It is quantized ({}), but {}.", describe(*module.weights()), cause));
+        fmt::format("It is quantized ({}), but {}.", describe(*module.weights()), cause),
+        std::string(cause));
   }
 
   /// The first of the config's schemes whose codes the module has.
@@ -173,76 +225,15 @@ class ExclusionCheck {
   std::set<std::string> packed_kinds_;
   std::map<const Entry*, std::vector<const Module*>> rightly_excluded_;
   std::map<const Entry*, std::string> advice_;
+  /// The towers of which the config excludes a float module.
+  std::set<std::string_view> listed_towers_;
 };
-
-/// For a config alone, whose modules are known only in part.
-bool names_a_layer_past_the_last(const Entry& entry, const ModelSpec& architecture) {
-  const std::optional<Index> layer = layer_of(entry.text);
-  const Range draft = architecture.draft_layers();
-  return layer && draft.first > 0 && *layer >= draft.end() &&
-         place_of(entry.text, draft).region == Region::kText;
-}
-
-void offer_as_regex(const Entry& glob, std::string_view reader, Findings& findings) {
-  Fix fix{glob.key, {glob.text}, {"re:" + regex_of_glob(glob.text)}};
-  std::string message =
-      fmt::format("{} reads {} as a glob, but vLLM and SGLang take it literally. They read {}.",
-                  reader, glob.cited(), some_of(fix.add));
-  findings.add(
-      {Severity::kWarning, "unportable-entry", glob.text, std::move(message), std::move(fix)});
-}
-
-/// `modules` are the linear modules that nothing else excludes.
-void offer_as_names(const Entry& pattern, std::string_view reader,
-                    const std::vector<const Module*>& modules, Findings& findings) {
-  Fix fix{pattern.key, {pattern.text}};
-  for (const Module* module : modules) fix.add.push_back(module->name());
-  const bool fails_everywhere =
-      pattern.read_as == kBrokenRegex && std::ranges::any_of(modules, [](const Module* module) {
-        return module->storage == Storage::kFloat && module->place.role == Role::kProjection &&
-               module->place.region == Region::kText;
-      });
-  std::string message =
-      fmt::format("{} {} {} as a regex, and vLLM and SGLang take it for a plain name. {}.", reader,
-                  pattern.read_as == kBrokenRegex ? "fails to compile" : "reads", pattern.cited(),
-                  fix.add.empty() ? "Remove it" : "All of them read " + some_of(fix.add));
-  findings.add({fails_everywhere ? Severity::kError : Severity::kWarning, "unportable-entry",
-                pattern.text, std::move(message), std::move(fix)});
-}
 
 }  // namespace
 
-void check_entries(const Model& model, Findings& findings) {
-  // These are errors already, with a fix of their own.
-  std::set<const Entry*> too_wide;
-  std::map<const Entry*, std::vector<const Module*>> excluded;
-  bool stores_head = false;
-  for (const Module& module : model.modules) {
-    if (module.storage == Storage::kPacked) too_wide.insert(module.decision.excluded_by);
-    if (module.decision.excluded_by != nullptr && module.place.may_be_linear())
-      excluded[module.decision.excluded_by].push_back(&module);
-    stores_head = stores_head || module.place.role == Role::kHead;
-  }
-
-  for (const Entry& entry : model.selection.entries) {
-    const bool names_tied_head = !stores_head && entry.text.find("lm_head") != std::string::npos;
-    const bool unmatched = entry.uses == 0 && !names_tied_head &&
-                           (model.evidence != Evidence::kConfig ||
-                            names_a_layer_past_the_last(entry, model.architecture));
-    if (unmatched) {
-      findings.warn("unmatched-entry", entry.text, "No module matches " + entry.cited() + ".");
-    }
-    if (too_wide.contains(&entry)) continue;
-    if (entry.read_as == kBrokenRegex || (entry.read_as == kRegex && excluded.contains(&entry))) {
-      offer_as_names(entry, model.selection.reader, excluded[&entry], findings);
-    } else if (entry.read_as == kGlob && !unmatched) {
-      offer_as_regex(entry, model.selection.reader, findings);
-    }
-  }
-}
-
 void check_exclusions(const Model& model, Findings& findings) {
   ExclusionCheck check(model, findings);
+  if (check.reports_float_model()) return;
   for (const Module& module : model.modules) check.check(module);
 }
 

@@ -17,7 +17,59 @@ const char* name_of(Severity severity) {
   return severity == Severity::kError ? "error" : "warning";
 }
 
+/// The few that follow a finding's first module, or the kinds that many are of.
+std::string listing(const std::vector<std::string>& modules) {
+  constexpr std::size_t kShown = 6;
+  const bool in_full = modules.size() <= 2;
+  std::set<std::string> kinds;
+  for (const std::string& module : modules)
+    kinds.insert(in_full ? module : without_numbers(module));
+  if (kinds.size() > 3) {
+    std::set<std::string> blocks;
+    for (const std::string& kind : kinds)
+      blocks.insert(parent_of(kind).ends_with('*') || parent_of(kind).empty()
+                        ? kind
+                        : std::string(parent_of(kind)));
+    kinds = std::move(blocks);
+  }
+  std::string text;
+  for (std::size_t shown = 0; const std::string& kind : kinds) {
+    if (shown++ == kShown) return text + " and others";
+    text += (text.empty() ? "" : ", ") + indented(kind, 2);
+  }
+  return text;
+}
+
+/// Several shards may ask for the same entry.
+std::vector<std::string> each_once(std::vector<std::string> entries) {
+  std::set<std::string> seen;
+  std::erase_if(entries, [&](const std::string& entry) { return !seen.insert(entry).second; });
+  return entries;
+}
+
 }  // namespace
+
+void Findings::add(Finding finding) {
+  const auto [place, is_new] =
+      finding.cause.empty()
+          ? std::pair(by_cause_.end(), true)
+          : by_cause_.try_emplace({finding.severity, finding.check, finding.cause}, all_.size());
+  if (is_new) return all_.push_back(std::move(finding));
+  Finding& first = all_[place->second];
+  if (finding.module != (first.others.empty() ? first.module : first.others.back()))
+    first.others.push_back(std::move(finding.module));
+  if (first.fix && finding.fix)
+    std::ranges::move(finding.fix->add, std::back_inserter(first.fix->add));
+}
+
+void Findings::error(std::string_view check, std::string module, std::string message,
+                     std::string cause) {
+  add({.severity = Severity::kError,
+       .check = check,
+       .module = std::move(module),
+       .message = std::move(message),
+       .cause = std::move(cause)});
+}
 
 void Findings::error(std::string_view check, std::string module, std::string message) {
   add({Severity::kError, check, std::move(module), std::move(message)});
@@ -63,7 +115,9 @@ std::string Findings::text() const {
   std::vector<std::vector<const Finding*>> groups;
   for (const Finding* finding : errors_first()) {
     const Kind kind{finding->severity, finding->check,
-                    finding->module.empty() ? finding->message : without_numbers(finding->module)};
+                    !finding->cause.empty()   ? finding->cause
+                    : finding->module.empty() ? finding->message
+                                              : without_numbers(finding->module)};
     const auto [place, is_new] = places.try_emplace(kind, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(finding);
@@ -75,9 +129,11 @@ std::string Findings::text() const {
     text += fmt::format("{} [{}]{}{}\n  {}\n", name_of(first.severity), first.check,
                         first.module.empty() ? "" : " ", indented(first.module, 2),
                         indented(first.message, 2));
-    if (group.size() > 1) {
-      text += fmt::format("  And {} more in {}; --json lists them all.\n", group.size() - 1,
-                          indented(without_numbers(first.module), 2));
+    std::vector<std::string> others = first.others;
+    for (std::size_t i = 1; i < group.size(); ++i) others.push_back(group[i]->module);
+    if (!others.empty()) {
+      text += fmt::format("  And {} more in {}; --json lists them all.\n", others.size(),
+                          listing(others));
     }
   }
   return text;
@@ -90,8 +146,9 @@ Json Findings::json() const {
               {"check", finding->check},
               {"module", finding->module},
               {"message", finding->message}};
+    if (!finding->others.empty()) item["other_modules"] = finding->others;
     if (const std::optional<Fix>& fix = finding->fix) {
-      item["fix"] = Json{{"key", fix->key}, {"remove", fix->remove}, {"add", fix->add}};
+      item["fix"] = Json{{"key", fix->key}, {"remove", fix->remove}, {"add", each_once(fix->add)}};
     }
     list.push_back(item);
   }

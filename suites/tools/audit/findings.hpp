@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "references/base/json.hpp"
@@ -29,13 +31,19 @@ struct Finding {
   std::optional<Fix> fix;
   /// For `not-checked`: it is a limit that the user chose, or that a pass does not rest on.
   bool allows_pass = false;
+  /// Findings of one check and severity that have the same cause become one. Empty: it is alone.
+  std::string cause;
+  /// The modules of those that it has taken in.
+  std::vector<std::string> others;
 };
 
 class Findings {
  public:
-  void add(Finding finding) { all_.push_back(std::move(finding)); }
+  void add(Finding finding);
   void error(std::string_view check, std::string module, std::string message);
   void warn(std::string_view check, std::string module, std::string message);
+  /// An error that joins the others of its cause.
+  void error(std::string_view check, std::string module, std::string message, std::string cause);
   /// Says what the audit could not do. The checkpoint then does not pass.
   void not_checked(std::string message) { warn("not-checked", "", std::move(message)); }
   /// Says how far a pass reaches, as for a config that was given alone.
@@ -52,6 +60,8 @@ class Findings {
   std::vector<const Finding*> errors_first() const;
 
   std::vector<Finding> all_;
+  /// Places in all_.
+  std::map<std::tuple<Severity, std::string_view, std::string>, std::size_t> by_cause_;
 };
 
 /// The first few, quoted, and how many more there are.

@@ -39,32 +39,43 @@ void check_fusion(const Model& model, const Shards& shards, Findings& findings) 
       return !same_weights(shards.front()->scheme(), shard->scheme());
     });
     if (odd == shards.end()) return;
-    findings.warn("partly-excluded", (*odd)->name(),
-                  fmt::format("Its scheme differs from that of {}, and most engines need one "
-                              "scheme for all of {}.",
-                              shards.front()->name(), fused));
+    findings.add(
+        {.severity = Severity::kWarning,
+         .check = "partly-excluded",
+         .module = (*odd)->name(),
+         .message = fmt::format("Its scheme differs from that of {}, and most engines need one "
+                                "scheme for all of {}.",
+                                shards.front()->name(), fused),
+         .cause = "scheme of " + without_numbers(fused)});
     return;
   }
 
   std::vector<std::string> names;
   for (const Module* shard : plain) names.push_back(shard->name().substr(fused.rfind('.') + 1));
-  const bool certain = place.fusion->always && place.region != Region::kDraft;
+  // An architecture that is not known may lack a shard that it is assumed to have.
+  const bool is_assumed =
+      model.evidence == Evidence::kConfig && !model.architecture.has_usual_layers();
+  const bool certain = place.fusion->always && place.region != Region::kDraft && !is_assumed;
   const bool on_disk = plain.front()->storage == Storage::kFloat;
   const StoredTensor* weights = plain.front()->weights();
-  findings.add(
-      {certain ? Severity::kError : Severity::kWarning, "partly-excluded", plain.front()->name(),
-       fmt::format("{} load {} as one module, but {} {} of its {} shards{}: {}{}. "
-                   "Exclude all of them or none, {}.",
-                   place.fusion->always ? "Engines" : "Some engines", fused,
-                   on_disk ? "the checkpoint keeps" : "the config excludes", plain.size(),
-                   shards.size(), on_disk ? " float" : "", some_of(names),
-                   weights != nullptr ? " (" + describe(*weights) + ")" : "",
-                   on_disk ? "and quantize the model again" : "as the tensors are stored")});
+  findings.add({.severity = certain ? Severity::kError : Severity::kWarning,
+                .check = "partly-excluded",
+                .module = plain.front()->name(),
+                .message = fmt::format(
+                    "{} load {} as one module, but {} {} of its {} shards{}: {}{}. "
+                    "Exclude all of them or none, {}.",
+                    place.fusion->always ? "Engines" : "Some engines", fused,
+                    on_disk ? "the checkpoint keeps" : "the config excludes", plain.size(),
+                    shards.size(), on_disk ? " float" : "", some_of(names),
+                    weights != nullptr ? " (" + describe(*weights) + ")" : "",
+                    on_disk ? "and quantize the model again" : "as the tensors are stored"),
+                .cause = without_numbers(plain.front()->name())});
 }
 
 }  // namespace
 
 void check_fusions(const Model& model, Findings& findings) {
+  if (model.selection.follows_tensors) return;
   std::map<std::string_view, Shards> fused;
   for (const Module& module : model.modules) {
     const bool has_weights =

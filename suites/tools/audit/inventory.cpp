@@ -74,9 +74,12 @@ void read_headers(const WeightFiles& weights, Collector& collector, Findings& fi
       if (indexed && placed->file == file) {
         found[placed - placements.begin()] = true;
       } else {
-        findings.warn("index", std::string(module_of(name)),
-                      fmt::format("{} holds {}, but the index does not place it there.",
-                                  path.filename().string(), name));
+        findings.add({.severity = Severity::kWarning,
+                      .check = "index",
+                      .module = std::string(module_of(name)),
+                      .message = fmt::format("{} holds {}, but the index does not place it there.",
+                                             path.filename().string(), name),
+                      .cause = path.filename()});
         if (indexed) continue;
       }
       collector.add(name, std::move(tensor));
@@ -91,10 +94,11 @@ void read_headers(const WeightFiles& weights, Collector& collector, Findings& fi
   }
   for (std::size_t i = 0; i < placements.size(); ++i) {
     if (found[i]) continue;
-    findings.error(
-        "index", std::string(module_of(placements[i].tensor)),
-        fmt::format("The index places {} in {}, which does not hold it.", placements[i].tensor,
-                    weights.files()[placements[i].file].filename().string()));
+    const std::string file = weights.files()[placements[i].file].filename();
+    findings.error("index", std::string(module_of(placements[i].tensor)),
+                   fmt::format("The index places {} in {}, which does not hold it.",
+                               placements[i].tensor, file),
+                   file);
   }
 }
 
@@ -103,6 +107,7 @@ void read_headers(const WeightFiles& weights, Collector& collector, Findings& fi
 const StoredTensor* StoredTensors::find(std::string_view suffix) const {
   for (const StoredTensor& tensor : tensors) {
     const std::string_view ending = tensor.ending;
+    if (tensor.stands_for == suffix) return &tensor;
     if (!ending.empty() && ending.substr(1) == suffix) return &tensor;
     if (!ending.starts_with('.') && ending == stacked_name("", suffix)) return &tensor;
   }

@@ -20,6 +20,8 @@ struct StoredTensor {
   std::string ending;
   /// Absent with only an index.
   std::optional<TensorHeader> header;
+  /// A decoder's suffix for it, where its publisher has another.
+  std::string_view stands_for;
 };
 
 /// The tensors that share a module's name.

@@ -1,10 +1,12 @@
 #include "suites/tools/audit/model.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <map>
 #include <set>
 
 #include <fmt/core.h>
+
+#include "suites/tools/audit/assumed_modules.hpp"
 
 namespace qc::audit {
 namespace {
@@ -34,12 +36,13 @@ Storage storage_of(const Module& module) {
       const std::string& ending = tensor.ending;
       return ending.starts_with(".weight_scale") || ending.starts_with("_scale") ||
              ending.starts_with("_weight_scale") || ending == ".scale" ||
-             ending.starts_with(".weight.") || ending == ".SCB";
+             ending.starts_with(".weight.") || ending == ".SCB" || ending == ".scales" ||
+             ending == ".qscale_weight";
     });
     return scaled ? Storage::kPacked : Storage::kFloat;
   }
   const std::optional<DType> dtype = weights->header->dtype;
-  return dtype && is_float(*dtype) && size_of(*dtype) > 1 ? Storage::kFloat : Storage::kPacked;
+  return dtype && is_float(*dtype) && qc::size_of(*dtype) > 1 ? Storage::kFloat : Storage::kPacked;
 }
 
 /// A shape overrules a name: "patch_embed.proj" is a convolution, and a router that has a tensor
@@ -79,6 +82,39 @@ void count_uses_by_parameters(const Module& module, ModuleSelection& selection) 
   }
 }
 
+/// Mistral and DeepSeek have their own names for scales, which engines map for those models alone.
+void read_publishers_suffixes(Module& module, const ModelSpec& architecture) {
+  if (!module.name().starts_with("layers.") && architecture.has_usual_layers()) return;
+  for (StoredTensor& tensor : module.stored.tensors) {
+    if (tensor.ending == ".qscale_weight") tensor.stands_for = "weight_scale";
+    if (tensor.ending == ".qscale_act") tensor.stands_for = "input_scale";
+    if (tensor.ending == ".scale" && module.storage == Storage::kPacked)
+      tensor.stands_for = "weight_scale_inv";
+  }
+}
+
+std::string overruled_settings_of(const ModelConfig& config) {
+  if (config.stands_alone() || !config.quantization().present()) return "";
+  for (const std::string_view name : sidecar_names()) {
+    if (!std::filesystem::exists(config.directory() / name)) continue;
+    const JsonView settings = JsonView::read(config.directory() / name);
+    const std::string method = settings.is_object() ? implied_method(flattened(settings)) : "";
+    if (!method.empty() && method != implied_method(config.quantization()))
+      return std::string(name);
+  }
+  return "";
+}
+
+std::string largest_stack(const std::vector<Module>& modules) {
+  std::map<std::string_view, Index> sizes{{"", 0}};
+  for (const Module& module : modules) {
+    const std::optional<LayerPath> path = layer_path_of(module.name());
+    if (path && module.place.region == Region::kText) ++sizes[path->stack];
+  }
+  return std::string(
+      std::ranges::max_element(sizes, {}, [](const auto& stack) { return stack.second; })->first);
+}
+
 std::string name_of_ending(const std::string& ending) {
   return ending.empty() ? "weight" : ending.substr(1);
 }
@@ -88,6 +124,11 @@ std::string name_of_ending(const std::string& ending) {
 const Scheme* Module::scheme() const {
   if (!decision.quantizes() || !decision.rules.front()->scheme) return nullptr;
   return &*decision.rules.front()->scheme;
+}
+
+const Outline* Module::outline() const {
+  if (!decision.quantizes() || !decision.rules.front()->outline) return nullptr;
+  return &*decision.rules.front()->outline;
 }
 
 const StoredTensor* Module::weights() const {
@@ -108,12 +149,15 @@ bool Module::has_lost_its_codes() const {
 
 Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
     : architecture(config),
+      plan(architecture),
       selection(config, [&](std::string note) { findings.not_checked(std::move(note)); }),
-      ranks(asked) {
+      ranks(asked),
+      root(config.root()),
+      overruled_settings(overruled_settings_of(config)) {
   Inventory inventory = take_inventory(config, findings);
   evidence = inventory.evidence;
   if (evidence == Evidence::kConfig) {
-    for (std::string& name : architecture.usual_modules())
+    for (std::string& name : assumed_modules(architecture, plan, selection))
       inventory.modules.push_back({std::move(name)});
   }
   const bool describes_model = !architecture.id().empty() || architecture.layers() > 0;
@@ -130,7 +174,7 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
         "The architecture {} is not known, so {}.",
         architecture.id().empty() ? "is not stated, and" : compact(architecture.id()),
         evidence == Evidence::kConfig
-            ? "its modules cannot be listed from the config"
+            ? "its modules are taken to be the usual ones for the config's sizes"
             : "which modules are linear, fused and split is inferred from their names"));
   }
 
@@ -141,58 +185,11 @@ Model::Model(const ModelConfig& config, Ranks asked, Findings& findings)
     module.place.renamed |= architecture.is_multimodal();
     module.storage = storage_of(module);
     module.place.role = refined_role(module);
+    read_publishers_suffixes(module, architecture);
     module.decision = decide(selection, module.name(), module.place, class_of(module));
     count_uses_by_parameters(module, selection);
   }
-}
-
-std::optional<MatrixSize> Model::usual_size(const Module& module) const {
-  const Place& place = module.place;
-  if (!architecture.has_usual_layers() || place.role != Role::kProjection ||
-      place.region != Region::kText || place.parts != 1 || architecture.heads() == 0) {
-    return std::nullopt;
-  }
-  Index width = architecture.size(ModelSpec::Size::kDenseWidth);
-  if (module.name().find(".self_attn.") != std::string::npos) {
-    if (architecture.has_latent_attention()) return std::nullopt;
-    const bool shared = place.split == Split::kKeyValueHeads;
-    width =
-        architecture.head_size() * (shared ? architecture.key_value_heads() : architecture.heads());
-  } else if (place.of_experts) {
-    width = architecture.size(ModelSpec::Size::kExpertWidth);
-  } else if (module.name().find(".shared_expert") != std::string::npos) {
-    width = architecture.shared_width();
-  }
-  const Index hidden = architecture.hidden();
-  if (width == 0 || hidden == 0) return std::nullopt;
-  return place.split == Split::kInputs ? MatrixSize{hidden, width} : MatrixSize{width, hidden};
-}
-
-Index Model::pieces_of(const Module& module) const {
-  const Place& place = module.place;
-  if (place.split == Split::kUnknown || place.split == Split::kNothing) return 1;
-  if (place.of_experts) return ranks.tp / std::gcd(ranks.tp, ranks.ep);
-  // With more ranks than key-value heads, each head is copied to several.
-  const Index heads = architecture.key_value_heads();
-  return place.split == Split::kKeyValueHeads && heads > 0 ? std::min(ranks.tp, heads) : ranks.tp;
-}
-
-std::optional<MatrixSize> Model::share_of(const Module& module, MatrixSize size) const {
-  const bool by_inputs = module.place.split == Split::kInputs;
-  Index& split = by_inputs ? size.cols : size.rows;
-  const Index pieces = pieces_of(module) * (pieces_of(module) > 1 ? module.place.parts : 1);
-  if (split % pieces != 0) return std::nullopt;
-  split /= pieces;
-  return size;
-}
-
-std::string Model::describe_share(const Module& module) const {
-  std::string text = fmt::format("At --tp {}", ranks.tp);
-  if (ranks.ep > 1 && module.place.of_experts) text += fmt::format(" --ep {}", ranks.ep);
-  if (module.place.parts > 1 && pieces_of(module) > 1) {
-    text += fmt::format(", for each of its {} parts,", module.place.parts);
-  }
-  return text;
+  main_stack = largest_stack(modules);
 }
 
 Slice::Slice(const Module& module, const Scheme& scheme, bool transposed)

@@ -7,19 +7,14 @@
 
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/methods/selection.hpp"
+#include "references/model/layer_plan.hpp"
 #include "references/model/model_spec.hpp"
 #include "suites/tools/audit/findings.hpp"
 #include "suites/tools/audit/inventory.hpp"
 #include "suites/tools/audit/module_names.hpp"
+#include "suites/tools/audit/rank_needs.hpp"
 
 namespace qc::audit {
-
-/// The ranks that an engine is asked to load on. Experts are shared out over `ep` of them, and each
-/// is split over what is left of `tp`.
-struct Ranks {
-  Index tp = 1;
-  Index ep = 1;
-};
 
 enum class Storage {
   /// It has no weight, or there are no tensors to look at.
@@ -38,6 +33,8 @@ struct Module {
   const std::string& name() const { return stored.module; }
   /// Null if it is not quantized, or in a format that no decoder knows.
   const Scheme* scheme() const;
+  /// Null unless it is quantized in a format of which only the tensors are known.
+  const Outline* outline() const;
   /// The tensor that holds its weights, packed or not.
   const StoredTensor* weights() const;
   /// Scales or zero points are there, and what they belong to is not.
@@ -50,12 +47,25 @@ struct Model {
   Model(const ModelConfig& config, Ranks asked, Findings& findings);
 
   ModelSpec architecture;
+  ModelPlan plan;
   ModuleSelection selection;
   Ranks ranks;
   Evidence evidence = Evidence::kConfig;
-  /// Those on disk, or for a config alone, those that its architecture usually has.
+  /// Those on disk, or for a config alone, the projections that its sizes tell of.
   std::vector<Module> modules;
+  /// The stack of layers that has most of the language model's modules, such as "model.layers".
+  std::string main_stack;
+  /// The whole config, of which `architecture` has the language model's part.
+  JsonView root;
+  /// A file beside the config that states another method, and is not followed. Empty if none does.
+  std::string overruled_settings;
 
+  /// Null unless it is one of the projections in `plan`.
+  const PlannedLinear* planned(const Module& module) const;
+  /// Of its matrix, or of one expert's: by its headers, or if there are none, by the config.
+  std::optional<MatrixSize> size_of(const Module& module) const;
+  /// What its split asks of the ranks, if a rank's share must be a multiple of `unit`.
+  RankNeed need_of(const Module& module, MatrixSize size, MatrixSize unit) const;
   /// For when there are no headers: the size that the config gives to a usual projection.
   std::optional<MatrixSize> usual_size(const Module& module) const;
   /// Over how many ranks the module's matrix is split.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <initializer_list>
 
 namespace qc::audit {
@@ -23,9 +24,6 @@ constexpr auto kKnownLinears = std::to_array<KnownLinear>({
     {"up_proj", Role::kProjection, Split::kOutputs, "gate_up_proj"},
     {"down_proj", Role::kProjection, Split::kInputs},
     {"gate_up_proj", Role::kProjection, Split::kOutputs, "", 2},
-    {"w1", Role::kProjection, Split::kOutputs, "gate_up_proj"},
-    {"w3", Role::kProjection, Split::kOutputs, "gate_up_proj"},
-    {"w2", Role::kProjection, Split::kInputs},
     {"q_proj", Role::kProjection, Split::kOutputs, "qkv_proj"},
     {"k_proj", Role::kProjection, Split::kKeyValueHeads, "qkv_proj"},
     {"v_proj", Role::kProjection, Split::kKeyValueHeads, "qkv_proj"},
@@ -48,27 +46,37 @@ constexpr auto kKnownLinears = std::to_array<KnownLinear>({
     {"fc2", Role::kLinear, Split::kInputs},
     {"linear_fc1", Role::kLinear, Split::kOutputs},
     {"linear_fc2", Role::kLinear, Split::kInputs},
+    {"in_proj", Role::kLinear, Split::kOutputs},
+    {"o_a_proj", Role::kLinear, Split::kOutputs},
+    {"o_b_proj", Role::kLinear, Split::kInputs},
+    {"wkv", Role::kLinear, Split::kNothing},
+    {"wqkv", Role::kLinear, Split::kOutputs},
+    {"W_pack", Role::kLinear, Split::kOutputs},
+    {"query_key_value", Role::kLinear, Split::kOutputs},
+    {"dense_h_to_4h", Role::kLinear, Split::kOutputs},
+    {"dense_4h_to_h", Role::kLinear, Split::kInputs},
+    {"input_linear", Role::kLinear, Split::kOutputs, "", 2},
+    {"output_linear", Role::kLinear, Split::kInputs},
+    {"fc1_latent_proj", Role::kLinear, Split::kNothing},
+    {"fc2_latent_proj", Role::kLinear, Split::kNothing},
+    {"f_a_proj", Role::kLinear, Split::kNothing},
+    {"g_a_proj", Role::kLinear, Split::kNothing},
+    {"f_b_proj", Role::kLinear, Split::kOutputs},
+    {"g_b_proj", Role::kLinear, Split::kOutputs},
+    {"g_proj", Role::kLinear, Split::kOutputs},
+    {"b_proj", Role::kLinear, Split::kOutputs},
     // GPT-2's are Conv1D modules, and other models' are Linear.
     {"c_attn", Role::kUnknown, Split::kOutputs},
     {"c_fc", Role::kUnknown, Split::kOutputs},
     {"c_proj", Role::kUnknown, Split::kInputs},
 });
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 bool contains_any(std::string_view text, WordList parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
+  return std::ranges::any_of(parts, [&](std::string_view part) { return mentions(text, part); });
 }
 
 bool is_one_of(std::string_view word, WordList words) {
   return std::ranges::count(words, word) != 0;
-}
-
-std::string_view parent_of(std::string_view name) {
-  const std::size_t dot = name.rfind('.');
-  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
 bool is_number(std::string_view segment) {
@@ -100,42 +108,16 @@ Role role_by_words(std::string_view module) {
 }
 
 Region region_of(std::string_view module, Range draft_layers) {
-  if (contains_any(module, {"vis", "audio", "speech", "image", "projector", "talker", "wav"}) ||
-      module.starts_with("mlp1.") || module.starts_with("resampler.")) {
+  if (contains_any(module,
+                   {"vis", "audio", "speech", "image", "projector", "talker", "wav", "video"}) ||
+      module.starts_with("vit.") || mentions(module, ".vit.") ||
+      module.starts_with("patch_merge") || module.starts_with("mlp1.") ||
+      module.starts_with("resampler.")) {
     return Region::kTower;
   }
   const std::optional<Index> layer = layer_of(module);
-  const bool is_draft = contains(module, "mtp") || (layer && draft_layers.contains(*layer));
+  const bool is_draft = mentions(module, "mtp") || (layer && draft_layers.contains(*layer));
   return is_draft ? Region::kDraft : Region::kText;
-}
-
-/// Each row holds prefixes that stand for one another. One that starts another comes after it.
-constexpr std::array<std::array<std::string_view, 3>, 3> kRenamedPrefixes{{
-    {"model.language_model.", "language_model.model.", "model."},
-    {"language_model.lm_head", "lm_head"},
-    {"thinker.model.", "language_model.model.", "model."},
-}};
-
-void add_renamed(const std::string& name, const Place& place, std::vector<std::string>& spellings) {
-  constexpr std::string_view kModel = "model.";
-  spellings.push_back(name);
-  if (!place.renamed) return;
-  if (place.region == Region::kTower) {
-    spellings.push_back(name.starts_with(kModel) ? name.substr(kModel.size())
-                                                 : std::string(kModel) + name);
-    return;
-  }
-  for (const auto& prefixes : kRenamedPrefixes) {
-    const auto* stored = std::ranges::find_if(prefixes, [&](std::string_view prefix) {
-      return !prefix.empty() && name.starts_with(prefix);
-    });
-    if (stored == prefixes.end()) continue;
-    for (const std::string_view prefix : prefixes) {
-      if (prefix.empty() || prefix == *stored) continue;
-      spellings.emplace_back(prefix).append(name, stored->size());
-    }
-    return;
-  }
 }
 
 }  // namespace
@@ -144,47 +126,55 @@ Place place_of(std::string_view module, Range draft_layers) {
   Place place{.region = region_of(module, draft_layers)};
   const std::string_view last = last_segment(module);
   const std::string_view parent = parent_of(module);
-  place.renamed = place.region == Region::kTower || contains(module, "language_model.");
-  if (const auto* known = std::ranges::find(kKnownLinears, last, &KnownLinear::name);
+  place.renamed = place.region == Region::kTower || mentions(module, "language_model.");
+  // Outside attention, a name such as "wo" means something else.
+  const bool is_numbered = last.size() == 2 && is_number(last.substr(1));
+  const std::string_view usual =
+      is_numbered || is_one_of(last_segment(parent), {"attention", "attn"}) ? usual_name(last)
+                                                                            : last;
+  if (const auto* known = std::ranges::find(kKnownLinears, usual, &KnownLinear::name);
       known != kKnownLinears.end()) {
     place.role = known->role;
     place.split = known->split;
     place.parts = known->parts;
     if (!known->fused_as.empty()) {
       place.fusion = {std::string(parent).append(".").append(known->fused_as),
-                      known->role == Role::kProjection && !contains(parent, "cross")};
+                      known->role == Role::kProjection && !mentions(parent, "cross")};
     }
   } else {
     place.role = role_by_words(module);
     if (place.role == Role::kRouter || place.role == Role::kHead) place.split = Split::kNothing;
   }
-  // Each rank has the whole of sparse attention's indexer.
-  if (last_segment(parent) == "indexer") place.split = Split::kNothing;
+  // Each rank has the whole of sparse attention's indexer and compressor.
+  if (contains_any(module, {"indexer.", "compressor."})) place.split = Split::kNothing;
   if (place.region == Region::kTower && (last == "qkv" || last == "qkv_proj")) place.parts = 3;
   if (place.region == Region::kTower && place.split == Split::kKeyValueHeads) {
     place.split = Split::kOutputs;
   }
+  // Some architectures gate attention's output, by a matrix that nothing is fused with.
+  if (last == "gate_proj" && mentions(last_segment(parent), "attn")) place.fusion.reset();
   // The first Qwen has w1 and w2 where others have gate and up.
   if (last == "w2" && module.starts_with("transformer.h.")) place.split = Split::kOutputs;
 
   const std::string_view owner = is_number(last_segment(parent)) ? parent_of(parent) : parent;
-  if (last_segment(owner) == "experts") {
+  // Some architectures stack their experts in modules of the block itself.
+  const bool is_stack = place.split != Split::kUnknown && place.role != Role::kRouter &&
+                        (is_one_of(last_segment(parent), {"moe", "switch_mlp"}) ||
+                         (parent.ends_with("_moe") && last.ends_with("put_linear")));
+  if (last_segment(owner) == "experts" || is_stack) {
     place.of_experts = true;
     place.fusion = {std::string(owner)};
   }
   return place;
 }
 
-std::vector<std::string> spellings_of(const std::string& module, const Place& place) {
-  std::vector<std::string> spellings;
-  add_renamed(module, place, spellings);
-  if (place.fusion) add_renamed(place.fusion->name, place, spellings);
-  if (module.ends_with(".qkv")) add_renamed(module + "_proj", place, spellings);
-  // transformers 5 calls Mixtral's block "mlp", and still saves its tensors under the old name.
-  if (constexpr std::string_view kOld = "block_sparse_moe.gate"; module.ends_with(kOld)) {
-    spellings.push_back(module.substr(0, module.size() - kOld.size()) + "mlp.gate");
-  }
-  return spellings;
+std::string_view parent_of(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
+}
+
+bool mentions(std::string_view name, std::string_view part) {
+  return name.find(part) != std::string_view::npos;
 }
 
 std::string_view last_segment(std::string_view name) {
@@ -199,6 +189,25 @@ std::optional<Index> layer_of(std::string_view name) {
   Index layer = 0;
   const bool parsed = std::from_chars(rest.begin(), rest.end(), layer).ec == std::errc();
   return parsed ? std::optional(layer) : std::nullopt;
+}
+
+std::optional<Index> number_in(std::string_view segment) {
+  std::uint32_t number = 0;
+  const auto [stop, error] = std::from_chars(segment.begin(), segment.end(), number);
+  return error == std::errc() && stop == segment.end() ? std::optional<Index>(number)
+                                                       : std::nullopt;
+}
+
+std::optional<LayerPath> layer_path_of(std::string_view name) {
+  for (std::size_t dot = name.find('.'); dot != std::string_view::npos;
+       dot = name.find('.', dot + 1)) {
+    const std::size_t end = std::min(name.find('.', dot + 1), name.size());
+    const std::optional<Index> number = number_in(name.substr(dot + 1, end - dot - 1));
+    if (number &&
+        is_one_of(last_segment(name.substr(0, dot)), {"layers", "layer", "blocks", "block", "h"}))
+      return LayerPath{name.substr(0, dot), *number, name.substr(std::min(end + 1, name.size()))};
+  }
+  return std::nullopt;
 }
 
 std::string without_numbers(std::string_view name) {

@@ -65,9 +65,30 @@ Place place_of(std::string_view module, Range draft_layers);
 /// transformers and the engines put in place of the stored one, and as its fused module.
 std::vector<std::string> spellings_of(const std::string& module, const Place& place);
 
+/// transformers' name for a projection that Mistral and DeepSeek call "wq" or "w1". Any other name
+/// is given back.
+std::string_view usual_name(std::string_view projection);
+/// The other way round.
+std::string_view publishers_name(std::string_view projection);
+
 std::string_view last_segment(std::string_view name);
+/// All but the last segment.
+std::string_view parent_of(std::string_view name);
+bool mentions(std::string_view name, std::string_view part);
 /// The N of "layers.N".
 std::optional<Index> layer_of(std::string_view name);
+/// Nothing unless the whole segment is a number.
+std::optional<Index> number_in(std::string_view segment);
+
+/// "model.layers.3.mlp.gate" is "mlp.gate" in layer 3 of the stack "model.layers".
+struct LayerPath {
+  std::string_view stack;
+  Index number = 0;
+  std::string_view rest;
+};
+/// Nothing if the module is in no stack of layers or blocks.
+std::optional<LayerPath> layer_path_of(std::string_view name);
+
 /// "model.layers.*.mlp.experts.*.up_proj"
 std::string without_numbers(std::string_view name);
 

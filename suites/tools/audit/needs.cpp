@@ -36,9 +36,16 @@ std::vector<Range> gaps_in(const std::set<Index>& present, Index count) {
   return gaps;
 }
 
-std::string absent_run(std::string_view noun, Range gap) {
-  if (gap.count == 1) return fmt::format("There is no {} {}", noun, gap.first);
-  return fmt::format("There are no {}s {} to {}", noun, gap.first, gap.end() - 1);
+std::string absent_runs(std::string_view noun, const std::vector<Range>& gaps) {
+  if (gaps.size() == 1 && gaps[0].count == 1)
+    return fmt::format("There is no {} {}", noun, gaps[0].first);
+  constexpr std::size_t kShown = 8;
+  std::string text = fmt::format("There are no {}s", noun);
+  for (std::size_t i = 0; i < std::min(gaps.size(), kShown); ++i) {
+    text += fmt::format("{} {}", i == 0 ? "" : i + 1 == gaps.size() ? " and" : ",", gaps[i].first);
+    if (gaps[i].count > 1) text += fmt::format(" to {}", gaps[i].end() - 1);
+  }
+  return gaps.size() > kShown ? text + " and others" : text;
 }
 
 }  // namespace qc::audit

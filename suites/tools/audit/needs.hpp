@@ -26,7 +26,7 @@ Names unmet(const Needs& needs, Names present);
 
 /// The runs of numbers below `count` that are not in `present`.
 std::vector<Range> gaps_in(const std::set<Index>& present, Index count);
-/// "There is no expert 3", or "There are no experts 3 to 5"
-std::string absent_run(std::string_view noun, Range gap);
+/// "There is no expert 3", or "There are no experts 1 and 3 to 5"
+std::string absent_runs(std::string_view noun, const std::vector<Range>& gaps);
 
 }  // namespace qc::audit

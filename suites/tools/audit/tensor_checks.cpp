@@ -29,6 +29,16 @@ const StoredTensor* renamed(const Module& module, const std::string& suffix) {
   return nullptr;
 }
 
+/// The same fault in the same tensor of many modules is one mistake of the tool that wrote them.
+Finding fault_of(const Module& module, std::string_view check, std::string tensor,
+                 std::string message) {
+  return {.severity = check == "not-checked" ? Severity::kWarning : Severity::kError,
+          .check = check,
+          .module = module.name(),
+          .message = std::move(message),
+          .cause = std::move(tensor)};
+}
+
 /// Compares a module with one reading of it.
 class Reading {
  public:
@@ -53,10 +63,9 @@ class Reading {
       if (tensor == nullptr) {
         if (spec.required) faults.push_back(missing(spec));
       } else if (tensor->header && !tensor->header->dtype) {
-        faults.push_back(
-            fault("not-checked", "Its " + describe(*tensor) + ".", Severity::kWarning));
+        faults.push_back(fault("not-checked", spec.suffix, "Its " + describe(*tensor) + "."));
       } else if (tensor->header && (size_ || i == 0) && !fits(spec)) {
-        faults.push_back(fault("misshapen-tensor",
+        faults.push_back(fault("misshapen-tensor", spec.suffix,
                                fmt::format("Its {}, but {}", describe(*tensor), needs(spec))));
       }
       // The other tensors are measured by the codes.
@@ -86,9 +95,8 @@ class Reading {
     }
   }
 
-  Finding fault(std::string_view check, std::string message,
-                Severity severity = Severity::kError) const {
-    return {severity, check, module_.name(), std::move(message)};
+  Finding fault(std::string_view check, std::string_view suffix, std::string message) const {
+    return fault_of(module_, check, scheme_.layout + " " + std::string(suffix), std::move(message));
   }
 
   bool fits(const TensorSpec& spec) const {
@@ -125,12 +133,11 @@ class Reading {
 
   Finding missing(const TensorSpec& spec) const {
     if (const StoredTensor* other = renamed(module_, spec.suffix)) {
-      return fault("not-checked",
+      return fault("not-checked", spec.suffix,
                    fmt::format("It has no {}, but its {}, in a variant of {} that is not known.",
-                               spec.suffix, describe(*other), scheme_.layout),
-                   Severity::kWarning);
+                               spec.suffix, describe(*other), scheme_.layout));
     }
-    return fault("missing-tensor",
+    return fault("missing-tensor", spec.suffix,
                  fmt::format("It has no {}, but {}", spec.suffix,
                              size_ ? needs(spec) : scheme_.layout + " needs one."));
   }
@@ -143,7 +150,7 @@ class Reading {
     for (const TensorSpec& spec : decoder_.tensors(asymmetric, *size_)) {
       if (std::ranges::count(specs, spec.suffix, &TensorSpec::suffix) != 0 || !fits(spec)) continue;
       faults.push_back(
-          fault("misshapen-tensor",
+          fault("misshapen-tensor", spec.suffix,
                 fmt::format("Its {}, but the config says symmetric, so it is not read.",
                             describe(*module_.stored.find(spec.suffix)))));
     }
@@ -158,7 +165,7 @@ class Reading {
     if (!model_.architecture.has_usual_layers() || !reads_hidden || hidden == 0) return;
     if (size_->cols != 2 * hidden && 2 * size_->cols != hidden) return;
     faults.push_back(fault(
-        "misshapen-tensor",
+        "misshapen-tensor", "bits",
         fmt::format("Its {}, which at the config's {} bits is {} inputs, but hidden_size is {}.",
                     describe(*module_.weights()), scheme_.weights.bits, size_->cols, hidden)));
   }
@@ -171,42 +178,42 @@ class Reading {
   std::optional<MatrixSize> size_;
 };
 
-/// Two E2M1 values to a byte, and a scale for each 32 of a row.
-Faults faults_of_fp4_expert(const Module& module) {
-  constexpr Index kBytesPerScale = 16;
-  const auto fault = [&](std::string_view check, std::string message) {
-    const Severity severity = check == "not-checked" ? Severity::kWarning : Severity::kError;
-    return Faults{{severity, check, module.name(), std::move(message)}};
-  };
+Faults faults_in_outline(const Module& module, const Outline& outline) {
   const StoredTensor* codes = module.stored.find("weight");
-  const StoredTensor* scales = module.stored.find("weight_scale_inv");
-  if (scales == nullptr) scales = renamed(module, "weight_scale_inv");
-  if (codes == nullptr || module.stored.find("weight_scale") != nullptr)
-    return fault("not-checked", "It is in a variant of expert_dtype fp4 that is not known.");
-  if (scales == nullptr)
-    return fault("missing-tensor", "It has no weight_scale_inv, but expert_dtype fp4 needs one.");
-  if (!codes->header || !scales->header) return {};
-  const std::optional<DType> dtype = codes->header->dtype;
-  if (!dtype) return fault("not-checked", "Its " + describe(*codes) + ".");
-
-  Shape shape = codes->header->shape;
-  if ((dtype != DType::kI8 && dtype != DType::kU8) || shape.size() < 2) {
-    return fault("misshapen-tensor",
-                 "Its " + describe(*codes) + ", but expert_dtype fp4 needs a matrix of int8.");
+  if (codes == nullptr || module.stored.find("weight_scale") != nullptr) {
+    return {fault_of(module, "not-checked", "weight",
+                     fmt::format("It is in a variant of {} that is not known.", outline.id))};
   }
-  shape.back() = ceil_div(shape.back(), kBytesPerScale);
-  const TensorSpec spec{"", {DType::kF8E8M0, DType::kU8, DType::kF32}, {shape}};
-  if (scales->header->dtype && spec.admits(*scales->header->dtype, scales->header->shape))
-    return {};
-  return fault("misshapen-tensor", fmt::format("Its {}, but expert_dtype fp4 needs {}.",
-                                               describe(*scales), describe(spec)));
+  const Shape shape = codes->header ? codes->header->shape : Shape{0, 0};
+  if (shape.size() < 2) {
+    return {fault_of(
+        module, "misshapen-tensor", "weight",
+        fmt::format("Its {}, but {} needs a matrix there.", describe(*codes), outline.id))};
+  }
+  for (const TensorSpec& spec :
+       outline.tensors(outline.size_of(shape), {shape.begin(), shape.end() - 2})) {
+    const StoredTensor* tensor = module.stored.find(spec.suffix);
+    if (tensor == nullptr) tensor = renamed(module, spec.suffix);
+    if (tensor == nullptr) {
+      return {fault_of(module, "missing-tensor", spec.suffix,
+                       fmt::format("It has no {}, but {} needs one.", spec.suffix, outline.id))};
+    }
+    if (!tensor->header) continue;
+    if (!tensor->header->dtype)
+      return {fault_of(module, "not-checked", spec.suffix, "Its " + describe(*tensor) + ".")};
+    if (spec.admits(*tensor->header->dtype, tensor->header->shape)) continue;
+    return {fault_of(
+        module, "misshapen-tensor", spec.suffix,
+        fmt::format("Its {}, but {} needs {}.", describe(*tensor), outline.id, describe(spec)))};
+  }
+  return {};
 }
 
 /// Those of the reading that fits best.
 Faults faults_of(const Model& model, const Module& module) {
   std::optional<Faults> fewest;
   for (const Rule* rule : module.decision.rules) {
-    if (rule->fp4_experts) return faults_of_fp4_expert(module);
+    if (rule->outline) return faults_in_outline(module, *rule->outline);
     if (!rule->scheme) return {};
     for (const bool transposed : {false, true}) {
       const Reading reading(model, module, *rule->scheme, transposed);
@@ -219,11 +226,26 @@ Faults faults_of(const Model& model, const Module& module) {
   return fewest.value_or(Faults());
 }
 
+/// Where the codes are wrong, each tensor beside them seems to be.
+Faults one_of_each_check(Faults faults) {
+  Faults joined;
+  for (Finding& fault : faults) {
+    const auto first = std::ranges::find(joined, fault.check, &Finding::check);
+    if (first == joined.end()) {
+      joined.push_back(std::move(fault));
+    } else {
+      first->message += " " + fault.message;
+      first->cause += " " + fault.cause;
+    }
+  }
+  return joined;
+}
+
 /// A tensor that looks like packed weights, and that no other check speaks of. Null if none does.
 const StoredTensor* unexplained_codes(const Module& module) {
   const bool is_judged = module.storage == Storage::kPacked &&
                          (module.place.may_be_linear() || module.decision.excluded_by != nullptr);
-  if (is_judged || module.storage == Storage::kFloat) return nullptr;
+  if (is_judged) return nullptr;
   const auto found = std::ranges::find_if(module.stored.tensors, [](const StoredTensor& tensor) {
     // Older models save their causal mask, in bytes, as "bias".
     if (!tensor.header || tensor.header->shape.size() < 2 || tensor.ending == ".bias") return false;
@@ -241,11 +263,24 @@ void check_tensors(const Model& model, Findings& findings) {
     if (module.has_lost_its_codes() ||
         (module.storage == Storage::kPacked && module.place.role != Role::kOther &&
          module.decision.quantizes())) {
-      for (Finding& fault : faults_of(model, module)) findings.add(std::move(fault));
+      Faults faults = faults_of(model, module);
+      if (faults.empty()) check_size(model, module, findings);
+      for (Finding& fault : one_of_each_check(std::move(faults))) {
+        if (!model.overruled_settings.empty()) {
+          fault.message += fmt::format(
+              " {} states another method, which engines do not read beside the config's. If that "
+              "is the right one, remove the quantization_config from the config.",
+              model.overruled_settings);
+        }
+        findings.add(std::move(fault));
+      }
+    } else if (module.storage == Storage::kFloat) {
+      check_size(model, module, findings);
     } else if (const StoredTensor* codes = unexplained_codes(module);
                codes != nullptr && model.selection.understood) {
-      findings.warn("not-checked", module.name(),
-                    fmt::format("Its {}, which nothing in the config explains.", describe(*codes)));
+      findings.add(
+          fault_of(module, "not-checked", without_numbers(module.name()),
+                   fmt::format("Its {}, which nothing in the config explains.", describe(*codes))));
     }
   }
 }

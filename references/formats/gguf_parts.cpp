@@ -1,0 +1,34 @@
+#include "references/formats/gguf_parts.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "references/base/limits.hpp"
+
+namespace qc {
+
+GgufParts::GgufParts(const GgufFile& file)
+    : count_(std::max<Index>(file.integer("split.count").value_or(1), 1)) {
+  const Index own = file.integer("split.no").value_or(0);
+  const auto ending = [&](Index part) {
+    return fmt::format("-{:05}-of-{:05}.gguf", part + 1, count_);
+  };
+  const std::string path = file.path();
+  if (count_ == 1 || count_ > limits::kShards || own < 0 || own >= count_ ||
+      !path.ends_with(ending(own))) {
+    files_ = {&file};
+    return;
+  }
+  for (Index part = 0; part < count_; ++part) {
+    const std::filesystem::path name =
+        path.substr(0, path.size() - ending(own).size()) + ending(part);
+    if (std::filesystem::exists(name)) {
+      files_.push_back(part == own ? &file : &others_.emplace_back(name));
+    } else {
+      absent_.push_back(name.filename());
+    }
+  }
+}
+
+}  // namespace qc
