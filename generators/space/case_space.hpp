@@ -35,6 +35,8 @@ class CaseSpace {
   virtual std::vector<std::string> edge_classes() const = 0;
   /// Those of them that a case is in.
   virtual std::vector<std::string> classify(const Params& params) const = 0;
+  /// For cases that imitate a real model: a sentence for each thing that is not the model's own.
+  virtual std::vector<std::string> substitutions() const { return {}; }
 };
 
 /// Case `index` of a run, with its seed.
@@ -71,16 +73,19 @@ class ListedSpace : public CaseSpace {
     std::string edge_class;
   };
 
-  explicit ListedSpace(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+  explicit ListedSpace(std::vector<Entry> entries, std::vector<std::string> substitutions = {})
+      : entries_(std::move(entries)), substitutions_(std::move(substitutions)) {}
 
   Params at(Index index) const override { return entries_[index % entries_.size()].params; }
   Params draw() const override { return choose_from(entries_).params; }
   std::vector<Params> simpler(const Params& /*params*/) const override { return {}; }
   std::vector<std::string> edge_classes() const override;
   std::vector<std::string> classify(const Params& params) const override;
+  std::vector<std::string> substitutions() const override { return substitutions_; }
 
  private:
   std::vector<Entry> entries_;
+  std::vector<std::string> substitutions_;
 };
 
 }  // namespace qc

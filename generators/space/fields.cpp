@@ -29,6 +29,10 @@ void Fields::size(std::string_view name, Index& value) {
   carry(name, value, &Params::size);
 }
 
+void Fields::real(std::string_view name, double& value) {
+  carry(name, value, &Params::real);
+}
+
 void Fields::text(std::string_view name, std::string& value) {
   carry(name, value, &Params::text);
 }

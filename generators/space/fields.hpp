@@ -34,6 +34,7 @@ class Fields {
   void integer(std::string_view name, Index& value);
   /// An integer from 1 to 2^31.
   void size(std::string_view name, Index& value);
+  void real(std::string_view name, double& value);
   void text(std::string_view name, std::string& value);
   void dtype(std::string_view name, DType& value);
   template <class Enum, std::size_t Count>

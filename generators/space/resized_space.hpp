@@ -21,6 +21,8 @@ struct Resizing {
   Params least;
   /// Only cases with these parameters are resized, if there are any.
   Params preferred;
+  /// See CaseSpace.
+  std::vector<std::string> substitutions;
 };
 
 /// Cases of another space, with some of their parameters replaced.
@@ -35,6 +37,7 @@ class ResizedSpace final : public CaseSpace {
   std::vector<Params> simpler(const Params& params) const override;
   std::vector<std::string> edge_classes() const override;
   std::vector<std::string> classify(const Params& params) const override;
+  std::vector<std::string> substitutions() const override { return resizing_.substitutions; }
 
  private:
   Resizing resizing_;

@@ -14,7 +14,7 @@ namespace {
 /// The modules that hold a language model's layers. Draft heads, talkers and vision towers number
 /// their layers from 0 too.
 constexpr std::string_view kLanguageModelParts =
-    "model language_model text_model thinker llm backbone transformer";
+    "model language_model text_model thinker llm backbone transformer decoder";
 /// Names of linear modules that do not have the word "proj".
 constexpr std::string_view kOtherProjections =
     "w1 w2 w3 wq wk wv wo wqkv fc1 fc2 dense query_key_value dense_h_to_4h dense_4h_to_h "
@@ -28,7 +28,7 @@ std::optional<Index> language_layer_of(std::string_view name) {
   const std::vector<std::string_view> path = split(name, '.');
   const auto layers = std::ranges::find_if_not(
       path, [](std::string_view part) { return lists(kLanguageModelParts, part); });
-  if (path.end() - layers < 2 || *layers != "layers") return std::nullopt;
+  if (path.end() - layers < 2 || !lists("layers blocks", *layers)) return std::nullopt;
   const std::string_view number = layers[1];
   Index layer = 0;
   const auto [stop, error] = std::from_chars(number.begin(), number.end(), layer);

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "references/base/grid.hpp"
+#include "references/model/modules.hpp"
 
 namespace qc {
 
@@ -16,25 +16,26 @@ struct RouterRule {
   /// Whether the chosen experts' weights are divided by their sum. The last two follow
   /// `norm_topk_prob`, and differ where it is absent.
   enum class Renormalize { kAlways, kNever, kByDefault, kIfAsked };
+  /// What a tensor with a value for each expert is added to, for choosing and not for weighting.
+  /// The config can turn the last one off.
+  enum class ChoiceBias { kNone, kOnScores, kOnLogits, kOnScoresByDefault };
 
-  /// "softmax" or "sigmoid".
-  std::string_view scoring = "softmax";
-  /// A key that picks the scoring instead. Its softmax is over the chosen experts alone.
-  std::string_view scoring_key;
+  Scoring scoring = Scoring::kSoftmax;
+  /// The config may name another scoring.
+  bool reads_scoring = false;
   Renormalize renormalize = Renormalize::kAlways;
   /// Added to the sum in renormalizing.
   double epsilon = 0;
-  /// A tensor of the block that is added to the scores for choosing, and not for weighting.
-  std::string_view choice_bias;
-  /// A key that turns that tensor off.
-  std::string_view choice_bias_key;
+  ChoiceBias choice_bias = ChoiceBias::kNone;
   /// `routed_scaling_factor`, `n_group` and `topk_group`. 0: the router does not read the key.
   double scaling = 0;
   Index groups = 0;
   Index top_groups = 0;
+  /// Groups count only if `topk_method` asks for them, and each is as good as its best expert.
+  bool groups_if_asked = false;
 };
 
-/// Experts that every token goes through. No reference computes them.
+/// Experts that every token goes through.
 struct SharedExpertRule {
   /// The key that is 0 in a model without them.
   std::string_view key;
@@ -44,6 +45,35 @@ struct SharedExpertRule {
   std::string_view module;
   /// A `shared_expert_gate` weighs their output.
   bool gated = false;
+  /// They are a module of the decoder layer, and no part of the block.
+  bool beside_block = false;
+};
+
+/// What an architecture's block has beyond a router, routed experts and shared ones.
+enum class BlockFeature {
+  kNone,
+  /// The router and each expert's projections add a bias.
+  kBiases,
+  kWeightsOnInput,
+  /// `zero_expert_num` more experts return their input.
+  kIdentityExperts,
+  /// The shared experts are apart, and the router weighs them with the chosen ones.
+  kRoutedSharedExperts,
+  /// `shared_expert_combination_strategy` may halve the sum. A softmax is always renormalized.
+  kAveragedSharedExperts,
+  kUnclampedSharedExperts,
+  /// The routed experts lie between two projections if there is a `moe_latent_size`.
+  kLatentExperts,
+  /// They always do, with a norm on either side, and the logits have an `output_multiplier`.
+  kNormedLatentExperts,
+  /// Each expert's output has a norm of its own. Stacked experts are stored inputs first.
+  kNormedExperts,
+  kNormedOutput,
+  kOutputBias,
+  /// The router norms its input, and has a factor for each expert's weight.
+  kNormedRouter,
+  /// By `moe_router_logit_softcapping`.
+  kCappedLogits,
 };
 
 enum class Attention {
@@ -66,9 +96,9 @@ inline constexpr std::string_view kVisionPrefix = "model.visual";
 
 /// One architecture: what its code settles, and its config does not say.
 struct ModelFamily {
-  /// What lies between an expert's projections: the activation alone, or within `swiglu_limit`, or
-  /// a bias on each projection, with an activation of its own.
-  enum class Gating { kPlain, kClamped, kGptOss };
+  /// What lies between an expert's projections: the activation alone, or within `swiglu_limit`
+  /// before it, or within a limit for each layer after it, or that of gpt-oss, or SiLU under caps.
+  enum class Gating { kPlain, kClamped, kClampedAfter, kGptOss, kCapped };
 
   /// The language model's `model_type`, without "_text".
   std::string_view id;
@@ -80,11 +110,12 @@ struct ModelFamily {
   /// Absent if no reference computes it. The layer then needs its routing given.
   std::optional<RouterRule> router;
   SharedExpertRule shared;
+  BlockFeature feature = BlockFeature::kNone;
   Gating gating = Gating::kPlain;
   /// Empty if the activation is always the default one.
   std::string_view activation_key = "hidden_act";
   std::string_view default_activation = "silu";
-  /// Keys that leave the routed experts alone, though their names suggest otherwise. Spaces part
+  /// Keys that leave the block alone, though their names suggest otherwise. Spaces part
   /// them.
   std::string_view inert_keys;
 
@@ -106,7 +137,7 @@ struct ModelFamily {
 
   bool has_experts() const { return !dense; }
   /// Its experts are stacked, and have a layout and an activation of their own.
-  bool is_gpt_oss() const { return gating == Gating::kGptOss; }
+  bool is_gpt_oss() const { return id == "gpt_oss"; }
   bool can_have_draft() const { return attention == Attention::kLatent; }
   std::string_view text_prefix() const { return has_vision ? "model.language_model" : "model"; }
 };

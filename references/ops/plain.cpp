@@ -28,6 +28,24 @@ Matrix phi_by_tanh(const Matrix& x) {
   return angle.unaryExpr([](double value) { return (1 + std::tanh(value)) / 2; });
 }
 
+/// cap · tanh(x / cap), or x itself if the cap is 0.
+Matrix capped(const Matrix& x, double cap) {
+  if (cap == 0) return x;
+  return x.unaryExpr([&](double value) { return cap * std::tanh(value / cap); });
+}
+
+Row sparse_mixer(const Row& logits, Index top_k, double jitter) {
+  Row remaining = logits;
+  Row scores = Row::Zero(logits.size());
+  for (const Index expert : largest(logits, top_k)) {
+    const double own = logits[expert];
+    const auto is_far = (own - logits.array()) / logits.array().abs().max(own) > 2 * jitter;
+    scores[expert] = softmax(is_far.select(-HUGE_VAL, remaining))[expert];
+    remaining[expert] = -HUGE_VAL;
+  }
+  return scores;
+}
+
 /// Code times scale, if the layer quantizes its input.
 Matrix as_input(const Matrix& x, const Linear& layer) {
   if (!layer.input) return x;
@@ -67,21 +85,28 @@ Matrix sigmoid(const Matrix& x) {
 Matrix activated(const Activation& activation, const Matrix& gate, const Matrix& up) {
   using enum Activation::Kind;
   const double limit = activation.limit == 0 ? HUGE_VAL : activation.limit;
-  const Matrix g = gate.cwiseMin(limit);
-  const Matrix u = up.cwiseMax(-limit).cwiseMin(limit);
+  const Matrix g = activation.limits_after ? gate : gate.cwiseMin(limit);
+  const Matrix u = capped(up, activation.up_cap).cwiseMax(-limit).cwiseMin(limit);
+  Matrix f;
   switch (activation.kind) {
-    case kSilu: return g.array() * sigmoid(g).array() * u.array();
-    case kGelu: return g.array() * phi(g).array() * u.array();
-    case kGeluTanh: return g.array() * phi_by_tanh(g).array() * u.array();
-    case kGptOss: return g.array() * sigmoid(1.702 * g).array() * (u.array() + 1);
-    case kRelu2: break;
+    case kSilu: f = capped(g, activation.gate_cap).cwiseProduct(sigmoid(g)); break;
+    case kGelu: f = g.cwiseProduct(phi(g)); break;
+    case kGeluTanh: f = g.cwiseProduct(phi_by_tanh(g)); break;
+    case kGptOss: return g.array() * sigmoid(activation.alpha * g).array() * (u.array() + 1);
+    case kRelu2: return u.cwiseMax(0).array().square();
   }
-  return u.cwiseMax(0).array().square();
+  return f.cwiseMin(limit).cwiseProduct(u);
 }
 
 Matrix rms_norm(const Matrix& x, const Row& weight, double epsilon) {
   const Eigen::VectorXd inverse_rms = (x.array().square().rowwise().mean() + epsilon).rsqrt();
   return inverse_rms.asDiagonal() * x * weight.asDiagonal();
+}
+
+Matrix rms_norm(const Matrix& x, const RmsNorm& norm) {
+  const Row weight = view(norm.weight);
+  if (!norm.weight_first) return rms_norm(x, weight, norm.epsilon);
+  return rms_norm(x * weight.asDiagonal(), Row::Ones(x.cols()), norm.epsilon);
 }
 
 std::vector<Index> largest(const Row& keys, Index count) {
@@ -92,13 +117,24 @@ std::vector<Index> largest(const Row& keys, Index count) {
   return order;
 }
 
+Row scores_of(const Row& logits, const Router& router) {
+  switch (router.scoring) {
+    case Scoring::kSoftmax: return softmax(logits);
+    case Scoring::kSigmoid: return sigmoid(logits);
+    case Scoring::kSparseMixer: return sparse_mixer(logits, router.top_k, router.jitter);
+    case Scoring::kSqrtSoftplus: break;
+  }
+  return logits.unaryExpr(
+      [](double x) { return std::sqrt(std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)))); });
+}
+
 GroupedKeys grouped_keys(const Row& scores, const Router& router) {
   const Row keys = router.choice_bias.empty() ? scores : scores + view(router.choice_bias);
   const Index size = keys.size() / router.groups;
   GroupedKeys result{Row(router.groups), Row::Constant(keys.size(), -HUGE_VAL)};
   for (Index group = 0; group < router.groups; ++group) {
     const Row members = keys.segment(group * size, size);
-    result.groups[group] = members(largest(members, 2)).sum();
+    result.groups[group] = members(largest(members, router.group_leaders)).sum();
   }
   for (const Index group : largest(result.groups, router.top_groups))
     result.experts.segment(group * size, size) = keys.segment(group * size, size);
@@ -106,14 +142,23 @@ GroupedKeys grouped_keys(const Row& scores, const Router& router) {
 }
 
 Routing route(const Matrix& logits, const Router& router) {
-  Routing routing{{logits.rows(), router.top_k}, {logits.rows(), router.top_k}};
+  const Index choices = router.top_k + router.always_chosen;
+  const Index candidates = logits.cols() - router.always_chosen;
+  // Scores alone rank as their logits do, and those cannot underflow into a tie.
+  const bool by_logits =
+      router.chooses_by_logits || (router.choice_bias.empty() && router.groups == 1);
+  Routing routing{{logits.rows(), choices}, {logits.rows(), choices}};
   for (Index token = 0; token < logits.rows(); ++token) {
-    const Row row = logits.row(token);
-    const Row scores = router.sigmoid ? Row(sigmoid(row)) : softmax(row);
-    const std::vector<Index> chosen =
-        largest(router.sigmoid ? grouped_keys(scores, router).experts : row, router.top_k);
+    const Row row = capped(router.logit_scale * logits.row(token), router.logit_cap);
+    const Row scores = scores_of(row, router);
+    const GroupedKeys keys = grouped_keys((by_logits ? row : scores).head(candidates), router);
+    std::vector<Index> chosen = largest(keys.experts, router.top_k);
+    for (Index expert = candidates; expert < row.size(); ++expert) chosen.push_back(expert);
+
     Row weights = scores(chosen);
-    if (router.renormalize) weights /= weights.sum() + (router.sigmoid ? router.epsilon : 0);
+    if (router.renormalize) weights /= weights.sum() + router.epsilon;
+    if (!router.expert_scales.empty())
+      weights.array() *= view(router.expert_scales)(chosen).array();
     std::ranges::copy(chosen, routing.experts.row(token).begin());
     view(routing.weights).row(token) = router.scaling * weights;
   }

@@ -37,13 +37,17 @@ Matrix sigmoid(const Matrix& x);
 Matrix activated(const Activation& activation, const Matrix& gate, const Matrix& up);
 /// x / sqrt(mean(x²) + epsilon) · weight, along each row.
 Matrix rms_norm(const Matrix& x, const Row& weight, double epsilon);
+Matrix rms_norm(const Matrix& x, const RmsNorm& norm);
 
 /// Where the `count` largest keys are: the largest first, and the lower index first in a tie.
 std::vector<Index> largest(const Row& keys, Index count);
 
-/// What a sigmoid router, such as DeepSeek-V3's, ranks by.
+/// One token's score for each expert.
+Row scores_of(const Row& logits, const Router& router);
+
+/// What a router ranks by.
 struct GroupedKeys {
-  /// The sum of each group's two best keys.
+  /// The sum of each group's best keys.
   Row groups;
   /// Each score plus its bias, or -∞ outside the best groups.
   Row experts;

@@ -19,7 +19,11 @@ double lead_of_largest(const plain::Row& keys, Index count) {
 }  // namespace
 
 Routing route(const Grid<double>& hidden_states, const Router& router) {
-  plain::Matrix logits = plain::view(gemm_values(hidden_states, WeightBlock(*router.weights)));
+  const Grid<double> x =
+      router.input_norm
+          ? plain::to_grid(plain::rms_norm(plain::view(hidden_states), *router.input_norm))
+          : hidden_states;
+  plain::Matrix logits = plain::view(gemm_values(x, WeightBlock(*router.weights)));
   if (!router.bias.empty()) logits.rowwise() += plain::view(router.bias);
   return plain::route(logits, router);
 }

@@ -5,8 +5,12 @@
 
 #include <fmt/core.h>
 
+#include "generators/layouts/encoder.hpp"
 #include "references/base/limits.hpp"
+#include "references/base/text.hpp"
 #include "references/formats/layouts/decoder.hpp"
+#include "references/formats/methods/selection.hpp"
+#include "references/model/block_spec.hpp"
 
 namespace qc {
 namespace {
@@ -24,6 +28,69 @@ std::optional<Scheme> first_scheme_in(const JsonView& quantization) {
     if (scheme && scheme->quantized()) return scheme;
   }
   return std::nullopt;
+}
+
+/// The last layer that has experts, since the first ones are often unlike the rest.
+Index usual_layer(const ModelSpec& spec) {
+  for (Index layer = spec.layers() - 1; layer > 0; --layer) {
+    if (spec.has_experts_in(layer)) return layer;
+  }
+  return 0;
+}
+
+/// A config may give the routed experts a scheme of their own, under any of the usual names.
+std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSpec& spec) {
+  if (!config.quantization().present()) return std::nullopt;
+  std::vector<std::string> names;
+  for (const std::string_view model : split("model model.language_model backbone", ' ')) {
+    for (const std::string_view block : split("mlp. block_sparse_moe. feed_forward. mixer.", ' ')) {
+      for (const char* end : {"", ".0.down_proj", ".0.w2"})
+        names.push_back(
+            fmt::format("{}.layers.{}.{}experts{}", model, usual_layer(spec), block, end));
+    }
+  }
+  ModuleSelection selection(config, [](const std::string&) {});
+  const Decision decision = selection.decide(names, "Linear", false, true);
+  return decision.quantizes() ? decision.rules.front()->scheme
+                              : first_scheme_in(config.quantization());
+}
+
+template <class Read>
+auto if_understood(const Read& read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+RealBlock block_of(const ModelSpec& spec) {
+  RealBlock block{.id = spec.id()};
+  if (spec.family() == nullptr || !spec.family()->has_experts()) return block;
+  const BlockSpec settings(spec, usual_layer(spec));
+  block.family = spec.family();
+  block.activation = if_understood([&] { return settings.activation(); });
+  block.router = if_understood([&] { return settings.router(); });
+  block.has_choice_bias = block.router && settings.has_choice_bias();
+  block.shared_width = std::min(settings.shared_width(), kWidest);
+  return block;
+}
+
+std::string described(Scheme scheme) {
+  struct {
+    Scheme& scheme;
+    void fields(Fields& all) const { scheme_fields(all, scheme); }
+  } alone{scheme};
+  return to_string(Fields::write(alone));
+}
+
+std::string described(const Activation& activation) {
+  const std::string name = activation.kind == Activation::Kind::kGptOss
+                               ? "that of gpt-oss"
+                               : kActivationNames(activation.kind);
+  if (activation.gate_cap != 0) return name + " under soft caps";
+  if (activation.limit == 0) return name;
+  return name + (activation.limits_after ? " with a limit after it" : " with a limit");
 }
 
 }  // namespace
@@ -45,9 +112,17 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
     all.push_back({prefix + "down_proj", hidden, width});
   };
   if (spec.size(kDenseWidth) != 0) add_block("", spec.size(kDenseWidth));
-  if (spec.setting(kExperts).integer_or(0) != 0) {
-    experts = spec.required(kExperts, limits::kGeneratedExperts);
-    top_k = spec.required(kTopK, experts);
+  if (const JsonView count = spec.setting(kExperts); count.is_list() || count.integer_or(0) != 0) {
+    block = block_of(spec);
+    expert_scheme = scheme_of_experts(config, spec);
+    // Some architectures give these for each layer.
+    const auto size = [&](ModelSpec::Size which, Index most) {
+      const JsonView given = spec.setting(which);
+      return given.is_list() && given.size() != 0 ? given.items().back().integer_in(1, most)
+                                                  : spec.required(which, most);
+    };
+    experts = size(kExperts, limits::kGeneratedExperts);
+    top_k = size(kTopK, experts);
     expert_width = spec.required(kExpertWidth, kWidest);
     if (experts * expert_width * hidden > kLargestProjection)
       spec.setting(kExperts).reject("makes a layer that is too large to generate");
@@ -133,6 +208,21 @@ int likeness(const Scheme& scheme, const Scheme& own) {
         scheme.weights.symmetric == own.weights.symmetric, scheme.act_order == own.act_order})
     score = 2 * score + (same ? 1 : 0);
   return score;
+}
+
+void note_scheme(const Scheme& used, const std::optional<Scheme>& own, Words& substitutions) {
+  if (own && described(*own) == described(used)) return;
+  const std::string sentence = fmt::format("the scheme is {}, {}", described(used),
+                                           own ? "in place of the model's " + described(*own)
+                                               : "since the config names none that is known");
+  if (std::ranges::count(substitutions, sentence) == 0) substitutions.push_back(sentence);
+}
+
+void note_activation(const Activation& used, const RealBlock& own, Words& substitutions) {
+  if (own.activation && described(*own.activation) == described(used)) return;
+  substitutions.push_back(fmt::format(
+      "the activation is {}, in place of the model's{}", described(used),
+      own.activation ? ", which is " + described(*own.activation) : ", which is not known"));
 }
 
 void require_experts(const RealSizes& model) {

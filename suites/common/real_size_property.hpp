@@ -13,6 +13,19 @@
 
 namespace qc {
 
+/// What a config says of its MoE block, besides the sizes of the routed experts.
+struct RealBlock {
+  /// Its `model_type`, and its row of the table of families if the block is known.
+  std::string id;
+  const ModelFamily* family = nullptr;
+  /// Each is absent if it is not understood.
+  std::optional<Activation> activation;
+  std::optional<Router> router;
+  bool has_choice_bias = false;
+  /// Of all shared experts together. 0: there are none.
+  Index shared_width = 0;
+};
+
 /// The sizes of a real model's layers, checked to be small enough to generate.
 struct RealSizes {
   /// `path` is whatever ModelConfig takes. Throws InputError.
@@ -28,6 +41,8 @@ struct RealSizes {
   /// What the config names, if that is known.
   std::optional<DType> dtype;
   std::optional<Scheme> scheme;
+  std::optional<Scheme> expert_scheme;
+  RealBlock block;
 };
 
 struct RealSizeRecipe {
@@ -60,6 +75,11 @@ std::string checkpoint_parameter(const Scope& scope);
 
 /// Greater for a scheme that is a better stand-in for the model's own.
 int likeness(const Scheme& scheme, const Scheme& own);
+
+/// Adds a sentence to `substitutions` if the scheme that is used is not the model's own.
+void note_scheme(const Scheme& used, const std::optional<Scheme>& own, Words& substitutions);
+/// The same for the experts' activation.
+void note_activation(const Activation& used, const RealBlock& own, Words& substitutions);
 
 /// Throws Skip for a dense model.
 void require_experts(const RealSizes& model);

@@ -44,9 +44,11 @@ std::unique_ptr<CaseSpace> real_size_cases(const Scope& scope) {
   const std::vector<Scheme> schemes = support.schemes();
   if (schemes.empty()) throw Skip(support.why_no_schemes());
   std::vector<ListedSpace::Entry> entries;
+  Words substitutions;
   for (const LinearSize& size : model.linears) {
     LinearCase layer = layer_like(model, support, size, schemes);
     if (support.unsupported(layer)) continue;
+    note_scheme(layer.scheme, model.scheme, substitutions);
     const auto add = [&](Index m, LinearData data) {
       layer.m = m;
       layer.data = data;
@@ -59,7 +61,7 @@ std::unique_ptr<CaseSpace> real_size_cases(const Scope& scope) {
     add(2, LinearData::kProbe);
   }
   if (entries.empty()) throw Skip("no declared scheme takes the size of any of the model's layers");
-  return std::make_unique<ListedSpace>(std::move(entries));
+  return std::make_unique<ListedSpace>(std::move(entries), std::move(substitutions));
 }
 
 /// Stored modules that engines fuse, and the name of the result.

@@ -153,7 +153,7 @@ std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
   require_whole_path(scope.declaration, "fp8");
   const MoeSupport support = fp8_layer_support(scope.declaration);
   const Checkpoint checkpoint(scope.checkpoint);
-  std::vector<Index> layers = layers_to_check(MoeLayer::layers_in(checkpoint), scope.tier);
+  std::vector<Index> layers = layers_to_check(StoredBlock::layers_in(checkpoint), scope.tier);
   std::string reason = "the checkpoint has no layer with routed experts";
   std::erase_if(layers, [&](Index layer) {
     try {
@@ -175,7 +175,7 @@ std::unique_ptr<CaseSpace> fp8_cases(const Scope& scope) {
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {
   const Checkpoint checkpoint(scope.checkpoint);
-  const std::vector<Index> layers = layers_to_check(MoeLayer::layers_in(checkpoint), scope.tier);
+  const std::vector<Index> layers = layers_to_check(StoredBlock::layers_in(checkpoint), scope.tier);
   if (layers.empty()) throw Skip("the checkpoint has no layer with routed experts");
   // Reading each layer now reports a damaged file before anything runs.
   std::vector<MoeLayer> opened;

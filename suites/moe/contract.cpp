@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "generators/cases/moe/block.hpp"
 #include "suites/common/schemes.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/moe/properties.hpp"
@@ -47,6 +48,7 @@ std::vector<Contract> contracts() {
               {"moe.load"},
               {"moe.process"},
               {"moe.forward", layer},
+              {"moe.block", {"hidden_states", "output"}},
               {"moe.route", {"logits", "bias", "topk_ids", "topk_weights"}},
               {"moe.gate_up", {"input", "topk_ids", "output"}},
               {"moe.activation", {"input", "output"}},
@@ -62,6 +64,7 @@ std::vector<Contract> contracts() {
               {"tp_with_ep", kWord, "yes", {"yes", "no"}},
               {"ep_split", kWord, "any", {"any", "even"}},
               layer_form,
+              {"block_families", kSomeWords, "qwen3_moe", ids_of(block_architectures())},
               {"tile_m", kSize},
               {"tile_n", kSize},
               {"tile_k", kSize},
@@ -98,20 +101,19 @@ std::vector<Contract> contracts() {
 }
 
 std::vector<Suite> suites() {
-  const Words layer = Fields::names(MoeCase());
+  const Words layer = Fields::names(BlockCase());
   return {
       {.id = "moe",
        .summary = "a quantized MoE layer, from the checkpoint to the top-k sum, and each stage",
-       .properties =
-           concatenated<Property>({moe_whole_path_properties(),
-                                   moe_stress_properties(),
-                                   {moe_damaged_property(), moe_processing_property(),
-                                    moe_route_property(), moe_routed_property()},
-                                   moe_stage_properties(),
-                                   {moe_checkpoint_property(), moe_real_size_property()}}),
-       .parameters = concatenated<std::string>({layer,
-                                                {"checkpoint", "groups", "padding", "renormalize",
-                                                 "routed_scaling", "ties", "top_logit", "launch"}}),
+       .properties = concatenated<Property>(
+           {moe_whole_path_properties(),
+            moe_stress_properties(),
+            {moe_damaged_property(), moe_processing_property(), moe_route_property(),
+             moe_routed_property(), moe_block_property()},
+            moe_stage_properties(),
+            {moe_checkpoint_property(), moe_real_size_property(), moe_real_block_property()}}),
+       .parameters = concatenated<std::string>(
+           {layer, {"checkpoint", "padding", "ties", "top_logit", "launch"}}),
        .coverage = {"layout", "exclude", {"tokens", "experts", "top_k", "hidden", "intermediate"}}},
       {.id = "fp8",
        .position = 2,

@@ -198,10 +198,11 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
                          {"ep", ep}};
     result.targets.push_back({fmt::format("tokens {}", tokens), {changes}});
   }
-  if (model.scheme) {
-    result.preferred = {{"layout", model.scheme->layout},
-                        {"scales", unit_of_scales(model.scheme->weights)}};
-  }
+  const std::optional<Scheme>& own = model.expert_scheme;
+  if (own) result.preferred = {{"layout", own->layout}, {"scales", unit_of_scales(own->weights)}};
+  if (!own || std::ranges::count(support.layouts, own->layout) == 0)
+    result.substitutions.emplace_back("the schemes are those of fp8.layouts, not the model's");
+  note_activation({}, model.block, result.substitutions);
   return result;
 }
 

@@ -19,6 +19,8 @@ Property moe_processing_property();
 std::vector<Property> moe_stage_properties();
 Property moe_checkpoint_property();
 Property moe_real_size_property();
+Property moe_block_property();
+Property moe_real_block_property();
 
 std::vector<Property> fp8_layer_properties();
 Property fp8_checkpoint_property();
@@ -36,6 +38,10 @@ std::unique_ptr<CaseSpace> whole_path_cases(const Scope& scope, const MoeFocus& 
 /// and have float activations. Throws Skip if there are none.
 std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus& focus,
                                               bool (*applies_to)(const Encoder&) = nullptr);
+struct RealSizes;
+/// A real model's routed experts, in the declared type, scheme and activation that are nearest to
+/// its own. Adds a sentence for each that is not. Throws Skip if no scheme fits its sizes.
+MoeCase layer_like(const RealSizes& model, const MoeSupport& support, Words& substitutions);
 /// Throws Skip unless `moe.load` gets the layers in `moe.layouts`, and the operation is offered.
 void require_on_loaded_layer(const Declaration& declaration, std::string_view operation);
 

@@ -16,36 +16,12 @@ bool fits(const MoeCase& moe_case, const MoeSupport& support) {
   return moe_case.well_formed() && !support.unsupported(moe_case);
 }
 
-/// In the declared type and scheme that fit the model's sizes and are nearest to its own.
-MoeCase layer_like(const RealSizes& model, const MoeSupport& support) {
-  const bool own_type = std::ranges::count(support.dtypes, model.dtype) != 0;
-  std::vector<MoeCase> layers;
-  for (const Scheme& scheme : support.schemes()) {
-    layers.push_back({.scheme = scheme,
-                      .dtype = own_type ? *model.dtype : support.dtypes.front(),
-                      .experts = model.experts,
-                      .top_k = model.top_k,
-                      .hidden = model.hidden,
-                      .intermediate = model.expert_width,
-                      .parallelism = {support.tp.front(), support.ep.front()}});
-    layers.back().stacked = layers.back().is_gpt_oss();
-  }
-  const Scheme own = model.scheme.value_or(layers.front().scheme);
-  return std::ranges::max(layers, {}, [&](const MoeCase& layer) {
-    return std::pair(fits(layer, support), likeness(layer.scheme, own));
-  });
-}
-
 Resizing resizing(const RealSizes& model, const Scope& scope) {
   require_experts(model);
   const MoeSupport support = moe_support(scope.declaration);
   const std::vector<Index> token_counts = real_token_counts(scope.tier);
-  MoeCase layer = layer_like(model, support);
-  if (!fits(layer, support)) {
-    throw Skip(fmt::format("no declared scheme takes a hidden size of {} and experts {} wide",
-                           model.hidden, model.expert_width));
-  }
   Resizing result;
+  MoeCase layer = layer_like(model, support, result.substitutions);
   for (const Index tokens : token_counts) {
     layer.tokens = tokens;
     result.targets.push_back({fmt::format("tokens {}", tokens), {layer.params()}});
@@ -68,6 +44,7 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
   add_widest("EP", &Parallelism::ep, support.ep);
 
   // Dense sums of thousands of terms have wide bounds, and probes do not.
+  layer.extra = MoeExtra::kNone;
   for (const MoeData data : {MoeData::kGateProbe, MoeData::kUpProbe, MoeData::kDownProbe}) {
     layer.data = data;
     result.targets.push_back({kMoeDataNames(data) + " data", {layer.params()}});
@@ -93,6 +70,40 @@ void matches_reference(const Params& params, Trial& trial) {
 }
 
 }  // namespace
+
+MoeCase layer_like(const RealSizes& model, const MoeSupport& support, Words& substitutions) {
+  const bool own_type = std::ranges::count(support.dtypes, model.dtype) != 0;
+  const Activation activation = model.block.activation.value_or(Activation());
+  const std::vector<MoeExtra> extras = extras_of(activation);
+  std::vector<MoeCase> layers;
+  for (const Scheme& scheme : support.schemes()) {
+    MoeCase layer{.scheme = scheme,
+                  .dtype = own_type ? *model.dtype : support.dtypes.front(),
+                  .experts = model.experts,
+                  .top_k = model.top_k,
+                  .hidden = model.hidden,
+                  .intermediate = model.expert_width,
+                  .parallelism = {support.tp.front(), support.ep.front()},
+                  .extra = extras.empty() ? MoeExtra::kNone : extras.front()};
+    layer.stacked = layer.is_gpt_oss();
+    if (!fits(layer, support)) layer.extra = MoeExtra::kNone;
+    if (fits(layer, support)) layers.push_back(layer);
+  }
+  if (layers.empty()) {
+    throw Skip(fmt::format("no declared scheme takes a hidden size of {} and experts {} wide",
+                           model.hidden, model.expert_width));
+  }
+  const Scheme own = model.expert_scheme.value_or(layers.front().scheme);
+  // The layout of gpt-oss brings an activation of its own, so it stands in for no other.
+  const MoeCase layer = std::ranges::max(layers, {}, [&](const MoeCase& c) {
+    return std::pair(!c.is_gpt_oss() || c.scheme.layout == own.layout, likeness(c.scheme, own));
+  });
+  note_scheme(layer.scheme, model.expert_scheme, substitutions);
+  note_activation(layer.is_gpt_oss() ? Activation{Activation::Kind::kGptOss, kGptOssLimit}
+                                     : activation_of(layer.extra),
+                  model.block, substitutions);
+  return layer;
+}
 
 Property moe_real_size_property() {
   return real_size_property(

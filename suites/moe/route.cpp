@@ -105,7 +105,7 @@ Question grouped_question(const Params& params) {
   const Index top_groups = ceil_div(groups, 3);
   Router router{.top_k = std::min(params.size("top_k"), top_groups * experts / groups),
                 .renormalize = params.flag("renormalize"),
-                .sigmoid = true,
+                .scoring = Scoring::kSigmoid,
                 .choice_bias = std::vector<double>(experts),
                 .groups = groups,
                 .top_groups = top_groups};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "references/ops/block.hpp"
 #include "suites/common/layer_mistakes.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 
@@ -102,6 +103,42 @@ Hypotheses reduction_hypotheses(const MoeReference& reference, const Tensor& inp
     };
     weighted("the router weights are not applied", 0);
     weighted("the router weights are applied twice", 2);
+  };
+}
+
+Hypotheses block_hypotheses(const MoeBlock& block, const Grid<double>& hidden_states, DType dtype,
+                            const Numerics& numerics) {
+  return [&, dtype](Diagnoser& diagnoser) {
+    const auto consider = [&](bool applies, const std::string& words, const auto& change,
+                              double factor = 1) {
+      if (!applies) return;
+      diagnoser.consider({kRouting, words}, [&] {
+        MoeBlock wrong = block;
+        change(wrong);
+        return scaled(BlockReference(wrong, dtype, numerics).forward(hidden_states), factor);
+      });
+    };
+    const Router& router = block.router;
+    const auto unscaled = [](MoeBlock& b) { b.router.scaling = 1; };
+    consider(router.scaling != 1, "the routed scaling factor is not applied", unscaled);
+    consider(router.scaling != 1, "the routed scaling factor is applied twice",
+             [](MoeBlock& b) { b.router.scaling *= b.router.scaling; });
+    consider(router.scaling != 1, "the routed scaling factor is applied to the shared expert too",
+             unscaled, router.scaling);
+    consider(true,
+             router.renormalize ? "the weights are not renormalized"
+                                : "the weights are renormalized, though that was not asked for",
+             [](MoeBlock& b) { b.router.renormalize = !b.router.renormalize; });
+    consider(!router.choice_bias.empty(), "the bias for choosing experts is not applied",
+             [](MoeBlock& b) { b.router.choice_bias.clear(); });
+    consider(router.groups != 1, "experts are chosen without regard to their groups",
+             [](MoeBlock& b) { b.router.top_groups = b.router.groups; });
+    consider(router.groups != 1, "groups are ranked by their best expert, not by their best two",
+             [](MoeBlock& b) { b.router.group_leaders = 1; });
+    consider(block.shared.has_value(), "the shared expert is left out",
+             [](MoeBlock& b) { b.shared.reset(); });
+    consider(block.shared_gate.has_value(), "the shared expert's gate is not applied",
+             [](MoeBlock& b) { b.shared_gate.reset(); });
   };
 }
 

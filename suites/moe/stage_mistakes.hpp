@@ -1,4 +1,4 @@
-// The mistakes that are tried on a wrong output of a stage that has no weights.
+// The mistakes that are tried on a wrong output of a stage that has no weights, or of a block.
 // What each function is given must outlive what it returns.
 #pragma once
 
@@ -16,5 +16,9 @@ Hypotheses activation_hypotheses(const MoeReference& reference, const Tensor& in
                                  const Activation& activation);
 Hypotheses reduction_hypotheses(const MoeReference& reference, const Tensor& input,
                                 const Grid<double>& weights);
+/// For a whole block: those of the router and the shared expert. The experts have properties of
+/// their own.
+Hypotheses block_hypotheses(const MoeBlock& block, const Grid<double>& hidden_states, DType dtype,
+                            const Numerics& numerics);
 
 }  // namespace qc

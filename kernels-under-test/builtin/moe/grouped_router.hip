@@ -9,7 +9,7 @@ namespace builtin::moe {
 namespace {
 
 constexpr int kThreads = 64;
-constexpr int kMostExperts = 256;
+constexpr int kMostExperts = 1024;
 
 __device__ float sigmoid(float x) {
   return 1 / (1 + expf(-x));

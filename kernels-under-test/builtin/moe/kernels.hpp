@@ -76,6 +76,15 @@ void activate(const DeviceTensor& gate_up, Activation activation, const DeviceTe
 void weighted_sum(const DeviceTensor& expert_outputs, const DeviceTensor& weights,
                   const DeviceTensor& output);
 
+/// hidden_states · weightᵀ + bias, for the few float outputs of a router or a gate. `bias` is
+/// [1, N], or empty.
+void project_logits(const DeviceTensor& hidden_states, const DeviceTensor& weight,
+                    const DeviceTensor& bias, const DeviceTensor& logits);
+
+/// Adds `shared` to `output`. `gate_logits` is [M, 1], whose sigmoid weighs it first, or empty.
+void add_shared(const DeviceTensor& shared, const DeviceTensor& gate_logits,
+                const DeviceTensor& output);
+
 struct RouterOptions {
   bool renormalize;
   /// A last factor of every weight.

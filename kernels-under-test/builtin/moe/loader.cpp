@@ -99,9 +99,13 @@ class ExpertSource {
   Activation activation() const { return activation_; }
 
   Projections read(int expert) {
-    if (stacked_) return read_slices(expert);
+    return stacked_ ? read_slices(expert) : read_modules(prefix_ + std::to_string(expert));
+  }
+
+  /// The projections under a module's full name.
+  Projections read_modules(const std::string& parent) {
     return read_projections(activation_, names_, [&](const char* projection) {
-      const std::string module = module_of(expert, projection);
+      const std::string module = fmt::format("{}.{}", parent, projection);
       return read_module(checkpoint_, module, config_.scheme_of(module));
     });
   }
@@ -177,6 +181,15 @@ LoadedLayer load_layer(const std::filesystem::path& directory, const std::string
   layer.biases = source.biases(layer.experts, tp);
   layer.activation = source.activation();
   if (ep.count > 1) source.widen_input_scales(layer);
+  return layer;
+}
+
+LoadedLayer load_shared_expert(const std::filesystem::path& directory, const std::string& block,
+                               const std::string& name) {
+  ExpertSource source(directory, block);
+  LoadedLayer layer = assemble(local_experts(1, {}), {},
+                               [&](int) { return source.read_modules(block + "." + name); });
+  layer.activation = source.activation();
   return layer;
 }
 

@@ -30,6 +30,10 @@ struct LoadedLayer {
 LoadedLayer load_layer(const std::filesystem::path& directory, const std::string& block, Rank tp,
                        Rank ep);
 
+/// A block's shared expert, by its name in the block, as a layer of one expert.
+LoadedLayer load_shared_expert(const std::filesystem::path& directory, const std::string& block,
+                               const std::string& name);
+
 /// From the tensors `gate_proj.*`, `up_proj.*` and `down_proj.*`, each stacked over the experts.
 LoadedLayer take_layer(TensorStore& tensors, const std::optional<Scheme>& scheme,
                        Activation activation);

@@ -2,6 +2,7 @@
 
 #include "builtin/linear/block_matmul.hpp"
 #include "builtin/loader/call_weights.hpp"
+#include "builtin/moe/block.hpp"
 #include "builtin/moe/kernels.hpp"
 #include "builtin/moe/layer.hpp"
 #include "builtin/support/call.hpp"
@@ -73,6 +74,11 @@ void experts(Call& call) {
               call.text("activations"));
   layer.process();
   run(layer, call);
+}
+
+void block(Call& call) {
+  run_block(call.text("checkpoint"), call.text("block"), *variant, call.tensor("hidden_states"),
+            call.tensor("output"));
 }
 
 void gate_up(Call& call) {
@@ -171,6 +177,8 @@ constexpr auto kForms = std::to_array<Form>({
                         "compressed-tensors-w8a8-groups:int8-group128 "
                         "compressed-tensors-int4:int8-token modelopt-nvfp4:nvfp4 "
                         "quark-mxfp4:mxfp6-e2m3 mxfp8:mxfp8");
+       registry.offer<block>("moe.block");
+       registry.declare("moe.block_families", kBlockFamilies);
        registry.declare("moe.tp", "1 2 4");
        registry.declare("moe.ep", "1 2 3");
      }},

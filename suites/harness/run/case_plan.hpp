@@ -37,6 +37,7 @@ class CasePlan {
   Index size() const { return size_; }
   Params at(Index index) const { return given_ ? *given_ : generate_case(*space_, seed_, index); }
   /// Those that a run must hit.
+  Words substitutions() const { return given_ ? Words() : space_->substitutions(); }
   Words edge_classes() const { return given_ ? Words() : space_->edge_classes(); }
   Words classify(const Params& params) const { return given_ ? Words() : space_->classify(params); }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/diagnosis/experiments.hpp"
@@ -161,6 +161,9 @@ CaseOutcome Runner::outcome_of(const CaseRun& ran) const {
                       .edges = plan().classify(params),
                       .cell = {text_or_nothing(params, property_.coverage.rows),
                                text_or_nothing(params, property_.coverage.columns)}};
+  // They are one note, since a summary shows only the commonest few.
+  if (const Words sentences = plan().substitutions(); !sentences.empty())
+    outcome.evidence.notes.insert(fmt::format("{}", fmt::join(sentences, "; ")));
   for (const std::string& name : property_.coverage.sizes) {
     if (params.has(name)) outcome.sizes[name] = params.integer(name);
   }

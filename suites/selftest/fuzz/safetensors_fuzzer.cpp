@@ -8,6 +8,7 @@
 #include "references/base/files.hpp"
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/safetensors.hpp"
+#include "references/model/moe_block.hpp"
 #include "references/model/moe_layer.hpp"
 #include "suites/selftest/fuzz/support.hpp"
 
@@ -39,7 +40,6 @@ void read_layer(const Checkpoint& checkpoint, Index number) {
   for (const Linear& linear : {last.gate, last.up, last.down}) read_outer_rows(*linear.weights);
   layer.stacked_tensors();
   layer.dtype();
-  read_outer_rows(*layer.router().weights);
 }
 
 }  // namespace
@@ -62,7 +62,10 @@ void try_input(std::string_view input, const std::filesystem::path& folder) {
   audit_model(ModelConfig(folder));
   const Checkpoint checkpoint(folder);
   read_modules(checkpoint);
-  for (const Index layer : MoeLayer::layers_in(checkpoint)) read_layer(checkpoint, layer);
+  for (const Index layer : StoredBlock::layers_in(checkpoint)) {
+    allow_refusal([&] { read_outer_rows(*read_moe_block(checkpoint, layer).router.weights); });
+    read_layer(checkpoint, layer);
+  }
 }
 
 }  // namespace qc::fuzz

@@ -5,8 +5,8 @@
 #include "references/base/files.hpp"
 #include "references/base/input_error.hpp"
 #include "references/formats/safetensors.hpp"
-#include "references/model/moe_layer.hpp"
-#include "references/ops/moe.hpp"
+#include "references/model/moe_block.hpp"
+#include "references/ops/block.hpp"
 #include "suites/tools/cli/command.hpp"
 
 namespace qc {
@@ -25,7 +25,7 @@ class ReferenceCommand final : public Command {
  public:
   Help help() const override {
     return {"reference",
-            "Compute one MoE layer of a checkpoint in float64, and write moe_output as float32",
+            "Compute one MoE block of a checkpoint in float64, and write moe_output as float32",
             {"reference ./model --layer 3 --input tokens.safetensors --out expected.safetensors"}};
   }
 
@@ -42,16 +42,18 @@ class ReferenceCommand final : public Command {
   ExitStatus run(const Output& output) override {
     const Checkpoint checkpoint(checkpoint_);
     require_nothing_lost(checkpoint);
-    const MoeLayer layer(checkpoint, layer_.value_or(0));
-    layer.require_only_routed_experts();
     const TensorMap inputs = read_safetensors(input_);
-    const Tensor& hidden_states = checked_hidden_states(inputs, layer.experts().front().hidden());
-    const Grid<double> x = hidden_states.to_grid();
     const bool routed = inputs.contains("topk_ids") || inputs.contains("topk_weights");
-    const Routing routing = routed ? given_routing(inputs, x.rows(), std::ssize(layer.experts()))
-                                   : route(x, layer.router());
+    const MoeBlock block = read_moe_block(checkpoint, layer_.value_or(0), !routed);
+    const Tensor& hidden_states =
+        checked_hidden_states(inputs, block.into_experts ? block.into_experts->weights->cols()
+                                                         : block.experts.front().hidden());
+    const Grid<double> x = hidden_states.to_grid();
+    const Routing routing =
+        routed ? given_routing(inputs, x.rows(), std::ssize(block.experts) + block.identity_experts)
+               : route(x, block.router);
 
-    const Tensor values = Tensor::from_grid(DType::kF32, moe_values(layer.experts(), x, routing))
+    const Tensor values = Tensor::from_grid(DType::kF32, block_values(block, x, routing))
                               .reshaped(hidden_states.shape());
     write_safetensors(out_, {{"moe_output", values}});
     output.text(fmt::format("wrote moe_output, {}, to {}\n", values.type_and_shape(), out_));

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._built_model import BuiltModel
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import Experts
@@ -24,7 +25,7 @@ class SglangModels(Models):
         with needed_by(RESOLVE, *LOADING_PATH):
             # Imports every model's class, so that _fresh_fused_mappings sees them.
             sglang.find("srt.models.registry")
-        with needed_by(RESOLVE):
+        with needed_by(RESOLVE, BLOCK):
             loader = f"{LOADER}.loader"
             self._initialize = sglang.find(f"{loader}:_initialize_model", takes=["quant_config"])
             # Before 1.0, _initialize_model decided by itself whether shared experts are fused.
@@ -34,15 +35,18 @@ class SglangModels(Models):
             self._get_model = sglang.find(f"{LOADER}:get_model", takes=["device_config"])
             self._device_config = sglang.find("srt.configs.device_config:DeviceConfig")
 
-    def _build(self, config: Config) -> BuiltModel:
+    def initialize(self, config: Config, device: torch.device) -> Any:
+        """The model, with no weights loaded."""
         quant_config = self._sessions.quant_config(config)
         layout: Any = nullcontext()
         if self._shared_experts:
             shared_experts = self._shared_experts(config.model, config.load)
             layout = self._model_settings().override(shared_experts=shared_experts)
-        with layout, self._sessions.creating(config, torch.device("meta")):
-            model = self._initialize(config.model, config.load, quant_config=quant_config)
-        return BuiltModel(model)
+        with layout, self._sessions.creating(config, device):
+            return self._initialize(config.model, config.load, quant_config=quant_config)
+
+    def _build(self, config: Config) -> BuiltModel:
+        return BuiltModel(self.initialize(config, torch.device("meta")))
 
     def _load(self, config: Config) -> BuiltModel:
         model = self._get_model(

@@ -8,6 +8,7 @@ from quantcheck import Implementation, option
 from quantcheck._adapters._emulation import declare_emulation
 from quantcheck._adapters._kernels import uses_fnuz
 from quantcheck._adapters.sglang import _emulation, sglang
+from quantcheck._adapters.sglang._block import SglangBlocks
 from quantcheck._adapters.sglang._linear import SglangLinears
 from quantcheck._adapters.sglang._loading import SglangModels
 from quantcheck._adapters.sglang._moe import SglangExperts
@@ -50,6 +51,7 @@ sessions = SglangSessions(sglang, device)
 experts = SglangExperts(sglang, sessions, backend)
 models = SglangModels(sglang, sessions, experts)
 experts.offer(implementation)
+SglangBlocks(sglang, sessions, models, backend).offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 
 if has_marlin and not emulated and backend in ("", "marlin"):

@@ -9,6 +9,7 @@ import torch
 from quantcheck import Implementation, option
 from quantcheck._adapters._emulation import declare_emulation
 from quantcheck._adapters.vllm import _emulation, _quantizers, vllm
+from quantcheck._adapters.vllm._block import VllmBlocks
 from quantcheck._adapters.vllm._linear import VllmLinears
 from quantcheck._adapters.vllm._loading import VllmModels
 from quantcheck._adapters.vllm._moe import VllmExperts
@@ -66,6 +67,7 @@ sessions = VllmSessions(vllm, device)
 experts = VllmExperts(vllm, sessions, option("backend", ""))
 models = VllmModels(vllm, sessions, experts)
 experts.offer(implementation)
+VllmBlocks(vllm, sessions, option("backend", "")).offer(implementation)
 VllmLinears(vllm, sessions, implementation, emulated=bool(emulated)).offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 implementation.operation("loading.load")(models.load)

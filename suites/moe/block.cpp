@@ -1,0 +1,232 @@
+// The whole block, which the implementation loads and routes by itself.
+
+#include "generators/cases/moe/block.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "generators/files/checkpoint_writer.hpp"
+#include "references/model/families.hpp"
+#include "suites/common/layer_under_test.hpp"
+#include "suites/common/real_size_property.hpp"
+#include "suites/moe/block_stand_in.hpp"
+#include "suites/moe/properties.hpp"
+#include "suites/moe/stage_mistakes.hpp"
+
+namespace qc {
+namespace {
+
+/// The declared layers that a block can have: on one rank, and with float activations.
+MoeSupport block_support(const Declaration& declaration) {
+  declaration.require({"moe.block"});
+  MoeSupport support = moe_support(declaration);
+  support.tp = support.ep = {1};
+  std::erase_if(support.activations,
+                [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+  const bool has_gpt_oss =
+      std::ranges::count(declaration.words("moe.block_families"), "gpt_oss") != 0;
+  std::erase_if(support.layouts, [&](const std::string& layout) {
+    const Encoder& encoder = encoder_of(layout);
+    return encoder.is_unpacked() || !support.can_be_judged_in(encoder.schemes.front()) ||
+           (encoder.expert_storage == ExpertStorage::kStacked && !has_gpt_oss);
+  });
+  if (support.schemes().empty()) throw Skip("no layout of moe.layouts has float activations");
+  return support;
+}
+
+bool fits(const BlockCase& c, const MoeSupport& support) {
+  if (!c.well_formed() || support.unsupported(c.layer)) return false;
+  return c.shared_width % support.size_unit(c.layer.scheme) == 0;
+}
+
+void matches_reference(const Params& params, Trial& trial) {
+  const Declaration& declaration = trial.declaration();
+  const BlockCase block_case = BlockCase::from(params);
+  if (!fits(block_case, block_support(declaration)) ||
+      std::ranges::count(declaration.words("moe.block_families"), block_case.family) == 0)
+    throw Skip("not declared: this architecture, scheme or size");
+
+  const GeneratedBlock generated(block_case);
+  const Numerics numerics = declaration.numerics("moe");
+  const std::optional<Tensor> tokens = surely_routed_tokens(block_case, generated.block, numerics);
+  if (!tokens) throw Skip("under these numerics, every token is near a tie in the router");
+  const std::filesystem::path folder = trial.new_directory();
+  write_checkpoint(folder, generated.checkpoint.config, generated.checkpoint.tensors,
+                   block_case.layer.files);
+
+  const Reply reply = trial.invoke(Call("moe.block")
+                                       .set("checkpoint", folder.string())
+                                       .set("layer", block_case.layer.layer)
+                                       .set("block", generated.name)
+                                       .input("hidden_states", *tokens)
+                                       .output("output", tokens->dtype(), tokens->shape()));
+  const Grid<double> x = tokens->to_grid();
+  trial.expect_within(reply.outputs.at("output").to_grid(),
+                      BlockReference(generated.block, tokens->dtype(), numerics).forward(x),
+                      kMoeOutput, block_hypotheses(generated.block, x, tokens->dtype(), numerics));
+}
+
+/// Blocks of each declared architecture, with each part that it may have or lack.
+class BlockSpace final : public CaseSpace {
+ public:
+  explicit BlockSpace(const Declaration& declaration)
+      : support_(block_support(declaration)), schemes_(support_.schemes()) {
+    for (const std::string& family : declaration.words("moe.block_families")) {
+      const auto is_possible = [&](const Scheme& scheme) { return goes_with(family, scheme); };
+      if (std::ranges::any_of(schemes_, is_possible)) families_.push_back(family);
+    }
+    if (families_.empty()) throw Skip("no layout of moe.layouts goes with moe.block_families");
+  }
+
+  Params draw() const override {
+    return first_drawn([&]() -> std::optional<Params> {
+      const BlockCase drawn = draw_any();
+      return fits(drawn, support_) ? std::optional(drawn.params()) : std::nullopt;
+    });
+  }
+
+  std::vector<Params> simpler(const Params& params) const override {
+    const BlockCase failing = BlockCase::from(params);
+    std::vector<Params> candidates;
+    const auto consider = [&](const auto& change) {
+      BlockCase candidate = failing;
+      change(candidate);
+      if (fits(candidate, support_) && candidate.params() != failing.params())
+        candidates.push_back(candidate.params());
+    };
+    const Index unit = support_.size_unit(failing.layer.scheme);
+    consider([&](BlockCase& c) { c.layer.hidden = c.layer.intermediate = unit; });
+    consider([&](BlockCase& c) { c.shared_width = c.layer.intermediate; });
+    consider([](BlockCase& c) { c.layer.tokens = ceil_div(c.layer.tokens, 2); });
+    consider([](BlockCase& c) { c.groups = c.top_groups = 1; });
+    consider([](BlockCase& c) { c.routed_scaling = 1; });
+    consider([](BlockCase& c) { c.renormalize = true; });
+    consider([](BlockCase& c) { c.float_shared = false; });
+    consider([](BlockCase& c) { c.layer.experts = ceil_div(c.layer.experts, 2); });
+    consider([](BlockCase& c) { c.layer.top_k = ceil_div(c.layer.top_k, 2); });
+    consider([&](BlockCase& c) { c.layer.scheme = schemes_.front(); });
+    return candidates;
+  }
+
+  std::vector<std::string> edge_classes() const override {
+    Words classes;
+    for (const std::string& family : families_) {
+      const ModelFamily& model = *find_family(family);
+      for (const Edge& edge : kEdges) {
+        if (edge.applies(model)) classes.push_back(fmt::format("{}, {}", family, edge.name));
+      }
+    }
+    return classes;
+  }
+
+  std::vector<std::string> classify(const Params& params) const override {
+    const BlockCase c = BlockCase::from(params);
+    Words classes;
+    for (const Edge& edge : kEdges) {
+      if (edge.applies(*find_family(c.family)) && edge.holds(c))
+        classes.push_back(fmt::format("{}, {}", c.family, edge.name));
+    }
+    return classes;
+  }
+
+ private:
+  struct Edge {
+    std::string_view name;
+    bool (*applies)(const ModelFamily&);
+    bool (*holds)(const BlockCase&);
+  };
+  using enum RouterRule::Renormalize;
+  static constexpr auto kEdges = std::to_array<Edge>({
+      {"renormalized", [](const ModelFamily& f) { return f.router->renormalize != kNever; },
+       [](const BlockCase& c) { return c.renormalize && c.layer.top_k > 1 && c.layer.tokens > 8; }},
+      {"not renormalized", [](const ModelFamily& f) { return f.router->renormalize != kAlways; },
+       [](const BlockCase& c) { return !c.renormalize; }},
+      {"scaled", [](const ModelFamily& f) { return f.router->scaling != 0; },
+       [](const BlockCase& c) { return c.routed_scaling != 1; }},
+      {"in groups", [](const ModelFamily& f) { return f.router->groups > 1; },
+       [](const BlockCase& c) { return c.top_groups < c.groups && c.layer.tokens > 8; }},
+      {"a wide shared expert", [](const ModelFamily& f) { return !f.shared.module.empty(); },
+       [](const BlockCase& c) { return c.shared_width > c.layer.intermediate; }},
+  });
+
+  static bool goes_with(const std::string& family, const Scheme& scheme) {
+    return MoeCase{scheme}.is_gpt_oss() == find_family(family)->is_gpt_oss();
+  }
+
+  BlockCase draw_any() const {
+    BlockCase c{.family = choose_from(families_)};
+    const ModelFamily& model = *find_family(c.family);
+    std::vector<Scheme> schemes = schemes_;
+    std::erase_if(schemes, [&](const Scheme& scheme) { return !goes_with(c.family, scheme); });
+    MoeCase& layer = c.layer;
+    layer.scheme = choose_from(schemes);
+    layer.stacked = layer.is_gpt_oss();
+    layer.dtype = choose_from(support_.dtypes);
+    layer.intermediate = support_.size_unit(layer.scheme);
+    layer.hidden = layer.intermediate * choose_between(1, 2);
+    layer.experts = choose_from<Index>({4, 8, 12, 16, 32});
+    layer.top_k = choose_from<Index>({1, 2, 3, 4, 6});
+    layer.tokens = choose_from<Index>({1, 9, 17});
+    const RouterRule::Renormalize rule = model.router->renormalize;
+    c.renormalize = rule == kAlways || (rule != kNever && one_time_in(2));
+    if (model.router->scaling != 0) c.routed_scaling = choose_from<double>({1, 1.5, 2.5});
+    if (model.router->groups > 1) c.groups = choose_from<Index>({1, 2, 4});
+    c.top_groups = ceil_div(c.groups, 2);
+    if (model.shared.module.empty()) return c;
+    c.shared_width = layer.intermediate * choose_between(1, 2);
+    c.float_shared = layer.scheme.quantized() && one_time_in(3);
+    return c;
+  }
+
+  MoeSupport support_;
+  std::vector<Scheme> schemes_;
+  Words families_;
+};
+
+}  // namespace
+
+Property moe_block_property() {
+  return {
+      .id = "moe.block",
+      .summary =
+          "a whole block, with its own router and shared experts, gives the reference's output",
+      .cases = 16,
+      .space = [](const Scope& scope) { return std::make_unique<BlockSpace>(scope.declaration); },
+      .check = matches_reference};
+}
+
+Property moe_real_block_property() {
+  const auto resizing = [](const RealSizes& model, const Scope& scope) {
+    require_experts(model);
+    const MoeSupport support = block_support(scope.declaration);
+    Resizing result;
+    const MoeCase layer = layer_like(model, support, result.substitutions);
+    BlockCase block = block_like(model.block, layer, scope.declaration.words("moe.block_families"),
+                                 support.size_unit(layer.scheme), result.substitutions);
+    // No token can be left out of the reference, so batches stay small.
+    for (const Index tokens : real_token_counts(std::min(scope.tier, Tier::kStandard))) {
+      block.layer.tokens = tokens;
+      result.targets.push_back({fmt::format("tokens {}", tokens), {block.params()}});
+    }
+    const Index unit = support.size_unit(layer.scheme);
+    result.least = {{"hidden", ceil_div(layer.top_k, unit) * unit},
+                    {"intermediate", unit},
+                    {"shared_width", unit},
+                    {"tokens", Index{1}}};
+    return result;
+  };
+  const auto unsupported_reason = [](const Params& params, const Declaration& declaration) {
+    return fits(Fields::read<BlockCase>(params), block_support(declaration))
+               ? std::nullopt
+               : std::optional<std::string>("this scheme or size");
+  };
+  return real_size_property({.id = "moe.real_block",
+                             .base = moe_block_property(),
+                             .summary = "a block like a real model's gives the reference's output",
+                             .resizing = resizing,
+                             .unsupported_reason = unsupported_reason});
+}
+
+}  // namespace qc
