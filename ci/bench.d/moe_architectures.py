@@ -28,36 +28,41 @@ from safetensors.torch import load_file, save_file
 SOURCE = Path(__file__).resolve().parents[2]
 COMMAND = Path(os.environ.get("QUANTCHECK_BUILD", SOURCE / "build")) / "bin/quantcheck"
 TOLERANCE, LEAST_SHARE = 1e-4, 0.9
-HIDDEN, TOKENS = 64, 40
+HIDDEN, TOKENS = 16, 12
 
 Settings = dict[str, Any]
 
 # Sizes, by a pattern of their keys. All differ, so that no tensor fits in another's place.
 SIZES = {
     "hidden_size|d_model": HIDDEN,
-    "(moe_)?num_(local_)?experts|n_routed_experts": 16,
+    "(moe_)?num_(local_)?experts|n_routed_experts": 8,
     "num_experts_per_tok(en)?|moe_(k|topk|top_k)|top_k_experts": 3,
-    "moe_intermediate_size|(expert_)?ffn_hidden_size": 24,
-    "intermediate_size(_mlp)?|d_ff|(en|de)coder_ffn_dim": 20,
-    "(moe_)?shared?_(experts?_)?(intermediate_size|dim)": 28,
-    "moe_hidden_size": 12,
+    "moe_intermediate_size|(expert_)?ffn_hidden_size": 6,
+    "intermediate_size(_mlp)?|d_ff|(en|de)coder_ffn_dim": 5,
+    "(moe_)?shared?_(experts?_)?(intermediate_size|dim)": 7,
+    "moe_hidden_size": 4,
     "zero_expert_num|n_group|num_expert_group": 4,
     "topk_group": 2,
-    "num_attention_heads|num_key_value_heads|index_num_heads": 2,
+    "num_attention_heads|num_key_value_heads": 2,
+    "index_num_heads": 1,
 }
-# What it takes for an architecture to have a MoE block at all.
+# What it takes for an architecture to have a MoE block at all, and all of its parts.
 REQUIRED: dict[str, Settings] = {
     "dbrx": {"n_heads": 2, "attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}},
+    "deepseek_v2": {"topk_method": "group_limited_greedy"},
     "deepseek_ocr2": {"num_hidden_layers": 1, "mlp_layer_types": ["sparse"]},
     "doge": {"is_moe": True},
     "dots1": {"n_shared_experts": 1},
-    "ernie4_5_vl_moe": {"moe_intermediate_size": [24, 8], "head_dim": 128},
+    "ernie4_5_vl_moe": {"moe_intermediate_size": [6, 3], "head_dim": 128},
     "gemma4": {"enable_moe_block": True},
+    "cohere2_moe": {"num_shared_experts": 1},
     "hunyuan_v1_moe": {"head_dim": 32},
+    "laguna": {"moe_router_logit_softcapping": 2.0},
     "lfm2_moe": {"num_hidden_layers": 3, "layer_types": ["conv"] * 3},
-    "nemotron_h": {"layers_block_type": ["moe"]},
+    "nemotron_h": {"layers_block_type": ["moe"], "moe_latent_size": 4},
     "phimoe": {"num_experts_per_tok": 2},
     "qwen4_exp": {"num_hidden_layers": 1},
+    "step3p7": {"swiglu_limits": [1.5] * 45, "swiglu_limits_shared": [2.5] * 45},
     "vitpose_backbone": {"part_features": 8},
     "zaya": {"num_experts_per_tok": 1},
 }
@@ -102,12 +107,15 @@ class Block:
     """The last MoE block of a model that is otherwise never allocated."""
 
     def __init__(self, model_class: Any, config: Any) -> None:
+        config._experts_implementation = "eager"
         with torch.device("meta"):
             self.model = model_class(config).eval()
         modules = dict(self.model.named_modules())
         owner = re.compile(r"(.*?)(\.(text_moe\.)?experts|(?<=mlp)\.(input_linear|router_gate))")
         found = [match[1] for path in modules if (match := owner.fullmatch(path))]
-        self.path = [path for path in found if not re.search("vision|shared|mtp|attention", path)][-1]
+        self.path = [path for path in found if not re.search("vision|shared|mtp|attention", path)][
+            -1
+        ]
         self.layer = int(re.findall(r"\.(\d+)", self.path)[0])
         self.module = modules[self.path]
         self.parts = {self.path: self.module}
@@ -119,7 +127,7 @@ class Block:
         torch.manual_seed(0)
         for part in self.parts.values():
             for tensor in part.to_empty(device="cpu").float().state_dict().values():
-                tensor.normal_(std=0.3)
+                tensor.normal_(std=0.5)
 
     def tensors(self, as_saved: bool) -> dict[str, torch.Tensor]:
         tensors = {
@@ -141,17 +149,23 @@ class Block:
         return (y[0] if isinstance(y, tuple) else y).reshape(x.shape)
 
 
+def save(folder: Path, block: Block, config: Settings, as_saved: bool = True) -> torch.Tensor:
+    """Writes a checkpoint that also holds an input and its answer, and gives the answer."""
+    # Large tokens reach the clamps.
+    x = torch.randn(TOKENS, HIDDEN) * torch.linspace(0.2, 4, TOKENS)[:, None]
+    answers = {"hidden_states": x, "moe_output": block(x), "layer": torch.tensor([block.layer])}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config) + "\n")
+    save_file(block.tensors(as_saved) | answers, folder / "model.safetensors")
+    return answers["moe_output"]
+
+
 def verdict(block: Block, config: Settings, as_saved: bool = True) -> tuple[str, str]:
     """Whether `reference` is right, wrong or refuses, and what it said or how far off it was."""
-    # Large tokens reach the clamps.
-    x = torch.randn(TOKENS, HIDDEN) * torch.linspace(0.2, 3, TOKENS)[:, None]
-    expected = block(x)
     with tempfile.TemporaryDirectory() as scratch:
-        model, given, out = (Path(scratch, name) for name in ("model", "x", "y"))
-        model.mkdir()
-        (model / "config.json").write_text(json.dumps(config))
-        save_file(block.tensors(as_saved), model / "model.safetensors")
-        save_file({"hidden_states": x}, given)
+        model, out = Path(scratch, "model"), Path(scratch, "out")
+        expected = save(model, block, config, as_saved)
+        given = model / "model.safetensors"
         options = ["--layer", str(block.layer), "--input", str(given), "--out", str(out)]
         result = subprocess.run(
             [COMMAND, "reference", model, *options], capture_output=True, text=True, check=False
@@ -205,6 +219,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the architectures; the default is all")
     parser.add_argument("--no-variations", action="store_true")
+    parser.add_argument(
+        "--write", type=Path, metavar="FOLDER", help="save the blocks there instead"
+    )
     arguments = parser.parse_args()
     if int(transformers.__version__.split(".")[0]) < 5:
         sys.exit("this needs transformers 5")
@@ -217,6 +234,9 @@ def main() -> int:
         model_class, config_class = classes_of(name)
         block = Block(model_class, config_class(**small_settings(name, config_class)))
         saved = json.loads(block.model.config.to_json_string())
+        if arguments.write:
+            save(arguments.write / name, block, saved)
+            continue
         result, detail = verdict(block, saved)
         plain[result] += 1
         print(f"{name}: {result} {detail}", flush=True)

@@ -75,7 +75,7 @@ def test_a_failure_has_the_models_scheme_and_shrinks_to_small_sizes(tmp_path):
 
 def test_a_layer_too_large_for_memory_shares_matrices_and_still_passes(tmp_path):
     large = config(tmp_path, hidden_size=512, moe_intermediate_size=512)
-    assert run(large, "moe", "--shard", "1/7")["passed"] == 1
+    assert run(large, "moe.real_sizes", "--shard", "1/7")["passed"] == 1
 
 
 def test_sizes_that_are_not_declared_are_skipped_with_the_reason(tmp_path):

@@ -137,7 +137,7 @@ def test_each_architecture_routes_in_its_own_way(model_type, settings, bias, rou
 
 
 def test_a_router_that_is_not_known_needs_the_routing_given():
-    write_block("phimoe")
+    write_block("zaya")
     assert "give topk_ids" in reference(status=2)
     assert relative_l2(reference(ROUTING), expected(ROUTING)) < 1e-6
 
@@ -178,14 +178,17 @@ def test_a_tensor_of_the_router_that_was_not_read_is_named():
     assert f"{BLOCK}.expert_bias" in reference(status=2)
 
 
-@pytest.mark.parametrize(
-    ("model_type", "tensors"),
-    [("hunyuan_v1_moe", {"shared_mlp.up_proj.weight": stored(matrix(""))}), ("deepseek_v3", {})],
-)
-def test_shared_experts_are_not_dropped_from_a_whole_block(model_type, tensors):
-    write_block(model_type, tensors)
-    assert "shared expert" in reference(ROUTING, status=2)
+def test_shared_experts_are_not_dropped_where_the_routing_is_given():
+    names = [f"{p}_proj" for p in ("gate", "up", "down")]
+    copy_of_first = {f"shared_mlp.{name}.weight": stored(matrix(f"0.{name}")) for name in names}
+    write_block("hunyuan_v1_moe", copy_of_first)
+    assert relative_l2(reference(ROUTING), expected(ROUTING | {0: 1})) < 1e-6
     assert quantcheck_json("run", "--suite", "moe", "--checkpoint", "model")["passed"] > 0
+
+
+def test_a_shared_expert_that_the_config_promises_must_be_there():
+    write_block("deepseek_v3")
+    assert "shared expert" in reference(ROUTING, status=2)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +200,6 @@ def test_shared_experts_are_not_dropped_from_a_whole_block(model_type, tensors):
         ("qwen3_moe", "swiglu_limits", [1]),
         ("qwen3_moe", "num_local_experts", 2),
         ("lfm2_moe", "hidden_act", "gelu"),
-        ("gpt_oss", "swiglu_alpha", 1),
     ],
 )
 def test_a_key_that_bears_on_the_experts_is_understood(model_type, key, value):
@@ -361,17 +363,12 @@ def test_a_draft_heads_input_scales_are_not_the_layers():
     assert quantcheck_json("run", "--suite", "fp8", "--checkpoint", "model")["passed"] >= 6
 
 
-def test_no_block_that_transformers_saved_is_computed_wrongly():
-    right = set()
+def test_each_block_that_transformers_saved_is_computed():
     for answers in shared("cases/moe-blocks").glob("*.answers.safetensors"):
         name, tensors = answers.name.split(".")[0], read_raw(answers)
         (layer,) = values_of(tensors["layer"])
-        found = reference_on(answers.parent / name, layer, answers, status=(0, 2))
-        if not isinstance(found, str):
-            assert relative_l2(found, values_of(tensors["moe_output"])) < 1e-5, name
-            right.add(name)
-    softmax = {"cohere2_moe", "gpt_oss", "minimax", "mixtral", "olmoe", "qwen3_moe"}
-    assert right >= softmax | {"lfm2_moe", "mimo_v2_flash", "minimax_m2", "qwen3_vl_moe_text"}
+        found = reference_on(answers.parent / name, layer, answers)
+        assert relative_l2(found, values_of(tensors["moe_output"])) < 1e-5, name
 
 
 @pytest.mark.parametrize(
@@ -380,7 +377,6 @@ def test_no_block_that_transformers_saved_is_computed_wrongly():
         ("ct-hadamard", "transform_config"),
         ("ct-frozen", "weight_scale"),
         ("ct-output-activations", "output_activations"),
-        ("hunyuan-v1-moe", "shared_mlp"),
     ],
 )
 def test_checkpoints_of_other_libraries_are_refused_by_name(name, cause):
