@@ -2,7 +2,7 @@
 """Times `quantcheck audit` on whole checkpoints, beside a plain read of the same files.
 
 Each format is written at about 250 MB and at ten times that, and removed afterwards. Both sides
-read from the page cache, where reading is fastest: the plain read on one core, and the audit on two.
+read from the page cache, where reading is fastest: the plain read on one core, the audit on two.
 Exits 1 if the audit has under half the speed of the read, or if its processor time or its memory
 grows faster than it should.
 """
@@ -213,7 +213,8 @@ def main() -> int:
             read, audit, peak = min(reads), min(audits), max(peaks)
             print(
                 f"{name:10} {gigabytes:.2f} GB: audit {audit:.3f} s, read {read:.3f} s, "
-                f"{read / audit:.2f} of its speed; {min(costs):.3f} s of processor time, {peak:.0f} MB",
+                f"{read / audit:.2f} of its speed; {min(costs):.3f} s of processor time, "
+                f"{peak:.0f} MB",
                 flush=True,
             )
             held &= read / audit >= LEAST_SPEED and peak < MOST_MEGABYTES

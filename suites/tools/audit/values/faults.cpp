@@ -4,7 +4,9 @@
 #include <array>
 #include <limits>
 #include <map>
+#include <ranges>
 #include <tuple>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -24,9 +26,8 @@ constexpr Index kLeastHoleBytes = Index{1} << 20;
 
 /// "[7, 3, 0]"
 std::string coordinates_of(Index position, Shape shape) {
-  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) {
-    const Index size = *extent;
-    *extent = position % size;
+  for (Index& extent : std::views::reverse(shape)) {
+    const Index size = std::exchange(extent, position % extent);
     position /= size;
   }
   return to_string(shape);

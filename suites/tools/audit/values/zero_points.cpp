@@ -145,7 +145,7 @@ std::optional<ZeroPointSample> check_zero_points(const ModuleData& data, Faults&
     return std::nullopt;
   }
   // In version 1 a stored 0 is the zero point 1, which is a usual one at two bits.
-  if (zeros->any(&Tally::all_zero) && !(offset && weights.bits == 2)) {
+  if (zeros->any(&Tally::all_zero) && (!offset || weights.bits > 2)) {
     faults.add(
         Fault{"zero-points", "unfilled",
               fmt::format("Its {} are all 0{}, which leaves next to no weight negative. They "
