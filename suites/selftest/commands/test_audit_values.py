@@ -222,8 +222,8 @@ def test_many_modules_with_one_cause_are_one_finding():
     assert [f"{finding['module']}.scales" for finding in findings(model, 1)] == names[:2]
     for name in names:
         model.put(name, 0, NAN)
-    others = f"{len(names) - 1} more modules"
-    assert_found(model, "non-finite", names[0], others, names[1].removesuffix(".scales"))
+    others = assert_found(model, "non-finite", names[0])
+    assert [f"{module}.scales" for module in others] == names[1:]
 
 
 def test_gate_and_up_under_different_global_scales():

@@ -63,7 +63,8 @@ def test_the_other_convention_is_one_finding(version, bits, symmetric):
     names = model.names(".qzeros")
     said = f"qzeros follow GPTQ's version {version}, but the config says version {3 - version}"
     direction = "too low" if version == 2 else "too high"
-    assert_found(model, "zero-points", names[0], said, direction, f"{len(names) - 1} more modules")
+    others = assert_found(model, "zero-points", names[0], said, direction)
+    assert [f"{module}.qzeros" for module in others] == names[1:]
 
 
 def test_the_padding_of_a_last_word_is_no_zero_point():

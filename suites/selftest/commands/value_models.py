@@ -83,10 +83,11 @@ def assert_clean(target):
 
 
 def assert_found(target, check, tensor, *words, status=1):
-    """That there is this one finding, about the tensor's module."""
+    """That there is this one finding, about the tensor's module. Gives the other modules."""
     (finding,) = findings(target, status)
     assert finding["check"] == check, finding
     assert finding["module"]
     assert tensor.startswith(finding["module"]), finding
     for word in words:
         assert word in finding["message"]
+    return finding.get("other_modules", [])

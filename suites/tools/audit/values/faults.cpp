@@ -8,15 +8,13 @@
 #include <tuple>
 #include <utility>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 namespace qc::audit {
 namespace {
 
-/// Up to this many modules with one cause each have a finding.
+/// Up to this many modules with one cause each have a finding, which says where the fault lies.
 constexpr std::size_t kMostApart = 4;
-/// The other modules that a joint finding names.
-constexpr std::size_t kMostNamed = 12;
 
 /// A model must run in float16, which ends at 65,504, or nearly so. Memory that was never written,
 /// read as floats, is mostly far above this or far below 1.
@@ -49,15 +47,6 @@ void excuse_silent_layers(std::vector<Fault>& faults) {
   }
 }
 
-std::string joint_message(const std::vector<const Fault*>& group) {
-  std::vector<std::string_view> named;
-  for (const Fault* fault : std::span(group).subspan(1, std::min(kMostNamed, group.size() - 1)))
-    named.push_back(fault->module);
-  return fmt::format("{} {} more modules have such a fault{} {}.", group.front()->message,
-                     group.size() - 1, named.size() + 1 < group.size() ? ", among them" : ":",
-                     fmt::join(named, ", "));
-}
-
 }  // namespace
 
 void Faults::add(std::optional<Fault> fault) {
@@ -76,10 +65,12 @@ void report(const std::vector<Faults>& modules, Findings& findings) {
   for (const Fault& fault : faults)
     groups[{fault.check, fault.cause, fault.severity}].push_back(&fault);
   for (const auto& [cause, group] : groups) {
-    const bool joint = group.size() > kMostApart;
-    for (const Fault* fault : std::span(group).first(joint ? 1 : group.size())) {
-      findings.add({fault->severity, fault->check, fault->module,
-                    joint ? joint_message(group) : fault->message});
+    for (const Fault* fault : group) {
+      findings.add({.severity = fault->severity,
+                    .check = fault->check,
+                    .module = fault->module,
+                    .message = fault->message,
+                    .cause = group.size() > kMostApart ? fault->cause : ""});
     }
   }
 }
@@ -165,6 +156,7 @@ std::optional<Fault> hole_in(const TalliedTensor& tensor) {
 Fault zero_weights(const std::string& where, Severity severity,
                    std::optional<Index> silences_layer) {
   return {.check = "zero-weights",
+          .cause = "all zero",
           .message = fmt::format("Its weights are all zero{}. They may never have been loaded "
                                  "before saving, or a download may not have finished.",
                                  where),

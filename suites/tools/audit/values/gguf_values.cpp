@@ -2,15 +2,13 @@
 #include <bit>
 #include <cerrno>
 #include <cstdint>
-#include <deque>
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "references/base/limits.hpp"
 #include "references/base/parallel.hpp"
 #include "references/base/text.hpp"
+#include "references/formats/gguf_parts.hpp"
 #include "references/formats/layouts/ggml_scales.hpp"
 #include "references/model/gguf_experts.hpp"
 #include "suites/tools/audit/values/faults.hpp"
@@ -149,40 +147,18 @@ Faults faults_of(const TensorInFile& source, ReadProgress& progress) {
   return faults;
 }
 
-/// The other parts of a split model that lie beside the file. Another check misses the rest.
-std::deque<GgufFile> other_parts_of(const GgufFile& file) {
-  const Index count = std::min(file.integer("split.count").value_or(1), limits::kShards);
-  const Index own = file.integer("split.no").value_or(0);
-  const auto ending = [&](Index part) {
-    return fmt::format("-{:05}-of-{:05}.gguf", part + 1, count);
-  };
-  const std::string path = file.path();
-  std::deque<GgufFile> others;
-  if (own < 0 || own >= count || !path.ends_with(ending(own))) return others;
-  for (Index part = 0; part < count; ++part) {
-    const std::string name = path.substr(0, path.size() - ending(own).size()) + ending(part);
-    if (part != own && std::filesystem::exists(name)) others.emplace_back(name);
-  }
-  return others;
-}
-
 }  // namespace
 
 void check_gguf_values(const GgufFile& file, ReadProgress& progress, Findings& findings) {
-  const std::deque<GgufFile> others = other_parts_of(file);
+  const GgufParts parts(file);
   std::vector<TensorInFile> tensors;
-  const auto add_tensors = [&](const GgufFile& part) {
-    for (const GgufTensor& tensor : part.tensors()) {
+  for (const GgufFile* part : parts.files()) {
+    for (const GgufTensor& tensor : part->tensors()) {
       if (tensor.stored.size() == 0) continue;
-      tensors.push_back({&part, &tensor});
+      tensors.push_back({part, &tensor});
       progress.expect(tensor.stored.size());
     }
-  };
-  add_tensors(file);
-  std::ranges::for_each(others, add_tensors);
-  // So that the findings do not depend on which part was named.
-  std::ranges::stable_sort(
-      tensors, {}, [](const TensorInFile& source) { return source.file->integer("split.no"); });
+  }
 
   std::vector<Faults> faults(tensors.size());
   const WorkGrid work{

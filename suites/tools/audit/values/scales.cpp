@@ -195,7 +195,7 @@ void check_fused_scales(const Model& model, const std::vector<std::optional<doub
     const double ratio = std::max(*scales[i] / *scales[first], *scales[first] / *scales[i]);
     if (ratio < kNotableRatio) continue;
     faults[i].add(Fault{
-        "fused-scale", "",
+        "fused-scale", "ratio",
         fmt::format("Its global scale and that of {} differ by a factor of {:.3g}. An engine that "
                     "fuses the two under one scale computes one of them wrong by that factor.",
                     last_segment(model.modules[first].name()), ratio),

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "references/base/text.hpp"
 #include "suites/tools/audit/values/module_rules.hpp"
 
 namespace qc::audit {
@@ -110,15 +109,13 @@ Fault not_symmetric(const TensorData& zeros, const std::string& where) {
                   zeros.name, where)};
 }
 
-std::string convention_message(const ZeroPointSample& sample, Index modules,
-                               const std::string& evidence) {
+std::string convention_message(const ZeroPointSample& sample, const std::string& evidence) {
   return fmt::format(
       "Its {} follow GPTQ's version {}, but the config says version {}: {}. Every weight is then "
-      "read one step too {}{}. Correct the format that the config states, or convert the zero "
+      "read one step too {}. Correct the format that the config states, or convert the zero "
       "points.",
       sample.tensor, 1 + sample.offset, 2 - sample.offset, evidence,
-      sample.offset == 1 ? "low" : "high",
-      modules > 1 ? fmt::format(", here and in {}", counted(modules - 1, "more module")) : "");
+      sample.offset == 1 ? "low" : "high");
 }
 
 }  // namespace
@@ -185,8 +182,9 @@ void check_convention(const Model& model,
   }
   const auto report_all = [&](const std::vector<std::size_t>& modules,
                               const std::string& evidence) {
-    findings.error("zero-points", model.modules[modules.front()].name(),
-                   convention_message(*samples[modules.front()], std::ssize(modules), evidence));
+    const std::string message = convention_message(*samples[modules.front()], evidence);
+    for (const std::size_t module : modules)
+      findings.error("zero-points", model.modules[module].name(), message, "convention");
   };
   if (!certain.empty()) {
     const ZeroPointSample& first = *samples[certain.front()];
