@@ -323,7 +323,13 @@ ModelPlan::ModelPlan(const ModelSpec& spec) {
   for (const std::string& key : spec.settings().keys()) {
     if (size_in(spec.settings()[key]) > 0 && is_unread_width(key)) unknown.insert(compact(key));
   }
-  if (spec.may_skip_blocks()) unknown.insert(compact("block_configs"));
+  // These hold sizes under keys of their own.
+  for (const char* key : {"block_configs", "ffn_config", "moe_config", "attn_config"}) {
+    if (spec.settings()[key].present()) unknown.insert(compact(key));
+  }
+  const bool routes = spec.size(kTopK) > 0 || size_in(spec.settings()["moe_intermediate_size"]) > 0;
+  if (routes && spec.experts() == 0 && !spec.setting(kExperts).is_integer())
+    unknown.insert("experts that the config does not count");
   not_understood.assign(unknown.begin(), unknown.end());
 }
 

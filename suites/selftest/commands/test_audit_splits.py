@@ -56,7 +56,10 @@ def offered(message):
             "1.mixer.up_proj",
         ),
         ({**MAMBA, "mamba_head_dim": 48, "attn_layer_indices": [1]}, "0.mamba.out_proj"),
-        ({"mamba_expand": 1, "hidden_size": ODD, "head_dim": 128, "attn_layer_period": 2}, "1.mamba.out_proj"),
+        (
+            {"mamba_expand": 1, "hidden_size": ODD, "head_dim": 128, "attn_layer_period": 2},
+            "1.mamba.out_proj",
+        ),
         ({"hidden_size": ODD, "head_dim": 128, "full_attn_idxs": [0]}, "1.conv.out_proj"),
         (
             {**LINEAR, "linear_num_value_heads": 6, "full_attention_interval": 2},
@@ -66,7 +69,10 @@ def offered(message):
             {"linear_attn_config": {"full_attn_layers": [1], "head_dim": 96}},
             "1.self_attn.o_proj",
         ),
-        ({"num_attention_heads_per_layer": [8, 6], "num_key_value_heads": 2}, "0.self_attn.o_proj 1.self_attn.o_proj"),
+        (
+            {"num_attention_heads_per_layer": [8, 6], "num_key_value_heads": 2},
+            "0.self_attn.o_proj 1.self_attn.o_proj",
+        ),
         (
             {"layer_types": ["full_attention", "sliding_attention"], "swa_head_dim": 96},
             "1.self_attn.o_proj",
@@ -132,6 +138,8 @@ def test_an_entry_with_other_names_leaves_a_doubt_only_where_it_matters():
     ("changes", "word"),
     [
         ({"layer_types": ["wavelet", "full_attention"]}, "wavelet"),
+        ({"n_specialists": 8, "moe_intermediate_size": 300}, "does not count"),
+        ({"moe_config": {"width": 300}}, "moe_config"),
         ({"side_ffn_size": 300}, "side_ffn_size"),
         ({"block_auto_adjust_ff_dim": True}, "up_proj"),
     ],
