@@ -36,7 +36,8 @@ void select_mlx(const JsonView& config, ModuleSelection& selection) {
   selection.exclusion_key = "quantization";
   selection.default_rule = rule_of(config, config, selection);
   for (const auto& [name, entry] : within_limit(config).members()) {
-    if (!entry.is_object() && !(entry.is_boolean() && !entry.boolean())) continue;
+    const bool excludes = entry.is_boolean() && !entry.boolean();
+    if (!entry.is_object() && !excludes) continue;
     selection.add_entry({selection.exclusion_key, name,
                          entry.is_object() ? rule_of(entry, config, selection) : nullptr});
     selection.match(Syntax::kExact, name, entry);

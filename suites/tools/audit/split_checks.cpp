@@ -61,7 +61,7 @@ class SplitCheck {
     return need.is_met(ranks_);
   }
 
-  void fail(std::string module, std::string message) {
+  void fail(std::string module, const std::string& message) {
     errors_.push_back({.severity = Severity::kError,
                        .check = "split",
                        .module = std::move(module),
