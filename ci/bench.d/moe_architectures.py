@@ -43,7 +43,7 @@ SIZES = {
     "moe_hidden_size": 4,
     "zero_expert_num|n_group|num_expert_group": 4,
     "topk_group": 2,
-    "num_attention_heads|num_key_value_heads": 2,
+    "num_attention_heads|num_key_value_heads|mamba_n_heads": 2,
     "index_num_heads": 1,
 }
 # What it takes for an architecture to have a MoE block at all, and all of its parts.
@@ -66,7 +66,7 @@ REQUIRED: dict[str, Settings] = {
     "vitpose_backbone": {"part_features": 8},
     "zaya": {"num_experts_per_tok": 1},
 }
-OTHER_TEXTS = ("gelu", "relu2", "softmax", "sigmoid", "group_limited_greedy", "sum", "average")
+OTHER_TEXTS = ("softmax", "sigmoid", "greedy", "sum")
 
 
 def architectures() -> list[str]:
@@ -192,10 +192,12 @@ def other_values(key: str, value: Any, layers: int) -> list[Any]:
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, str):
-        return [text for text in OTHER_TEXTS if text != value]
-    if isinstance(value, list) or key == "hidden_size":
+        return ["gelu"] if "act" in key else [text for text in OTHER_TEXTS if text != value]
+    if isinstance(value, list | dict) or key == "hidden_size":
         return []
-    return [0, 2, None] if value is None or isinstance(value, int) else [0.3 * value + 0.4, None]
+    if isinstance(value, float):
+        return [0.3 * value + 0.4, None]
+    return [0, 2, None] if "shared" in key or value is None else [2, None]
 
 
 def variations(model_class: Any, block: Block, saved: Settings) -> Iterator[tuple[str, Block, Any]]:

@@ -76,10 +76,11 @@ std::string usual_name(const std::string& activation) {
 
 const ModelFamily& moe_family(const ModelSpec& model) {
   if (model.family() != nullptr && model.family()->has_experts()) return *model.family();
-  model.settings()["model_type"].reject(
-      model.id().empty()
-          ? "is missing"
-          : fmt::format("is {}, an architecture whose MoE block is not supported", model.id()));
+  const JsonView type = model.settings()["model_type"];
+  if (model.id().empty()) type.reject("is missing");
+  type.reject(fmt::format(
+      "is {}, an architecture {}", model.id(),
+      model.family() == nullptr ? "whose MoE block is not supported" : "that has no experts"));
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ constexpr std::string_view kChoiceBiases =
 class Reader {
  public:
   Reader(const Checkpoint& checkpoint, Index layer)
-      : stored_(checkpoint, layer), model_(checkpoint.config()), spec_(model_, layer) {
+      : model_(checkpoint.config()), spec_(model_, layer), stored_(checkpoint, layer) {
     require_known_settings(checkpoint.quantization_config());
   }
 
@@ -142,9 +142,9 @@ class Reader {
     }
   }
 
-  StoredBlock stored_;
   ModelSpec model_;
   BlockSpec spec_;
+  StoredBlock stored_;
   Index hidden_ = 0;
   MoeBlock block_;
 };

@@ -30,6 +30,15 @@ std::optional<Scheme> first_scheme_in(const JsonView& quantization) {
   return std::nullopt;
 }
 
+template <class Read>
+auto if_understood(const Read& read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 /// The last layer that has experts, since the first ones are often unlike the rest.
 Index usual_layer(const ModelSpec& spec) {
   for (Index layer = spec.layers() - 1; layer > 0; --layer) {
@@ -38,8 +47,10 @@ Index usual_layer(const ModelSpec& spec) {
   return 0;
 }
 
-/// A config may give the routed experts a scheme of their own, under any of the usual names.
-std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSpec& spec) {
+/// A config may give the routed experts a scheme of their own, under any of the usual names. They
+/// otherwise have its `first`.
+std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSpec& spec,
+                                        const std::optional<Scheme>& first) {
   if (!config.quantization().present()) return std::nullopt;
   std::vector<std::string> names;
   for (const std::string_view model : split("model model.language_model backbone", ' ')) {
@@ -49,19 +60,12 @@ std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSp
             fmt::format("{}.layers.{}.{}experts{}", model, usual_layer(spec), block, end));
     }
   }
-  ModuleSelection selection(config, [](const std::string&) {});
-  const Decision decision = selection.decide(names, "Linear", false, true);
-  return decision.quantizes() ? decision.rules.front()->scheme
-                              : first_scheme_in(config.quantization());
-}
-
-template <class Read>
-auto if_understood(const Read& read) -> std::optional<decltype(read())> {
-  try {
-    return read();
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+  const auto decided = if_understood([&] {
+    ModuleSelection selection(config, [](const std::string&) {});
+    const Decision decision = selection.decide(names, "Linear", false, true);
+    return decision.quantizes() ? decision.rules.front()->scheme : first;
+  });
+  return decided.value_or(first);
 }
 
 RealBlock block_of(const ModelSpec& spec) {
@@ -100,6 +104,7 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   const ModelConfig config(path);
   const ModelSpec spec(config);
   hidden = spec.required(kHidden, kWidest);
+  scheme = first_scheme_in(config.quantization());
   for (const ModelSpec::Size size : {kHeads, kKeyValueHeads, kHead, kDenseWidth, kKeyValueRank}) {
     if (spec.setting(size).present()) spec.required(size, size == kHeads ? kMostHeads : kWidest);
   }
@@ -114,7 +119,7 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   if (spec.size(kDenseWidth) != 0) add_block("", spec.size(kDenseWidth));
   if (const JsonView count = spec.setting(kExperts); count.is_list() || count.integer_or(0) != 0) {
     block = block_of(spec);
-    expert_scheme = scheme_of_experts(config, spec);
+    expert_scheme = scheme_of_experts(config, spec, scheme);
     // Some architectures give these for each layer.
     const auto size = [&](ModelSpec::Size which, Index most) {
       const JsonView given = spec.setting(which);
@@ -140,7 +145,6 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
     if (std::ranges::none_of(linears, same)) linears.push_back(linear);
   }
   dtype = dtype_named(config.dtype_name().text_or(""));
-  scheme = first_scheme_in(config.quantization());
 }
 
 Property real_size_property(const RealSizeRecipe& recipe) {

@@ -18,34 +18,43 @@
 namespace qc {
 namespace {
 
-/// The declared layers that a block can have: on one rank, and with float activations.
-MoeSupport block_support(const Declaration& declaration) {
-  declaration.require({"moe.block"});
-  MoeSupport support = moe_support(declaration);
-  support.tp = support.ep = {1};
-  std::erase_if(support.activations,
-                [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
-  const bool has_gpt_oss =
-      std::ranges::count(declaration.words("moe.block_families"), "gpt_oss") != 0;
-  std::erase_if(support.layouts, [&](const std::string& layout) {
-    const Encoder& encoder = encoder_of(layout);
-    return encoder.is_unpacked() || !support.can_be_judged_in(encoder.schemes.front()) ||
-           (encoder.expert_storage == ExpertStorage::kStacked && !has_gpt_oss);
-  });
-  if (support.schemes().empty()) throw Skip("no layout of moe.layouts has float activations");
-  return support;
-}
+/// The declared blocks. Their experts are on one rank, and have float activations.
+struct BlockSupport : MoeSupport {
+  explicit BlockSupport(const Declaration& declaration)
+      : MoeSupport(moe_support(declaration)),
+        families(declaration.words("moe.block_families")),
+        shared(declaration.words("moe.block_shared")) {
+    declaration.require({"moe.block"});
+    tp = ep = {1};
+    std::erase_if(activations,
+                  [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+    std::erase_if(layouts, [&](const std::string& layout) {
+      const Encoder& encoder = encoder_of(layout);
+      return encoder.is_unpacked() || !can_be_judged_in(encoder.schemes.front()) ||
+             (encoder.expert_storage == ExpertStorage::kStacked && !takes_family("gpt_oss"));
+    });
+    if (schemes().empty()) throw Skip("no layout of moe.layouts has float activations");
+  }
 
-bool fits(const BlockCase& c, const MoeSupport& support) {
-  if (!c.well_formed() || support.unsupported(c.layer)) return false;
-  return c.shared_width % support.size_unit(c.layer.scheme) == 0;
-}
+  bool takes_family(const std::string& id) const { return std::ranges::count(families, id) != 0; }
+  /// Beside quantized routed experts.
+  bool takes_shared(bool as_floats) const {
+    return std::ranges::count(shared, as_floats ? "float" : "quantized") != 0;
+  }
+  bool fits(const BlockCase& c) const {
+    if (!c.well_formed() || !takes_family(c.family) || unsupported(c.layer)) return false;
+    if (c.shared_width % size_unit(c.layer.scheme) != 0) return false;
+    return c.shared_width == 0 || !c.layer.scheme.quantized() || takes_shared(c.float_shared);
+  }
+
+  Words families;
+  Words shared;
+};
 
 void matches_reference(const Params& params, Trial& trial) {
   const Declaration& declaration = trial.declaration();
   const BlockCase block_case = BlockCase::from(params);
-  if (!fits(block_case, block_support(declaration)) ||
-      std::ranges::count(declaration.words("moe.block_families"), block_case.family) == 0)
+  if (!BlockSupport(declaration).fits(block_case))
     throw Skip("not declared: this architecture, scheme or size");
 
   const GeneratedBlock generated(block_case);
@@ -72,8 +81,8 @@ void matches_reference(const Params& params, Trial& trial) {
 class BlockSpace final : public CaseSpace {
  public:
   explicit BlockSpace(const Declaration& declaration)
-      : support_(block_support(declaration)), schemes_(support_.schemes()) {
-    for (const std::string& family : declaration.words("moe.block_families")) {
+      : support_(declaration), schemes_(support_.schemes()) {
+    for (const std::string& family : support_.families) {
       const auto is_possible = [&](const Scheme& scheme) { return goes_with(family, scheme); };
       if (std::ranges::any_of(schemes_, is_possible)) families_.push_back(family);
     }
@@ -83,7 +92,7 @@ class BlockSpace final : public CaseSpace {
   Params draw() const override {
     return first_drawn([&]() -> std::optional<Params> {
       const BlockCase drawn = draw_any();
-      return fits(drawn, support_) ? std::optional(drawn.params()) : std::nullopt;
+      return support_.fits(drawn) ? std::optional(drawn.params()) : std::nullopt;
     });
   }
 
@@ -93,7 +102,7 @@ class BlockSpace final : public CaseSpace {
     const auto consider = [&](const auto& change) {
       BlockCase candidate = failing;
       change(candidate);
-      if (fits(candidate, support_) && candidate.params() != failing.params())
+      if (support_.fits(candidate) && candidate.params() != failing.params())
         candidates.push_back(candidate.params());
     };
     const Index unit = support_.size_unit(failing.layer.scheme);
@@ -180,7 +189,7 @@ class BlockSpace final : public CaseSpace {
     return c;
   }
 
-  MoeSupport support_;
+  BlockSupport support_;
   std::vector<Scheme> schemes_;
   Words families_;
 };
@@ -200,11 +209,13 @@ Property moe_block_property() {
 Property moe_real_block_property() {
   const auto resizing = [](const RealSizes& model, const Scope& scope) {
     require_experts(model);
-    const MoeSupport support = block_support(scope.declaration);
+    const BlockSupport support(scope.declaration);
     Resizing result;
     const MoeCase layer = layer_like(model, support, result.substitutions);
-    BlockCase block = block_like(model.block, layer, scope.declaration.words("moe.block_families"),
+    BlockCase block = block_like(model.block, layer, support.families,
                                  support.size_unit(layer.scheme), result.substitutions);
+    block.float_shared = block.shared_width != 0 && !support.takes_shared(false);
+    if (block.float_shared) result.substitutions.emplace_back("the shared expert is float");
     // No token can be left out of the reference, so batches stay small.
     for (const Index tokens : real_token_counts(std::min(scope.tier, Tier::kStandard))) {
       block.layer.tokens = tokens;
@@ -218,7 +229,7 @@ Property moe_real_block_property() {
     return result;
   };
   const auto unsupported_reason = [](const Params& params, const Declaration& declaration) {
-    return fits(Fields::read<BlockCase>(params), block_support(declaration))
+    return BlockSupport(declaration).fits(Fields::read<BlockCase>(params))
                ? std::nullopt
                : std::optional<std::string>("this scheme or size");
   };

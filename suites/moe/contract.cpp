@@ -65,6 +65,7 @@ std::vector<Contract> contracts() {
               {"ep_split", kWord, "any", {"any", "even"}},
               layer_form,
               {"block_families", kSomeWords, "qwen3_moe", ids_of(block_architectures())},
+              {"block_shared", kSomeWords, "quantized float", {"quantized", "float"}},
               {"tile_m", kSize},
               {"tile_n", kSize},
               {"tile_k", kSize},

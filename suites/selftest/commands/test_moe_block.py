@@ -44,7 +44,7 @@ def test_a_router_that_rounds_at_every_step_raises_no_alarm(form):
 def test_a_fault_of_the_block_is_found_and_named(fault, cause):
     found = failures(in_numpy(fault, status=1))[0]
     assert found["kind"] == "wrong-values"
-    assert cause in json.dumps(found["diagnosis"])
+    assert cause in json.dumps(found["cause"])
 
 
 def notes_for(suite, *options, **config):

@@ -71,6 +71,8 @@ if has_marlin:
     implementation.declare("loading.tp", [1, 2])
     implementation.operation("loading.load")(models.load)
     implementation.operation("loading.forward")(models.forward)
+else:
+    implementation.declare("moe.block_shared", "float")
 
 # Activations are quantized by compiled kernels.
 if on_gpu and not emulated:

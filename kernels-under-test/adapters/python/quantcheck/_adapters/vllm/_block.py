@@ -32,6 +32,9 @@ class VllmBlocks(Blocks):
     def _apply(self, config: Any, block: Any, tokens: Any) -> Any:
         self._process_weights(block, config.model_config, self._sessions.device)
         with self._forward_context(None, config):
+            # vLLM runs some architectures through transformers' own modules, which take a batch.
+            if type(block).__module__.startswith("transformers."):
+                return block(tokens[None])[0]
             output = block(tokens)
         # In float16, DeepSeek's whole layer is divided by the routed scaling, so as not to overflow.
         if block.experts.routed_scale_mode is self._guard and tokens.dtype == torch.float16:

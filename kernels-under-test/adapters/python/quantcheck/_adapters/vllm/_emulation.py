@@ -1,6 +1,6 @@
 """Lets vLLM's ROCm platform run on an NVIDIA GPU, or with none in Triton's interpreter.
 
-Only the GPU and three compiled helpers are stood in for. Every choice stays vLLM's own.
+Only the GPU and four compiled helpers are stood in for. Every choice stays vLLM's own.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ def emulate(vllm: Engine, architecture: str) -> None:
         os.environ["TRITON_INTERPRET"] = "1"
         # vLLM keeps Triton without a driver only if the GPUs look hidden.
         os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        # A PyTorch that was built for the CPU alone raises here.
+        torch.accelerator.empty_cache = lambda: None
     # Where there is a choice, take the kernel that is not compiled.
     os.environ["VLLM_ROCM_USE_SKINNY_GEMM"] = "0"
     emulate_gpu(architecture)
@@ -56,6 +58,7 @@ def emulate(vllm: Engine, architecture: str) -> None:
     platforms._current_platform = platforms.current_platform = Pretended()
     torch.ops._C.silu_and_mul = silu_and_mul
     torch.ops._moe_C.moe_sum = _sum_slots
+    torch.ops._moe_C.topk_softmax = _softmax_top_k
     torch.ops._moe_C.moe_align_block_size = _align
 
 
@@ -63,6 +66,15 @@ def _sum_slots(slots: Any, output: Any, topk_ids: Any = None, expert_map: Any = 
     if expert_map is not None:
         slots = slots.masked_fill((expert_map[topk_ids] < 0).unsqueeze(-1), 0)
     output.copy_(slots.float().sum(dim=1))
+
+
+def _softmax_top_k(
+    weights: Any, ids: Any, _sources: Any, logits: Any, renormalize: bool, *others: Any
+) -> None:
+    assert all(other is None for other in others), "the stand-in for topk_softmax takes no bias"
+    chosen = logits.float().softmax(dim=1).topk(ids.shape[1])
+    ids.copy_(chosen.indices)
+    weights.copy_(chosen.values / (chosen.values.sum(dim=1, keepdim=True) if renormalize else 1))
 
 
 def _align(
