@@ -78,6 +78,11 @@ constexpr ModelFamily kHyV4{.router = grouped_sigmoid(2.827),
 constexpr ModelFamily kInkling2{
     .router = biased(kSigmoid, 8), .gating = kCapped, .activation_key = ""};
 
+constexpr ModelFamily kStep{.router = biased_sigmoid(1),
+                            .shared = kAlwaysShared,
+                            .gating = kClampedAfter,
+                            .inert_keys = "use_moe"};
+
 /// First those that the generators write, in an order on which each seed's cases depend. Then the
 /// rest, by name.
 constexpr auto kFamilies = std::to_array<ModelFamily>({
@@ -347,11 +352,8 @@ constexpr auto kFamilies = std::to_array<ModelFamily>({
     {.id = "sarvam_mla", .router = grouped_sigmoid(2.5), .shared = kNShared},
     {.id = "sarvam_moe", .router = grouped_sigmoid(2.5), .shared = kNShared},
     {.id = "solar_open", .router = grouped_sigmoid(1), .shared = kNShared},
-    {.id = "step3p5",
-     .router = biased_sigmoid(1),
-     .shared = kAlwaysShared,
-     .gating = kClampedAfter,
-     .inert_keys = "use_moe"},
+    as("step3p5", kStep),
+    as("step3p7", kStep),
     {.id = "unlimited_ocr", .router = kGroupedSoftmax, .shared = kNShared},
     {.id = "zaya"},
 });

@@ -216,9 +216,14 @@ int likeness(const Scheme& scheme, const Scheme& own) {
 
 void note_scheme(const Scheme& used, const std::optional<Scheme>& own, Words& substitutions) {
   if (own && described(*own) == described(used)) return;
-  const std::string sentence = fmt::format("the scheme is {}, {}", described(used),
-                                           own ? "in place of the model's " + described(*own)
-                                               : "since the config names none that is known");
+  std::string sentence = "the scheme is " + described(used);
+  if (!own) {
+    sentence += ", since the config names none that is known";
+  } else if (described(own->weight_only()) == described(used)) {
+    sentence = "the activations stay float, where the model quantizes them";
+  } else {
+    sentence += ", in place of the model's " + described(*own);
+  }
   if (std::ranges::count(substitutions, sentence) == 0) substitutions.push_back(sentence);
 }
 

@@ -27,9 +27,11 @@ std::string described_shared(Index width, bool gated) {
   return fmt::format("a {}shared expert {} wide", gated ? "gated " : "", width);
 }
 
-/// Whether the block has something that none of the generated architectures has.
-bool has_more(const ModelFamily& own, const ModelFamily& family) {
-  return own.feature != BlockFeature::kNone && own.feature != family.feature;
+/// Whether the model's block has a part that this architecture lacks.
+bool has_more(const RealBlock& own, const ModelFamily& family) {
+  const BlockFeature feature = own.family->feature;
+  if (feature == BlockFeature::kCappedLogits) return !own.router || own.router->logit_cap != 0;
+  return feature != BlockFeature::kNone && feature != family.feature;
 }
 
 Candidate as_family(const RealBlock& own, const MoeCase& layer, const ModelFamily& family,
@@ -66,7 +68,7 @@ Candidate as_family(const RealBlock& own, const MoeCase& layer, const ModelFamil
   const std::string own_shared = described_shared(own.shared_width, own.family->shared.gated);
   if (shared != own_shared)
     notes.push_back(fmt::format("the block has {}, where the model has {}", shared, own_shared));
-  if (has_more(*own.family, family))
+  if (has_more(own, family))
     notes.push_back(fmt::format("the block lacks the parts that only {} has", own.id));
   return {block, notes};
 }
@@ -83,10 +85,11 @@ BlockCase block_like(const RealBlock& own, const MoeCase& layer, const Words& fa
   if (candidates.empty())
     throw Skip("no architecture of moe.block_families takes the model's experts");
   const Candidate best = std::ranges::min(candidates, {}, [&](const Candidate& candidate) {
-    const bool other_scoring =
-        own.router && own.router->scoring != candidate.block.router().scoring;
-    return std::tuple(candidate.substitutions.size(), other_scoring,
-                      find_family(candidate.block.family) != own.family);
+    const ModelFamily& family = *find_family(candidate.block.family);
+    const bool biased = family.router->choice_bias != RouterRule::ChoiceBias::kNone;
+    return std::tuple(candidate.substitutions.size(),
+                      own.router && own.router->scoring != family.router->scoring,
+                      biased != own.has_choice_bias, &family != own.family);
   });
   substitutions.insert(substitutions.end(), best.substitutions.begin(), best.substitutions.end());
   return best.block;

@@ -131,10 +131,12 @@ Hypotheses block_hypotheses(const MoeBlock& block, const Grid<double>& hidden_st
              [](MoeBlock& b) { b.router.renormalize = !b.router.renormalize; });
     consider(!router.choice_bias.empty(), "the bias for choosing experts is not applied",
              [](MoeBlock& b) { b.router.choice_bias.clear(); });
-    consider(router.groups != 1, "experts are chosen without regard to their groups",
+    // A few tokens cannot tell these two apart.
+    const std::string of_groups =
+        "the groups are ignored, or are ranked by their best expert alone";
+    consider(router.groups != 1, of_groups,
              [](MoeBlock& b) { b.router.top_groups = b.router.groups; });
-    consider(router.groups != 1, "groups are ranked by their best expert, not by their best two",
-             [](MoeBlock& b) { b.router.group_leaders = 1; });
+    consider(router.groups != 1, of_groups, [](MoeBlock& b) { b.router.group_leaders = 1; });
     consider(block.shared.has_value(), "the shared expert is left out",
              [](MoeBlock& b) { b.shared.reset(); });
     consider(block.shared_gate.has_value(), "the shared expert's gate is not applied",

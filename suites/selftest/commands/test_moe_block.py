@@ -13,6 +13,7 @@ INT4 = {
     "quant_method": "compressed-tensors",
     "config_groups": {"g": {"targets": ["Linear"], "weights": {"num_bits": 4, "group_size": 32}}},
 }
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 
 
 def in_numpy(form, *options, status):
@@ -34,8 +35,8 @@ def test_a_router_that_rounds_at_every_step_raises_no_alarm(form):
         ("scale-all", "to the shared expert too"),
         ("always-renormalized", "not asked for"),
         ("no-bias", "bias for choosing"),
-        ("bias-kept", ""),
-        ("no-groups", "without regard to their groups"),
+        ("bias-kept", None),
+        ("no-groups", "groups are ignored"),
         ("group-by-best", "by their best expert"),
         ("no-shared", "left out"),
         ("no-gate", "gate is not applied"),
@@ -44,7 +45,7 @@ def test_a_router_that_rounds_at_every_step_raises_no_alarm(form):
 def test_a_fault_of_the_block_is_found_and_named(fault, cause):
     found = failures(in_numpy(fault, status=1))[0]
     assert found["kind"] == "wrong-values"
-    assert cause in json.dumps(found["cause"])
+    assert cause in found["cause"]["words"] if cause else "cause" not in found
 
 
 def notes_for(suite, *options, **config):
@@ -75,6 +76,7 @@ def test_a_block_that_can_be_stated_has_nothing_put_in_its_place(config):
         ({"model_type": "hunyuan_v1_moe", "num_experts_per_tok": [2]}, "a shared expert 32 wide"),
         ({"model_type": "longcat_flash"}, "parts that only longcat_flash has"),
         ({"model_type": "minimax_m3_vl"}, "the activation is silu, in place of"),
+        ({"model_type": "mixtral", "quantization_config": FP8}, "the activations stay float"),
         ({"model_type": "novel_moe"}, "that of 'novel_moe' is not known"),
         ({"model_type": "mixtral", "quantization_config": None}, "names none that is known"),
     ],

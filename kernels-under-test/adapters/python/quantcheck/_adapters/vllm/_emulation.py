@@ -1,6 +1,6 @@
 """Lets vLLM's ROCm platform run on an NVIDIA GPU, or with none in Triton's interpreter.
 
-Only the GPU and four compiled helpers are stood in for. Every choice stays vLLM's own.
+Only the GPU and five compiled helpers are stood in for. Every choice stays vLLM's own.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ def emulate(vllm: Engine, architecture: str) -> None:
         os.environ["TRITON_INTERPRET"] = "1"
         # vLLM keeps Triton without a driver only if the GPUs look hidden.
         os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ["VLLM_DISABLE_SHARED_EXPERTS_STREAM"] = "1"
         # A PyTorch that was built for the CPU alone raises here.
         torch.accelerator.empty_cache = lambda: None
     # Where there is a choice, take the kernel that is not compiled.
@@ -59,6 +60,7 @@ def emulate(vllm: Engine, architecture: str) -> None:
     torch.ops._C.silu_and_mul = silu_and_mul
     torch.ops._moe_C.moe_sum = _sum_slots
     torch.ops._moe_C.topk_softmax = _softmax_top_k
+    torch.ops._moe_C.topk_sigmoid = _sigmoid_top_k
     torch.ops._moe_C.moe_align_block_size = _align
 
 
@@ -69,12 +71,31 @@ def _sum_slots(slots: Any, output: Any, topk_ids: Any = None, expert_map: Any = 
 
 
 def _softmax_top_k(
-    weights: Any, ids: Any, _sources: Any, logits: Any, renormalize: bool, *others: Any
+    weights: Any, ids: Any, _sources: Any, logits: Any, renormalize: bool, bias: Any, _padding: Any
 ) -> None:
-    assert all(other is None for other in others), "the stand-in for topk_softmax takes no bias"
-    chosen = logits.float().softmax(dim=1).topk(ids.shape[1])
-    ids.copy_(chosen.indices)
-    weights.copy_(chosen.values / (chosen.values.sum(dim=1, keepdim=True) if renormalize else 1))
+    _choose(weights, ids, logits.float().softmax(dim=1), renormalize, bias)
+
+
+def _sigmoid_top_k(
+    weights: Any,
+    ids: Any,
+    _sources: Any,
+    logits: Any,
+    renormalize: bool,
+    bias: Any,
+    scaling: float,
+    _padding: Any,
+) -> None:
+    _choose(weights, ids, logits.float().sigmoid(), renormalize, bias)
+    weights *= scaling
+
+
+def _choose(weights: Any, ids: Any, scores: Any, renormalize: bool, bias: Any) -> None:
+    chosen = (scores if bias is None else scores + bias).topk(ids.shape[1]).indices
+    ids.copy_(chosen)
+    weights.copy_(scores.gather(1, chosen))
+    if renormalize:
+        weights /= weights.sum(dim=1, keepdim=True)
 
 
 def _align(
