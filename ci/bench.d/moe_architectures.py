@@ -79,11 +79,11 @@ def architectures() -> list[str]:
 def classes_of(name: str) -> tuple[Any, Any]:
     """The class of the language model, and that of its config."""
     module = importlib.import_module(f"transformers.models.{name}.modeling_{name}")
-    models = [
+    classes: list[Any] = [each for each in vars(module).values() if isinstance(each, type)]
+    models: list[Any] = [
         model
-        for model in vars(module).values()
-        if isinstance(model, type)
-        and issubclass(model, transformers.PreTrainedModel)
+        for model in classes
+        if transformers.PreTrainedModel in model.__mro__
         and model.__module__ == module.__name__
         and not re.search("PreTrained|Talker|Vision|Stack", model.__name__)
         and any("expert" in key or key == "ffn_config" for key in vars(model.config_class))
@@ -212,7 +212,7 @@ def variations(model_class: Any, block: Block, saved: Settings) -> Iterator[tupl
                 other = Block(model_class, model_class.config_class(**copy.deepcopy(config)))
                 if not other(torch.randn(2, HIDDEN)).isfinite().all():
                     continue
-            except Exception:  # noqa: BLE001, S112
+            except Exception:
                 continue
             yield label[:60], other, config
 
@@ -244,7 +244,7 @@ def main() -> int:
         print(f"{name}: {result} {detail}", flush=True)
         others = [("names in memory", verdict(block, saved, as_saved=False))]
         if result == "right" and not arguments.no_variations:
-            others += [(n, verdict(*case)) for n, *case in variations(model_class, block, saved)]
+            others += [(n, verdict(b, c)) for n, b, c in variations(model_class, block, saved)]
         for label, (other, detail) in others:
             varied[other] += 1
             if other not in ("right", result):

@@ -89,9 +89,9 @@ std::string described(Scheme scheme) {
 }
 
 std::string described(const Activation& activation) {
-  const std::string name = activation.kind == Activation::Kind::kGptOss
-                               ? "that of gpt-oss"
-                               : kActivationNames(activation.kind);
+  std::string name = activation.kind == Activation::Kind::kGptOss
+                         ? "that of gpt-oss"
+                         : kActivationNames(activation.kind);
   if (activation.gate_cap != 0) return name + " under soft caps";
   if (activation.limit == 0) return name;
   return name + (activation.limits_after ? " with a limit after it" : " with a limit");
@@ -117,12 +117,12 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
     all.push_back({prefix + "down_proj", hidden, width});
   };
   if (spec.size(kDenseWidth) != 0) add_block("", spec.size(kDenseWidth));
-  if (const JsonView count = spec.setting(kExperts); count.is_list() || count.integer_or(0) != 0) {
+  if (const JsonView& count = spec.setting(kExperts); count.is_list() || count.integer_or(0) != 0) {
     block = block_of(spec);
     expert_scheme = scheme_of_experts(config, spec, scheme);
     // Some architectures give these for each layer.
     const auto size = [&](ModelSpec::Size which, Index most) {
-      const JsonView given = spec.setting(which);
+      const JsonView& given = spec.setting(which);
       return given.is_list() && given.size() != 0 ? given.items().back().integer_in(1, most)
                                                   : spec.required(which, most);
     };

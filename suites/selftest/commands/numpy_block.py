@@ -1,11 +1,10 @@
-"""`moe.block` in NumPy, rounded to float16 at every step. `--set v=NAME` picks a form or a fault."""
+"""`moe.block` in NumPy, in float16 at every step. `--set v=NAME` picks a form or a fault."""
 
 import json
 import struct
 from pathlib import Path
 
 import numpy as np
-
 import quantcheck
 
 implementation = quantcheck.Implementation(

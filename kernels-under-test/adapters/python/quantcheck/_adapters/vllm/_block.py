@@ -36,7 +36,7 @@ class VllmBlocks(Blocks):
             if type(block).__module__.startswith("transformers."):
                 return block(tokens[None])[0]
             output = block(tokens)
-        # In float16, DeepSeek's whole layer is divided by the routed scaling, so as not to overflow.
+        # In float16, DeepSeek's whole layer is divided by the routed scaling, against overflow.
         if block.experts.routed_scale_mode is self._guard and tokens.dtype == torch.float16:
             return output * block.experts.routed_scaling_factor
         return output
