@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -199,7 +200,13 @@ std::optional<Tensor> surely_routed_tokens(const BlockCase& block_case, const Mo
   constexpr double kStep = 0.125;
   constexpr Index kStepsOfDraw = 8;
   constexpr Index kDraws = 32;
+  // A sum of thousands of terms has a bound as wide as its value, so a token has one run of
+  // channels.
+  constexpr Index kMostChannels = 128;
   const MoeCase& layer = block_case.layer;
+  const Index channels = std::min(layer.hidden, kMostChannels);
+  const Index runs = layer.hidden / channels;
+  const double deviation = std::sqrt(static_cast<double>(runs));
   const BlockReference reference(block, layer.dtype, numerics);
   const Grid<double> directions = block.router.weights->dequantize();
   Random random = Random(layer.seed).fork("tokens");
@@ -209,12 +216,15 @@ std::optional<Tensor> surely_routed_tokens(const BlockCase& block_case, const Mo
     const Routing routing = route(tokens, block.router);
     for (Index token = 0; token < layer.tokens; ++token) {
       if (sure[token]) continue;
+      const Index first = (runs - 1 - token % runs) * channels;
+      auto run = plain::view(tokens).row(token).segment(first, channels);
       for (const Index expert : routing.experts.row(token)) {
-        const auto direction = plain::view(directions).row(expert);
-        plain::view(tokens).row(token) += kStep / direction.squaredNorm() * direction;
+        const auto direction = plain::view(directions).row(expert).segment(first, channels);
+        run += kStep / direction.squaredNorm() * direction;
       }
-      for (double& value : tokens.row(token))
-        value = round_to(layer.dtype, round % kStepsOfDraw == 0 ? random.normal() : value);
+      for (double& value : run)
+        value =
+            round_to(layer.dtype, round % kStepsOfDraw == 0 ? deviation * random.normal() : value);
     }
     sure = reference.routes_surely(tokens);
     if (std::ranges::count(sure, false) == 0) return Tensor::from_grid(layer.dtype, tokens);

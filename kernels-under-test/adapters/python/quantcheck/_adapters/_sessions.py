@@ -70,10 +70,14 @@ def errors_as_refusals() -> Iterator[None]:
     """An engine refuses a checkpoint by raising while it loads, with no one type for that."""
     try:
         yield
-    except (Refusal, Skip, ImportError, TypeError):
-        # The last two say that the environment or the adapter is wrong, and not the checkpoint.
+    except (Refusal, Skip, TypeError):
+        # The last says that the adapter is wrong, and not the checkpoint.
         raise
     except Exception as error:
+        # A failed import says that the environment is wrong. One that the engine words itself, to
+        # ask for a format's optional package, names no module.
+        if isinstance(error, ImportError) and error.name:
+            raise
         # Nor is a fault of the GPU or its driver a refusal. Older PyTorch has no class for it.
         if type(error).__name__ == "AcceleratorError":
             raise
