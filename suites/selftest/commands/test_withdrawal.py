@@ -12,6 +12,7 @@ from support import BUILD, quantcheck
 
 MOE = "moe.load moe.process moe.forward"
 FP8_MOE = "moe.load moe.forward"
+BUILT = "loading.resolve moe.block"
 LOADED = "loading.load loading.forward"
 LINEAR = "linear.load linear.process linear.forward"
 QUANT = "ops.triton.quant.fused_fp8_quant"
@@ -78,17 +79,17 @@ def greeting(engine, card, *gone):
             "vllm",
             "none",
             "model_executor.model_loader.utils.process_weights_after_loading",
-            f"{MOE} {LINEAR}",
+            f"{MOE} moe.block {LINEAR}",
         ),
         ("vllm", "nvidia", "model_executor.kernels.linear", LINEAR),
         ("vllm", "nvidia", "_custom_ops.scaled_int8_quant", "quantize.activations"),
-        ("vllm", "none", "model_executor.model_loader.utils.initialize_model", "loading.resolve"),
+        ("vllm", "none", "model_executor.model_loader.utils.initialize_model", BUILT),
         ("vllm", "amd", "model_executor.model_loader.get_model", LOADED),
-        ("vllm", "amd", "forward_context", f"{MOE} {LOADED} {LINEAR}"),
-        ("vllm", "nvidia", "model_executor.layers.mla", f"loading.resolve {LOADED}"),
-        ("sglang", "none", "srt.layers.moe.moe_runner.triton_utils", MOE),
-        ("sglang", "none", "srt.layers.rotary_embedding", "loading.resolve"),
-        ("sglang", "nvidia", "srt.model_loader.loader._initialize_model", "loading.resolve"),
+        ("vllm", "amd", "forward_context", f"{MOE} moe.block {LOADED} {LINEAR}"),
+        ("vllm", "nvidia", "model_executor.layers.mla", f"{BUILT} {LOADED}"),
+        ("sglang", "none", "srt.layers.moe.moe_runner.triton_utils", f"{MOE} moe.block"),
+        ("sglang", "none", "srt.layers.rotary_embedding", BUILT),
+        ("sglang", "nvidia", "srt.model_loader.loader._initialize_model", BUILT),
         ("sglang", "nvidia", "srt.model_loader.get_model", LOADED),
         ("sglang", "nvidia", "srt.layers.moe.ep_moe", MOE),
         ("sglang", "nvidia", "srt.layers.linear.QKVParallelLinear", LINEAR),

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._emulation import align_slots, emulate_gpu, silu_and_mul
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
@@ -20,7 +21,7 @@ def emulate(sglang: Engine, architecture: str) -> None:
     """Call this before anything else imports SGLang."""
     if not torch.cuda.is_available():
         _build_without_gpu(sglang, architecture)
-        with needed_by(*MOE_PATH):
+        with needed_by(*MOE_PATH, BLOCK):
             _run_in_interpreter(sglang, architecture)
     sglang.replace(f"{QUANTIZATION}.compressed_tensors.compressed_tensors:_is_hip", True)
     sglang.replace(f"{QUANTIZATION}.awq.awq:_is_cuda", False)
@@ -36,7 +37,7 @@ def _build_without_gpu(sglang: Engine, architecture: str) -> None:
     library.impl = lambda name, function, key, **options: register(
         name, function, "CPU" if key == "CUDA" else key, **options
     )
-    with needed_by(RESOLVE):
+    with needed_by(RESOLVE, BLOCK):
         # With no GPU SGLang takes its rotary kernel from vLLM. Attention never runs here.
         sglang.replace("srt.layers.rotary_embedding.base:_is_cpu", True)
         # SGLang's own function gives no capability here, which Quark cannot take before 1.0.

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
 from quantcheck._adapters._linears import LINEAR_PATH
@@ -38,7 +39,7 @@ class SglangSessions:
         self._groups = sglang.find("srt.distributed.parallel_state")
         self._model_config = sglang.find("srt.configs.model_config:ModelConfig.from_server_args")
         self._load_config = sglang.find("srt.configs.load_config:LoadConfig")
-        with needed_by(*MOE_PATH, *LINEAR_PATH, RESOLVE):
+        with needed_by(*MOE_PATH, *LINEAR_PATH, RESOLVE, BLOCK):
             self._quant_config = sglang.find("srt.model_loader.loader:_get_quantization_config")
             self._default_dtype = sglang.find("srt.model_loader.utils:set_default_torch_dtype")
         self._configure_moe = sglang.find("srt.layers.moe:initialize_moe_config")

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._built_model import BuiltModel
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import Experts
@@ -20,7 +21,7 @@ class VllmModels(Models):
     def __init__(self, vllm: Engine, sessions: VllmSessions, experts: Experts) -> None:
         super().__init__(sessions, experts)
         self._creating = sessions.creating
-        with needed_by(RESOLVE, *LOADING_PATH):
+        with needed_by(RESOLVE, *LOADING_PATH, BLOCK):
             self._model_class = vllm.find(f"{LOADER}.utils:get_model_architecture")
             vllm.find("model_executor.models.utils:WeightsMapper.apply_list")
             # Attention never runs here, and its latent form takes only real models' head sizes.

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH, Experts, expert_sizes
 from quantcheck._adapters._models import LOADING_PATH
@@ -29,7 +30,7 @@ class VllmExperts(Experts):
             self._process_weights = vllm.find(
                 "model_executor.model_loader.utils:process_weights_after_loading"
             )
-        with needed_by(*MOE_PATH, *LOADING_PATH):
+        with needed_by(*MOE_PATH, *LOADING_PATH, BLOCK):
             vllm.find(
                 f"{LAYERS}.routed_experts:RoutedExperts.forward_modular",
                 takes=["topk_weights", "topk_ids"],

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from quantcheck import Refusal
+from quantcheck._adapters._blocks import BLOCK
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
 from quantcheck._adapters._linears import LINEAR_PATH
@@ -34,7 +35,7 @@ class VllmSessions:
         self._device_config = vllm.find("config:DeviceConfig")
         self._vllm_config = vllm.find("config:VllmConfig", takes=["kernel_config"])
         self._set_config = vllm.find("config:set_current_vllm_config")
-        with needed_by(*MOE_PATH, *LINEAR_PATH, RESOLVE):
+        with needed_by(*MOE_PATH, *LINEAR_PATH, RESOLVE, BLOCK):
             self._default_dtype = vllm.find("utils.torch_utils:set_default_torch_dtype")
         self._groups = vllm.find("distributed.parallel_state")
         for group in ("_TP", "_EP", *LONE_GROUPS):
