@@ -1,4 +1,4 @@
-quantcheck_add_library(quantcheck-tools STATIC audit mutation)
+quantcheck_add_library(quantcheck-tools STATIC audit compare mutation)
 target_link_libraries(quantcheck-tools PUBLIC quantcheck-harness)
 
 # An object library, because a command registers itself and nothing else refers to it.
