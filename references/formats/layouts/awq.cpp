@@ -1,6 +1,9 @@
 // AWQ, version "gemm": 4-bit codes and zero points, both packed along the outputs. AutoRound
 // writes the same tensors, and Quark has them under other names.
 
+#include <atomic>
+#include <cstring>
+
 #include "references/formats/layouts/parts.hpp"
 
 namespace qc {
@@ -80,20 +83,61 @@ MatrixSize alignment(const Scheme& scheme) {
   return whole_groups(scheme, {kPerWord, 1});
 }
 
+/// The columns of a matrix of words. To gather one misses the cache at every word, so each thread
+/// gathers its neighbours too, and keeps them.
+class WordColumns {
+ public:
+  explicit WordColumns(Tensor words) : words_(std::move(words)) {}
+
+  /// Valid until the thread's next call.
+  const std::uint32_t* column(Index index) const {
+    constexpr Index kHeld = 8;
+    thread_local struct {
+      Index owner = -1;
+      Range columns;
+      std::vector<std::uint32_t> words;
+    } held;
+    const Index lines = words_.shape()[0];
+    const Index width = words_.shape()[1];
+    if (held.owner != id_ || !held.columns.contains(index)) {
+      const Index first = index - index % kHeld;
+      const Index count = std::min(kHeld, width - first);
+      held.owner = id_;
+      held.columns = {first, count};
+      held.words.resize(count * lines);
+      std::uint32_t* target = held.words.data();
+      for (Index line = 0; line < lines; ++line) {
+        const std::byte* source = words_.data() + (line * width + first) * sizeof *target;
+        for (Index at = 0; at < count; ++at)
+          std::memcpy(target + at * lines + line, source + at * sizeof *target, sizeof *target);
+      }
+    }
+    return held.words.data() + (index - held.columns.first) * lines;
+  }
+
+ private:
+  /// Not the address, which a later tensor may have too.
+  static inline std::atomic<Index> next_id = 0;
+
+  Tensor words_;
+  Index id_ = next_id++;
+};
+
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   const Layout* layout = &layout_of(scheme);
   // Flipping the sign bit of two's complement adds 8, to codes and zero points alike.
   const std::uint32_t flip = is_signed(scheme) ? 8 : 0;
-  const auto read = [=, words = module.tensor(layout->codes)](Index row,
-                                                              std::vector<std::byte>& scratch) {
-    const Index line_bytes = words.shape()[1] * (kWordBits / 8);
-    const Index slot = layout->slot_of(row);
-    const std::byte* source = words.data() + (row - row % kPerWord + slot) / 2;
-    const Index shift = slot % 2 * kBits;
-    scratch.resize(size.cols);
-    for (Index at = 0; std::byte& code : scratch)
-      code = (source[at++ * line_bytes] >> shift & std::byte{0xF}) ^ static_cast<std::byte>(flip);
-    return scratch.data();
+  const auto read = [=, words = WordColumns(module.tensor(layout->codes))](
+                        Index row, std::vector<std::byte>& scratch) {
+    const std::uint32_t* source = words.column(row / kPerWord);
+    const auto shift = static_cast<std::uint32_t>(layout->slot_of(row) * kBits);
+    const Index cols = size.cols;
+    scratch.resize(cols);
+    std::byte* codes = scratch.data();
+#pragma omp simd
+    for (Index col = 0; col < cols; ++col)
+      codes[col] = static_cast<std::byte>((source[col] >> shift & 0xFU) ^ flip);
+    return codes;
   };
   const auto scale = [size, scales = module.tensor(layout->scales)](Index row, Index group) {
     return scales.at(group * size.rows + row);

@@ -26,6 +26,8 @@ set_target_properties(plugin PROPERTIES PREFIX "")
 
 def write_model_and_tokens():
     quantcheck("generate", "--layout", "compressed-tensors-int4", "--out", "model")
+    # A quantized model may be the original of another, and so of its own copy.
+    shutil.copytree("model", "original")
     hidden = json.loads(Path("model/config.json").read_text())["hidden_size"]
     write_raw(Path("tokens.safetensors"), {"hidden_states": packed("F32", [hidden], [1] * hidden)})
 

@@ -160,6 +160,33 @@ def test_a_report_replaces_only_a_report(command, name):
         assert name in quantcheck(command, *CHEAP, "--report", "out", status=2).stderr
 
 
+@pytest.fixture
+def compare():
+    generate("--out", "model")
+    shutil.copytree("model", "original")
+    return ["compare", "model", "original", "--report"]
+
+
+@by_every_path
+@pytest.mark.parametrize("folder", ["model", "original"])
+def test_compare_writes_to_neither_checkpoint(compare, folder, path_to):
+    Path(folder, "report.html").write_text("<title>quantcheck compare</title>")
+    out = path_to(f"{folder}/report.html").parent
+    with every_byte_survives():
+        assert folder in quantcheck(*compare, out, status=2).stderr
+    assert not Path(folder, "report.json").exists()
+
+
+@pytest.mark.parametrize("name", ["report.json", "report.html"])
+def test_a_comparison_replaces_only_a_comparison(compare, name):
+    with every_byte_survives():
+        for _ in range(2):
+            quantcheck(*compare, "out")
+    Path("out", name).write_text("another tool's")
+    with every_byte_survives():
+        assert name in quantcheck(*compare, "out", status=2).stderr
+
+
 def test_a_saved_case_that_was_edited_is_kept():
     def saved():
         arguments = misbehaving("fail", "--suite", "moe.activation", "--seed", 1)

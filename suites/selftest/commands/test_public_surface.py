@@ -13,6 +13,7 @@ SELECTION = "--suite --tier --seed --cases --checkpoint --shapes-from --expect -
 OPTIONS = {
     "audit": "--tp --ep --headers-only --impl --mutant --set --timeout --sanitize",
     "calibrate": f"--impl --set --timeout --sanitize {SELECTION}",
+    "compare": "--report",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
     "list": "",
     "merge": "--report",
@@ -40,6 +41,10 @@ MEMBERS = {
     "audit model --tp 64": {
         "": "errors warnings quantized_modules float_modules not_checked findings bytes_read "
         "left_out",
+        "findings[]": "severity check module message",
+    },
+    "compare model original": {
+        "": "quantized float errors warnings compared_modules weights not_checked findings",
         "findings[]": "severity check module message",
     },
     "reference model --layer 3 --input tokens.safetensors --out out.safetensors": {"": "out shape"},

@@ -95,6 +95,7 @@ PASSING = {
     "replay": ["case.json"],
     "merge": [SAMPLES / "reports/shard-1.json", SAMPLES / "reports/shard-2.json"],
     "audit": ["model"],
+    "compare": ["model", "original"],
     "generate": ["--layout", "awq", "--out", "other"],
     "reference": ["model", "--layer", 1, "--input", "in.safetensors", "--out", "out.safetensors"],
     "list": ["suites"],
@@ -109,6 +110,7 @@ def test_every_command_is_tried():
 @pytest.mark.parametrize("command", PASSING)
 def test_an_empty_value(command):
     quantcheck("generate", "--layout", "awq", "--out", "model")
+    shutil.copytree("model", "original")
     Path("case.json").write_text(json.dumps(witness_case(BUG, "moe.processing")))
     for option in re.findall(r"(?m)^  (--[a-z-]+) [A-Z]", quantcheck(command, "--help").stdout):
         rest = list(PASSING[command])

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <chrono>
-#include <cstdio>
 #include <mutex>
 #include <set>
 
@@ -10,6 +8,7 @@
 #include "references/base/text.hpp"
 #include "references/formats/gguf.hpp"
 #include "suites/tools/cli/command.hpp"
+#include "suites/tools/cli/status_line.hpp"
 #include "suites/tools/compare/comparison.hpp"
 #include "suites/tools/compare/report.hpp"
 #include "suites/tools/compare/summary.hpp"
@@ -18,28 +17,18 @@
 namespace qc {
 namespace {
 
-/// A line on standard error now and then, and none for short work.
-class Progress {
- public:
-  explicit Progress(Index total) : total_(total) {}
-
-  void add(Index weights) {
-    const std::scoped_lock lock(mutex_);
-    done_ += weights;
-    if (Clock::now() < next_) return;
-    next_ = Clock::now() + std::chrono::seconds(10);
-    fmt::print(stderr, "Compared {}% of {:.1f} billion weights\n", 100 * done_ / total_,
-               total_ / 1e9);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  std::mutex mutex_;
-  Index total_;
-  Index done_ = 0;
-  Clock::time_point next_ = Clock::now() + std::chrono::seconds(2);
-};
+std::vector<compare::Outcome> compare_with_progress(compare::Pairing& pairing, Index weights) {
+  StatusLine line;
+  std::mutex mutex;
+  double done = 0;
+  return compare::compare_pairs(pairing, [&](Index more) {
+    const std::scoped_lock lock(mutex);
+    done += more;
+    line.show(done / weights, [&] {
+      return fmt::format("compared {:.1f} of {:.1f} billion weights", done / 1e9, weights / 1e9);
+    });
+  });
+}
 
 compare::Catalog catalog_of(const std::string& path) {
   const std::optional<std::filesystem::path> gguf = gguf_file_at(path);
@@ -89,9 +78,7 @@ class CompareCommand final : public Command {
       weights += pair.original.size();
       modules.insert(pair.stored.module);
     }
-    Progress progress(weights);
-    std::vector<compare::Outcome> outcomes =
-        compare::compare_pairs(pairing, [&](Index done) { progress.add(done); });
+    std::vector<compare::Outcome> outcomes = compare_with_progress(pairing, weights);
     compare::weigh_outcomes(pairing, outcomes);
     audit::Findings findings = compare::findings_of(pairing, outcomes);
     if (requantized)

@@ -71,7 +71,8 @@ class Comparison {
     const Pair* norm = vector_named(stem_of(key));
     if (norm == nullptr || norm->original.rows != original.size()) return;
     for (const InputFactors& inputs : factors_of_norm(*norm, 0)) {
-      if (is_near(stored * inputs.factors, original, 3 * kVectorRounding)) outcomes_[place] = {};
+      const Values undone = inputs.factors.isNaN().select(original, stored * inputs.factors);
+      if (is_near(undone, original, 3 * kVectorRounding)) outcomes_[place] = {};
     }
   }
 
@@ -143,11 +144,14 @@ class Comparison {
     const Pair* witness = nullptr;
     for (std::size_t at = 0; at < fits.size(); ++at) {
       if (is_bad(at)) bad.push_back(at);
-      if (is_bad(at) && !is_linked(fits[at].stored->key)) witness = &pair_at(block[at]);
+      const bool is_larger = witness == nullptr || fits[at].target.rows > witness->original.rows;
+      if (is_bad(at) && is_larger && !is_linked(fits[at].stored->key))
+        witness = &pair_at(block[at]);
     }
     if (witness == nullptr || bad.size() < 2) return;
     const InputFactors shared{
-        measure(witness->stored.values, witness->original, {}).cols.factors()};
+        measure(witness->stored.values, witness->original, witness->stored.precision)
+            .cols.factors()};
     std::vector<Outcome> after(block.size());
     const std::vector<Fit> again = fit_block(block, {&shared, 1}, after);
     std::erase_if(bad,
@@ -161,7 +165,8 @@ class Comparison {
     const std::vector<InputFactors> candidates = candidates_for(block);
     std::vector<Outcome> outcomes(block.size());
     const std::vector<Fit> fits = fit_block(block, candidates, outcomes);
-    if (!candidates.empty()) try_shared_columns(block, fits, outcomes);
+    if (changed_norms_.contains(layer_name_of(fits.front().stored->key)))
+      try_shared_columns(block, fits, outcomes);
     for (std::size_t at = 0; const Fit& fit : fits) {
       Outcome& outcome = outcomes[at];
       outcome.error = fit.measured.error();

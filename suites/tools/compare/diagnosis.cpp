@@ -107,13 +107,12 @@ std::optional<Damage> not_finite(const Fit& fit) {
 }
 
 std::optional<Damage> one_factor(const Fit& fit) {
-  const Sums& rows = fit.measured.rows;
   const double factor = fit.measured.factor();
-  if (factor * total(rows.product) < 0.5 * total(rows.stored) || factor == 0) return std::nullopt;
+  if (factor == 0 || std::abs(factor - 1) < fit.gain_tolerance() / 2) return std::nullopt;
   Parameter undone = *fit.stored;
   undone.values = scaled(undone.values, Values::Constant(undone.values.rows, 1 / factor), {});
   const Fit after(undone, fit.target);
-  if (!after.holds() || std::abs(factor - 1) < fit.gain_tolerance() / 2) return std::nullopt;
+  if (!after.holds()) return std::nullopt;
   return constant_factor(factor * after.measured.gain());
 }
 

@@ -6,16 +6,17 @@
 namespace qc::compare {
 namespace {
 
-// Errors, in units of what rounding to nearest leaves. GPTQ moves weights to make up for the errors
-// of others. Its usual damping allows five times the error, but hardly any in the first columns.
-constexpr double kMostOfMatrix = 6;
-constexpr double kMostOfQuietColumns = 3;
-constexpr float kMostOfFlatRun = 3;
-constexpr float kMostOfRow = 2.5F;
-constexpr float kMostOfRun = 6;
-constexpr float kMostOfColumns = 4;
-/// A matrix whose usual row has this much squared error was compensated. The limits of a row and of
-/// a run are then raised by the second, in squares: one row may have the worst case of all.
+// Squared errors, in units of what rounding to nearest leaves. GPTQ moves weights to make up for
+// the errors of others, so the limits of the whole leave room for it. Its first columns get next to
+// nothing.
+constexpr double kMostOfMatrix = 6 * 6;
+constexpr double kMostOfQuietColumns = 3 * 3;
+constexpr float kMostOfRow = 2.5F * 2.5F;
+constexpr float kMostOfRun = 6 * 6;
+constexpr float kMostOfFlatRun = 3 * 3;
+constexpr float kMostOfColumns = 4 * 4;
+/// A matrix whose usual row is above this was compensated. With GPTQ's usual damping, one row may
+/// then have 25 times the squared error of half a step, which is 12 times the limit of a row.
 constexpr float kCompensated = 1.2F;
 constexpr float kWorstCompensation = 12;
 /// A column's error must also be this share of the mean column's values.
@@ -41,11 +42,11 @@ std::vector<Index> indices_of(const Flags& flags) {
 
 /// The lines, of `length` weights each, that are too large or too small. Weights below a step all
 /// round to zero, so the part of the error that the gain makes must itself exceed the noise.
-Flags off_in_gain(const Sums& sums, Index length, float tolerance, const Values& room) {
+Flags off_in_gain(const Sums& sums, Index length, float tolerance) {
   const Values off = (sums.gains() - 1).abs();
   const Values systematic = off.square() * sums.kept;
   const Values scatter = (sums.error - systematic).max(sums.noise) / length;
-  return off > tolerance && systematic > 1.5F * sums.noise * room &&
+  return off > tolerance && systematic > 1.5F * sums.noise &&
          systematic > kDeviations * kDeviations * scatter;
 }
 
@@ -58,12 +59,53 @@ Flags in_runs(const Flags& flags) {
   return kept;
 }
 
-/// The ratio of errors that a tenth of the columns are below.
+/// The ratio of squared errors that a tenth of the columns are below.
 double quiet_columns(const Sums& cols) {
   Values ratios = cols.error / cols.noise;
   ratios = ratios.isNaN().select(0, ratios);
   std::nth_element(ratios.begin(), ratios.begin() + ratios.size() / 10, ratios.end());
-  return std::sqrt(ratios[ratios.size() / 10]);
+  return ratios[ratios.size() / 10];
+}
+
+/// What the rows of a matrix show of GPTQ.
+struct Compensation {
+  Compensation(const Measurement& measured, bool quantized)
+      : usual(std::clamp(median_of(measured.rows.error / measured.rows.noise), 1.0F, 9.0F)),
+        seen(quantized && usual > kCompensated),
+        room(Values::Ones(measured.peaks.size())) {
+    // It spreads the error of a very large weight's group over the whole row.
+    const float usual_peak = std::max(2.0F, median_of(measured.peaks));
+    room = room.max((measured.peaks / usual_peak).square() / 2);
+    if (seen) room = room.max(measured.rows.noise / median_of(measured.rows.noise) / 4);
+  }
+
+  /// The squared error of the median row, in units of its noise.
+  float usual;
+  bool seen;
+  /// By what each row's limits are raised. It is 1 but in the few rows with such weights.
+  Values room;
+};
+
+Flags bad_rows_of(const Measurement& measured, const Compensation& gptq, float tolerance) {
+  const Index cols = measured.cols.noise.size();
+  const Values raised = gptq.room * (gptq.seen ? kWorstCompensation : 1);
+  const float by_chance = 1 + kDeviations / std::sqrt(1.0F * cols);
+  return measured.rows.error > kMostOfRow * by_chance * raised * measured.rows.noise ||
+         measured.best_runs > kMostOfRow * gptq.usual * gptq.room.square() ||
+         measured.worst_runs > kMostOfRun * raised || measured.worst_flat_runs > kMostOfFlatRun ||
+         off_in_gain(measured.rows, cols, tolerance);
+}
+
+Flags bad_cols_of(const Measurement& measured, const Compensation& gptq, float tolerance, bool integer) {
+  const Sums& rows = measured.rows;
+  const Sums& cols = measured.cols;
+  const float spread = total((gptq.room > 1).select(rows.error, 0)) / total(rows.noise);
+  const float raised = gptq.seen ? gptq.usual * gptq.usual + 4 * spread : 1;
+  const Flags gross = cols.error > kGrossError * kGrossError * cols.original.mean();
+  const Flags off = gross && off_in_gain(cols, rows.noise.size(), tolerance);
+  Flags bad = in_runs(gross && cols.error > kMostOfColumns * raised * cols.noise) || (off && cols.stored == 0);
+  if (!integer && measured.explained() > kCoarse) return bad;
+  return bad || (gptq.seen ? in_runs(off) : off);
 }
 
 }  // namespace
@@ -83,41 +125,17 @@ void Fit::judge(float doubt) {
   Precision precision = stored->precision;
   precision.of_value = std::hypot(precision.of_value, doubt);
   measured = measure(stored->values, target, precision);
+  const Compensation gptq(measured, precision.quantized);
   const Sums& rows = measured.rows;
-  const Sums& cols = measured.cols;
-  // GPTQ spreads the error of a group with an outlier over the whole row.
-  const Values room =
-      precision.quantized ? (measured.peaks.square() / 8).max(1).eval() : Values::Ones(target.rows);
   const double chance = kDeviations / std::sqrt(12.0 * target.size());
-  const bool has_values = total(rows.original) > total(rows.noise);
-  strays =
-      !(total(rows.error) <= kMostOfMatrix * kMostOfMatrix * total(rows.noise * room)) ||
-      quiet_columns(cols) > kMostOfQuietColumns ||
-      (has_values && std::abs(measured.gain() - 1) > gain_tolerance()) ||
-      (has_values && precision.quantized && std::abs(measured.offset()) > kMostOffset + chance);
-
-  const Values ratios = rows.error / rows.noise;
-  const float usual = std::clamp(median_of({ratios.begin(), ratios.end()}), 1.0, 9.0);
-  const bool compensated = precision.quantized && usual > kCompensated;
-  // That worst case falls on the rows with a model's few very large weights.
-  const float usual_noise = median_of({rows.noise.begin(), rows.noise.end()});
-  const Values unusual = compensated ? room.max(rows.noise / usual_noise / 4).eval() : room;
-  const Values raised = unusual * (compensated ? kWorstCompensation : 1);
+  const bool too_far = !(total(rows.error) <= kMostOfMatrix * total(rows.noise * gptq.room)) ||
+                       quiet_columns(measured.cols) > kMostOfQuietColumns;
+  const bool scaled_or_shifted = std::abs(measured.gain() - 1) > gain_tolerance() ||
+                       (precision.quantized && std::abs(measured.offset()) > kMostOffset + chance);
+  strays = too_far || (scaled_or_shifted && total(rows.original) > total(rows.noise));
   const float tolerance = kLineGain + gain_tolerance();
-  const float by_chance = 1 + kDeviations / std::sqrt(1.0F * target.cols);
-  bad_rows = indices_of(ratios > kMostOfRow * kMostOfRow * by_chance * raised ||
-                        measured.best_runs > kMostOfRow * kMostOfRow * usual * unusual.square() ||
-                        measured.worst_runs > kMostOfRun * kMostOfRun * raised ||
-                        measured.worst_flat_runs > kMostOfFlatRun * kMostOfFlatRun ||
-                        off_in_gain(rows, target.cols, tolerance, room));
-
-  const Flags gross = cols.error > kGrossError * kGrossError * cols.original.mean();
-  const Flags noisy = cols.error > kMostOfColumns * kMostOfColumns * usual * usual * cols.noise;
-  const Flags off = gross && off_in_gain(cols, target.rows, tolerance, Values::Ones(target.cols));
-  Flags bad = in_runs(gross && noisy) || (off && cols.stored == 0);
-  if (precision.integer || measured.explained() < kCoarse)
-    bad = bad || (compensated ? in_runs(off) : off);
-  bad_cols = indices_of(bad);
+  bad_rows = indices_of(bad_rows_of(measured, gptq, tolerance));
+  bad_cols = indices_of(bad_cols_of(measured, gptq, tolerance, precision.integer));
 }
 
 bool Fit::holds() const {

@@ -24,6 +24,13 @@ void read_halves(const std::byte* source, Values& values) {
   });
 }
 
+void narrow(const std::vector<double>& exact, Values& values) {
+  vectorized([source = exact.data(), target = values.data(), count = values.size()] {
+#pragma omp simd
+    for (Index col = 0; col < count; ++col) target[col] = static_cast<float>(source[col]);
+  });
+}
+
 /// Multiplies runs of `size` items by the Hadamard matrix. An item is `width` neighbouring values.
 void mix(std::span<float> values, Index size, Index width) {
   for (Index half = width; half < size * width; half *= 2) {
@@ -73,7 +80,7 @@ Matrix decoded_matrix(Index rows, Index cols, std::function<SharedWeights()> dec
     return
         [weights = decode(), exact = std::vector<double>(cols)](Index row, Values& values) mutable {
           weights->dequantize_row(row, exact);
-          values = Eigen::ArrayXd::Map(exact.data(), values.size()).cast<float>();
+          narrow(exact, values);
         };
   };
   return {rows, cols, open};
@@ -130,6 +137,7 @@ Matrix rotated(Matrix matrix, Rotation rotation) {
         tile.resize(held.count, values.size());
         for (Index at = 0; at < held.count; ++at) {
           read(held.first + at, values);
+          if (rotation.centered) values -= values.mean();
           mix({values.data(), values.data() + values.size()}, rotation.inputs, 1);
           tile.row(at) = values;
         }
@@ -147,6 +155,10 @@ double median_of(std::vector<double> values) {
   const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
   std::ranges::nth_element(values, middle);
   return *middle;
+}
+
+float median_of(const Values& values) {
+  return median_of(std::vector<double>(values.begin(), values.end()));
 }
 
 }  // namespace qc::compare

@@ -45,6 +45,8 @@ Matrix scaled(Matrix matrix, Values of_rows, Values of_cols);
 struct Rotation {
   Index outputs = 1;
   Index inputs = 1;
+  /// Each row first loses its mean, as SpinQuant's embedding does.
+  bool centered = false;
 
   auto operator<=>(const Rotation&) const = default;
 };
@@ -53,5 +55,6 @@ Matrix rotated(Matrix matrix, Rotation rotation);
 
 /// The middle value, or 0 if there is none.
 double median_of(std::vector<double> values);
+float median_of(const Values& values);
 
 }  // namespace qc::compare

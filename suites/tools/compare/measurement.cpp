@@ -20,8 +20,12 @@ constexpr float kLeastKeptDeviations = 3;
 /// may be off by this share of the matrix's usual error.
 constexpr double kSharedNoise = 0.02;
 
-constexpr std::array kAllSums{&Sums::stored, &Sums::original, &Sums::product, &Sums::error,
-                              &Sums::kept,   &Sums::drift,    &Sums::noise};
+/// What the ends of a group's range count for. Codes of two bits have little else, and keep them.
+constexpr float kWeightOfEnds = 0.01F;
+constexpr float kCoarseCodes = 0.1F;
+
+constexpr std::array kAllSums{&Sums::stored, &Sums::original, &Sums::product, &Sums::inner,
+                              &Sums::error,  &Sums::kept,     &Sums::drift,   &Sums::noise};
 
 /// The columns in the order of their groups.
 struct Grouping {
@@ -65,6 +69,7 @@ class Pass {
         result_{Sums(rows), Sums(cols)},
         kept_(cols),
         noise_(Values::Zero(cols)),
+        weights_(Values::Ones(cols)),
         error_(cols) {
     result_.offsets = result_.worst_runs = result_.worst_flat_runs = result_.best_runs =
         result_.peaks = Values::Zero(rows);
@@ -77,13 +82,13 @@ class Pass {
     if (!std::isfinite(stored.square().sum())) return result_.rows_not_finite.push_back(row);
     grouping_.sort(stored, kept_);
     grouping_.sort(original, kept_);
-    const float peak =
-        precision_.quantized ? clip(stored, original, std::sqrt(squares / original.size())) : 0;
     vectorized([&] {
+      const float peak =
+          precision_.quantized ? clip(stored, original, std::sqrt(squares / original.size())) : 0;
       add_sums(row, stored.data(), original.data(),
                (precision_.quantized ? kept_ : original).data());
+      result_.peaks[row] = peak * original.size() / result_.rows.noise[row];
     });
-    result_.peaks[row] = peak * original.size() / result_.rows.noise[row];
     add_runs(row, stored, original);
   }
 
@@ -95,24 +100,40 @@ class Pass {
   }
 
  private:
-  /// Sets kept_, and noise_ to the part that each group's reach explains. Gives the most of that.
+  /// Sets kept_ and weights_, and noise_ to what each group's reach explains. Gives its peak.
   float clip(const Values& stored, const Values& original, float deviation) {
     const auto limit = [&](float stored_end, float original_end) {
       const float least =
           std::min(kLeastKeptShare * original_end, kLeastKeptDeviations * deviation);
       return stored_end > least && original_end > 0 ? stored_end : std::max(original_end, 0.0F);
     };
+    const float of_ends = precision_.of_reach < kCoarseCodes ? kWeightOfEnds : 1;
+    const float* q = stored.data();
+    const float* w = original.data();
+    float* kept = kept_.data();
+    float* weights = weights_.data();
+    float* noises = noise_.data();
     float peak = 0;
-    for (const auto [first, count] : grouping_.groups) {
-      const auto ours = stored.segment(first, count);
-      const auto theirs = original.segment(first, count);
+    for (const Range group : grouping_.groups) {
+      const auto ours = stored.segment(group.first, group.count);
+      const auto theirs = original.segment(group.first, group.count);
+      const float top = ours.maxCoeff();
+      const float bottom = ours.minCoeff();
       const float above = std::max(theirs.maxCoeff(), 0.0F);
       const float below = std::max(-theirs.minCoeff(), 0.0F);
-      kept_.segment(first, count) =
-          theirs.min(limit(ours.maxCoeff(), above)).max(-limit(-ours.minCoeff(), below));
+      const float high = limit(top, above);
+      const float low = -limit(-bottom, below);
       const float reach = precision_.symmetric ? std::max(above, below) : (above + below) / 2;
-      noise_.segment(first, count) = precision_.of_reach * precision_.of_reach * reach * reach;
-      peak = std::max(peak, noise_[first]);
+      const float noise = precision_.of_reach * precision_.of_reach * reach * reach;
+      const Index end = group.end();
+#pragma omp simd
+      for (Index col = group.first; col < end; ++col) {
+        const float capped = w[col] < high ? w[col] : high;
+        kept[col] = capped > low ? capped : low;
+        weights[col] = q[col] < top && q[col] > bottom ? 1 : of_ends;
+        noises[col] = noise;
+      }
+      peak = std::max(peak, noise);
     }
     return peak;
   }
@@ -126,9 +147,10 @@ class Pass {
     for (std::size_t i = 0; i < down.size(); ++i) down[i] = (result_.cols.*kAllSums[i]).data();
     float* errors = error_.data();
     float* noises = noise_.data();
+    const float* weights = weights_.data();
     const Index cols = error_.size();
-    float qq = 0, ww = 0, qw = 0, ee = 0, kk = 0, ek = 0, noise = 0, offset = 0;
-#pragma omp simd reduction(+ : qq, ww, qw, ee, kk, ek, noise, offset)
+    float qq = 0, ww = 0, qw = 0, inner = 0, ee = 0, kk = 0, ek = 0, noise = 0, offset = 0;
+#pragma omp simd reduction(+ : qq, ww, qw, inner, ee, kk, ek, noise, offset)
     for (Index col = 0; col < cols; ++col) {
       const float e = q[col] - k[col];
       const auto add = [col](float& along, float* across, float term) {
@@ -139,14 +161,15 @@ class Pass {
       noises[col] = of_groups * noises[col] + of_value * w[col] * w[col] + absolute;
       add(qq, down[0], q[col] * q[col]);
       add(ww, down[1], w[col] * w[col]);
-      add(qw, down[2], q[col] * w[col]);
-      add(ee, down[3], errors[col]);
-      add(kk, down[4], k[col] * k[col]);
-      add(ek, down[5], e * k[col]);
-      add(noise, down[6], noises[col]);
+      add(qw, down[2], weights[col] * q[col] * w[col]);
+      add(inner, down[3], weights[col] * w[col] * w[col]);
+      add(ee, down[4], errors[col]);
+      add(kk, down[5], k[col] * k[col]);
+      add(ek, down[6], e * k[col]);
+      add(noise, down[7], noises[col]);
       offset += e;
     }
-    for (std::size_t i = 0; const float sum : {qq, ww, qw, ee, kk, ek, noise})
+    for (std::size_t i = 0; const float sum : {qq, ww, qw, inner, ee, kk, ek, noise})
       (result_.rows.*kAllSums[i++])[row] = sum;
     result_.offsets[row] = offset;
   }
@@ -172,6 +195,7 @@ class Pass {
   Measurement result_;
   Values kept_;
   Values noise_;
+  Values weights_;
   Values error_;
 };
 
@@ -186,7 +210,7 @@ Sums::Sums(Index count) {
 }
 
 Values Sums::factors() const {
-  return (original > 0).select(product / original, 1);
+  return (inner > 0).select(product / inner, 1);
 }
 
 Values Sums::gains() const {
@@ -206,7 +230,7 @@ double Measurement::explained() const {
 }
 
 double Measurement::factor() const {
-  return share(total(rows.product), total(rows.original));
+  return share(total(rows.product), total(rows.inner));
 }
 
 double Measurement::gain() const {

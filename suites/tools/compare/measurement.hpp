@@ -13,8 +13,10 @@ namespace qc::compare {
 struct Sums {
   explicit Sums(Index count = 0);
 
-  /// q², w² and q·w
-  Values stored, original, product;
+  /// q² and w²
+  Values stored, original;
+  /// q·w and w², in which the ends of a group's range count for little: they may be clipped.
+  Values product, inner;
   /// e², k² and e·k
   Values error, kept, drift;
   /// What rounding to nearest would leave of e².
@@ -22,7 +24,7 @@ struct Sums {
 
   /// The factor of w that comes nearest to q, or 1 where w is 0.
   Values factors() const;
-  /// The same for k, which is 1 even where weights were clipped.
+  /// The same for k.
   Values gains() const;
 };
 

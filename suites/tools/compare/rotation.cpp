@@ -19,10 +19,23 @@ std::vector<Index> sizes_that_fit(std::vector<Index> sizes, Index length, Index 
   return sizes;
 }
 
+std::vector<Rotation> rotations_for(const Pair& pair, const std::vector<Index>& sizes) {
+  // The rows that are mixed are held at once.
+  constexpr Index kMostHeld = Index{1} << 24;
+  const Matrix& matrix = pair.original;
+  std::vector<Rotation> rotations;
+  for (const Index outputs : sizes_that_fit(sizes, matrix.rows, kMostHeld / matrix.cols)) {
+    for (const Index inputs : sizes_that_fit(sizes, matrix.cols, matrix.cols)) {
+      rotations.push_back({outputs, inputs});
+      if (pair.stored.key == kEmbeddingKey) rotations.push_back({outputs, inputs, true});
+    }
+  }
+  return rotations;
+}
+
 void choose_rotation(Pairing& pairing, const std::vector<Index>& places) {
   constexpr Index kVoters = 3;
   constexpr Index kRows = 16;
-  constexpr Index kMostHeld = Index{1} << 24;
   constexpr double kLeastCosine = 0.3;
   const Matrix& shape = pairing.pairs[places.front()].original;
   std::map<Rotation, double> votes;
@@ -31,15 +44,11 @@ void choose_rotation(Pairing& pairing, const std::vector<Index>& places) {
     if (pair.original.rows != shape.rows || pair.original.cols != shape.cols) continue;
     const Range rows{0, std::min(kRows, shape.rows)};
     const Table stored = pair.stored.values.sample(rows);
-    for (const Index outputs :
-         sizes_that_fit(*pairing.rotation_sizes, shape.rows, kMostHeld / shape.cols)) {
-      for (const Index inputs : sizes_that_fit(*pairing.rotation_sizes, shape.cols, shape.cols)) {
-        const Table expected = rotated(pair.original, {outputs, inputs}).sample(rows);
-        const double cosine =
-            (stored * expected).sum() / std::sqrt(stored.square().sum() * expected.square().sum());
-        if (cosine > kLeastCosine)
-          votes[{outputs, inputs}] = std::max(votes[{outputs, inputs}], cosine);
-      }
+    for (const Rotation rotation : rotations_for(pair, *pairing.rotation_sizes)) {
+      const Table expected = rotated(pair.original, rotation).sample(rows);
+      const double cosine = (stored * expected).cast<double>().sum() /
+          std::sqrt(stored.square().cast<double>().sum() * expected.square().cast<double>().sum());
+      if (cosine > kLeastCosine) votes[rotation] = std::max(votes[rotation], cosine);
     }
   }
   if (votes.empty()) return;
@@ -69,7 +78,8 @@ double relative_size(const Pair& pair, std::span<const InputFactors> candidates)
   double best = std::sqrt(stored / total(plain.cols.original));
   for (const InputFactors& inputs : candidates) {
     if (inputs.factors.size() != pair.original.cols) continue;
-    const double size = std::sqrt(stored / total(plain.cols.original * inputs.factors.square()));
+    const Values factors = inputs.factors.isNaN().select(1, inputs.factors);
+    const double size = std::sqrt(stored / total(plain.cols.original * factors.square()));
     if (std::abs(std::log(size)) < std::abs(std::log(best))) best = size;
   }
   return best;

@@ -16,6 +16,9 @@ constexpr double kSameCosine = 2e-5;
 /// Factors are taken to be within this, either way, so that none is infinite.
 constexpr float kLargestFactor = 1e6F;
 
+/// Below this, a norm's weight has too few digits in float16 to tell a factor.
+constexpr float kDeadNorm = 1e-6F;
+
 /// Projections, and then those that they feed.
 constexpr auto kFeeds = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"v_proj wv", "o_proj out_proj wo dense proj"},
@@ -24,10 +27,6 @@ constexpr auto kFeeds = std::to_array<std::pair<std::string_view, std::string_vi
     {"gate_proj", "c_proj"},
 });
 
-double median(const Values& values) {
-  return median_of({values.begin(), values.end()});
-}
-
 Values bounded(const Values& factors) {
   return factors.isNaN().select(1, factors).max(1 / kLargestFactor).min(kLargestFactor);
 }
@@ -35,7 +34,7 @@ Values bounded(const Values& factors) {
 /// How far each factor is from the usual one, in logarithms.
 Values deviations_of(const Values& factors) {
   const Values logarithms = factors.log();
-  return (logarithms - median(logarithms)).abs();
+  return (logarithms - median_of(logarithms)).abs();
 }
 
 /// How far rounding alone moves the factor of a line with `length` weights.
@@ -44,7 +43,7 @@ float uncertainty_of(const Fit& fit, Index length) {
 }
 
 bool varies(const Values& factors, float uncertainty) {
-  return median(deviations_of(factors)) > uncertainty;
+  return median_of(deviations_of(factors)) > uncertainty;
 }
 
 /// For each column of the second module, the row of the first that feeds it. Several heads of
@@ -120,7 +119,7 @@ class Linker {
     constexpr float kLeastSmoothing = 0.01F;
     of_cols_ = bounded(of_cols_ * second_alone.measured.cols.gains());
     const Values products = (of_rows_(feeding_) * of_cols_).log();
-    const float usual = median(products);
+    const float usual = median_of(products);
     const Sums& cols = second_alone.measured.cols;
     // The factor of a column whose weights are below a step is not known, unless all are zero.
     const auto told = cols.original > 2 * cols.noise || cols.stored == 0;
@@ -169,7 +168,10 @@ std::vector<InputFactors> factors_of_norm(const Pair& norm, Index place) {
   std::vector<InputFactors> found;
   for (const float added : {0.0F, 1.0F}) {
     const Values factors = (original + added) / (stored + added);
-    found.push_back({factors.isFinite().select(factors, 1), place});
+    const auto dead =
+        (stored + added).abs() < kDeadNorm && (original + added).abs() < 100 * kDeadNorm;
+    if ((dead || (factors.isFinite() && stored.isFinite())).all())
+      found.push_back({dead.select(std::nanf(""), factors), place});
   }
   return found;
 }
@@ -203,7 +205,9 @@ InputFactors choose_inputs(const Pair& pair, std::span<const InputFactors> candi
   };
   InputFactors best;
   auto [best_cosine, best_distance] = cosine_and_distance(best);
-  for (const InputFactors& inputs : candidates | std::views::filter(fits)) {
+  const Values by_sample = (stored * plain).colwise().sum() / plain.square().colwise().sum();
+  for (InputFactors inputs : candidates | std::views::filter(fits)) {
+    inputs.factors = inputs.factors.isNaN().select(bounded(by_sample), inputs.factors);
     const auto [cosine, distance] = cosine_and_distance(inputs);
     if (cosine > best_cosine + (distance < best_distance ? -kSameCosine : kSameCosine))
       std::tie(best, best_cosine, best_distance) = std::tie(inputs, cosine, distance);

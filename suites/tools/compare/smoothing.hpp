@@ -13,7 +13,7 @@ namespace qc::compare {
 
 /// What a module's columns may have been multiplied by.
 struct InputFactors {
-  /// Empty: nothing.
+  /// Empty: nothing. In a candidate, a NaN is not known, and is found from the weights.
   Values factors;
   /// The pair of the norm that was divided by them, if it was a norm.
   std::optional<Index> norm;

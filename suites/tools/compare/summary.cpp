@@ -38,9 +38,10 @@ Tallies tallies_of(const Pairing& pairing, const std::vector<Outcome>& outcomes)
     if (!stored.is_vector && !stored.precision.quantized) tallies.float_matrices.count(differs);
   };
   for (Index place = 0; const Outcome& outcome : outcomes) {
-    const bool tuned = outcome.in_doubt && pairing.doubt.empty();
-    count(pairing.pairs[place++].stored,
-          tuned || (outcome.damage && outcome.damage->check == kDiffers));
+    const Parameter& stored = pairing.pairs[place++].stored;
+    // Smoothing moves a norm by far more.
+    const bool tuned = stored.is_vector && outcome.error > 0 && outcome.error < 0.05;
+    count(stored, tuned || (outcome.damage && outcome.damage->check == kDiffers));
   }
   for (const auto& [stored, sizes] : pairing.misshapen) count(stored, true);
   return tallies;

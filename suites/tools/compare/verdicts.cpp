@@ -58,7 +58,7 @@ class Jury {
       for (double& level : deviations) level = std::abs(level - usual[rule]);
       return median_of(deviations);
     };
-    const int rule = spread(0) < spread(1) ? 0 : 1;
+    const int rule = std::abs(usual[1]) < kSlightChange || spread(1) < spread(0) ? 1 : 0;
     for (const Index place : places) {
       if (!outcomes_[place].shared_factor) continue;
       const auto [with, factor] = *outcomes_[place].shared_factor;
@@ -76,25 +76,29 @@ class Jury {
   void account_for_vectors(const Places& layer, bool smoothed) {
     std::set<Index> used;
     std::set<std::string> followed;
+    std::set<std::string> left_behind;
     std::set<Index> unknown_widths;
     for (const Index place : layer) {
       const Outcome& outcome = outcomes_[place];
       if (stored(place).is_vector) continue;
       if (outcome.norm && !outcome.damage && !outcome.blames_norm) used.insert(*outcome.norm);
-      if (outcome.bias_follows || outcome.damage || outcome.shared_factor)
-        followed.insert(stored(place).key + std::string(kBias));
+      const bool excused = outcome.bias_follows || outcome.damage || outcome.shared_factor;
+      if (excused || outcome.level)
+        (excused ? followed : left_behind).insert(stored(place).key + std::string(kBias));
       if (outcome.damage && !outcome.blames_norm) unknown_widths.insert(stored(place).values.cols);
     }
     std::set<Index> damaged_widths;
     for (const Index place : layer) {
       Outcome& outcome = outcomes_[place];
       const Index width = stored(place).values.rows;
+      if (left_behind.contains(stored(place).key) && !outcome.damage)
+        outcome.damage = {"unsmoothed", "The module's rows were rescaled, and this was not."};
       if (!stored(place).is_vector || !outcome.damage) continue;
       // A damaged module cannot show what its norm was smoothed by.
       const bool unknown = smoothed && outcome.damage->check == kDiffers &&
                            (unknown_widths.contains(width) || outcome.error < kSlightChange);
       if (used.contains(place) || followed.contains(stored(place).key) || unknown) {
-        outcome = {};
+        outcome.damage.reset();
       } else {
         damaged_widths.insert(width);
       }
