@@ -173,11 +173,13 @@ def test_what_tools_add_and_drop_is_no_finding():
     assert compare(quantized(DENSE) | padded, DENSE, status=0)["warnings"] == 1
 
 
-def write_gguf(path, model, kind, architecture="llama", interleave=True, split=0):
+def write_gguf(path, model, kind, architecture="llama", interleave=True, split=0, imatrix=0):
     """As llama.cpp's converter does, with the names and the quantizers of its library."""
     gguf = pytest.importorskip("gguf")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, LAYERS)
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=split)
+    if imatrix:
+        writer.add_uint32("quantize.imatrix.entries_count", imatrix)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(KV_HEADS)
     for name, weights in model.items():
@@ -216,6 +218,16 @@ def test_gguf_against(original, kind):
         codes[:] = codes >> 4 | codes << 4
         expected["blk.0.attn_v"] = "nibble-order"
     assert errors_of(quantcheck_json("compare", "bad.gguf", original, status=1)) == expected
+
+
+def test_an_importance_matrix_may_give_up_a_group():
+    weights = DENSE[f"{UP}.weight"].copy()
+    weights[::8, 32:64] = weights[::8, 32:64].clip(-0.002, 0.002)
+    wide = {name: np.tile(w, 32) if UP in name else w for name, w in DENSE.items()}
+    original = save("original", wide)
+    wide[f"{UP}.weight"][:, :128] = weights
+    quantcheck("compare", write_gguf("plain.gguf", wide, "Q4_0"), original, status=1)
+    quantcheck("compare", write_gguf("weighted.gguf", wide, "Q4_0", imatrix=1), original)
 
 
 def test_what_llama_cpp_does_to_an_architecture():

@@ -157,7 +157,7 @@ std::optional<Damage> wrong_in_groups(const Fit& fit) {
   // A factor of zero leaves all of the original, which at two bits is little more than the noise.
   const double most = noise * std::min(4.0, 0.3 / std::pow(fit.measured.explained(), 2));
   const double after = std::min(after_factor, after_offset);
-  if (after > most || before - after < 0.5 * (before - noise) || before < 1.2 * after)
+  if (after > most || before - after < 0.5 * (before - noise) || before < 2 * after)
     return std::nullopt;
   if (after_factor < after_offset) {
     return Damage{"wrong-scales",

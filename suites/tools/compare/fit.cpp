@@ -21,8 +21,6 @@ constexpr float kCompensated = 1.2F;
 constexpr float kWorstCompensation = 12;
 /// A column's error must also be this share of the mean column's values.
 constexpr float kGrossError = 0.2F;
-/// With an importance matrix, types that are this coarse give up whole groups for one input.
-constexpr double kCoarse = 0.15;
 /// The mean error, in steps. Rounding down gives a half.
 constexpr double kMostOffset = 0.3;
 /// Of a mean, beyond which it is not chance.
@@ -71,19 +69,24 @@ double quiet_columns(const Sums& cols) {
 struct Compensation {
   Compensation(const Measurement& measured, bool quantized)
       : usual(std::clamp(median_of(measured.rows.error / measured.rows.noise), 1.0F, 9.0F)),
-        seen(quantized && usual > kCompensated),
         room(Values::Ones(measured.peaks.size())) {
+    if (!quantized) return;
     // It spreads the error of a very large weight's group over the whole row.
+    const Sums& rows = measured.rows;
     const float usual_peak = std::max(2.0F, median_of(measured.peaks));
-    room = room.max((measured.peaks / usual_peak).square() / 2);
-    if (seen) room = room.max(measured.rows.noise / median_of(measured.rows.noise) / 4);
+    room = room.max((measured.peaks / usual_peak).square() / 2)
+               .max(rows.noise / median_of(rows.noise) / 4);
+    spread = total((room > 1).select(rows.error - rows.noise, 0).max(0)) / total(rows.noise);
+    seen = usual + spread > kCompensated;
   }
 
   /// The squared error of the median row, in units of its noise.
   float usual;
-  bool seen;
   /// By what each row's limits are raised. It is 1 but in the few rows with such weights.
   Values room;
+  /// What those rows have beyond their noise, in units of the matrix's.
+  float spread = 0;
+  bool seen = false;
 };
 
 Flags bad_rows_of(const Measurement& measured, const Compensation& gptq, float tolerance) {
@@ -96,16 +99,17 @@ Flags bad_rows_of(const Measurement& measured, const Compensation& gptq, float t
          off_in_gain(measured.rows, cols, tolerance);
 }
 
-Flags bad_cols_of(const Measurement& measured, const Compensation& gptq, float tolerance, bool integer) {
+Flags bad_cols_of(const Measurement& measured, const Compensation& gptq, float tolerance,
+                  bool weighted) {
   const Sums& rows = measured.rows;
   const Sums& cols = measured.cols;
-  const float spread = total((gptq.room > 1).select(rows.error, 0)) / total(rows.noise);
-  const float raised = gptq.seen ? gptq.usual * gptq.usual + 4 * spread : 1;
+  const float raised = gptq.seen ? gptq.usual * gptq.usual + 4 * gptq.spread : 1;
   const Flags gross = cols.error > kGrossError * kGrossError * cols.original.mean();
   const Flags off = gross && off_in_gain(cols, rows.noise.size(), tolerance);
-  Flags bad = in_runs(gross && cols.error > kMostOfColumns * raised * cols.noise) || (off && cols.stored == 0);
-  if (!integer && measured.explained() > kCoarse) return bad;
-  return bad || (gptq.seen ? in_runs(off) : off);
+  const Flags lost = off && cols.stored == 0;
+  if (weighted) return lost;
+  return lost || in_runs(gross && cols.error > kMostOfColumns * raised * cols.noise) ||
+         (gptq.seen ? in_runs(off) : off);
 }
 
 }  // namespace
@@ -130,12 +134,13 @@ void Fit::judge(float doubt) {
   const double chance = kDeviations / std::sqrt(12.0 * target.size());
   const bool too_far = !(total(rows.error) <= kMostOfMatrix * total(rows.noise * gptq.room)) ||
                        quiet_columns(measured.cols) > kMostOfQuietColumns;
-  const bool scaled_or_shifted = std::abs(measured.gain() - 1) > gain_tolerance() ||
-                       (precision.quantized && std::abs(measured.offset()) > kMostOffset + chance);
+  const bool scaled_or_shifted =
+      std::abs(measured.gain() - 1) > gain_tolerance() ||
+      (precision.quantized && std::abs(measured.offset()) > kMostOffset + chance);
   strays = too_far || (scaled_or_shifted && total(rows.original) > total(rows.noise));
   const float tolerance = kLineGain + gain_tolerance();
   bad_rows = indices_of(bad_rows_of(measured, gptq, tolerance));
-  bad_cols = indices_of(bad_cols_of(measured, gptq, tolerance, precision.integer));
+  bad_cols = indices_of(bad_cols_of(measured, gptq, tolerance, precision.weighted));
 }
 
 bool Fit::holds() const {

@@ -136,8 +136,9 @@ class Reader {
     const Index rows = element_count(shape) / shape.back();
     const SharedBlocks blocks = tensor.rows({expert * rows, rows});
     const Tensor stored = blocks->stored();
+    const bool weighted = first().integer("quantize.imatrix.entries_count").has_value();
     Parameter parameter{.values = decoded_matrix(rows, shape.back(), [blocks] { return blocks; }),
-                        .precision = precision_of(*tensor.type)};
+                        .precision = precision_of(*tensor.type, weighted)};
     std::string type(tensor.type->id);
     std::ranges::transform(type, type.begin(), [](char letter) { return std::toupper(letter); });
     if (const std::optional<DType> dtype = dtype_in_safetensors(type)) {

@@ -184,7 +184,13 @@ class Pass {
           first == 0 ? error / noise : std::min(result_.best_runs[row], error / noise);
       if (error <= 4 * noise || error <= kGrossError * original.segment<kRun>(first).square().sum())
         continue;
-      const bool flat = (stored.segment<kRun>(first) == stored[first]).all();
+      const auto is_flat = [&](Index start) {
+        return start >= 0 && (stored.segment<kRun>(start) == stored[start]).all();
+      };
+      const bool flat = is_flat(first);
+      const bool shrunk =
+          stored.segment<kRun>(first).square().sum() < original.segment<kRun>(first).square().sum();
+      if (precision_.weighted && shrunk && !(flat && is_flat(first - kRun))) continue;
       float& worst = (flat ? result_.worst_flat_runs : result_.worst_runs)[row];
       worst = std::max(worst, error / noise);
     }

@@ -64,7 +64,7 @@ Precision precision_of(const DecodedModule& module) {
   return precision;
 }
 
-Precision precision_of(const BlockType& type) {
+Precision precision_of(const BlockType& type, bool weighted) {
   if (!type.quantized()) return {};
   // With b bits to a weight, scales included, ggml's types leave about 2^(1 - b) of normally
   // distributed weights, whose largest in a block is `reach` standard deviations.
@@ -73,6 +73,8 @@ Precision precision_of(const BlockType& type) {
   return {.of_reach = static_cast<float>(std::exp2(1 - bits) / reach),
           .absolute = kLeastError,
           .quantized = true,
+          // Types of under 3.5 bits are seldom made without one, whatever the file says.
+          .weighted = weighted || bits < 3.5,
           .group_size = type.values};
 }
 

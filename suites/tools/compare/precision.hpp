@@ -22,6 +22,8 @@ struct Precision {
   bool quantized = false;
   bool integer = false;
   bool symmetric = true;
+  /// An importance matrix chose the scales. It may shrink a whole group to fit one weight exactly.
+  bool weighted = false;
   /// Columns that share a scale. 0: the whole row.
   Index group_size = 0;
   /// Gives each column's group. Null: groups are runs.
@@ -30,6 +32,7 @@ struct Precision {
 
 /// Without the group map.
 Precision precision_of(const DecodedModule& module);
-Precision precision_of(const BlockType& type);
+/// `weighted`: the file says that an importance matrix was used.
+Precision precision_of(const BlockType& type, bool weighted);
 
 }  // namespace qc::compare
