@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
+#include "references/formats/layouts/config_schemes.hpp"
 #include "references/formats/layouts/parts.hpp"
 #include "references/formats/methods/method.hpp"
 
@@ -54,24 +55,14 @@ auto closeness(const StoredModule& module, const Reading& reading) {
                     reading.scheme.has_static_activations());
 }
 
-std::vector<Reading> readings_of(const StoredModule& module) {
-  const JsonView config = module.checkpoint().quantization_config();
-  if (!config.present()) module.reject("weight", "is not a float matrix, and no config says why");
-  const std::string method(method_of(config).id);
-  std::vector<Scheme> schemes;
-  std::optional<JsonView> unknown;
-  for (const JsonView& entry : scheme_entries(config)) {
-    const std::optional<Scheme> scheme = scheme_of(config, entry);
-    if (!scheme) unknown = entry;
-    if (scheme && scheme->quantized() && std::ranges::count(schemes, *scheme) == 0)
-      schemes.push_back(*scheme);
-  }
+std::vector<Reading> readings_of(const StoredModule& module, const ConfigSchemes& schemes) {
   std::vector<Reading> readings;
-  for (const Scheme& scheme : schemes) {
+  for (const Scheme& scheme : schemes.known) {
     if (auto reading = reading_as(module, scheme)) readings.push_back(*std::move(reading));
   }
-  if (readings.empty() && unknown) {
-    unknown->reject("asks for a scheme of " + method + " that is not supported");
+  if (readings.empty() && schemes.unknown) {
+    const std::string method(method_of(module.checkpoint().quantization_config()).id);
+    schemes.unknown->reject("asks for a scheme of " + method + " that is not supported");
   }
   return readings;
 }
@@ -155,10 +146,25 @@ std::optional<Scheme> scheme_of(const JsonView& config, const JsonView& entry) {
   return std::nullopt;
 }
 
+ConfigSchemes::ConfigSchemes(const JsonView& config) {
+  method_of(config);
+  for (const JsonView& entry : scheme_entries(config)) {
+    const std::optional<Scheme> scheme = scheme_of(config, entry);
+    if (!scheme) unknown = entry;
+    if (scheme && scheme->quantized() && std::ranges::count(known, *scheme) == 0)
+      known.push_back(*scheme);
+  }
+}
+
 DecodedModule decode_module(const StoredModule& module) {
   if (holds_plain_floats(module)) return {Scheme{}, float_weights(module.tensor("weight"))};
+  const JsonView config = module.checkpoint().quantization_config();
+  if (!config.present()) module.reject("weight", "is not a float matrix, and no config says why");
+  return decode_packed_module(module, ConfigSchemes(config));
+}
 
-  const std::vector<Reading> readings = readings_of(module);
+DecodedModule decode_packed_module(const StoredModule& module, const ConfigSchemes& schemes) {
+  const std::vector<Reading> readings = readings_of(module, schemes);
   if (readings.empty()) {
     if (!module.has("weight")) module.reject("weight", "is missing, in float and in packed form");
     module.reject("weight", fmt::format("is {}, which is in none of the config's schemes",

@@ -160,7 +160,8 @@ def test_what_has_no_counterpart_is_no_pass():
         assert [f["module"] for f in compare(ours, theirs, status=77)["findings"]] == [UP]
     broken = DENSE | {f"{UP}.weight": DENSE[f"{UP}.weight"] * np.nan}
     assert [f["module"] for f in compare(tensors, broken, status=77)["findings"]] == [UP]
-    assert "not supported" in str(compare(tensors, DENSE, {"quant_method": "new"}, status=77))
+    in_halves = tensors | {"lm_head.weight": DENSE["lm_head.weight"][:, ::2]}
+    assert "not supported" in str(compare(in_halves, DENSE, {"quant_method": "new"}, status=77))
 
 
 def test_what_tools_add_and_drop_is_no_finding():

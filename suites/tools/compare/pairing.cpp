@@ -194,7 +194,10 @@ void add_pair(Pair pair, Pairing& pairing) {
                                         ours.cols, theirs.rows, theirs.cols);
   const bool by_token = pair.stored.key == kHeadKey || pair.stored.key == kEmbeddingKey;
   if (ours.cols != theirs.cols || (ours.rows != theirs.rows && !by_token)) {
-    pairing.misshapen.emplace_back(std::move(pair.stored), sizes);
+    if (pairing.doubt.empty())
+      pairing.misshapen.emplace_back(pair.stored, sizes);
+    else
+      not_checked(pairing, pair.stored.module, fmt::format("{} {}.", sizes, pairing.doubt));
     return;
   }
   if (ours.rows != theirs.rows) {

@@ -135,7 +135,8 @@ void require_replaceable(const fs::path& file, std::string_view mark,
   std::error_code ignored;
   for (const fs::path& input : inputs) {
     if (fs::equivalent(fs::absolute(file).parent_path(), input, ignored))
-      throw InputError(file, "would lie in the checkpoint; give --report another place");
+      throw InputError(
+          file, "would lie in the checkpoint " + input.string() + "; give --report another place");
   }
   if (is_taken(file) &&
       (!fs::is_regular_file(file, ignored) || contents_of(file).find(mark) == std::string::npos)) {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "references/base/text.hpp"
+#include "references/formats/layouts/config_schemes.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/formats/methods/rotations.hpp"
 #include "references/model/model_spec.hpp"
@@ -110,12 +111,18 @@ class Reader {
                                       std::optional<Index> expert) {
     Parameter& parameter = add({}, name, false, expert);
     try {
-      const DecodedModule decoded = decode_module(module);
+      const JsonView config = checkpoint_->quantization_config();
+      if (!schemes_ && config.present()) schemes_.emplace(config);
+      const DecodedModule decoded =
+          schemes_ ? decode_packed_module(module, *schemes_) : decode_module(module);
       std::vector<Bytes> stored;
       for (const TensorSpec& spec : decoder_of(decoded.scheme.layout).tensors(decoded.scheme, {})) {
         if (module.has(spec.suffix)) stored.push_back(module.tensor(spec.suffix).bytes());
       }
-      const auto decode = [owner = checkpoint_, module] { return decode_module(module).weights; };
+      const auto decode = [owner = checkpoint_, module, scheme = decoded.scheme,
+                           size = MatrixSize{decoded.weights->rows(), decoded.weights->cols()}] {
+        return decoder_of(scheme.layout).decode(module, scheme, size);
+      };
       parameter.precision = precision_of(decoded);
       if (!std::ranges::is_sorted(group_map_of(*decoded.weights)))
         parameter.precision.group_map = [decode] { return group_map_of(*decode()); };
@@ -158,6 +165,7 @@ class Reader {
 
   std::shared_ptr<const Checkpoint> checkpoint_;
   std::shared_ptr<const MappedPages> pages_;
+  std::optional<ConfigSchemes> schemes_;
   std::vector<audit::StoredTensors> modules_;
   std::vector<Parameter> parameters_;
 };
