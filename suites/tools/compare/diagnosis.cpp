@@ -89,7 +89,11 @@ Damage zeroed(const FlatRuns& runs) {
 
 std::optional<Damage> zeroed_range(const Fit& fit) {
   const FlatRuns runs = flat_runs_of(fit);
-  if (runs.rows.empty()) return std::nullopt;
+  // Beside a very large weight, a few small ones in a row may all round to zero.
+  const Index rows_hit = std::ssize(runs.rows);
+  if (rows_hit == 0 ||
+      (runs.weights < 2 * kShortestRun * rows_hit && 2 * rows_hit <= fit.target.rows))
+    return std::nullopt;
   // They must hold most of the excess error of the rows that are bad, or of all.
   const Sums& rows = fit.measured.rows;
   const Values excess = rows.error - rows.noise;

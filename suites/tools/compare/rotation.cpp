@@ -46,7 +46,8 @@ void choose_rotation(Pairing& pairing, const std::vector<Index>& places) {
     const Table stored = pair.stored.values.sample(rows);
     for (const Rotation rotation : rotations_for(pair, *pairing.rotation_sizes)) {
       const Table expected = rotated(pair.original, rotation).sample(rows);
-      const double cosine = (stored * expected).cast<double>().sum() /
+      const double cosine =
+          (stored * expected).cast<double>().sum() /
           std::sqrt(stored.square().cast<double>().sum() * expected.square().cast<double>().sum());
       if (cosine > kLeastCosine) votes[rotation] = std::max(votes[rotation], cosine);
     }

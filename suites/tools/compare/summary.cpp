@@ -29,6 +29,7 @@ struct Tallies {
   Tally matrices;
   Tally float_matrices;
   Tally vectors;
+  bool embedding_differs = false;
 };
 
 Tallies tallies_of(const Pairing& pairing, const std::vector<Outcome>& outcomes) {
@@ -36,6 +37,7 @@ Tallies tallies_of(const Pairing& pairing, const std::vector<Outcome>& outcomes)
   const auto count = [&](const Parameter& stored, bool differs) {
     (stored.is_vector ? tallies.vectors : tallies.matrices).count(differs);
     if (!stored.is_vector && !stored.precision.quantized) tallies.float_matrices.count(differs);
+    tallies.embedding_differs |= differs && stored.key == kEmbeddingKey;
   };
   for (Index place = 0; const Outcome& outcome : outcomes) {
     const Parameter& stored = pairing.pairs[place++].stored;
@@ -47,8 +49,17 @@ Tallies tallies_of(const Pairing& pairing, const std::vector<Outcome>& outcomes)
   return tallies;
 }
 
+/// Empty unless the float model is not the one that was quantized.
 std::string other_model(const Tallies& tallies) {
-  const auto& [matrices, floats, vectors] = tallies;
+  const auto& [matrices, floats, vectors, embedding_differs] = tallies;
+  if (!matrices.mostly()) {
+    // The steps of a few bits hide most of what fine-tuning changes. What is kept finer shows it.
+    constexpr Index kMoreThanDamage = 6;
+    if (!embedding_differs || !(vectors.mostly() || matrices.different > kMoreThanDamage))
+      return "";
+    return "The embedding differs from the float model's, and so do many other modules. That seems "
+           "to be another fine-tuning or revision than the one that was quantized.";
+  }
   const bool same_floats = floats.all > 0 && floats.different == 0 && vectors.different == 0;
   return fmt::format(
       "{} of {} matrices differ from the float model's by more than quantization explains, or "
@@ -61,13 +72,12 @@ std::string other_model(const Tallies& tallies) {
 }
 
 /// The parts of a fused or stacked module make one finding.
-void report_damage(const Pairing& pairing, const std::vector<Outcome>& outcomes, bool with_differs,
+void report_damage(const Pairing& pairing, const std::vector<Outcome>& outcomes,
                    audit::Findings& findings) {
   std::vector<std::pair<const Parameter*, Damage>> damaged;
   for (Index place = 0; const Outcome& outcome : outcomes) {
     const Parameter& stored = pairing.pairs[place++].stored;
-    if (outcome.damage && (with_differs || outcome.damage->check != kDiffers))
-      damaged.emplace_back(&stored, *outcome.damage);
+    if (outcome.damage) damaged.emplace_back(&stored, *outcome.damage);
   }
   for (const auto& [stored, sizes] : pairing.misshapen)
     damaged.emplace_back(&stored, Damage{"wrong-shape", sizes});
@@ -89,7 +99,7 @@ void report_damage(const Pairing& pairing, const std::vector<Outcome>& outcomes,
   }
 }
 
-void report_doubts(const Pairing& pairing, const std::vector<Outcome>& outcomes, bool with_tuning,
+void report_doubts(const Pairing& pairing, const std::vector<Outcome>& outcomes,
                    audit::Findings& findings) {
   std::vector<std::string> doubted;
   std::set<std::string> roles;
@@ -114,7 +124,7 @@ void report_doubts(const Pairing& pairing, const std::vector<Outcome>& outcomes,
         "{}, so these differ from the original and are not judged{}: {}.", pairing.doubt,
         pairing.rotation_sizes ? " but for their size and lost values" : "",
         audit::some_of(doubted)));
-  } else if (with_tuning) {
+  } else {
     findings.warn("tuned", "",
                   fmt::format("Most of {} differ slightly from the original, as when a quantizer "
                               "tunes norms and biases.",
@@ -127,20 +137,12 @@ void report_doubts(const Pairing& pairing, const std::vector<Outcome>& outcomes,
 audit::Findings findings_of(const Pairing& pairing, const std::vector<Outcome>& outcomes) {
   audit::Findings findings;
   const Tallies tallies = tallies_of(pairing, outcomes);
-  if (tallies.matrices.mostly()) {
-    findings.error("other-model", "", other_model(tallies));
+  if (const std::string message = other_model(tallies); !message.empty()) {
+    findings.error("other-model", "", message);
     return findings;
   }
-  // The steps of a few bits hide what fine-tuning changes, and what stays float shows it.
-  const bool fine_tuned =
-      tallies.vectors.mostly() && 2 * tallies.float_matrices.different > tallies.float_matrices.all;
-  if (fine_tuned) {
-    findings.error("other-model", "",
-                   "Most of what was left in float differs from the float model, which seems to be "
-                   "another fine-tuning or revision than the one that was quantized.");
-  }
-  report_damage(pairing, outcomes, !fine_tuned, findings);
-  report_doubts(pairing, outcomes, !fine_tuned, findings);
+  report_damage(pairing, outcomes, findings);
+  report_doubts(pairing, outcomes, findings);
   for (const audit::Finding& finding : pairing.findings) findings.add(finding);
   if (tallies.matrices.all == 0) findings.not_checked("No matrix could be compared.");
   return findings;
