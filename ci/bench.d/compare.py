@@ -28,7 +28,7 @@ LEAST_WEIGHTS_A_SECOND, MOST_MEGABYTES, MOST_GROWTH = 200e6, 1000, 11
 CORES = 2
 GROUPS = {"bits": 4, "group_size": GROUP}
 WEIGHTS = {"num_bits": 4, "strategy": "group", "group_size": GROUP}
-CONFIGS = {
+CONFIGS: dict[str, dict[str, Any]] = {
     "compressed-tensors": {"config_groups": {"all": {"targets": ["Linear"], "weights": WEIGHTS}}},
     "gptq": {"format": "gptq_v2", **GROUPS},
     "awq": GROUPS,

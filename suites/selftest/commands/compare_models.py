@@ -1,4 +1,4 @@
-"""Small models in numpy, the quantizers that `compare` must accept, and writers of a few layouts."""
+"""Small models in numpy, quantizers that `compare` must accept, and writers of a few layouts."""
 
 import json
 from pathlib import Path

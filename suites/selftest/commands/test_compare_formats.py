@@ -174,6 +174,19 @@ def test_what_tools_add_and_drop_is_no_finding():
     assert compare(quantized(DENSE) | padded, DENSE, status=0)["warnings"] == 1
 
 
+def test_a_gate_of_one_row_is_smoothed_too():
+    name, norm = "model.layers.1.mlp.shared_expert_gate.weight", "post_attention_layernorm.weight"
+    model, gate = smoothed(DENSE), DENSE[f"{UP}.weight"][:1]
+    factors = DENSE[f"model.layers.1.{norm}"] / model[f"model.layers.1.{norm}"]
+    compare(quantized(model) | {name: gate * factors}, DENSE | {name: gate[0]}, status=0)
+
+
+def test_gpt2_stores_its_inputs_first():
+    name, weights = "h.0.mlp.c_proj.weight", DENSE[f"{UP}.weight"]
+    tensors = quantized({f"transformer.{name}": weights})
+    compare(tensors, {name: weights.T}, status=0, model_type="gpt2")
+
+
 def write_gguf(path, model, kind, architecture="llama", interleave=True, split=0, imatrix=0):
     """As llama.cpp's converter does, with the names and the quantizers of its library."""
     gguf = pytest.importorskip("gguf")

@@ -106,7 +106,7 @@ Flags bad_cols_of(const Measurement& measured, const Compensation& gptq, float t
   const float raised = gptq.seen ? gptq.usual * gptq.usual + 4 * gptq.spread : 1;
   const Flags gross = cols.error > kGrossError * kGrossError * cols.original.mean();
   const Flags off = gross && off_in_gain(cols, rows.noise.size(), tolerance);
-  const Flags lost = off && cols.stored == 0;
+  Flags lost = off && cols.stored == 0;
   if (weighted) return lost;
   return lost || in_runs(gross && cols.error > kMostOfColumns * raised * cols.noise) ||
          (gptq.seen ? in_runs(off) : off);

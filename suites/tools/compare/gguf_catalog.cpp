@@ -134,7 +134,7 @@ class Reader {
   Parameter slice_of(const GgufTensor& tensor, const Shape& shape, Index expert) const {
     if (!tensor.decodable()) return {.unreadable = "its type is not supported"};
     const Index rows = element_count(shape) / shape.back();
-    const SharedBlocks blocks = tensor.rows({expert * rows, rows});
+    SharedBlocks blocks = tensor.rows({expert * rows, rows});
     const Tensor stored = blocks->stored();
     const bool weighted = first().integer("quantize.imatrix.entries_count").has_value();
     Parameter parameter{.values = decoded_matrix(rows, shape.back(), [blocks] { return blocks; }),

@@ -71,7 +71,7 @@ std::string_view block_of(std::string_view key) {
 std::string_view layer_name_of(std::string_view key) {
   for (const std::string_view segment : split(key, '.')) {
     if (segment.find_first_not_of("0123456789") == std::string_view::npos)
-      return {key.data(), segment.data() + segment.size()};
+      return key.substr(0, segment.end() - key.begin());
   }
   return {};
 }

@@ -34,7 +34,8 @@ class Reading {
   Reading& operator=(const Reading&) = delete;
 
   void count(Index values) {
-    if ((read_ += values) >= between_) release();
+    read_ += values;
+    if (read_ >= between_) release();
   }
 
  private:

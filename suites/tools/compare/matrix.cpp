@@ -62,7 +62,7 @@ Values Matrix::flattened() const {
 }
 
 Matrix tensor_matrix(const Tensor& tensor, Index cols) {
-  const auto read = [tensor, cols](Index row, Values& values) {
+  auto read = [tensor, cols](Index row, Values& values) {
     const std::byte* source = tensor.data() + row * cols * size_of(tensor.dtype());
     switch (tensor.dtype()) {
       case DType::kBF16: return read_halves<decode_bfloat16>(source, values);

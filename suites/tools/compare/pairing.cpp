@@ -133,7 +133,7 @@ bool has_any(std::string_view text, std::string_view words) {
 /// Tables that follow from the config, which some tools save and others do not.
 bool is_derived(const Parameter& parameter) {
   return has_any(parameter.key, "inv_freq rope_freqs rope_factors masked_bias") ||
-         (parameter.key.ends_with(kBias) && !parameter.is_vector);
+         (parameter.key.ends_with(kBias) && parameter.values.rows > 1 && parameter.values.cols > 1);
 }
 
 /// What calibration adds, and the biases of zero that some quantizers give every module.
@@ -190,6 +190,9 @@ void report_alone(const std::set<std::string>& modules, std::string_view has,
 void add_pair(Pair pair, Pairing& pairing) {
   Matrix& ours = pair.stored.values;
   Matrix& theirs = pair.original;
+  // GGUF stores a matrix of one row as a vector.
+  if (std::min(ours.rows, ours.cols) == 1 && ours.rows == theirs.cols && ours.cols == theirs.rows)
+    theirs = transposed(theirs);
   const std::string sizes = fmt::format("It is [{}, {}], and the original is [{}, {}].", ours.rows,
                                         ours.cols, theirs.rows, theirs.cols);
   const bool by_token = pair.stored.key == kHeadKey || pair.stored.key == kEmbeddingKey;

@@ -210,7 +210,7 @@ std::string unknown_setting_of(const JsonView& config) try {
 
 Parameter float_parameter(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
-  if (shape.empty() || std::ranges::max(shape) == tensor.size())
+  if (shape.empty() || (shape.size() != 2 && std::ranges::max(shape) == tensor.size()))
     return {.values = tensor_matrix(tensor, 1), .is_vector = true};
   const Index cols = shape.back() < kShortestRow ? tensor.size() / shape.front() : shape.back();
   return {.values = tensor_matrix(tensor, cols)};

@@ -55,8 +55,8 @@ std::string other_model(const Tallies& tallies) {
   if (!matrices.mostly()) {
     // The steps of a few bits hide most of what fine-tuning changes. What is kept finer shows it.
     constexpr Index kMoreThanDamage = 6;
-    if (!embedding_differs || !(vectors.mostly() || matrices.different > kMoreThanDamage))
-      return "";
+    const bool many = vectors.mostly() || matrices.different > kMoreThanDamage;
+    if (!embedding_differs || !many) return "";
     return "The embedding differs from the float model's, and so do many other modules. That seems "
            "to be another fine-tuning or revision than the one that was quantized.";
   }
