@@ -118,6 +118,9 @@ def write_model(path: Path, layers: int) -> None:
     data = b"".join(array.tobytes() for array in block.values())
     with path.open("wb") as file:
         file.writelines([header, *[data] * layers])
+        # Or the system would still be writing it out while the command is timed.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def apart(work: Callable[..., None], *arguments: object) -> None:
