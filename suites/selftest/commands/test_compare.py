@@ -118,6 +118,14 @@ def test_damage_is_named(method, damage):
     assert set(found.values()) <= {DAMAGES[damage], *(["differs"] if method != "rounded" else [])}
 
 
+@pytest.mark.parametrize("module", [Q, UP])
+def test_scales_that_are_a_little_off_are_not_taken_for_a_method(module):
+    tensors = copy_of("gptq")
+    scales = tensors[f"{module}.weight_scale"]
+    scales *= np.random.default_rng(0).choice([0.8, 1.2], (len(scales), 1))
+    assert set(errors_of(compare(tensors, ORIGINAL))) == {module}
+
+
 def swap(tensors, first, second):
     for name in [name for name in tensors if name.startswith(f"{first}.weight")]:
         other = name.replace(first, second)

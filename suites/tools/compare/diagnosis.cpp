@@ -124,12 +124,12 @@ std::optional<Damage> one_offset(const Fit& fit) {
   const double steps = fit.measured.offset();
   // A mean of one step is 12 times the noise.
   const double share = 12 * steps * steps / (fit.ratio() * fit.ratio());
-  if (!fit.stored->precision.integer || share < 0.5 || std::abs(steps) < 0.7) return std::nullopt;
-  const Index whole = std::lround(std::abs(steps));
-  return Damage{"zero-point",
-                fmt::format("Every weight is about {} too {}, as when zero points are off by {}.",
-                            whole == 1 ? "one step" : fmt::format("{} steps", whole),
-                            steps > 0 ? "high" : "low", whole == 1 ? "one" : "that much")};
+  if (!fit.stored->precision.integer || share < 0.5 || std::abs(std::abs(steps) - 1) > 0.4)
+    return std::nullopt;
+  return Damage{
+      "zero-point",
+      fmt::format("Every weight is about one step too {}, as when zero points are off by one.",
+                  steps > 0 ? "high" : "low")};
 }
 
 /// Tries a factor, and then an offset, of each group's own in some of the worst rows.
@@ -187,7 +187,7 @@ std::optional<Damage> misplaced(const Fit& fit) {
 Damage diagnose(const Fit& fit) {
   if (std::optional<Damage> damage = not_finite(fit)) return *damage;
   const std::string size = error_sentence(fit.measured.error(), fit.measured.explained());
-  for (const auto cause : {one_factor, zeroed_range, misplaced, one_offset, wrong_in_groups}) {
+  for (const auto cause : {one_factor, one_offset, zeroed_range, misplaced, wrong_in_groups}) {
     std::optional<Damage> damage = cause(fit);
     if (!damage) continue;
     if (cause != one_factor) damage->message += " " + size;

@@ -65,6 +65,15 @@ double quiet_columns(const Sums& cols) {
   return ratios[ratios.size() / 10];
 }
 
+/// Misplaced scales may be only a little off. But the error then follows the weights, group by
+/// group, which that of rounding or of GPTQ does not.
+bool has_gains_of_its_own(const Measurement& measured) {
+  constexpr double kLeastGain = 0.05;
+  const Sums& rows = measured.rows;
+  return measured.error_of_gains > std::max({1.5 * total(rows.noise), 0.45 * total(rows.error),
+                                             kLeastGain * kLeastGain * total(rows.original)});
+}
+
 /// What the rows of a matrix show of GPTQ.
 struct Compensation {
   Compensation(const Measurement& measured, bool quantized)
@@ -137,7 +146,8 @@ void Fit::judge(float doubt) {
   const bool scaled_or_shifted =
       std::abs(measured.gain() - 1) > gain_tolerance() ||
       (precision.quantized && std::abs(measured.offset()) > kMostOffset + chance);
-  strays = too_far || (scaled_or_shifted && total(rows.original) > total(rows.noise));
+  strays = too_far || (!precision.weighted && has_gains_of_its_own(measured)) ||
+           (scaled_or_shifted && total(rows.original) > total(rows.noise));
   const float tolerance = kLineGain + gain_tolerance();
   bad_rows = indices_of(bad_rows_of(measured, gptq, tolerance));
   bad_cols = indices_of(bad_cols_of(measured, gptq, tolerance, precision.weighted));

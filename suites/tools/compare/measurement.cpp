@@ -179,6 +179,11 @@ class Pass {
     const float least_noise = result_.rows.noise[row] * kRun / error_.size() / 4;
     for (Index first = 0; first + kRun <= error_.size(); first += kRun) {
       const float error = error_.segment<kRun>(first).sum();
+      if (precision_.quantized) {
+        const auto kept = kept_.segment<kRun>(first);
+        const float drift = ((stored.segment<kRun>(first) - kept) * kept).sum();
+        if (drift != 0) result_.error_of_gains += drift * (drift / kept.square().sum());
+      }
       const float noise = std::max(least_noise, noise_.segment<kRun>(first).sum());
       result_.best_runs[row] =
           first == 0 ? error / noise : std::min(result_.best_runs[row], error / noise);

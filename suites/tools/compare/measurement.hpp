@@ -42,6 +42,8 @@ struct Measurement {
   Values best_runs;
   /// For each row: the noise of its coarsest group, as a multiple of its mean noise.
   Values peaks;
+  /// The part of all e² that a gain for each short run would remove.
+  double error_of_gains = 0;
   /// These are left out of the sums.
   std::vector<Index> rows_not_finite;
   bool original_is_finite = true;

@@ -82,6 +82,11 @@ class Linker {
     link_.factors = of_rows_;
     link_.first = first_alone;
     link_.second = fit_second(1 / of_rows_(feeding_), row_doubt_);
+    // Factors that do the second no good are not smoothing, though its limits may have room.
+    if (second_.holds() && link_.second.measured.error() > second_.measured.error()) {
+      link_ = {first_, second_};
+      return;
+    }
     if (link_.second.holds() || first_.holds()) return;
     if (const Fit second_alone = fit_second(of_cols_, 0); second_alone.holds())
       settle(second_alone);
