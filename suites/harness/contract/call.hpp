@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -48,7 +49,7 @@ struct Call {
   std::string operation;
   Handle handle;
   /// Whose "row_strides" apply. Usually the operation's own.
-  std::string family = operation.substr(0, operation.find('.'));
+  std::string family{operation.begin(), std::ranges::find(operation, '.')};
   Params attributes;
   std::vector<Argument> arguments;
   Surround surround = Surround::kGuards;
