@@ -30,11 +30,6 @@ constexpr std::string_view kTopGroupsKeys = "topk_group num_limited_groups";
 constexpr std::string_view kChoiceBiasKeys =
     "use_expert_bias use_routing_bias use_moe_router_bias moe_router_enable_expert_bias "
     "moe_router_use_expert_bias";
-constexpr std::string_view kSharedWidthKeys =
-    "shared_expert_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size "
-    "share_expert_dim share_expert_dims";
-constexpr std::string_view kSharedCountKeys =
-    "n_shared_experts num_shared_experts moe_num_shared_experts num_shared_expert";
 constexpr std::string_view kActivationKeys = "hidden_act hidden_activation";
 constexpr std::string_view kLimitsKeys = "swiglu_limits expert_swiglu_limit_list";
 constexpr std::string_view kSharedLimitsKeys =
@@ -154,15 +149,6 @@ bool BlockSpec::has_shared_experts() const {
   const SharedExpertRule& rule = family_.shared;
   const JsonView amount = settings_[rule.key];
   return !rule.beside_block && (amount.present() ? !is_off(amount) : rule.by_default);
-}
-
-Index BlockSpec::shared_width() const {
-  if (!has_shared_experts()) return 0;
-  const auto size_or = [&](std::string_view keys, Index fallback) {
-    const JsonView size = of_this_layer(first_of(keys));
-    return size.present() ? size.integer_in(1, kLargestSize) : fallback;
-  };
-  return size_or(kSharedWidthKeys, model_.size(kExpertWidth) * size_or(kSharedCountKeys, 1));
 }
 
 Router BlockSpec::router() const {

@@ -31,8 +31,6 @@ class BlockSpec {
   Activation shared_activation() const;
   /// Those of the block itself.
   bool has_shared_experts() const;
-  /// Of all of them together, or 0.
-  Index shared_width() const;
   /// All but the tensors.
   Router router() const;
   bool has_choice_bias() const;

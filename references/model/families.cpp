@@ -81,6 +81,7 @@ constexpr ModelFamily kInkling2{
 constexpr ModelFamily kStep{.router = biased_sigmoid(1),
                             .shared = kAlwaysShared,
                             .gating = kClampedAfter,
+                            .activation_key = "",
                             .inert_keys = "use_moe"};
 
 /// First those that the generators write, in an order on which each seed's cases depend. Then the

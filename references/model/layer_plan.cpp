@@ -314,12 +314,13 @@ const PlannedLinear* LayerPlan::find(Block block, std::string_view name) const {
   return found == linears.end() ? nullptr : &*found;
 }
 
-ModelPlan::ModelPlan(const ModelSpec& spec) {
-  if (spec.layers() > limits::kAssumedModules / kUsualProjections) return;
+ModelPlan::ModelPlan(const ModelSpec& spec, Index assumed_layers) {
+  const Index count = positive_or(spec.layers(), assumed_layers);
+  if (count > limits::kAssumedModules / kUsualProjections) return;
   std::set<std::string> unknown;
   LayerReader reader(spec, unknown);
   has_single_blocks = reader.has_single_blocks();
-  for (Index layer = 0; layer < spec.layers(); ++layer) layers.push_back(reader.read(layer));
+  for (Index layer = 0; layer < count; ++layer) layers.push_back(reader.read(layer));
   for (const std::string& key : spec.settings().keys()) {
     if (size_in(spec.settings()[key]) > 0 && is_unread_width(key)) unknown.insert(compact(key));
   }

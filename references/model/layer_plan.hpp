@@ -58,8 +58,8 @@ struct ModelPlan {
   static constexpr Index kUsualProjections = 7;
 
   /// A key of another type than the usual one counts as absent, since an unknown architecture may
-  /// mean something else by it.
-  explicit ModelPlan(const ModelSpec& spec);
+  /// mean something else by it. A config that does not count its layers has `assumed_layers`.
+  explicit ModelPlan(const ModelSpec& spec, Index assumed_layers = 0);
 
   /// Empty if they are too many to list.
   std::vector<LayerPlan> layers;

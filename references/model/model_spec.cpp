@@ -31,8 +31,6 @@ constexpr auto kSizeKeys = std::to_array<std::pair<ModelSpec::Size, std::string_
      "num_experts_per_tok num_experts_per_token experts_per_token moe_topk top_k_experts moe_top_k "
      "moe_k"},
     {kExpertWidth, "moe_intermediate_size expert_ffn_hidden_size intermediate_size"},
-    {kSharedExperts, "n_shared_experts"},
-    {kSharedWidth, "shared_expert_intermediate_size intermediate_size"},
     {kAttentionStep, "full_attention_interval"},
     {kFirstDenseLayers, "first_k_dense_replace"},
     {kExpertsStepFromFirst, "moe_layer_freq"},
@@ -121,33 +119,6 @@ Index ModelSpec::required(Size which, Index most) const {
 
 Index ModelSpec::head_size() const {
   return positive_or(size(kHead), heads() == 0 ? 0 : hidden() / heads());
-}
-
-Index ModelSpec::shared_width() const {
-  return setting(kSharedExperts).present() ? size(kSharedExperts) * size(kExpertWidth)
-                                           : size(kSharedWidth);
-}
-
-std::vector<LinearSize> ModelSpec::attention() const {
-  const Index head = head_size();
-  if (heads() == 0 || head == 0) return {};
-  if (!has_latent_attention()) {
-    return {{"q_proj", heads() * head, hidden()},
-            {"k_proj", key_value_heads() * head, hidden()},
-            {"o_proj", hidden(), heads() * head}};
-  }
-  const Index plain = positive_or(size(kPlainHead), head);
-  const Index value = positive_or(size(kValueHead), head);
-  const Index queries = heads() * (plain + size(kRotaryHead));
-  std::vector<LinearSize> sizes{{"kv_a_proj", size(kKeyValueRank) + size(kRotaryHead), hidden()},
-                                {"kv_b_proj", heads() * (plain + value), size(kKeyValueRank)},
-                                {"o_proj", hidden(), heads() * value}};
-  if (const Index rank = size(kQueryRank); rank == 0) {
-    sizes.push_back({"q_proj", queries, hidden()});
-  } else {
-    sizes.insert(sizes.end(), {{"q_a_proj", rank, hidden()}, {"q_b_proj", queries, rank}});
-  }
-  return sizes;
 }
 
 bool ModelSpec::ties_head() const {

@@ -11,12 +11,6 @@
 
 namespace qc {
 
-struct LinearSize {
-  std::string name;
-  Index outputs;
-  Index inputs;
-};
-
 /// The structure of a language model, from its config and its row of the table of families. Nothing
 /// else but its BlockSpec reads those keys of a config. All failures are InputErrors.
 class ModelSpec {
@@ -33,8 +27,6 @@ class ModelSpec {
     kExperts,
     kTopK,
     kExpertWidth,
-    kSharedExperts,
-    kSharedWidth,
     /// Which layers have attention, and which have experts.
     kAttentionStep,
     kFirstDenseLayers,
@@ -75,10 +67,6 @@ class ModelSpec {
   Index layers() const { return layers_; }
   Range draft_layers() const { return {layers_, size(Size::kDraftLayers)}; }
   Index head_size() const;
-  /// Of all shared experts together.
-  Index shared_width() const;
-  /// The projections of attention, but for v_proj, which is as k_proj.
-  std::vector<LinearSize> attention() const;
 
   bool has_vision() const { return root_["vision_config"].present(); }
   bool is_multimodal() const { return multimodal_; }

@@ -11,13 +11,13 @@
 #include "references/formats/layouts/decoder.hpp"
 #include "references/formats/methods/selection.hpp"
 #include "references/model/block_spec.hpp"
+#include "references/model/layer_plan.hpp"
 
 namespace qc {
 namespace {
 
 // Well above any real model, and low enough that a mistyped config cannot fill the disk.
 constexpr Index kWidest = 1 << 17;
-constexpr Index kMostHeads = 1024;
 constexpr Index kLargestMatrix = Index{1} << 30;
 constexpr Index kLargestProjection = Index{1} << 34;
 
@@ -39,25 +39,34 @@ auto if_understood(const Read& read) -> std::optional<decltype(read())> {
   }
 }
 
-/// The last layer that has experts, since the first ones are often unlike the rest.
-Index usual_layer(const ModelSpec& spec) {
-  for (Index layer = spec.layers() - 1; layer > 0; --layer) {
-    if (spec.has_experts_in(layer)) return layer;
+/// Adds a module's size, unless it is there already or the config does not tell it.
+void add_if_new(const PlannedLinear& linear, const ModelSpec& spec,
+                std::vector<LinearSize>& sizes) {
+  const auto same = [&](const LinearSize& other) {
+    return other.outputs == linear.outputs && other.inputs == linear.inputs;
+  };
+  if (linear.outputs == 0 || linear.inputs == 0 || std::ranges::any_of(sizes, same)) return;
+  if (linear.outputs > kLargestMatrix / linear.inputs) {
+    throw InputError(spec.settings().file(),
+                     fmt::format("its sizes make {} {} by {}, which is too large to generate",
+                                 linear.name, linear.outputs, linear.inputs));
   }
-  return 0;
+  const char* owner = linear.block == Block::kExpert   ? "expert "
+                      : linear.block == Block::kShared ? "shared "
+                                                       : "";
+  sizes.push_back({owner + std::string(linear.name), linear.outputs, linear.inputs});
 }
 
 /// A config may give the routed experts a scheme of their own, under any of the usual names. They
 /// otherwise have its `first`.
-std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSpec& spec,
+std::optional<Scheme> scheme_of_experts(const ModelConfig& config, Index layer,
                                         const std::optional<Scheme>& first) {
   if (!config.quantization().present()) return std::nullopt;
   std::vector<std::string> names;
   for (const std::string_view model : split("model model.language_model backbone", ' ')) {
     for (const std::string_view block : split("mlp. block_sparse_moe. feed_forward. mixer.", ' ')) {
       for (const char* end : {"", ".0.down_proj", ".0.w2"})
-        names.push_back(
-            fmt::format("{}.layers.{}.{}experts{}", model, usual_layer(spec), block, end));
+        names.push_back(fmt::format("{}.layers.{}.{}experts{}", model, layer, block, end));
     }
   }
   const auto decided = if_understood([&] {
@@ -68,15 +77,14 @@ std::optional<Scheme> scheme_of_experts(const ModelConfig& config, const ModelSp
   return decided.value_or(first);
 }
 
-RealBlock block_of(const ModelSpec& spec) {
+RealBlock block_of(const ModelSpec& spec, Index layer) {
   RealBlock block{.id = spec.id()};
   if (spec.family() == nullptr || !spec.family()->has_experts()) return block;
-  const BlockSpec settings(spec, usual_layer(spec));
+  const BlockSpec settings(spec, layer);
   block.family = spec.family();
   block.activation = if_understood([&] { return settings.activation(); });
   block.router = if_understood([&] { return settings.router(); });
   block.has_choice_bias = block.router && settings.has_choice_bias();
-  block.shared_width = std::min(settings.shared_width(), kWidest);
   return block;
 }
 
@@ -103,48 +111,40 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   using enum ModelSpec::Size;
   const ModelConfig config(path);
   const ModelSpec spec(config);
-  hidden = spec.required(kHidden, kWidest);
+  spec.required(kHidden, kWidest);
+  dtype = dtype_named(config.dtype_name().text_or(""));
   scheme = first_scheme_in(config.quantization());
-  for (const ModelSpec::Size size : {kHeads, kKeyValueHeads, kHead, kDenseWidth, kKeyValueRank}) {
-    if (spec.setting(size).present()) spec.required(size, size == kHeads ? kMostHeads : kWidest);
+
+  // A config that was written by hand may not count its layers.
+  const ModelPlan plan(spec, spec.size(kFirstDenseLayers) + 1);
+  const LayerPlan* with_experts = nullptr;
+  for (const LayerPlan& layer : plan.layers) {
+    for (const PlannedLinear& linear : layer.linears) add_if_new(linear, spec, linears);
+    if (layer.has(Block::kExpert)) with_experts = &layer;
   }
-  for (const ModelSpec::Size size : {kQueryRank, kRotaryHead, kPlainHead, kValueHead}) {
-    if (spec.setting(size).present()) spec.setting(size).integer_in(0, kWidest);
-  }
-  std::vector<LinearSize> all = spec.attention();
-  const auto add_block = [&](const std::string& prefix, Index width) {
-    all.push_back({prefix + "up_proj", width, hidden});
-    all.push_back({prefix + "down_proj", hidden, width});
-  };
-  if (spec.size(kDenseWidth) != 0) add_block("", spec.size(kDenseWidth));
-  if (const JsonView& count = spec.setting(kExperts); count.is_list() || count.integer_or(0) != 0) {
-    block = block_of(spec);
-    expert_scheme = scheme_of_experts(config, spec, scheme);
-    // Some architectures give these for each layer.
-    const auto size = [&](ModelSpec::Size which, Index most) {
-      const JsonView& given = spec.setting(which);
-      return given.is_list() && given.size() != 0 ? given.items().back().integer_in(1, most)
-                                                  : spec.required(which, most);
-    };
-    experts = size(kExperts, limits::kGeneratedExperts);
-    top_k = size(kTopK, experts);
-    expert_width = spec.required(kExpertWidth, kWidest);
-    if (experts * expert_width * hidden > kLargestProjection)
-      spec.setting(kExperts).reject("makes a layer that is too large to generate");
-    add_block("expert ", expert_width);
+  hidden = spec.hidden();
+  if (with_experts == nullptr) {
+    if (spec.setting(kExperts).integer_or(0) != 0)
+      spec.required(kExperts, limits::kGeneratedExperts);
+    return;
   }
 
-  for (const LinearSize& linear : all) {
-    if (linear.outputs * linear.inputs > kLargestMatrix) {
-      spec.setting(kHidden).reject(fmt::format("makes {} {} by {}, which is too large to generate",
-                                               linear.name, linear.outputs, linear.inputs));
-    }
-    const auto same = [&](const LinearSize& other) {
-      return other.outputs == linear.outputs && other.inputs == linear.inputs;
-    };
-    if (std::ranges::none_of(linears, same)) linears.push_back(linear);
-  }
-  dtype = dtype_named(config.dtype_name().text_or(""));
+  experts = spec.required(kExperts, limits::kGeneratedExperts);
+  const JsonView& choices = spec.setting(kTopK);
+  top_k = choices.size() != 0 ? choices.items().back().integer_in(1, experts)
+                              : spec.required(kTopK, experts);
+  const PlannedLinear& down = *with_experts->find(Block::kExpert, "down_proj");
+  hidden = down.outputs;
+  expert_width = down.inputs != 0 ? down.inputs : spec.required(kExpertWidth, kWidest);
+  if (experts * expert_width * hidden > kLargestProjection)
+    spec.setting(kExperts).reject("makes a layer that is too large to generate");
+
+  const Index layer = with_experts - plan.layers.data();
+  block = block_of(spec, layer);
+  expert_scheme = scheme_of_experts(config, layer, scheme);
+  const PlannedLinear* shared = with_experts->find(Block::kShared, "down_proj");
+  if (shared != nullptr && (block.family == nullptr || !block.family->shared.beside_block))
+    block.shared_width = shared->inputs;
 }
 
 Property real_size_property(const RealSizeRecipe& recipe) {

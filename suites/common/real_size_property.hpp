@@ -13,6 +13,12 @@
 
 namespace qc {
 
+struct LinearSize {
+  std::string name;
+  Index outputs;
+  Index inputs;
+};
+
 /// What a config says of its MoE block, besides the sizes of the routed experts.
 struct RealBlock {
   /// Its `model_type`, and its row of the table of families if the block is known.
@@ -31,6 +37,7 @@ struct RealSizes {
   /// `path` is whatever ModelConfig takes. Throws InputError.
   explicit RealSizes(const std::filesystem::path& path);
 
+  /// Of the routed experts' input, which some models make narrower than the hidden states.
   Index hidden = 0;
   /// These three are 0 in a dense model.
   Index experts = 0;

@@ -97,6 +97,13 @@ def test_the_experts_have_the_models_activation_and_their_own_scheme():
     assert (params["extra"], params["bits"]) == ("gelu-tanh", 4)
 
 
+def test_experts_behind_a_latent_projection_have_its_width():
+    config = SIZES | {"model_type": "novel_moe", "moe_latent_size": 32, "head_dim": 0}
+    Path("config.json").write_text(json.dumps(config))
+    report = quantcheck_json("run", "--shapes-from", "config.json", "--suite", "moe.real_sizes")
+    assert report["properties"][0]["largest"]["hidden"] == 32
+
+
 def test_each_published_config_gives_sizes():
     for config in shared("cases/configs").glob("*/*.json"):
         if config.name in ("config.json", "params.json"):

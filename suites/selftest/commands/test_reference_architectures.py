@@ -60,6 +60,7 @@ def test_no_tensor_can_be_missing(name):
         ("inkling", "shared_expert_sink", False),
         ("laguna", "moe_apply_router_weight_on_input", True),
         ("longcat_flash", "zero_expert_type", "zero"),
+        ("step3p7", "hidden_act", "gelu"),
         ("phimoe", "num_experts_per_tok", 3),
     ],
 )

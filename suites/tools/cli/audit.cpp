@@ -18,8 +18,7 @@ constexpr Index kMostRanks = 1 << 16;
 
 constexpr const char* kValuesLeftOut =
     "No value was read, so NaNs, infinities, unusable scales, zero points, group indices and "
-    "weights "
-    "that are all zero were not looked for.";
+    "weights that are all zero were not looked for.";
 
 /// Reads a checkpoint's values, unless told not to, and shows how far it has come.
 class ValuePass {
