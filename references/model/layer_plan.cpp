@@ -178,7 +178,8 @@ class LayerReader {
       add_projections(Block::kAttention, heads * head, shared * head, shared * value,
                       heads * value);
       // Gemma's last layers borrow their keys and values, and some take the keys for the values.
-      const bool borrows = layer_ >= spec_.layers() - size("num_kv_shared_layers");
+      const Index borrowers = size("num_kv_shared_layers");
+      const bool borrows = borrowers > 0 && layer_ >= spec_.layers() - borrowers;
       std::erase_if(plan_.linears, [&](const PlannedLinear& linear) {
         return (linear.name == "k_proj" && borrows) ||
                (linear.name == "v_proj" && (borrows || (!slides && spec_.takes_keys_for_values())));

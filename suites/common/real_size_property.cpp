@@ -123,6 +123,12 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
     if (layer.has(Block::kExpert)) with_experts = &layer;
   }
   hidden = spec.hidden();
+  // The plan leaves these out, since no rank splits them.
+  if (spec.has_latent_attention()) {
+    const Index keys = spec.size(kKeyValueRank) + spec.size(kRotaryHead);
+    add_if_new({Block::kAttention, "kv_a_proj", keys, hidden}, spec, linears);
+    add_if_new({Block::kAttention, "q_a_proj", spec.size(kQueryRank), hidden}, spec, linears);
+  }
   if (with_experts == nullptr) {
     if (spec.setting(kExperts).integer_or(0) != 0)
       spec.required(kExperts, limits::kGeneratedExperts);
@@ -143,8 +149,8 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   block = block_of(spec, layer);
   expert_scheme = scheme_of_experts(config, layer, scheme);
   const PlannedLinear* shared = with_experts->find(Block::kShared, "down_proj");
-  if (shared != nullptr && (block.family == nullptr || !block.family->shared.beside_block))
-    block.shared_width = shared->inputs;
+  if (block.family == nullptr ? shared != nullptr : BlockSpec(spec, layer).has_shared_experts())
+    block.shared_width = shared == nullptr ? expert_width : shared->inputs;
 }
 
 Property real_size_property(const RealSizeRecipe& recipe) {

@@ -25,7 +25,7 @@ Linears linears_in(std::string_view config) {
 TEST(RealSizes, AreThoseOfLlama3WithEachSizeOnce) {
   const Linears expected{{"q_proj", {4096, 4096}},
                          {"k_proj", {1024, 4096}},
-                         {"up_proj", {14336, 4096}},
+                         {"gate_proj", {14336, 4096}},
                          {"down_proj", {4096, 14336}}};
   EXPECT_EQ(linears_in(R"({"hidden_size": 4096, "intermediate_size": 14336,
                            "num_attention_heads": 32, "num_key_value_heads": 8})"),
@@ -35,7 +35,7 @@ TEST(RealSizes, AreThoseOfLlama3WithEachSizeOnce) {
 TEST(RealSizes, AreThoseOfDeepSeekV3) {
   const Linears expected{{"q_a_proj", {1536, 7168}},        {"q_b_proj", {24576, 1536}},
                          {"kv_a_proj", {576, 7168}},        {"kv_b_proj", {32768, 512}},
-                         {"o_proj", {7168, 16384}},         {"expert up_proj", {2048, 7168}},
+                         {"o_proj", {7168, 16384}},         {"expert gate_proj", {2048, 7168}},
                          {"expert down_proj", {7168, 2048}}};
   EXPECT_EQ(linears_in(R"({"hidden_size": 7168, "num_attention_heads": 128, "q_lora_rank": 1536,
                            "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64,

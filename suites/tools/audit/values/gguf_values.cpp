@@ -102,8 +102,7 @@ bool is_projection(std::string_view role) {
   if (role.ends_with("_shexp")) role.remove_suffix(std::string_view("_shexp").size());
   return lists(
       "attn_q attn_k attn_v attn_qkv attn_output attn_q_a attn_q_b attn_kv_a_mqa attn_kv_b "
-      "attn_k_b "
-      "attn_v_b ffn_gate ffn_up ffn_gate_up ffn_down",
+      "attn_k_b attn_v_b ffn_gate ffn_up ffn_gate_up ffn_down",
       role);
 }
 
