@@ -39,7 +39,7 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 # These start first, so that no core waits for the last of them.
-set(slow fp8 run kquant diagnosis real_sizes reports jobs misbehaving shards)
+set(slow planted audit_generated fp8 run hard_cases slips manual kquant)
 list(TRANSFORM slow PREPEND commands.)
 set_tests_properties(${slow} PROPERTIES COST 1)
 
