@@ -235,8 +235,10 @@ GgufFile::GgufFile(const fs::path& path) : path_(path) {
     const Index bytes = element_count(stored);
     if (std::cmp_greater(offset, available - bytes))
       reject(tensor.name, "runs past the end of the file, which is cut short or damaged");
-    tensor.stored = {DType::kU8, stored,
-                     std::shared_ptr<const std::byte>(file.data, file.data.get() + start + offset)};
+    tensor.position = start + static_cast<Index>(offset);
+    tensor.stored = {
+        DType::kU8, stored,
+        std::shared_ptr<const std::byte>(file.data, file.data.get() + tensor.position)};
     expected = tensor.type ? std::optional(offset + padded(bytes)) : std::nullopt;
   }
 }

@@ -20,6 +20,8 @@ struct GgufTensor {
   Shape shape;
   /// uint8 [all rows, bytes of a row]
   Tensor stored;
+  /// Of those bytes in the file.
+  Index position = 0;
 
   bool decodable() const { return type != nullptr && type->decode != nullptr; }
   /// Some rows, counted over all outer dimensions, of a decodable tensor.

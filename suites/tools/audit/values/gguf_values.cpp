@@ -1,11 +1,6 @@
 #include <algorithm>
-#include <bit>
-#include <cerrno>
-#include <cstdint>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "references/base/files.hpp"
 #include "references/base/parallel.hpp"
 #include "references/base/text.hpp"
 #include "references/formats/gguf_parts.hpp"
@@ -17,10 +12,8 @@
 namespace qc::audit {
 namespace {
 
-/// The bytes of a mapping that a thread has in memory at a time.
-constexpr Index kWindowBytes = Index{1} << 20;
-/// The most that the kernel maps around a page that is touched.
-constexpr Index kHugePageBytes = Index{2} << 20;
+/// It stays in a core's cache between the read and the scan.
+constexpr Index kPieceBytes = Index{1} << 17;
 constexpr Index kTensorsPerTask = 4;
 
 struct TensorInFile {
@@ -28,37 +21,15 @@ struct TensorInFile {
   const GgufTensor* tensor;
 };
 
-/// Applies the advice to the pages that hold any of the bytes.
-int advise(std::span<const std::byte> bytes, int advice) {
-  const std::size_t lead = std::bit_cast<std::uintptr_t>(bytes.data()) % ::getpagesize();
-  return ::madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, advice);
-}
-
-/// Frees a window's pages, and those that the kernel mapped along with them. The pages after it are
-/// kept if they are read next.
-void give_back(const GgufFile& file, std::span<const std::byte> window, bool ends_tensor) {
-  // The range must stay within the mapping, since other memory would lose its contents.
-  const Tensor& last = file.tensors().back().stored;
-  const Index before = window.data() - file.tensors().front().stored.data();
-  const Index after = last.data() + last.size() - window.data() - std::ssize(window);
-  const Index lead = std::clamp<Index>(before, 0, kHugePageBytes);
-  const Index trail = ends_tensor ? std::clamp<Index>(after, 0, kHugePageBytes) : 0;
-  advise({window.data() - lead, window.size() + lead + trail}, MADV_DONTNEED);
-}
-
-/// Calls `visit` with each window of whole blocks, and gives its pages back afterwards.
+/// Calls `visit` with each piece of whole blocks. They are read, since mapped pages would stay in
+/// memory.
 template <class Visit>
-void read_blocks(const TensorInFile& source, Range part, const Visit& visit) {
-  const GgufTensor& tensor = *source.tensor;
-  const Index step = kWindowBytes / tensor.type->bytes * tensor.type->bytes;
+void read_blocks(const InputFile& file, const GgufTensor& tensor, Range part, const Visit& visit) {
+  const Index step = kPieceBytes / tensor.type->bytes * tensor.type->bytes;
   for (Index first = part.first; first < part.end(); first += step) {
-    const auto window = tensor.stored.bytes().subspan(first, std::min(step, part.end() - first));
-    // This fails where touching a page would raise SIGBUS. Linux before 5.14 does not know it.
-    if (advise(window, MADV_POPULATE_READ) != 0 && errno != EINVAL)
-      source.file->reject(tensor.name,
-                          "cannot be read: the file was cut short, or its disk failed");
-    visit(window);
-    give_back(*source.file, window, first + step >= tensor.stored.size());
+    const std::string piece =
+        file.read({tensor.position + first, std::min(step, part.end() - first)});
+    visit(std::as_bytes(std::span(piece)));
   }
 }
 
@@ -84,13 +55,14 @@ TalliedTensor tally_of(const TensorInFile& source, ReadProgress& progress) {
 
   const DType dtype = type.quantized() ? scales_of(type).dtype : plain_type_of(type);
   const Index each = tensor.stored.size() / std::ssize(result.tallies);
+  const InputFile file(source.file->path());
   std::vector<std::byte> scales;
   for (Index expert = 0; Tally& tally : result.tallies) {
-    read_blocks(source, {each * expert++, each}, [&](std::span<const std::byte> window) {
-      if (type.quantized()) gather_scales(type, window, scales);
-      result.zero_run.add(std::ssize(window),
-                          tally.add(dtype, type.quantized() ? std::span(scales) : window));
-      progress.advance(std::ssize(window));
+    read_blocks(file, tensor, {each * expert++, each}, [&](std::span<const std::byte> piece) {
+      if (type.quantized()) gather_scales(type, piece, scales);
+      result.zero_run.add(std::ssize(piece),
+                          tally.add(dtype, type.quantized() ? std::span(scales) : piece));
+      progress.advance(std::ssize(piece));
     });
   }
   return result;
