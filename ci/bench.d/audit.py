@@ -13,12 +13,12 @@ import os
 import re
 import statistics
 import struct
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from clean_run import measure
 
 SHARDS, LAYERS, EXPERTS, HIDDEN, WIDTH = 120, 46, 288, 4096, 2048
 DENSE_LAYERS, FLOAT_LAYERS = 3, (3, 5, 6)
@@ -88,19 +88,6 @@ def write_stand_in(folder: Path, scale: int) -> None:
     print(f"x{scale}: {len(tensors):,} tensors, {len(exclude):,} entries", flush=True)
 
 
-def measure(command: Path, folder: Path) -> tuple[float, float, float]:
-    """Seconds on the clock, seconds of processor time, and megabytes."""
-    start = time.perf_counter()
-    arguments = [str(command), "audit", str(folder), "--headers-only", "--tp", "8"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-    if not output.endswith(" 0 errors, 0 warnings\n"):
-        sys.exit(f"the stand-in did not audit clean:\n{output}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     built = Path(__file__).resolve().parents[2] / "build" / "bin" / "quantcheck"
@@ -119,7 +106,10 @@ def main() -> int:
             writer.join()
             for spelling in ("names", "regexes"):
                 (folder / spelling).replace(folder / "config.json")
-                runs = [measure(options.command, folder) for _ in range(options.runs)]
+                runs = [
+                    measure(options.command, "audit", folder, "--headers-only", "--tp", "8")
+                    for _ in range(options.runs)
+                ]
                 clock, processor, megabytes = map(statistics.median, zip(*runs, strict=True))
                 growth = processor / base.setdefault(spelling, processor)
                 print(

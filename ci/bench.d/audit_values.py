@@ -13,7 +13,6 @@ import math
 import os
 import random
 import struct
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +20,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from clean_run import measure
 
 HIDDEN, WIDTH, EXPERTS, GROUP = 2048, 1024, 8, 128
 SMALL_BYTES = 250e6
@@ -174,19 +175,6 @@ def seconds_to_read(folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def measure(command: Path, path: Path) -> tuple[float, float, float]:
-    """Seconds on the clock, seconds of processor time, and peak megabytes. Those count the resident
-    pages of a mapping, and are at least this script's own, from which a child's start."""
-    start = time.perf_counter()
-    with subprocess.Popen([command, "audit", path], stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-    if not output.endswith(" 0 errors, 0 warnings\n"):
-        sys.exit(f"the stand-in did not audit clean:\n{output}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     built = Path(__file__).resolve().parents[2] / "build" / "bin" / "quantcheck"
@@ -206,7 +194,7 @@ def main() -> int:
                 os.sync()
                 gigabytes = sum(file.stat().st_size for file in folder.iterdir()) / 1e9
                 runs = [
-                    (seconds_to_read(folder), *measure(options.command, path))
+                    (seconds_to_read(folder), *measure(options.command, "audit", path))
                     for _ in range(options.runs)
                 ]
             reads, audits, costs, peaks = zip(*runs, strict=True)

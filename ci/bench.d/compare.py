@@ -12,15 +12,14 @@ import multiprocessing
 import os
 import statistics
 import struct
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from clean_run import measure
 
 HIDDEN, WIDTH, LAYERS, GROUP, SCALE = 4096, 6144, 2, 128, 2.0**-8
 SHAPES = {"gate": (WIDTH, HIDDEN), "up": (WIDTH, HIDDEN), "down": (HIDDEN, WIDTH)}
@@ -130,19 +129,6 @@ def apart(work: Callable[..., None], *arguments: object) -> None:
     process.join()
 
 
-def measure(command: Path, quantized: Path, original: Path) -> tuple[float, float, float]:
-    """Seconds on the clock, seconds of processor time, and megabytes."""
-    start = time.perf_counter()
-    arguments = [str(command), "compare", str(quantized), str(original)]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-    if not output.endswith(" 0 errors, 0 warnings\n"):
-        sys.exit(f"the stand-in did not compare clean:\n{output}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     built = Path(__file__).resolve().parents[2] / "build" / "bin" / "quantcheck"
@@ -162,7 +148,7 @@ def main() -> int:
                 for path in paths:
                     if not path.exists():
                         apart(write_model, path, scale * LAYERS)
-                runs = [measure(options.command, *paths) for _ in range(options.runs)]
+                runs = [measure(options.command, "compare", *paths) for _ in range(options.runs)]
                 clock, processor, megabytes = map(statistics.median, zip(*runs, strict=True))
                 growth = processor / base.setdefault((ours, theirs), processor)
                 print(

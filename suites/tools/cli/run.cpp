@@ -1,13 +1,10 @@
 // `run`, and `merge`, which ends a sharded run in the same way.
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <string_view>
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/merge.hpp"
@@ -17,54 +14,10 @@
 #include "suites/harness/run/jobs/parallel_run.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/command.hpp"
+#include "suites/tools/cli/status_line.hpp"
 
 namespace qc {
 namespace {
-
-/// One line on standard error that is drawn over itself, if that is a terminal. A log never has it.
-class ProgressLine {
- public:
-  ProgressLine();
-
-  void show(const Progress& progress, const RunReport& report);
-  /// Call it before printing anything else.
-  void erase();
-
- private:
-  bool on_terminal_;
-  /// When the line that stands there was drawn.
-  std::optional<Seconds> drawn_at_;
-};
-
-constexpr Seconds kBetweenDrawings{0.2};
-constexpr const char* kEraseLine = "\r\033[K";
-
-bool is_dumb_terminal() {
-  const char* kind = std::getenv("TERM");
-  return kind != nullptr && std::string_view(kind) == "dumb";
-}
-
-ProgressLine::ProgressLine() : on_terminal_(::isatty(STDERR_FILENO) != 0 && !is_dumb_terminal()) {}
-
-void ProgressLine::show(const Progress& progress, const RunReport& report) {
-  if (!on_terminal_ || (drawn_at_ && progress.elapsed - *drawn_at_ < kBetweenDrawings)) return;
-  drawn_at_ = progress.elapsed;
-
-  const RunTotals totals = report.totals();
-  const auto seconds = static_cast<Index>(progress.elapsed.count());
-  std::string line =
-      fmt::format("{:3.0f}%  {}:{:02}  {} passed, {} failed", 100 * progress.share_done,
-                  seconds / 60, seconds % 60, totals.passed, totals.failed);
-  // A line that wraps cannot be erased.
-  if (winsize window{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
-    line = line.substr(0, window.ws_col - 1);
-  std::fputs((kEraseLine + line).c_str(), stderr);
-}
-
-void ProgressLine::erase() {
-  if (drawn_at_) std::fputs(kEraseLine, stderr);
-  drawn_at_.reset();
-}
 
 /// How `run` and `merge` end: with a summary, the files of --report, and an exit status.
 class Summary {
@@ -155,14 +108,20 @@ class RunCommand final : public Command {
     report.seed = workload.options.seed;
     output.text(heading_of(report));
 
-    ProgressLine line;
+    // A log has a line for each property already.
+    StatusLine line(StatusLine::Shown::kOnTerminalOnly);
+    const auto counts = [&] {
+      const RunTotals totals = report.totals();
+      return fmt::format("{} passed, {} failed", totals.passed, totals.failed);
+    };
     const auto show = [&](PropertyResult& result) {
       line.erase();
       for (Finding& finding : result.findings) selection_.save(finding, workload.spec);
       output.text(to_text(result));
     };
-    run.finish({.concluded = show,
-                .progressed = [&](const Progress& progress) { line.show(progress, report); }});
+    run.finish({.concluded = show, .progressed = [&](const Progress& progress) {
+                  line.show(progress.share_done, counts);
+                }});
     return summary_.deliver(report, output);
   }
 

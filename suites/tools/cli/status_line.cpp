@@ -22,11 +22,16 @@ bool can_redraw() {
 
 }  // namespace
 
-StatusLine::StatusLine()
-    : on_terminal_(can_redraw()), due_(on_terminal_ ? start_ : start_ + kBetweenLogLines) {}
+StatusLine::StatusLine(Shown shown) : on_terminal_(can_redraw()), due_(start_) {
+  if (on_terminal_) return;
+  due_ = shown == Shown::kEverywhere ? start_ + kBetweenLogLines : Clock::time_point::max();
+}
 
-StatusLine::~StatusLine() {
-  if (drawn_) std::fputs(kEraseLine, stderr);
+void StatusLine::erase() {
+  if (!drawn_) return;
+  std::fputs(kEraseLine, stderr);
+  drawn_ = false;
+  due_ = start_;
 }
 
 void StatusLine::show(double share_done, const std::function<std::string()>& detail) {

@@ -11,13 +11,17 @@ namespace qc {
 /// none.
 class StatusLine {
  public:
-  StatusLine();
-  ~StatusLine();
+  enum class Shown { kEverywhere, kOnTerminalOnly };
+
+  explicit StatusLine(Shown shown = Shown::kEverywhere);
+  ~StatusLine() { erase(); }
   StatusLine(const StatusLine&) = delete;
   StatusLine& operator=(const StatusLine&) = delete;
 
   /// Call it as often as you like. `detail` is asked for only when a line is due.
   void show(double share_done, const std::function<std::string()>& detail);
+  /// Call it before printing anything else. The next show() then draws at once.
+  void erase();
 
  private:
   using Clock = std::chrono::steady_clock;
