@@ -18,6 +18,7 @@ namespace {
 
 // Well above any real model, and low enough that a mistyped config cannot fill the disk.
 constexpr Index kWidest = 1 << 17;
+constexpr Index kMostHeads = 1024;
 constexpr Index kLargestMatrix = Index{1} << 30;
 constexpr Index kLargestProjection = Index{1} << 34;
 
@@ -112,6 +113,13 @@ RealSizes::RealSizes(const std::filesystem::path& path) {
   const ModelConfig config(path);
   const ModelSpec spec(config);
   spec.required(kHidden, kWidest);
+  // The plan takes a size that it cannot use for absent, which would leave its modules out.
+  for (const ModelSpec::Size size : {kHeads, kKeyValueHeads, kHead, kDenseWidth, kKeyValueRank,
+                                     kQueryRank, kRotaryHead, kPlainHead, kValueHead}) {
+    const JsonView& given = spec.setting(size);
+    if (given.present() && !given.is_list())
+      given.integer_in(0, size == kHeads ? kMostHeads : kWidest);
+  }
   dtype = dtype_named(config.dtype_name().text_or(""));
   scheme = first_scheme_in(config.quantization());
 

@@ -89,6 +89,7 @@ def test_sizes_that_are_not_declared_are_skipped_with_the_reason(tmp_path):
     ("changes", "named"),
     [
         ({"hidden_size": None}, "hidden_size"),
+        ({"num_attention_heads": "4"}, "num_attention_heads"),
         ({"num_experts_per_tok": 289}, "num_experts_per_tok"),
         ({"hidden_size": 16384, "moe_intermediate_size": 16384}, "too large"),
     ],
