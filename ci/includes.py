@@ -13,7 +13,12 @@ ALLOWED = {
     "references/": (),
     "generators/": ("references/",),
     "kernels-under-test/": (),
-    "suites/harness/": ("references/base/", "references/bounds/", "generators/space/"),
+    "suites/harness/": (
+        "references/base/",
+        "references/bounds/",
+        "generators/space/",
+        "kernels-under-test/interpreter/interpreter.h",
+    ),
     "suites/common/": BELOW_SUITES,
     "suites/tools/": BELOW_SUITES,
     "suites/selftest/": TOP_FOLDERS,

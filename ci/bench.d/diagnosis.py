@@ -34,7 +34,9 @@ def silent_bugs() -> list[tuple[Json, Json]]:
         tests = [
             test
             for test in record["red"]
-            if test["kind"] == "wrong-values" and test.get("tier", "quick") == "quick"
+            if test["kind"] == "wrong-values"
+            and test.get("tier", "quick") == "quick"
+            and "host" in test.get("backends", ["host"])
         ]
         if tests:
             found.append((record, tests[0]))

@@ -14,6 +14,7 @@ qc_status quantcheck_plugin_v1(qc_registry* raw_registry) {
     builtin::ensure(quantcheck::send_mutants_to_device(), "the selected bugs reach the device");
     registry.declare("device", runtime::device().description);
     registry.declare("architecture", runtime::device().architecture);
+    registry.declare("backend", runtime::device().backend);
     registry.declare("dtypes", "float16 bfloat16 float32");
     for (const auto register_operations : builtin::Family::all()) register_operations(registry);
     return QC_OK;

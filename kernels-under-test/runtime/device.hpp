@@ -13,6 +13,8 @@ struct DeviceInfo {
   /// For reports. It says so if the device is emulated.
   std::string description;
   int wave_size;
+  /// "host", "cuda" or "rocm".
+  std::string backend;
 };
 
 /// This machine has no GPU, or none that the plug-in was built for.

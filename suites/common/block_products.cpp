@@ -189,6 +189,7 @@ void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Par
   trial.expect(other.evidence().checks > 0, FailureKind::kWeakCase,
                "nothing was expected of the second worker");
   for (const std::string& remark : other.evidence().notes) trial.note(remark);
+  trial.count(other.evidence().instructions);
 }
 
 }  // namespace qc

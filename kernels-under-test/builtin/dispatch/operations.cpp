@@ -34,9 +34,8 @@ void register_operations(Registry& registry) {
   registry.declare("kquant.attention_archs", "gfx1200* gfx1201*");
   registry.declare("kquant.scalar_switch", std::string(kWmmaSwitch) + "=0");
   registry.declare("kquant.arch", runtime::device().architecture);
-#ifndef QUANTCHECK_ROCM
-  registry.declare("kquant.emulates", "gfx1100 gfx1201 gfx1101 gfx1030 gfx1152 gfx942");
-#endif
+  if (runtime::device().backend != "rocm")
+    registry.declare("kquant.emulates", "gfx1100 gfx1201 gfx1101 gfx1030 gfx1152 gfx942");
 }
 
 const Family kFamily(register_operations);

@@ -41,7 +41,7 @@ void open_device(const std::string& architecture) {
     }
     check(status, "loading the kernels");
   }
-  gpu = {name, name + ", emulated on " + properties.name, kWarpSize};
+  gpu = {name, name + ", emulated on " + properties.name, kWarpSize, "cuda"};
 }
 
 const DeviceInfo& device() {

@@ -47,7 +47,8 @@ namespace runtime {
 
 void open_device(const std::string& architecture) {
   const std::string name = architecture.empty() ? kDefaultArchitecture : architecture;
-  emulated_device = {name, name + ", emulated on the CPU", name.starts_with("gfx9") ? 64 : 32};
+  emulated_device = {name, name + ", emulated on the CPU", name.starts_with("gfx9") ? 64 : 32,
+                     "host"};
 }
 
 const DeviceInfo& device() {

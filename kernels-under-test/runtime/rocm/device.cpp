@@ -37,7 +37,7 @@ void open_device(const std::string& architecture) {
   if (!architecture.empty() && processor_of(architecture) != processor)
     throw NoUsableGpu("the GPU is a " + processor + ", and cannot emulate " + architecture);
   check(hipSetDevice(0), "opening it");
-  gpu = {properties.gcnArchName, processor + ", " + properties.name, properties.warpSize};
+  gpu = {properties.gcnArchName, processor + ", " + properties.name, properties.warpSize, "rocm"};
 }
 
 const DeviceInfo& device() {

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "suites/harness/diagnosis/diagnoser.hpp"
+#include "suites/harness/worker/emulation.hpp"
 
 namespace qc {
 namespace {
@@ -19,10 +20,16 @@ std::string element_text(const Tensor& tensor, Index position) {
 }  // namespace
 
 std::filesystem::path Trial::new_directory() {
-  if (!scratch_) scratch_.emplace();
-  std::filesystem::path directory = scratch_->path() / std::to_string(directories_++);
-  std::filesystem::create_directory(directory);
-  return directory;
+  if (!spec().debugging && !scratch_) scratch_.emplace();
+  const std::filesystem::path& parent = scratch_ ? scratch_->path() : spec().debugging->folder;
+  while (true) {
+    std::filesystem::path directory = parent / std::to_string(directories_++);
+    if (std::filesystem::create_directory(directory)) return directory;
+  }
+}
+
+void Trial::count(const InstructionCounts& executed) {
+  add_to(evidence_.instructions, executed);
 }
 
 Reply Trial::invoke(Call call) {
@@ -41,6 +48,7 @@ Reply Trial::invoke(Call call) {
   for (const Interceptor& interceptor : interceptors_) {
     if (interceptor.restore) interceptor.restore(reply);
   }
+  count(reply.instructions);
   for (const auto& [name, value] : reply.facts) facts_[name] = value;
   if (!kernel().empty()) evidence_.kernels.insert(kernel());
   if (transcript_ != nullptr) transcript_->emplace_back(reply);

@@ -36,6 +36,7 @@ struct Evidence {
   std::set<std::string> kernels;
   /// One for each output that was held to its reference.
   GainGroups gains;
+  InstructionCounts instructions;
 };
 
 /// How one case ended. With neither a failure nor a reason to skip, it passed.
@@ -94,7 +95,7 @@ class Trial {
   const Declaration& declaration() const { return implementation_.declaration(); }
   const ImplementationSpec& spec() const { return implementation_.spec(); }
   bool explains() const { return explain_; }
-  /// A new empty folder, removed when the case ends.
+  /// A new empty folder, removed when the case ends unless it is being debugged.
   std::filesystem::path new_directory();
 
   Reply invoke(Call call);
@@ -129,6 +130,9 @@ class Trial {
   void allow_refusal_if(const std::optional<std::string>& unsupported_reason,
                         const std::function<void()>& check);
   void note(std::string remark) { evidence_.notes.insert(std::move(remark)); }
+
+  /// For what has run on the interpreter, in this worker or a second one.
+  void count(const InstructionCounts& executed);
 
   const Evidence& evidence() const { return evidence_; }
 

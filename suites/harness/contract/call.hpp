@@ -57,6 +57,9 @@ struct Call {
   bool watched = false;
 };
 
+/// How often waves have executed each mnemonic on the interpreter.
+using InstructionCounts = std::map<std::string, Index>;
+
 /// The answer to a call that succeeded.
 struct Reply {
   Handle handle = 0;
@@ -65,6 +68,7 @@ struct Reply {
   TensorMap outputs;
   /// Those that the implementation allocated. They had no guards.
   std::map<std::string, StridedTensor, std::less<>> given;
+  InstructionCounts instructions;
 };
 
 }  // namespace qc

@@ -84,7 +84,8 @@ const std::vector<Contract>& all_contracts() {
 }
 
 const std::vector<Key>& implementation_keys() {
-  static const std::vector<Key> keys{{"device"}, {"version"}, {"architecture"}, {"kernels"}};
+  static const std::vector<Key> keys{
+      {"device"}, {"version"}, {"architecture"}, {"backend"}, {"kernels"}};
   return keys;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -20,6 +21,7 @@
 #include "references/base/json.hpp"
 #include "references/base/lookup.hpp"
 #include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/host/interpreter.hpp"
 #include "suites/harness/host/plugin_call.hpp"
 #include "suites/harness/worker/arena.hpp"
 #include "suites/harness/worker/protocol.hpp"
@@ -33,12 +35,13 @@ class PluginHost : private qc_registry {
   PluginHost(Settings options, int arena_descriptor);
 
   /// Loads the plug-in, and gives the first message: its declaration, or why it cannot run.
-  Json start(const std::string& library);
+  /// `binding` is RTLD_NOW or RTLD_LAZY.
+  Json start(const std::string& library, int binding);
   Json answer(const JsonView& request);
 
  private:
   static PluginHost& of(qc_registry* registry) { return *static_cast<PluginHost*>(registry); }
-  qc_status load(const std::string& library);
+  qc_status load(const std::string& library, int binding);
   qc_status stop_with(qc_status status, const std::string& message);
 
   Settings options_;
@@ -73,8 +76,8 @@ PluginHost::PluginHost(Settings options, int arena_descriptor)
   };
 }
 
-Json PluginHost::start(const std::string& library) {
-  const qc_status status = load(library);
+Json PluginHost::start(const std::string& library, int binding) {
+  const qc_status status = load(library, binding);
   Json names = Json::array();
   for (const auto& [name, operation] : operations_) names.push_back(name);
   return merged(status_message(status, message_),
@@ -99,8 +102,8 @@ Json PluginHost::answer(const JsonView& request) {
   return reply;
 }
 
-qc_status PluginHost::load(const std::string& library) {
-  void* loaded = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+qc_status PluginHost::load(const std::string& library, int binding) {
+  void* loaded = ::dlopen(library.c_str(), binding | RTLD_LOCAL);
   if (loaded == nullptr) return stop_with(QC_ERROR, ::dlerror());
   auto* entry =
       reinterpret_cast<decltype(&quantcheck_plugin_v1)>(::dlsym(loaded, "quantcheck_plugin_v1"));
@@ -121,6 +124,11 @@ qc_status PluginHost::stop_with(qc_status status, const std::string& message) {
   return status;
 }
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 void serve(std::span<char*> arguments) {
   Settings options;
   for (const std::string_view option : arguments.subspan(2)) {
@@ -134,11 +142,26 @@ void serve(std::span<char*> arguments) {
     std::fflush(replies);
   };
 
+  std::optional<Interpreter> interpreter;
+  if (const std::string architecture = variable(protocol::kEmulateVariable);
+      !architecture.empty()) {
+    try {
+      interpreter.emplace(variable(protocol::kInterpreterVariable), architecture, send);
+    } catch (const InputError& error) {
+      return send(status_message(QC_REFUSED, error.what()));
+    }
+  }
+  const auto reply = [&](Json message) {
+    if (interpreter) message["instructions"] = interpreter->end_call();
+    send(message);
+  };
+
   PluginHost host(std::move(options), protocol::kArenaDescriptor);
-  send(host.start(arguments[1]));
+  // A plug-in may import HIP functions that the stand-in lacks, and never call them.
+  reply(host.start(arguments[1], interpreter ? RTLD_LAZY : RTLD_NOW));
   char* line = nullptr;
   for (std::size_t capacity = 0; ::getline(&line, &capacity, requests) > 0;) {
-    send(host.answer(JsonView::parse(line, "the runner's request")));
+    reply(host.answer(JsonView::parse(line, "the runner's request")));
   }
   std::free(line);
 }

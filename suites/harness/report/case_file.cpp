@@ -7,6 +7,7 @@
 #include "suites/harness/report/printable.hpp"
 #include "suites/harness/report/results_json.hpp"
 #include "suites/harness/report/stored_format.hpp"
+#include "suites/harness/worker/emulation.hpp"
 
 namespace qc {
 namespace {
@@ -23,12 +24,13 @@ Json to_json(const ImplementationSpec& spec) {
       {"timeout_seconds", spec.timeout_seconds},
   };
   if (spec.sanitize) object["sanitize"] = true;
+  if (!spec.emulate.empty()) object["emulate"] = spec.emulate;
   return object;
 }
 
 ImplementationSpec spec_from(const JsonView& object) {
-  require_members(object,
-                  {"name", "mutants", "options", "numerics", "timeout_seconds", "sanitize"});
+  require_members(
+      object, {"name", "mutants", "options", "numerics", "timeout_seconds", "sanitize", "emulate"});
   ImplementationSpec spec;
   spec.name = object["name"].text_or(spec.name);
   spec.mutants = object["mutants"].texts();
@@ -36,6 +38,11 @@ ImplementationSpec spec_from(const JsonView& object) {
   spec.numerics = object["numerics"].text_or("");
   if (object["timeout_seconds"].present()) spec.timeout_seconds = object["timeout_seconds"].real();
   spec.sanitize = object["sanitize"].boolean_or(false);
+  if (const JsonView emulate = object["emulate"]; emulate.present()) {
+    spec.emulate = emulate.text();
+    blaming(emulate,
+            [&] { require_name(spec.emulate, interpreter_architectures(), "architecture"); });
+  }
   return spec;
 }
 
@@ -83,6 +90,8 @@ std::string replay_command(const std::filesystem::path& file, const Implementati
   for (const std::string& mutant : spec.mutants) add("--mutant", mutant);
   for (const auto& [name, value] : spec.options) add("--set", fmt::format("{}={}", name, value));
   if (!spec.numerics.empty()) add("--numerics", spec.numerics);
+  if (!spec.emulate.empty()) add("--emulate", spec.emulate);
+  if (!spec.wrap.empty()) add("--wrap", spec.wrap);
   return spec.sanitize ? command + " --sanitize" : command;
 }
 

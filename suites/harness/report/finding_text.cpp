@@ -22,9 +22,13 @@ std::string describe(const Implementation& implementation) {
   if (const std::string version = implementation.declaration().text("version"); !version.empty()) {
     text += " (" + version + ")";
   }
-  if (const std::string device = implementation.declaration().text("device"); !device.empty()) {
+  const std::string device = implementation.declaration().text("device");
+  if (const std::string& architecture = implementation.spec().emulate; !architecture.empty()) {
+    text += fmt::format(" as {} machine code, emulated on the CPU", architecture);
+  } else if (!device.empty()) {
     text += " on " + device;
   }
+  if (!implementation.spec().wrap.empty()) text += ", under " + implementation.spec().wrap;
   if (const auto& mutants = implementation.spec().mutants; !mutants.empty()) {
     text += fmt::format(", with {} on", fmt::join(mutants, " and "));
   }

@@ -93,7 +93,7 @@ std::string count_attributes(std::span<const TestCase> tests) {
 
 std::string properties_of(const JsonView& report) {
   std::string xml;
-  for (const char* name : {"implementation", "tier", "seed"}) {
+  for (const char* name : {"implementation", "emulated", "tier", "seed"}) {
     if (!report[name].present()) continue;
     xml += fmt::format("      <property name=\"{}\" value=\"{}\"/>\n", name,
                        as_xml(to_string(Params::value_from_json(report[name]))));

@@ -39,6 +39,7 @@ bool PropertyResult::add(Index index, const CaseOutcome& outcome) {
   for (auto& [name, count] : edge_counts) count += std::ranges::count(outcome.edges, name);
   if (!outcome.cell.first.empty()) ++count_for(outcome, coverage[outcome.cell]);
   for (const std::string& kernel : outcome.evidence.kernels) ++kernels[kernel];
+  add_to(instructions, outcome.evidence.instructions);
 
   if (outcome.finding) {
     ++failed;
@@ -76,6 +77,7 @@ void PropertyResult::add(const PropertyResult& shard) {
   add_to(skips, shard.skips);
   add_to(notes, shard.notes);
   add_to(kernels, shard.kernels);
+  add_to(instructions, shard.instructions);
   add_to(failed_as_expected, shard.failed_as_expected);
   for (std::size_t edge = 0; edge < edge_counts.size(); ++edge)
     edge_counts[edge].second += shard.edge_counts.at(edge).second;

@@ -88,6 +88,7 @@ struct PropertyResult {
   GainGroups gains;
   /// Of each size, in a case that was judged and passed.
   Counts largest;
+  InstructionCounts instructions;
 
   /// Counts the property's case `index`. True if it has become the last of the findings.
   bool add(Index index, const CaseOutcome& outcome);

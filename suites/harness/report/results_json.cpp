@@ -167,7 +167,8 @@ Finding finding_from(const JsonView& object) {
 }
 
 Json to_json(const CaseOutcome& outcome) {
-  const auto& [checks, declined, worst_ratio, slack, notes, kernels, gains] = outcome.evidence;
+  const auto& [checks, declined, worst_ratio, slack, notes, kernels, gains, instructions] =
+      outcome.evidence;
   Json object{{"checks", checks},
               {"declined", declined},
               {"worst_ratio", worst_ratio},
@@ -175,6 +176,7 @@ Json to_json(const CaseOutcome& outcome) {
               {"notes", notes},
               {"kernels", kernels},
               {"gains", gains_json(gains)},
+              {"instructions", instructions},
               {"sizes", outcome.sizes},
               {"entries", outcome.entries},
               {"edges", outcome.edges},
@@ -196,7 +198,8 @@ CaseOutcome outcome_from(const JsonView& object) {
                                    real_from(object["slack"]),
                                    {notes.begin(), notes.end()},
                                    {kernels.begin(), kernels.end()},
-                                   gains_from(object["gains"])},
+                                   gains_from(object["gains"]),
+                                   counts_from(object["instructions"])},
                       .entries = object["entries"].integers(),
                       .edges = object["edges"].texts(),
                       .cell = cell_from(object["cell"]),
@@ -231,6 +234,7 @@ Json to_json(const PropertyResult& result) {
       {"expected_failures", result.failed_as_expected},
       {"notes", result.notes},
       {"kernels", result.kernels},
+      {"instructions", result.instructions},
       {"edges", edges},
       {"missed_edges", result.missed_edges()},
       {"coverage", coverage},
@@ -257,7 +261,8 @@ PropertyResult property_result_from(const JsonView& object) {
                         .failed_as_expected = counts_from(object["expected_failures"]),
                         .worst_ratio = real_from(object["worst_error_over_bound"]),
                         .gains = gains_from(object["gains"]),
-                        .largest = counts_from(object["largest"])};
+                        .largest = counts_from(object["largest"]),
+                        .instructions = counts_from(object["instructions"])};
   for (const auto& [name, count] : object["edges"].members_as_written())
     result.edge_counts.emplace_back(name, count_from(count));
   for (const JsonView& cell : object["coverage"].items()) {

@@ -58,10 +58,21 @@ Counts RunReport::kernel_counts() const {
   return counts;
 }
 
+InterpreterUse RunReport::interpreter_use() const {
+  InterpreterUse use;
+  for (const PropertyResult& result : properties) {
+    add_to(use.executed, result.instructions);
+    for (const auto& [reason, cases] : result.skips) use.add_skips(reason, cases);
+  }
+  return use;
+}
+
 std::vector<std::string> RunReport::stale_entries() const {
   // The case that still fails may be one that another shard has, or that did not run.
-  const bool saw_all = std::ranges::all_of(
-      properties, [](const PropertyResult& result) { return result.completed == result.planned; });
+  const bool saw_all = interpreter_use().limits.empty() &&
+                       std::ranges::all_of(properties, [](const PropertyResult& result) {
+                         return result.completed == result.planned;
+                       });
   std::vector<std::string> stale;
   for (const EntryStatus& entry : entries) {
     const bool cases_pass = entry.judged_by_cases && entry.passed > 0 && entry.failed == 0;
@@ -77,7 +88,11 @@ std::vector<std::string> RunReport::stale_entries() const {
 }
 
 Words RunReport::unchecked() const {
-  Words complaints;
+  const InterpreterUse use = interpreter_use();
+  // A call that fails brings back no counts, so only passes show that nothing was launched.
+  const bool all_passed = totals().passed > 0 && totals().failed == 0;
+  const bool ask_interpreter = !emulated.empty() && (all_passed || !use.limits.empty());
+  Words complaints = ask_interpreter ? use.complaints() : Words();
   std::map<std::string, bool> was_checked;
   for (const PropertyResult& result : properties) {
     const bool out_of_time = result.completed == 0 && result.skips.contains(kTimeUp);
@@ -128,6 +143,7 @@ Json to_json(const RunReport& report) {
       {"entries", entries},
       {"properties", properties},
   };
+  if (!report.emulated.empty()) document["emulated"] = report.emulated;
   if (!report.error.empty()) document["error"] = report.error;
   return document;
 }
@@ -138,6 +154,7 @@ RunReport run_report_from(const JsonView& document) {
   const Index shards = document["shards"].integer_in(1, RunShard::kMost);
   RunReport report{.release = document["release"].text(),
                    .implementation = document["implementation"].text(),
+                   .emulated = document["emulated"].text_or(""),
                    .tier = document["tier"].text(),
                    .seed = document["seed"].integer(),
                    .shard = {document["shard"].integer_in(1, shards), shards},

@@ -6,6 +6,7 @@
 #include "references/base/json.hpp"
 #include "suites/harness/report/results.hpp"
 #include "suites/harness/run/run_shard.hpp"
+#include "suites/harness/worker/emulation.hpp"
 
 namespace qc {
 
@@ -39,6 +40,8 @@ struct RunReport {
   /// Of quantcheck.
   std::string release;
   std::string implementation;
+  /// The architecture of --emulate, or nothing.
+  std::string emulated;
   std::string tier;
   Index seed = 0;
   RunShard shard;
@@ -56,6 +59,7 @@ struct RunReport {
   RunTotals totals() const;
   /// The cases that reached each kernel. One that is declared and was not reached has 0.
   Counts kernel_counts() const;
+  InterpreterUse interpreter_use() const;
   /// A complaint for each entry that should no longer be there.
   std::vector<std::string> stale_entries() const;
   /// A complaint for each thing that was asked for and not judged.

@@ -111,6 +111,8 @@ std::string to_text(const PropertyResult& result) {
 
 std::string summary_of(const RunReport& report) {
   std::string text = reach_lines(report.properties) + kernel_lines(report.kernel_counts());
+  if (!report.emulated.empty())
+    text += "\n" + printable(summary_of(report.interpreter_use().executed));
   for (const auto& [operation, reason] : report.withdrawn)
     text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
   const Words unchecked = report.unchecked();

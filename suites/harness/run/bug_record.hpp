@@ -7,6 +7,7 @@
 
 #include "generators/space/case_space.hpp"
 #include "suites/harness/check/failure.hpp"
+#include "suites/harness/contract/declaration.hpp"
 
 namespace qc {
 
@@ -18,6 +19,12 @@ struct BugRecord {
     Params witness;
     /// The lowest in which it fails.
     Tier tier = Tier::kQuick;
+    /// Where it can fail: values of the declared `backend`, and globs for `architecture`. An empty
+    /// list means anywhere.
+    Words backends;
+    Words architectures;
+
+    bool can_fail_on(const Declaration& declaration) const;
   };
 
   /// What QC_MUTANT names, and the record's file is named.
@@ -29,6 +36,9 @@ struct BugRecord {
   std::string cause;
   std::vector<RedTest> red;
   std::filesystem::path file;
+
+  /// With only the tests that can fail on that implementation, which may be none.
+  BugRecord as_seen_on(const Declaration& declaration) const;
 };
 
 BugRecord load_bug_record(const std::filesystem::path& file);

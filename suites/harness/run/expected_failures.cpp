@@ -94,10 +94,13 @@ bool ExpectedFailure::covers(const std::string& property_id, const Params& case_
          });
 }
 
-bool ExpectedFailure::applies_to(const Declaration& declaration) const {
+bool declares_architecture(const Declaration& declaration, const std::string& pattern) {
   const std::string declared = declaration.text("architecture");
-  // "gfx942" also names "gfx942:sramecc+:xnack-".
-  return glob_matches(architecture, declared) || glob_matches(architecture + ":*", declared);
+  return glob_matches(pattern, declared) || glob_matches(pattern + ":*", declared);
+}
+
+bool ExpectedFailure::applies_to(const Declaration& declaration) const {
+  return declares_architecture(declaration, architecture);
 }
 
 bool ExpectedFailure::expired() const {

@@ -36,4 +36,8 @@ struct ExpectedFailure {
 /// Throws InputError.
 std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file);
 
+/// Whether a glob matches the declared `architecture`. "gfx942" also names
+/// "gfx942:sramecc+:xnack-".
+bool declares_architecture(const Declaration& declaration, const std::string& pattern);
+
 }  // namespace qc

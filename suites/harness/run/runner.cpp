@@ -39,6 +39,7 @@ CaseResult run_in_place(const Property& property, const Params& params,
   } catch (const Skip& skip) {
     result.skipped_because = skip.what();
   }
+  result.evidence.instructions = trial.evidence().instructions;
   try {
     implementation.release_all();
   } catch (const Failure& failure) {
@@ -72,7 +73,8 @@ std::optional<std::pair<std::string, Failure>> first_failing_stage(const Propert
     } catch (const Skip&) {
       continue;
     }
-    if (const std::optional<Failure> found = run_case(stage, params, implementation, true).failure)
+    if (const std::optional<Failure> found =
+            run_case(stage, params, implementation, {.explain = true}).failure)
       return std::pair(id, *found);
   }
   return std::nullopt;
@@ -85,11 +87,13 @@ std::string text_or_nothing(const Params& params, std::string_view name) {
 }  // namespace
 
 CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
-                    bool explain) {
-  CaseResult result = run_in_place(property, params, implementation, {.explain = explain});
+                    const TrialOptions& options) {
+  CaseResult result = run_in_place(property, params, implementation, options);
   if (!result.failure) return result;
   const FailureKind kind = result.failure->kind;
-  if (kind == FailureKind::kCrash || kind == FailureKind::kHang)
+  // No second worker is started under a debugger.
+  if ((kind == FailureKind::kCrash || kind == FailureKind::kHang) &&
+      !implementation.spec().debugging)
     require_device(*result.failure, implementation);
   // A write that went astray may have landed beyond the guards.
   if (kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();

@@ -14,7 +14,7 @@ namespace qc {
 
 /// Leaves a worker that the next case can trust. Throws DeviceLost, as all below do.
 CaseResult run_case(const Property& property, const Params& params, Implementation& implementation,
-                    bool explain = false);
+                    const TrialOptions& options = {});
 
 /// Runs a case that failed again, to see how often it fails, and to find its cause and its stage.
 /// It stays a failure even if it never fails again.

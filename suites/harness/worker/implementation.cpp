@@ -1,12 +1,15 @@
 #include "suites/harness/worker/implementation.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
 #include "suites/harness/check/failure.hpp"
 #include "suites/harness/worker/arena.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/guarded_buffer.hpp"
+#include "suites/harness/worker/installation.hpp"
 #include "suites/harness/worker/launchers.hpp"
 #include "suites/harness/worker/process.hpp"
 #include "suites/harness/worker/protocol.hpp"
@@ -18,6 +21,10 @@ namespace {
 constexpr double kLeastStartSeconds = 300;
 /// In processor time, which does not depend on how busy the machine is.
 constexpr Seconds kCheapStart{0.05};
+/// Coverage tools and leak checkers write their results at a normal exit. A profiler takes longer.
+constexpr Seconds kTimeToExit{2};
+constexpr Seconds kTimeToExitWrapped{30};
+constexpr Seconds kNoLimit{HUGE_VAL};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration,
                                  Surround surround) {
@@ -53,19 +60,68 @@ StridedTensor read_given(const JsonView& description, std::span<const std::byte>
   return {layout, {memory.begin(), memory.end()}};
 }
 
+Process::Options process_options(const ImplementationSpec& spec) {
+  if (spec.debugging) return {kNoLimit, spec.debugging->output};
+  return {spec.wrap.empty() ? kTimeToExit : kTimeToExitWrapped};
+}
+
+/// Throws what the interpreter's notice of a stop amounts to.
+[[noreturn]] void throw_stop(const JsonView& notice, const std::string& operation) {
+  const std::string stop = notice["stop"].text();
+  const std::string message = notice["message"].text();
+  if (stop == "unsupported") throw interpreter_limit(message);
+  throw Failure(stop == "hang" ? FailureKind::kHang : FailureKind::kCrash, operation, message);
+}
+
+/// The dynamic linker ends a process that calls a HIP function which the stand-in does not define.
+void skip_if_hip_lacks_function(std::string_view message) {
+  constexpr std::string_view kSign = "undefined symbol: ";
+  const std::size_t sign = message.rfind(kSign);
+  if (sign == std::string_view::npos) return;
+  std::string_view name = message.substr(sign + kSign.size());
+  name = name.substr(0, name.find_first_of(", \n"));
+  if (name.starts_with("hip") || name.starts_with("__hip"))
+    throw interpreter_limit(fmt::format("it has no runtime call {}", name));
+}
+
 }  // namespace
 
 struct Implementation::Worker {
-  Worker(std::vector<std::string> command, const Settings& environment)
-      : process(std::move(command), environment), arena(process.arena_descriptor()) {}
+  Worker(std::vector<std::string> command, const Settings& environment,
+         const ImplementationSpec& spec)
+      : process(std::move(command), environment, process_options(spec)),
+        arena(process.arena_descriptor()),
+        emulated(!spec.emulate.empty()),
+        patient(spec.debugging.has_value()) {}
 
+  /// The greeting or the reply. A stop of the interpreter outweighs whatever the implementation
+  /// does next, since it may ignore the error, or abort on it.
   JsonView receive(double timeout_seconds, const std::string& operation) {
-    return JsonView::parse(process.receive(Seconds(timeout_seconds), operation),
-                           "the worker's reply");
+    const Seconds timeout = patient ? kNoLimit : Seconds(timeout_seconds);
+    std::optional<JsonView> stop;
+    JsonView message;
+    try {
+      while (true) {
+        message = JsonView::parse(process.receive(timeout, operation), "the worker's reply");
+        if (!message["stop"].present()) break;
+        if (!stop) stop = message;
+      }
+    } catch (const Failure& failure) {
+      ended = true;
+      if (stop) throw_stop(*stop, operation);
+      if (emulated) skip_if_hip_lacks_function(failure.what());
+      throw;
+    }
+    if (stop) throw_stop(*stop, operation);
+    if (emulated) skip_if_hip_lacks_function(message["message"].text_or(""));
+    return message;
   }
 
   Process process;
   Arena arena;
+  bool emulated;
+  bool patient;
+  bool ended = false;
   bool holds_state = false;
   bool started_cheaply = false;
 };
@@ -79,15 +135,21 @@ Implementation::~Implementation() = default;
 void Implementation::start() {
   Settings environment = spec_.environment;
   environment["QUANTCHECK_MUTANTS"] = fmt::format("{}", fmt::join(spec_.mutants, ","));
+  // Set even when empty, so that no run is emulated without saying so.
+  environment[protocol::kEmulateVariable] = spec_.emulate;
+  environment[protocol::kInterpreterVariable] = interpreter_library();
   std::vector<std::string> command = worker_command(spec_);
   if (spec_.sanitize) put_under_sanitizer(command, environment);
-  worker_ = std::make_unique<Worker>(std::move(command), environment);
+  if (!spec_.wrap.empty()) put_under(spec_.wrap, command);
+  worker_ = std::make_unique<Worker>(std::move(command), environment, spec_);
 
   JsonView hello;
   try {
     hello = worker_->receive(std::max(spec_.timeout_seconds, kLeastStartSeconds), "start");
   } catch (const Failure& failure) {
     throw InputError(spec_.name, fmt::format("cannot be started: it {}", failure.what()));
+  } catch (const Skip& limit) {
+    throw Unavailable(fmt::format("{} cannot run here: {}", spec_.name, limit.what()));
   }
   const std::string status = hello["status"].text();
   const std::string message = hello["message"].text_or("");
@@ -95,13 +157,15 @@ void Implementation::start() {
     throw Unavailable(fmt::format("{} cannot run here: {}", spec_.name, message));
   if (status != "ok") throw InputError(spec_.name, "cannot be started: " + message);
 
-  worker_->started_cheaply = worker_->process.processor_time() < kCheapStart;
+  worker_->started_cheaply = spec_.wrap.empty() && worker_->process.processor_time() < kCheapStart;
   try {
     declaration_ = {hello["operations"].texts(), settings_of(hello["declarations"]),
                     settings_of(hello["withdrawn"])};
   } catch (const InputError& error) {
     throw InputError(spec_.name, error.what());
   }
+  if (!spec_.emulate.empty() && !declaration_.text("architecture").starts_with(spec_.emulate))
+    declaration_.override_value("architecture", spec_.emulate);
   if (!spec_.numerics.empty()) judge_by(spec_.numerics);
 }
 
@@ -122,12 +186,20 @@ Reply Implementation::invoke(const Call& call) {
         failure.kind == kLateWrite)
       worker_.reset();
     throw;
+  } catch (const Skip&) {
+    if (worker_->ended) worker_.reset();
+    throw;
   }
 }
 
 void Implementation::release_all() {
-  if (worker_ && std::exchange(worker_->holds_state, false))
+  if (!worker_ || !std::exchange(worker_->holds_state, false)) return;
+  try {
     invoke(Call(protocol::kReleaseOperation));
+  } catch (const Skip&) {
+    // The case has been judged. The state goes with the process.
+    worker_.reset();
+  }
 }
 
 void Implementation::replace_worker_if_cheap() {
@@ -154,6 +226,8 @@ Reply Implementation::exchange(const Call& call) {
   const JsonView answer = worker_->receive(spec_.timeout_seconds, call.operation);
 
   Reply reply{answer["handle"].integer_or(0), settings_of(answer["facts"])};
+  for (const auto& [mnemonic, count] : answer["instructions"].members())
+    reply.instructions[mnemonic] = count.integer();
   worker_->holds_state |= reply.handle != 0;
   const std::span<const std::byte> arena = worker_->arena.map();
   for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);

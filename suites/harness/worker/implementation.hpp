@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,14 @@
 #include "suites/harness/contract/declaration.hpp"
 
 namespace qc {
+
+/// How `replay --debug` runs a worker: on this process's terminal, and for as long as it takes.
+struct Debugging {
+  /// Where the case's files are kept.
+  std::filesystem::path folder;
+  /// The descriptor that the worker gets as its standard output.
+  int output;
+};
 
 /// Which implementation to run, and how. Saved cases hold one.
 struct ImplementationSpec {
@@ -25,6 +35,11 @@ struct ImplementationSpec {
   double timeout_seconds = 30;
   /// From --sanitize.
   bool sanitize = false;
+  /// The AMD architecture as which the interpreter runs its kernels, unless empty.
+  std::string emulate;
+  /// The start of a shell command that runs the worker. A saved case never holds it.
+  std::string wrap;
+  std::optional<Debugging> debugging;
 };
 
 /// Thrown when an implementation says that it cannot run on this machine.
@@ -55,7 +70,8 @@ class Implementation {
   void judge_by(const std::string& numerics);
 
   /// Throws Failure unless the operation succeeds, writes all its outputs and touches nothing else.
-  /// The attribute "schedule" also decides whether rows are padded.
+  /// Throws Skip at a limit of the interpreter. The attribute "schedule" also decides whether rows
+  /// are padded.
   Reply invoke(const Call& call);
   /// Frees what load operations kept. Throws Failure.
   void release_all();

@@ -14,6 +14,11 @@ inline std::filesystem::path library_directory() {
   return install_prefix() / "lib" / "quantcheck";
 }
 
+/// The stand-in for the HIP runtime, in which the interpreter is.
+inline std::filesystem::path interpreter_library() {
+  return library_directory() / "hip" / "libquantcheck-hip.so";
+}
+
 /// Bug records.
 inline std::filesystem::path data_directory() {
   return install_prefix() / "share" / "quantcheck";

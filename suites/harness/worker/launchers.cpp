@@ -33,6 +33,8 @@ std::vector<std::string> bundled(const ImplementationSpec& spec) {
   if (!fs::exists(plain)) {
     throw InputError(spec.name + " was not built; `quantcheck list impls` says how to build it");
   }
+  if (!spec.mutants.empty() && spec.name.starts_with("builtin") && !fs::exists(hooked))
+    throw InputError(spec.name + " was built without the known bugs; set QUANTCHECK_CARD_HOOKS");
   const bool needs_hooks =
       !spec.mutants.empty() || spec.environment.contains(protocol::kHooksReachedVariable);
   return host_plugin(needs_hooks && fs::exists(hooked) ? hooked : plain);
@@ -62,7 +64,10 @@ std::vector<std::string> python(const ImplementationSpec& spec) {
 
 constexpr auto kNamed = std::to_array<NamedImplementation>({
     {"builtin", "quantcheck's own loader and HIP kernels, emulated on the CPU", bundled},
-    {"builtin-rocm", "the same, on an AMD card (preset rocm); it has never run on one", bundled},
+    {"builtin-rocm",
+     "the same, as AMD machine code: for --emulate (ci/verify builds it), or for a GPU (preset "
+     "rocm), where it has never run",
+     bundled},
     {"builtin-cuda", "the same, on an NVIDIA card (preset cuda)", bundled},
     {"ggml", "the installed ggml's mul_mat and mul_mat_id (ci/setup ggml, then build)", bundled},
     {"vllm", "vLLM's own loaders and layers; its ROCm paths have never run on an AMD card", python},
@@ -86,6 +91,10 @@ bool is_bundled(const std::string& name) {
   return std::ranges::count(kNamed, name, &NamedImplementation::id) != 0;
 }
 
+bool is_builtin_for_other_backend(const std::string& name) {
+  return name == "builtin" || name == "builtin-cuda";
+}
+
 std::vector<std::string> parts_of_name(const std::string& name) {
   if (fs::is_regular_file(name)) return {name};
   std::vector<std::string> parts;
@@ -104,10 +113,17 @@ std::vector<std::string> worker_command(const ImplementationSpec& spec) {
   if (launcher != python && name != spec.name)
     throw InputError("only a Python implementation takes @PATH");
 
+  if (!spec.emulate.empty() && is_builtin_for_other_backend(name))
+    throw Unavailable(name + " has no AMD machine code to emulate; use --impl builtin-rocm");
+
   std::vector<std::string> command = launcher(spec);
   for (const auto& [option, value] : spec.options)
     command.push_back(fmt::format("{}={}", option, value));
   return command;
+}
+
+void put_under(const std::string& wrapper, std::vector<std::string>& command) {
+  command.insert(command.begin(), {"/bin/sh", "-c", fmt::format("exec {} \"$@\"", wrapper), "sh"});
 }
 
 void put_under_sanitizer(std::vector<std::string>& command, Settings& environment) {

@@ -28,7 +28,6 @@ namespace qc {
 namespace {
 
 constexpr off_t kLogTailBytes = 2000;
-constexpr std::chrono::seconds kTimeToExit{2};
 
 /// Moves a new descriptor above the numbers that the child's are to take.
 Descriptor set_aside(const Descriptor& created) {
@@ -60,15 +59,21 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
-/// Starts a program that prints to `log`, and has each descriptor of `given` under its key.
-pid_t spawn(std::vector<std::string> command, const Settings& environment, const Descriptor& log,
-            const std::map<int, int>& given = {}) {
+/// Our descriptors, by the number that each has in a child.
+using Descriptors = std::map<int, int>;
+
+Descriptors printing_to(const Descriptor& log) {
   ::fcntl(log.number(), F_SETFL, O_APPEND);
+  return {{STDOUT_FILENO, log.number()}, {STDERR_FILENO, log.number()}};
+}
+
+/// Starts a program. It has no standard input unless that is given.
+pid_t spawn(std::vector<std::string> command, const Settings& environment,
+            const Descriptors& given) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, log.number(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, log.number(), STDERR_FILENO);
+  if (!given.contains(STDIN_FILENO))
+    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   for (const auto& [number, ours] : given)
     ::posix_spawn_file_actions_adddup2(&actions, ours, number);
   std::vector<std::string> variables = environment_with(environment);
@@ -95,8 +100,8 @@ std::string tail_of(const Descriptor& log, off_t most_bytes) {
 }
 
 /// Gives up after a while, and leaves the child to be reaped.
-void await_exit(pid_t child) {
-  const auto deadline = std::chrono::steady_clock::now() + kTimeToExit;
+void await_exit(pid_t child, Seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   siginfo_t ended{};
   while (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0 &&
          std::chrono::steady_clock::now() < deadline) {
@@ -115,28 +120,34 @@ std::string ending_of(int wait_status) {
 ShellResult run_shell(const std::string& command, const std::filesystem::path& directory) {
   // A pipe would break when this process is killed, and end a build before it has cleaned up.
   const Descriptor log = memory_file("quantcheck-shell");
-  const int status = wait_for(
-      spawn({"/bin/sh", "-c", "cd \"$1\" || exit; shift\n" + command, "sh", directory}, {}, log));
+  const int status =
+      wait_for(spawn({"/bin/sh", "-c", "cd \"$1\" || exit; shift\n" + command, "sh", directory}, {},
+                     printing_to(log)));
   if (WIFSIGNALED(status))
     throw InputError(fmt::format("`{}` died of signal {}", command, WTERMSIG(status)));
   return {status == 0, tail_of(log, std::numeric_limits<off_t>::max())};
 }
 
-Process::Process(std::vector<std::string> command, const Settings& environment)
-    : arena_(memory_file("quantcheck-arena")), log_(memory_file("quantcheck-log")) {
+Process::Process(std::vector<std::string> command, const Settings& environment,
+                 const Options& options)
+    : arena_(memory_file("quantcheck-arena")),
+      log_(memory_file("quantcheck-log")),
+      time_to_exit_(options.time_to_exit) {
   auto [ours, theirs] = LineSocket::connected_pair();
   socket_ = LineSocket(std::move(ours));
   const Descriptor child_end = set_aside(theirs);
-  id_ = spawn(std::move(command), environment, log_,
-              {{protocol::kSocketDescriptor, child_end.number()},
-               {protocol::kArenaDescriptor, arena_.number()}});
+  Descriptors given =
+      options.output ? Descriptors{{STDIN_FILENO, STDIN_FILENO}, {STDOUT_FILENO, *options.output}}
+                     : printing_to(log_);
+  given[protocol::kSocketDescriptor] = child_end.number();
+  given[protocol::kArenaDescriptor] = arena_.number();
+  id_ = spawn(std::move(command), environment, given);
 }
 
 Process::~Process() {
   if (idle_) {
-    // Coverage tools, profilers and leak checkers write their results at a normal exit.
     ::shutdown(socket_.descriptor(), SHUT_WR);
-    await_exit(id_);
+    await_exit(id_, time_to_exit_);
   }
   reap();
 }
@@ -155,6 +166,7 @@ void Process::send(const std::string& line) {
 
 std::string Process::receive(Seconds timeout, const std::string& operation) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
+  idle_ = false;
   while (true) {
     if (std::optional<std::string> line = socket_.take_line()) {
       idle_ = true;

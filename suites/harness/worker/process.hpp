@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,8 +30,15 @@ ShellResult run_shell(const std::string& command, const std::filesystem::path& d
 /// A worker process, with the descriptors of protocol.hpp. It ends with this object.
 class Process {
  public:
+  struct Options {
+    /// Once it has been told to exit, before it is killed.
+    Seconds time_to_exit;
+    /// If given, it shares this process's standard input and error, and has this as its output.
+    std::optional<int> output;
+  };
+
   /// `environment` adds to this process's own. Throws InputError if the program cannot be started.
-  Process(std::vector<std::string> command, const Settings& environment);
+  Process(std::vector<std::string> command, const Settings& environment, const Options& options);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -54,6 +62,7 @@ class Process {
   LineSocket socket_;
   Descriptor arena_;
   Descriptor log_;
+  Seconds time_to_exit_;
   bool idle_ = false;
 };
 

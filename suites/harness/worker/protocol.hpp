@@ -14,4 +14,8 @@ inline constexpr const char* kReleaseOperation = "release";
 /// Names a file, to which each hook adds its id when it is first reached.
 inline constexpr const char* kHooksReachedVariable = "QUANTCHECK_HOOKS_REACHED";
 
+/// The architecture to emulate, or nothing; and the library that has the interpreter.
+inline constexpr const char* kEmulateVariable = "QUANTCHECK_EMULATE";
+inline constexpr const char* kInterpreterVariable = "QUANTCHECK_INTERPRETER";
+
 }  // namespace qc::protocol

@@ -53,7 +53,7 @@ def run_on(checkout, suite):
     [
         ("triton", 77, "PyTorch sees no GPU"),
         ("native", 77, "need an AMD card"),
-        ("cuda", 2, "not native or triton"),
+        ("cuda", 2, "not native, triton or assembly"),
     ],
 )
 def test_a_back_end_that_cannot_run_says_why(tmp_path, backend, status, words):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatch
 
 import pytest
 from support import SOURCE, failures, quantcheck, quantcheck_json, shared
@@ -13,7 +14,13 @@ IDS = {record["id"] for record in RECORDS}
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["id"])
 def test_witnesses_go_red_then_green(record):
     (bug,) = quantcheck_json("repro", record["id"])["bugs"]
-    for shown, recorded in zip(bug["tests"], record["red"], strict=True):
+    on_host = [
+        test
+        for test in record["red"]
+        if "host" in test.get("backends", ["host"])
+        and any(fnmatch("gfx1100", pattern) for pattern in test.get("architectures", ["*"]))
+    ]
+    for shown, recorded in zip(bug["tests"], on_host, strict=True):
         assert shown["red"].startswith(recorded["kind"])
         assert shown["green"] == "passed"
 

@@ -7,6 +7,7 @@
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/command.hpp"
 
@@ -20,6 +21,7 @@ struct Attempt {
   /// The suites in which some case was judged.
   std::set<std::string> suites;
   std::map<std::string, bool> was_checked;
+  InterpreterUse interpreter;
 };
 
 Attempt attempt(const std::vector<const Property*>& properties, Implementation& implementation,
@@ -31,17 +33,19 @@ Attempt attempt(const std::vector<const Property*>& properties, Implementation& 
     if (!result.bias().empty())
       return {.bias = property->id + ", in the test of gain of " + result.bias()};
     outcome.was_checked[property->id] = result.was_checked();
+    add_to(outcome.interpreter.executed, result.instructions);
+    for (const auto& [reason, cases] : result.skips) outcome.interpreter.add_skips(reason, cases);
     if (result.passed > result.declined) outcome.suites.insert(suite_of(property->id).id);
   }
   return outcome;
 }
 
 /// The properties of these suites in which a bug shows, unless it shows in more than its numbers.
-std::vector<const Property*> numeric_tests_of(const BugRecord& bug,
+std::vector<const Property*> numeric_tests_of(const BugRecord& bug, const Declaration& builtin,
                                               const std::set<std::string>& suites) {
   std::vector<const Property*> properties;
   for (const BugRecord::RedTest& test : bug.red) {
-    if (!suites.contains(suite_of(test.property).id)) continue;
+    if (!suites.contains(suite_of(test.property).id) || !test.can_fail_on(builtin)) continue;
     if (test.kind != FailureKind::kWrongValues) return {};
     properties.push_back(&property_named(test.property));
   }
@@ -79,7 +83,8 @@ class CalibrateCommand final : public Command {
     options.first_failure_only = true;
     const std::vector<const Property*> properties = selection_.properties();
     catch_interruptions();
-    Implementation implementation(implementation_.applied_to(selection_.defaults()));
+    const ImplementationSpec spec = implementation_.applied_to(selection_.defaults());
+    Implementation implementation(spec);
     output.text(fmt::format("{}; {} tier, seed {}\n\n", describe(implementation), selection_.tier(),
                             options.seed));
 
@@ -92,8 +97,10 @@ class CalibrateCommand final : public Command {
         continue;
       }
       if (!last.failure) {
+        if (!spec.emulate.empty()) last.interpreter.require_checked();
         require_checked(options.named, last.was_checked);
-        return conclude(preset, last.suites, options, output);
+        output.json(marked_if_emulated(conclude(preset, last.suites, options, output), spec));
+        return ExitStatus::kHeld;
       }
       output.text(fmt::format("{:<15} fails {}\n", preset, last.failure->property));
       // A looser bound cures nothing else.
@@ -101,26 +108,28 @@ class CalibrateCommand final : public Command {
     }
     output.text("\nNo preset passes, so this is a bug and not rounding.\n");
     if (!last.failure) {
-      output.json(Json{{"preset", Json()}, {"bias", last.bias}});
+      output.json(marked_if_emulated({{"preset", Json()}, {"bias", last.bias}}, spec));
       return ExitStatus::kFailed;
     }
     selection_.save(*last.failure, implementation.spec());
     output.text("\n" + to_text(*last.failure));
-    output.json(Json{{"preset", Json()}, {"failure", to_json(*last.failure)}});
+    output.json(
+        marked_if_emulated({{"preset", Json()}, {"failure", to_json(*last.failure)}}, spec));
     return ExitStatus::kFailed;
   }
 
  private:
-  /// Runs the known bugs, in the built-in implementation, under the preset.
-  static ExitStatus conclude(const std::string& preset, const std::set<std::string>& suites,
-                             const RunOptions& options, const Output& output) {
+  /// Runs the known bugs, in the built-in implementation, under the preset. Gives the JSON.
+  static Json conclude(const std::string& preset, const std::set<std::string>& suites,
+                       const RunOptions& options, const Output& output) {
     if (suites.empty()) throw Unavailable("the implementation offers nothing that was selected");
     output.text(fmt::format("{:<15} passes\n\nDeclare numerics as '{}'.\n", preset, preset));
 
+    const Declaration builtin = Implementation({}).declaration();
     Index tried = 0;
     std::vector<std::string> missed;
     for (const BugRecord& bug : known_bugs()) {
-      const std::vector<const Property*> tests = numeric_tests_of(bug, suites);
+      const std::vector<const Property*> tests = numeric_tests_of(bug, builtin, suites);
       if (tests.empty()) continue;
       ++tried;
       Implementation with_bug({.mutants = {bug.id}, .numerics = preset});
@@ -132,8 +141,7 @@ class CalibrateCommand final : public Command {
     output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
                             tried,
                             missed.empty() ? "none" : fmt::format("{}", fmt::join(missed, ", "))));
-    output.json(Json::object({{"preset", preset}, {"bugs_tried", tried}, {"missed", missed}}));
-    return ExitStatus::kHeld;
+    return Json::object({{"preset", preset}, {"bugs_tried", tried}, {"missed", missed}});
   }
 
   ImplementationOptions implementation_;

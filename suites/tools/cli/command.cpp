@@ -6,12 +6,13 @@
 #include <random>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "references/base/lookup.hpp"
 #include "references/formats/gguf.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/case_file.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/launchers.hpp"
 
 namespace qc {
@@ -19,6 +20,10 @@ namespace {
 
 /// A real layer takes far longer to load and to emulate than a generated one.
 constexpr double kRealSizeTimeoutSeconds = 900;
+/// A slow interpreter must not look like a kernel that hangs. It finds an endless loop by itself.
+constexpr double kEmulatedTimeoutFactor = 10;
+/// As the value of --emulate, it has a case that was saved from the interpreter run on a GPU.
+constexpr const char* kNoEmulation = "none";
 /// It has no case below this tier, so there it runs, and is skipped, only if it is named.
 constexpr std::string_view kUpperTierSuite = "large";
 constexpr Tier kUpperTier = Tier::kComprehensive;
@@ -59,6 +64,11 @@ void require_implementation(const std::string& name) {
     require_name(first, ids_of(named_implementations()), "implementation");
 }
 
+Json marked_if_emulated(Json object, const ImplementationSpec& spec) {
+  if (!spec.emulate.empty()) object["emulated"] = spec.emulate;
+  return object;
+}
+
 void ImplementationOptions::add_to(CLI::App& app) {
   app.add_option("--impl", name_, "A name from `list impls`, a shared library or a Python file")
       ->type_name("IMPL");
@@ -72,17 +82,28 @@ void ImplementationOptions::add_to(CLI::App& app) {
                  "Judge by these words from `list numerics`, not the declared ones")
       ->type_name("PRESET");
   app.add_option("--timeout", timeout_,
-                 "When a call counts as hung. Default: 30, or 900 for a real model")
+                 "When a call counts as hung. Default: 30, or 900 for a real model; ten times that "
+                 "if emulated")
       ->type_name("SECONDS");
   app.add_flag("--sanitize", sanitize_, "Run under the GPU vendor's checker of memory accesses");
+  app.add_option("--emulate", emulate_,
+                 fmt::format("Run AMD kernels on the CPU, as {}",
+                             fmt::join(interpreter_architectures(), ", ")))
+      ->type_name("ARCH");
+  app.add_option("--wrap", wrap_, "Start each worker under this command, such as a profiler")
+      ->type_name("COMMAND");
 }
 
 ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) const {
   const Words given_before = base.mutants;
   if (has_name()) {
     require_implementation(name_);
-    base = {.name = name_, .timeout_seconds = base.timeout_seconds};
+    base = {.name = name_,
+            .timeout_seconds = base.timeout_seconds,
+            .emulate = is_builtin_for_other_backend(name_) ? "" : base.emulate};
   }
+  apply_emulation(base);
+  base.wrap = wrap_;
   if (!mutants_.empty()) base.mutants = mutants_;
   for (const std::string& mutant : base.mutants) {
     // A saved case may name a bug of the user's own, whose record only --bugs would give.
@@ -100,9 +121,20 @@ ImplementationSpec ImplementationOptions::applied_to(ImplementationSpec base) co
     base.numerics = numerics_;
   }
   base.sanitize |= sanitize_;
+  if (base.sanitize && !base.emulate.empty())
+    throw InputError("--sanitize is for a GPU; under --emulate every access is checked already");
   base.timeout_seconds = timeout_.value_or(base.timeout_seconds);
   if (!(base.timeout_seconds > 0)) throw InputError("--timeout must be above 0");
   return base;
+}
+
+void ImplementationOptions::apply_emulation(ImplementationSpec& spec) const {
+  if (emulate_ == kNoEmulation) spec.emulate.clear();
+  if (emulate_.empty() || emulate_ == kNoEmulation) return;
+  require_name(emulate_, interpreter_architectures(), "architecture to emulate");
+  if (spec.emulate.empty()) spec.timeout_seconds *= kEmulatedTimeoutFactor;
+  spec.emulate = emulate_;
+  if (!has_name() && is_builtin_for_other_backend(spec.name)) spec.name = "builtin-rocm";
 }
 
 const std::vector<BugRecord>& ImplementationOptions::bugs() const {

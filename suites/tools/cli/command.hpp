@@ -31,6 +31,7 @@ class Output {
 
   void text(const std::string& lines) const;
   void json(const Json& value) const;
+  bool is_json() const { return as_json_; }
 
  private:
   bool as_json_;
@@ -62,11 +63,15 @@ std::unique_ptr<Command> make_command() {
 /// Throws InputError for a value of --impl that is neither a path nor a known name.
 void require_implementation(const std::string& name);
 
+/// The object, with the member that says so if the implementation was emulated.
+Json marked_if_emulated(Json object, const ImplementationSpec& spec);
+
 /// The options that say which implementation to run, and how.
 class ImplementationOptions {
  public:
   void add_to(CLI::App& app);
-  /// `base` with the options given. Another --impl starts afresh.
+  /// `base` with the options given. Another --impl starts afresh, but on the same machine:
+  /// it keeps the time-out and the emulated architecture.
   ImplementationSpec applied_to(ImplementationSpec base) const;
   /// The records of --bugs, or else our own.
   const std::vector<BugRecord>& bugs() const;
@@ -75,6 +80,8 @@ class ImplementationOptions {
   std::optional<double> timeout() const { return timeout_; }
 
  private:
+  void apply_emulation(ImplementationSpec& spec) const;
+
   std::string name_;
   std::vector<std::string> mutants_;
   std::string bugs_folder_;
@@ -84,6 +91,8 @@ class ImplementationOptions {
   std::string numerics_;
   std::optional<double> timeout_;
   bool sanitize_ = false;
+  std::string emulate_;
+  std::string wrap_;
 };
 
 /// The options that say which cases to run, shared by the commands that generate them.

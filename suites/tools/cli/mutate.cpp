@@ -160,11 +160,12 @@ class MutateCommand final : public Command {
 
     std::optional<ReportFolder> folder;
     if (!report_.empty()) folder.emplace(report_, selection_.expected_files(), true);
-    Json report{{"format", kReportFormat},
-                {"version", kReportVersion},
-                {"release", QUANTCHECK_VERSION},
-                {"tier", selection_.tier()},
-                {"seed", gate.run.seed}};
+    Json report = marked_if_emulated({{"format", kReportFormat},
+                                      {"version", kReportVersion},
+                                      {"release", QUANTCHECK_VERSION},
+                                      {"tier", selection_.tier()},
+                                      {"seed", gate.run.seed}},
+                                     implementation_.applied_to({}));
     ExitStatus status = ExitStatus::kFailed;
     try {
       status = source_ ? run_source(gate, report) : run_catalogue(gate, report);
@@ -191,13 +192,18 @@ class MutateCommand final : public Command {
   }
 
   std::vector<const BugRecord*> chosen_bugs(const std::vector<BugRecord>& catalogue,
+                                            const Declaration& declaration,
                                             const GateOptions& gate) const {
     for (const std::string& id : ids_) require_name(id, ids_of(catalogue), "bug");
     std::vector<const BugRecord*> bugs;
     Index left_out = 0;
+    Index cannot_show = 0;
     for (const BugRecord& bug : catalogue) {
       if (!ids_.empty() && std::ranges::count(ids_, bug.id) == 0) continue;
-      if (is_in_scope(bug, gate)) {
+      if (bug.as_seen_on(declaration).red.empty()) {
+        if (!ids_.empty()) throw Unavailable(bug.id + " cannot show here, as its record says");
+        cannot_show += is_in_scope(bug, gate) ? 1 : 0;
+      } else if (is_in_scope(bug, gate)) {
         bugs.push_back(&bug);
       } else if (ids_.empty()) {
         ++left_out;
@@ -207,6 +213,8 @@ class MutateCommand final : public Command {
     }
     if (left_out > 0)
       gate.print(fmt::format("Left out, for another suite or a higher tier: {} bugs\n", left_out));
+    if (cannot_show > 0)
+      gate.print(fmt::format("Left out, since they cannot show here: {} bugs\n", cannot_show));
     return this_shard_of(bugs);
   }
 
@@ -217,14 +225,24 @@ class MutateCommand final : public Command {
           "our known bugs are not in {}; give the records of its own with --bugs, or use --source",
           spec.name));
     }
-    const std::string described = describe(Implementation(spec));
+    const auto [described, declaration] = [&] {
+      const Implementation started(spec);
+      return std::pair(describe(started), started.declaration());
+    }();
     gate.print(fmt::format("{}; {} tier, seed {}\n", described, selection_.tier(), gate.run.seed));
-    const std::vector<BugRecord>& catalogue = implementation_.bugs();
-    const std::vector<const BugRecord*> bugs = chosen_bugs(catalogue, gate);
+    std::vector<BugRecord> catalogue = implementation_.bugs();
+    // One that cannot show here keeps its tests, which are of use elsewhere.
+    for (BugRecord& bug : catalogue) {
+      if (BugRecord seen = bug.as_seen_on(declaration); !seen.red.empty()) bug = std::move(seen);
+    }
+    const std::vector<const BugRecord*> bugs = chosen_bugs(catalogue, declaration, gate);
     if (bugs.empty()) throw Unavailable("no bug is left to run");
     if (!ids_.empty()) gate.properties = tests_named_by(bugs, gate.properties);
 
     const KillMatrix matrix = run_known_bugs(bugs, spec, gate);
+    // Some of our own bugs are in a loader or a gate, and launch nothing on any device.
+    if (!spec.emulate.empty() && implementation_.has_own_bugs())
+      matrix.interpreter.require_checked();
     std::vector<std::string> problems = problems_with_bugs(matrix, catalogue);
     // The suites are ours, and nobody else's records need cover them.
     if (!implementation_.has_own_bugs())
@@ -246,9 +264,11 @@ class MutateCommand final : public Command {
     Campaign campaign = source_options_.campaign(plan, ids_, gate.run.seed);
     campaign.mutants = this_shard_of(campaign.mutants);
     if (campaign.mutants.empty()) throw Unavailable("there is nothing to mutate in those lines");
-    gate.print(fmt::format("{} mutants, built under {}; {} tier, seed {}\n",
-                           campaign.mutants.size(), campaign.work.string(), selection_.tier(),
-                           gate.run.seed));
+    const std::string& emulated = plan.implementation.emulate;
+    gate.print(fmt::format("{} mutants, built under {}{}; {} tier, seed {}\n",
+                           campaign.mutants.size(), campaign.work.string(),
+                           emulated.empty() ? "" : ", and emulated as " + emulated,
+                           selection_.tier(), gate.run.seed));
 
     const std::vector<JudgedMutant> judged = run_campaign(campaign, gate);
     gate.print(to_text(judged));

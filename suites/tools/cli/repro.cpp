@@ -3,12 +3,13 @@
 #include <string_view>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "references/base/lookup.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/command.hpp"
 
@@ -52,11 +53,14 @@ Group group_of(const CaseRun& ran, const Runner& runner) {
 }
 
 RedGreenResult run_red_and_green(const Property& property, Implementation& red,
-                                 Implementation& green, const RunOptions& options) {
+                                 Implementation& green, const RunOptions& options,
+                                 InterpreterUse& interpreter) {
   const Runner runner(property, {&red, &green}, options);
   RedGreenResult result{.id = property.id, .skipped_because = runner.skipped_because()};
   runner.run_until([&](const CaseRun& ran) {
+    add_to(interpreter.executed, ran.results.back().evidence.instructions);
     if (const std::optional<std::string> reason = reason_not_compared(property, ran)) {
+      interpreter.add_skips(reason);
       result.skipped_because = *reason;
       return false;
     }
@@ -85,7 +89,7 @@ constexpr auto kColumns = std::to_array<Column>({
     {"failing_on_both", "Failing on both", &RedGreenResult::failing_on_both},
 });
 
-void add_to(RedGreenResult& total, const RedGreenResult& result) {
+void add_counts(RedGreenResult& total, const RedGreenResult& result) {
   total.cases += result.cases;
   for (const Column& column : kColumns) (total.*column.group).count += (result.*column.group).count;
 }
@@ -120,7 +124,7 @@ struct Ruling {
   const char* sentence;
 };
 
-Ruling ruling_on(const RedGreenResult& total, bool all_checked) {
+Ruling ruling_on(const RedGreenResult& total, bool all_checked, bool all_emulated) {
   using enum ExitStatus;
   if (total.cases == 0) return {kNothingRan, "nothing-checked", "No case ran on both."};
   if (total.regressed.count > 0)
@@ -128,6 +132,7 @@ Ruling ruling_on(const RedGreenResult& total, bool all_checked) {
   if (total.failing_on_both.count > 0) return {kFailed, "still-failing", "Green still fails."};
   if (!all_checked)
     return {kNothingRan, "nothing-checked", "No case ran on both, of a suite that was named."};
+  if (!all_emulated) return {kNothingRan, "nothing-checked", "Not all was emulated."};
   if (total.fixed.count == 0)
     return {kFailed, "not-reproduced", "Red does not fail, so nothing was reproduced."};
   return {kHeld, "fixed", "Red fails, and green passes."};
@@ -147,11 +152,12 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
 
   RedGreenResult total{"all"};
   std::map<std::string, bool> was_checked;
+  InterpreterUse interpreter;
   std::string witnesses;
   Json details = Json::array();
   for (const Property* property : properties) {
-    RedGreenResult result = run_red_and_green(*property, red, green, options);
-    add_to(total, result);
+    RedGreenResult result = run_red_and_green(*property, red, green, options, interpreter);
+    add_counts(total, result);
     was_checked[result.id] = result.cases > 0;
     output.text(table_row(result));
 
@@ -166,14 +172,19 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
     details.push_back(merged(counts_of(result), {{"id", result.id}, {"witnesses", shown}}));
   }
 
+  const Words unchecked = green_spec.emulate.empty() ? Words() : interpreter.complaints();
+  for (const std::string& complaint : unchecked)
+    output.text(fmt::format("\nNot checked: {}\n", as_markdown(complaint)));
   const auto [status, verdict, sentence] =
-      ruling_on(total, unchecked_among(options.named, was_checked).empty());
+      ruling_on(total, unchecked_among(options.named, was_checked).empty(), unchecked.empty());
   output.text(fmt::format("\n**{}**\n{}", sentence, witnesses));
-  output.json(merged(counts_of(total), {{"red", describe(red)},
-                                        {"green", describe(green)},
-                                        {"seed", options.seed},
-                                        {"verdict", verdict},
-                                        {"properties", details}}));
+  output.json(marked_if_emulated(merged(counts_of(total), {{"red", describe(red)},
+                                                           {"green", describe(green)},
+                                                           {"seed", options.seed},
+                                                           {"verdict", verdict},
+                                                           {"unchecked", unchecked},
+                                                           {"properties", details}}),
+                                 green_spec));
   return status;
 }
 
@@ -259,30 +270,65 @@ class ReproCommand final : public Command {
     Implementation green(implementation_.applied_to({}));
     output.text(describe(green) + "\n\n");
     Json results = Json::array();
+    Words left_out;
+    InterpreterUse interpreter;
     Index reproduced = 0;
-    for (const BugRecord& bug : bugs) reproduced += reproduce(bug, green, output, results) ? 1 : 0;
+    Index failed = 0;
+    for (const BugRecord& record : bugs) {
+      const BugRecord bug = record.as_seen_on(green.declaration());
+      if (bug.red.empty()) {
+        left_out.push_back(bug.id);
+        continue;
+      }
+      const ExitStatus status = reproduce(bug, green, output, results, interpreter);
+      reproduced += status == ExitStatus::kHeld ? 1 : 0;
+      failed += status == ExitStatus::kFailed ? 1 : 0;
+    }
 
-    output.text(fmt::format("{} of {} bugs went red, then green\n", reproduced, bugs.size()));
-    output.json(Json{{"reproduced", reproduced}, {"bugs", results}});
-    return reproduced == std::ssize(bugs) ? ExitStatus::kHeld : ExitStatus::kFailed;
+    if (!left_out.empty()) {
+      output.text(printable(
+          fmt::format("Left out, since their records say that they cannot show here: {}\n",
+                      fmt::join(left_out, ", "))));
+    }
+    // Some of our own bugs are in a loader or a gate, and launch nothing on any device.
+    const bool ask_interpreter = !green.spec().emulate.empty() &&
+                                 (implementation_.has_own_bugs() || !interpreter.limits.empty());
+    const Words unchecked = ask_interpreter ? interpreter.complaints() : Words();
+    for (const std::string& complaint : unchecked)
+      output.text("NOT CHECKED: " + printable(complaint) + "\n");
+    output.text(fmt::format("{} of {} bugs went red, then green\n", reproduced, results.size()));
+    output.json(marked_if_emulated({{"reproduced", reproduced},
+                                    {"bugs", results},
+                                    {"left_out", left_out},
+                                    {"unchecked", unchecked}},
+                                   green.spec()));
+    if (failed > 0) return ExitStatus::kFailed;
+    const bool all_judged = reproduced > 0 && unchecked.empty() && (all_ || left_out.empty());
+    return all_judged ? ExitStatus::kHeld : ExitStatus::kNothingRan;
   }
 
-  static bool reproduce(const BugRecord& bug, Implementation& green, const Output& output,
-                        Json& results) {
+  static ExitStatus reproduce(const BugRecord& bug, Implementation& green, const Output& output,
+                              Json& results, InterpreterUse& interpreter) {
     ImplementationSpec with_bug = green.spec();
     with_bug.mutants.push_back(bug.id);
     Implementation red(with_bug);
     output.text(fmt::format("{}: {}\n", bug.id, bug.title));
 
     bool reproduced = true;
+    bool failed = false;
     Json tests = Json::array();
     for (const BugRecord::RedTest& test : bug.red) {
       const Property& property = property_named(test.property);
-      const CaseResult before = run_case(property, test.witness, red, true);
+      const CaseResult before = run_case(property, test.witness, red, {.explain = true});
       const CaseResult after = run_case(property, test.witness, green);
       const bool went_red = before.failure && before.failure->kind == test.kind;
       const bool went_green = !after.failure && !after.skipped_because;
       reproduced = reproduced && went_red && went_green;
+      failed = failed || (!went_red && !is_interpreter_limit(before.skipped_because)) ||
+               (!went_green && !is_interpreter_limit(after.skipped_because));
+      add_to(interpreter.executed, after.evidence.instructions);
+      for (const CaseResult* result : {&before, &after})
+        interpreter.add_skips(result->skipped_because);
 
       output.text(field("test", property.id) + field("case", to_string(test.witness)) +
                   field(went_red ? "red" : "NO RED", outcome_of(before)) +
@@ -293,7 +339,8 @@ class ReproCommand final : public Command {
                            {"green", outcome_of(after)}});
     }
     results.push_back(Json{{"id", bug.id}, {"reproduced", reproduced}, {"tests", tests}});
-    return reproduced;
+    if (failed) return ExitStatus::kFailed;
+    return reproduced ? ExitStatus::kHeld : ExitStatus::kNothingRan;
   }
 
   ImplementationOptions implementation_;

@@ -8,6 +8,7 @@
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/jobs/job.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 
 namespace qc {
@@ -27,13 +28,16 @@ GreenCases GreenCases::from_json(const JsonView& object) {
   GreenCases green{{}, object["slowest_seconds"].real()};
   for (const JsonView& params : object["passed"].items())
     green.passed.push_back(Params::from_json_as_written(params));
+  for (const auto& [mnemonic, count] : object["instructions"].members())
+    green.instructions[mnemonic] = count.integer();
   return green;
 }
 
 Json GreenCases::to_json() const {
   Json cases = Json::array();
   for (const Params& params : passed) cases.push_back(params.to_json());
-  return Json{{"passed", cases}, {"slowest_seconds", slowest_seconds}};
+  return Json{
+      {"passed", cases}, {"slowest_seconds", slowest_seconds}, {"instructions", instructions}};
 }
 
 GreenCases run_unmutated(const Property& property, Implementation& implementation,
@@ -44,6 +48,9 @@ GreenCases run_unmutated(const Property& property, Implementation& implementatio
     const CaseOutcome outcome = runner.outcome_of(ran);
     if (outcome.finding)
       throw RedBaseline("The unmutated run must be green first.\n\n" + to_text(*outcome.finding));
+    if (is_interpreter_limit(outcome.skipped_because))
+      throw Unavailable(fmt::format("{} met {}", property.id, *outcome.skipped_because));
+    add_to(green.instructions, outcome.evidence.instructions);
     if (outcome.excused_by) return false;
     if (!outcome.skipped_because) green.passed.push_back(ran.params);
     green.slowest_seconds = std::max(green.slowest_seconds, ran.taken.count());

@@ -33,6 +33,7 @@ struct GreenCases {
   /// Neither skipped, nor failed as expected.
   std::vector<Params> passed;
   double slowest_seconds = 0;
+  InstructionCounts instructions;
 };
 
 /// Runs a property with no mutant. Throws RedBaseline.

@@ -23,6 +23,7 @@ struct Baseline {
   const Property* property = nullptr;
   std::vector<Params> passed;
   std::set<std::string> hooks;
+  InstructionCounts instructions;
 };
 
 Json run_with_hooks_off(const Property& property, ImplementationSpec spec,
@@ -45,9 +46,11 @@ std::vector<Baseline> run_baselines(const ImplementationSpec& spec, const GateOp
       [&](Index task) { return run_with_hooks_off(*options.properties[task], spec, options.run); },
       [&](Index task, const JsonView& result) {
         const std::vector<std::string> hooks = result["hooks"].texts();
+        const GreenCases green = GreenCases::from_json(result);
         baselines[task] = {options.properties[task],
-                           GreenCases::from_json(result).passed,
-                           {hooks.begin(), hooks.end()}};
+                           green.passed,
+                           {hooks.begin(), hooks.end()},
+                           green.instructions};
       });
   return baselines;
 }
@@ -69,13 +72,17 @@ Cell run_named(const Baseline& baseline, FailureKind kind, Implementation& mutat
     return !run_case(property, params, original).failure;
   };
   Cell cell = Cell::kMissed;
+  InterpreterUse interpreter;
   const auto is_decided = [&](const CaseRun& ran) {
+    interpreter.add_skips(ran.results.back().skipped_because);
     const std::optional<Failure>& failure = ran.results.back().failure;
     if (failure && failure->kind == kind && is_green(ran.params)) cell = Cell::kKilled;
     // After a hang, each further case might cost a time-out too.
     return cell == Cell::kKilled || (failure && failure->kind == FailureKind::kHang);
   };
   Runner(property, {&mutated}, options).run_until(is_decided, kNamedTestPatience);
+  // A case that the interpreter could not run might have caught it.
+  if (cell == Cell::kMissed && !interpreter.limits.empty()) interpreter.require_checked();
   return cell;
 }
 
@@ -166,6 +173,7 @@ KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
     was_checked[baseline.property->id] = !baseline.passed.empty();
     if (!baseline.passed.empty()) matrix.tests.push_back(baseline.property->id);
     matrix.hooks.insert(baseline.hooks.begin(), baseline.hooks.end());
+    add_to(matrix.interpreter.executed, baseline.instructions);
     cases += baseline.passed.size();
   }
   require_checked(options.run.named, was_checked);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/worker/emulation.hpp"
 #include "suites/tools/mutation/gate.hpp"
 
 namespace qc {
@@ -30,6 +31,8 @@ struct KillMatrix {
   std::vector<Row> rows;
   /// Every hook that the unmutated run reached.
   std::set<std::string> hooks;
+  /// Of the cases with no bug on.
+  InterpreterUse interpreter;
 };
 
 inline constexpr EnumNames<KillMatrix::Cell, 3> kCellNames("cell", "passed", "killed", "missed");

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from quantcheck import _implementation as api
+from quantcheck._interpreter import ARCHITECTURE, Interpreter
 from quantcheck._launches import LAUNCHES
 from quantcheck._tensors import Library, library_named
 
@@ -66,6 +67,27 @@ def _load(target: str) -> api.Implementation:
     if api.withdrawn and not implementation._operations:
         reasons = "\n".join(f"  {name}: {reason}" for name, reason in api.withdrawn.items())
         raise api.Misuse(f"every operation is withdrawn:\n{reasons}")
+    return implementation
+
+
+def _load_emulated(target: str, interpreter: Interpreter) -> api.Implementation:
+    """With its tensors on the CPU, and its Triton kernels on the interpreter."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = ""
+    os.environ.pop("TRITON_INTERPRET", None)
+    if not importlib.util.find_spec("torch"):
+        return _load(target)
+    from quantcheck._emulated_torch import GpuOnCpu, describe_gpu
+
+    describe_gpu()
+    if importlib.util.find_spec("triton"):
+        from quantcheck._triton_driver import install
+
+        install(interpreter)
+    # It lasts as long as the worker.
+    mode = GpuOnCpu(interpreter).__enter__()
+    implementation = _load(target)
+    mode.claims_gpu = implementation._device != "cpu"
+    implementation._device = "cpu"
     return implementation
 
 
@@ -224,13 +246,19 @@ def main(arguments: Sequence[str]) -> None:
         sys.path[:0] = [checkout, str(Path(checkout, "python"))]
     for setting in settings:
         name, _, api.options[name] = setting.partition("=")
+    interpreter = None
+
+    def reply(message: Message) -> None:
+        send(message | {"instructions": interpreter.end_call()} if interpreter else message)
+
     try:
-        worker = Worker(_load(target))
-        send(worker.greeting())
+        interpreter = Interpreter(send) if ARCHITECTURE else None
+        worker = Worker(_load_emulated(target, interpreter) if interpreter else _load(target))
+        reply(worker.greeting())
     except api.Unavailable as reason:
         send({"status": "refused", "message": str(reason)})
     except Exception as error:
         send(_error(error))
     else:
         for line in stream:
-            send(worker.answer(json.loads(line)))
+            reply(worker.answer(json.loads(line)))

@@ -105,6 +105,8 @@ function notices(report) {
   const complaints = [...missed, ...biased, ...report.stale_entries ?? [], ...report.mutation?.problems ?? []];
   return [
     report.error !== undefined && element("p.notice.warn", `The run is incomplete: ${report.error}`),
+    report.emulated !== undefined && element("p.notice.warn",
+      `This run was emulated: ${report.emulated} machine code ran on an interpreter, and not on a GPU.`),
     (report.unchecked ?? []).map((text) => element("p.notice.warn", `Not checked: ${text}`)),
     Object.entries(report.withdrawn ?? {}).map(
       ([operation, reason]) => element("p.notice.warn", `${operation} was withdrawn: ${reason}`)),

@@ -44,6 +44,7 @@ Json CaseServer::respond(const JsonView& request) {
 
 RunReport CaseServer::plan() {
   RunReport report{.implementation = describe(*implementation_),
+                   .emulated = workload_.spec.emulate,
                    .withdrawn = implementation_->declaration().withdrawn(),
                    .kernels = implementation_->declaration().words("kernels")};
   for (Index property = 0; property < std::ssize(workload_.properties); ++property)

@@ -31,7 +31,8 @@ namespace {
 
 /// The request to exit.
 constexpr const char* kDismissal = "";
-constexpr int kMillisecondsToExit = 5000;
+/// Longer than a job waits for its worker.
+constexpr int kMillisecondsToExit = 35000;
 constexpr std::chrono::seconds kTimeToCleanUp{3};
 /// A case that is still running may add files while the folder is being removed.
 constexpr int kAttemptsToRemove = 10;

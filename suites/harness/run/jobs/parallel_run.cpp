@@ -29,7 +29,9 @@ ParallelRun::ParallelRun(Workload workload, const ParallelOptions& parallel)
     // One worker starts before the others, so that an engine builds its caches only once.
     report_ = run_report_from(ask(plan_request(), "report"));
   } catch (const Interrupted& interrupted) {
-    report_ = {.implementation = workload_.spec.name, .error = interrupted.what()};
+    report_ = {.implementation = workload_.spec.name,
+               .emulated = workload_.spec.emulate,
+               .error = interrupted.what()};
   }
   report_.shard = parallel.shard;
   report_.named = workload_.options.named;

@@ -28,6 +28,7 @@ std::string fingerprint(const Campaign& campaign, const GateOptions& options) {
       "{} {} {} {} {} {} {} {} {}", digest_of(contents_of("/proc/self/exe")), plan.build, spec.name,
       spec.options, spec.numerics, static_cast<int>(options.run.tier), options.run.seed,
       options.run.cases.value_or(0), options.run.expected.size());
+  facts += spec.emulate + spec.wrap;
   for (const Property* property : options.properties) facts += property->id;
   for (const SourceMutant& mutant : campaign.mutants) facts += mutant.id;
   for (const MutationPlan::Target& target : plan.targets) {

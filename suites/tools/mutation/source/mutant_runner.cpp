@@ -6,6 +6,7 @@
 
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/run/runner.hpp"
+#include "suites/harness/worker/emulation.hpp"
 
 namespace qc {
 namespace {
@@ -60,12 +61,15 @@ MutantRunner::MutantRunner(const std::set<const MutationPlan::Target*>& targets,
   });
 
   std::map<std::string, bool> was_checked;
+  InterpreterUse interpreter;
   for (const Run& run : runs_) {
+    add_to(interpreter.executed, run.green.instructions);
     was_checked[run.property->id] |= !run.green.passed.empty();
     timeout_seconds_ =
         std::max(timeout_seconds_, kSlowdown * run.green.slowest_seconds + kSpareSeconds);
   }
   require_checked(options.run.named, was_checked);
+  if (!unmutated.emulate.empty()) interpreter.require_checked();
   timeout_seconds_ = options.mutant_timeout_seconds.value_or(timeout_seconds_);
   for (const MutationPlan::Target* target : targets) {
     for (const MutationPlan::Check& check : target->checks)
@@ -86,6 +90,7 @@ MutantResult MutantRunner::judge(const MutationPlan::Target& target, TreeCopy& c
   mutated.timeout_seconds = timeout_seconds_;
   std::vector<Case>& cases = order_.at(&target);
   std::map<Settings, Implementation> started;
+  InterpreterUse interpreter;
   for (auto next = cases.begin(); next != cases.end(); ++next) {
     const Property& property = *next->run->property;
     const Settings& options = next->run->check->options;
@@ -93,7 +98,9 @@ MutantResult MutantRunner::judge(const MutationPlan::Target& target, TreeCopy& c
     try {
       Implementation& implementation =
           started.try_emplace(options, with_options(mutated, options)).first->second;
-      failure = run_case(property, *next->params, implementation).failure;
+      const CaseResult result = run_case(property, *next->params, implementation);
+      interpreter.add_skips(result.skipped_because);
+      failure = result.failure;
     } catch (const InputError& error) {
       // The unmutated build started, and answered this very case.
       failure.emplace(FailureKind::kCrash, "", error.what());
@@ -108,6 +115,8 @@ MutantResult MutantRunner::judge(const MutationPlan::Target& target, TreeCopy& c
     std::rotate(cases.begin(), next, next + 1);
     return result_of(*failure, property.id);
   }
+  // A case that the interpreter could not run might have killed it.
+  if (!interpreter.limits.empty()) interpreter.require_checked();
   return {MutantResult::Status::kSurvived};
 }
 

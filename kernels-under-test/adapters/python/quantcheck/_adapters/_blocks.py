@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load_file
 
-from quantcheck import Call, Implementation, Refusal
+from quantcheck import Call, Implementation
+from quantcheck._adapters._emulation import refuse_uncompiled_bfloat16
 from quantcheck._adapters._sessions import Launch, Sessions, errors_as_refusals
 
 BLOCK = "moe.block"
@@ -38,8 +38,7 @@ class Blocks(ABC):
 
     def run(self, call: Call) -> Any:
         tokens = call["hidden_states"]
-        if self._sessions.device.type == "cpu" and tokens.dtype == torch.bfloat16:
-            raise Refusal("Triton's interpreter cannot multiply bfloat16")
+        refuse_uncompiled_bfloat16(tokens)
         with errors_as_refusals():
             config = self._sessions.configure(Launch(call["checkpoint"], backend=self._backend))
         with self._sessions.on_rank(config, 0):

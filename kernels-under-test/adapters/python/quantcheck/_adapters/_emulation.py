@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from quantcheck import Implementation, Unavailable
+from quantcheck import Implementation, Refusal, Unavailable, _interpreter, option
 from quantcheck._implementation import Misuse
 
 ARCHITECTURE = re.compile(r"gfx\d{2,3}[0-9a-f]")
@@ -22,6 +22,25 @@ class _Idle:
 
     def __init__(self, *arguments: object, **options: object) -> None:
         pass
+
+
+def architecture_to_emulate(without_gpu: str) -> str:
+    """From --emulate or `--set arch`. Empty means the machine's own GPU."""
+    default = "" if torch.cuda.is_available() else without_gpu
+    chosen = option("arch", _interpreter.ARCHITECTURE or default)
+    if _interpreter.ARCHITECTURE not in ("", chosen):
+        raise Misuse(f"arch is {chosen}, but --emulate is {_interpreter.ARCHITECTURE}")
+    return chosen
+
+
+def triton_compiles() -> bool:
+    """Whether its kernels become machine code, for a GPU or for --emulate."""
+    return bool(torch.cuda.is_available() or _interpreter.ARCHITECTURE)
+
+
+def refuse_uncompiled_bfloat16(tensor: Any) -> None:
+    if tensor.dtype == torch.bfloat16 and not triton_compiles():
+        raise Refusal("Triton's interpreter cannot multiply bfloat16")
 
 
 def declare_emulation(implementation: Implementation, architecture: str) -> None:
@@ -40,6 +59,8 @@ def emulate_gpu(architecture: str) -> None:
         facts = {name: getattr(real, name) for name in dir(real) if not name.startswith("_")}
     else:
         torch.cuda.Stream = torch.cuda.Event = _Idle
+        if _interpreter.ARCHITECTURE:
+            return  # The worker has described it.
         facts = {
             "name": architecture,
             "major": int(architecture[3:-2]),

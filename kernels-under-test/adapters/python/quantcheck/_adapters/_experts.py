@@ -5,9 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-import torch
-
-from quantcheck import Call, Implementation, Refusal
+from quantcheck import Call, Implementation
+from quantcheck._adapters._emulation import refuse_uncompiled_bfloat16
 from quantcheck._adapters._sessions import Launch, Loaded, Sessions, errors_as_refusals
 from quantcheck._adapters._stored_experts import StoredExperts
 
@@ -64,8 +63,7 @@ class Experts(ABC):
 
     def forward(self, call: Call, tokens_name: str = "hidden_states") -> Any:
         loaded, tokens = call.state, call[tokens_name]
-        if self._sessions.device.type == "cpu" and tokens.dtype == torch.bfloat16:
-            raise Refusal("Triton's interpreter cannot multiply bfloat16")
+        refuse_uncompiled_bfloat16(tokens)
         routing = call["topk_ids"], call["topk_weights"]
         with self._sessions.on_rank(loaded.config, loaded.rank):
             # Some back ends write their result over the tokens.

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import safe_open
 
-from quantcheck import Call, Implementation, Refusal
+from quantcheck import Call, Implementation
+from quantcheck._adapters._emulation import refuse_uncompiled_bfloat16
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._sessions import Launch, Loaded, Sessions, errors_as_refusals
 
@@ -71,8 +71,7 @@ class Linears(ABC):
 
     def forward(self, call: Call) -> Any:
         loaded = call.state
-        if self._sessions.device.type == "cpu" and call["input"].dtype == torch.bfloat16:
-            raise Refusal("Triton's interpreter cannot multiply bfloat16")
+        refuse_uncompiled_bfloat16(call["input"])
         with self._sessions.on_rank(loaded.config, loaded.rank):
             return self._apply(loaded.config, loaded.module, call)
 

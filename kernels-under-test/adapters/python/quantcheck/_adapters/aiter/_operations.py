@@ -4,7 +4,7 @@ import importlib.util
 
 from quantcheck import Implementation
 from quantcheck._adapters._engine import Moved, needed_by
-from quantcheck._adapters.aiter import _gemm, _linear, _machine, _moe, _quant, aiter
+from quantcheck._adapters.aiter import _assembly, _gemm, _linear, _machine, _moe, _quant, aiter
 
 machine = _machine.prepare(aiter)
 
@@ -19,15 +19,18 @@ implementation = Implementation(
     },
     device=machine.device,
 )
-_quant.offer(implementation, aiter)
-_gemm.offer(implementation, aiter, machine)
-_linear.offer(implementation, aiter, machine)
-_moe.offer(implementation, aiter, machine)
+if machine.assembly:
+    _assembly.offer(implementation, aiter)
+else:
+    _quant.offer(implementation, aiter)
+    _gemm.offer(implementation, aiter, machine)
+    _linear.offer(implementation, aiter, machine)
+    _moe.offer(implementation, aiter, machine)
 
-with needed_by("moe.load", "moe.forward"):
-    # AITER itself does not need it.
-    if not importlib.util.find_spec("safetensors"):
-        raise Moved("the environment has no safetensors")
-    from quantcheck._adapters.aiter import _fp8_moe
+    with needed_by("moe.load", "moe.forward"):
+        # AITER itself does not need it.
+        if not importlib.util.find_spec("safetensors"):
+            raise Moved("the environment has no safetensors")
+        from quantcheck._adapters.aiter import _fp8_moe
 
-    _fp8_moe.offer(implementation, aiter, machine)
+        _fp8_moe.offer(implementation, aiter, machine)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from quantcheck._adapters._blocks import BLOCK
-from quantcheck._adapters._emulation import align_slots, emulate_gpu, silu_and_mul
+from quantcheck._adapters._emulation import align_slots, emulate_gpu, silu_and_mul, triton_compiles
 from quantcheck._adapters._engine import Engine, needed_by
 from quantcheck._adapters._experts import MOE_PATH
 from quantcheck._adapters._models import RESOLVE
@@ -29,7 +29,8 @@ def emulate(sglang: Engine, architecture: str) -> None:
 
 
 def _build_without_gpu(sglang: Engine, architecture: str) -> None:
-    os.environ["TRITON_INTERPRET"] = "1"
+    if not triton_compiles():
+        os.environ["TRITON_INTERPRET"] = "1"
     emulate_gpu(architecture)
     # SGLang registers its Python functions as operators for tensors on a GPU only.
     library = sglang.find("srt.utils.custom_op:sglang_lib", "srt.utils.common:sglang_lib")

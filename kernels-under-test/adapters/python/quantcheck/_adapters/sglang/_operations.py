@@ -5,7 +5,11 @@ import os
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck._adapters._emulation import declare_emulation
+from quantcheck._adapters._emulation import (
+    architecture_to_emulate,
+    declare_emulation,
+    triton_compiles,
+)
 from quantcheck._adapters._kernels import uses_fnuz
 from quantcheck._adapters.sglang import _emulation, sglang
 from quantcheck._adapters.sglang._block import SglangBlocks
@@ -20,7 +24,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 on_gpu = torch.cuda.is_available()
 device = "cuda" if on_gpu else "cpu"
-emulated = option("arch", "" if on_gpu else "gfx950")
+emulated = architecture_to_emulate("gfx950")
 backend = option("backend", "")
 has_marlin = on_gpu and torch.version.hip is None
 
@@ -36,7 +40,7 @@ implementation = Implementation(
         "loading.families": "llama qwen3 mixtral deepseek_v3",
         "moe.layouts": MOE_LAYOUTS,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
-        "moe.dtypes": "float16 bfloat16" if on_gpu else "float16",
+        "moe.dtypes": "float16 bfloat16" if triton_compiles() else "float16",
         "moe.tp": [1, 2, 4],
         "moe.ep": [1, 2, 4],
         "moe.ep_split": "even",

@@ -1,6 +1,6 @@
-"""Lets vLLM's ROCm platform run on an NVIDIA GPU, or with none in Triton's interpreter.
+"""Lets vLLM's ROCm platform run on an NVIDIA GPU, or with none in an interpreter.
 
-Only the GPU and five compiled helpers are stood in for. Every choice stays vLLM's own.
+Only the GPU and six compiled helpers are stood in for. Every choice stays vLLM's own.
 """
 
 from __future__ import annotations
@@ -10,11 +10,13 @@ from typing import Any
 
 import torch
 
+from quantcheck import _interpreter, option
 from quantcheck._adapters._emulation import (
     align_slots,
     drop_amd_launch_options,
     emulate_gpu,
     silu_and_mul,
+    triton_compiles,
 )
 from quantcheck._adapters._engine import Engine
 
@@ -25,7 +27,8 @@ def emulate(vllm: Engine, architecture: str) -> None:
     if on_gpu:
         drop_amd_launch_options()
     else:
-        os.environ["TRITON_INTERPRET"] = "1"
+        if not triton_compiles():
+            os.environ["TRITON_INTERPRET"] = "1"
         # vLLM keeps Triton without a driver only if the GPUs look hidden.
         os.environ["HIP_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ["VLLM_DISABLE_SHARED_EXPERTS_STREAM"] = "1"
@@ -34,6 +37,9 @@ def emulate(vllm: Engine, architecture: str) -> None:
     # Where there is a choice, take the kernel that is not compiled.
     os.environ["VLLM_ROCM_USE_SKINNY_GEMM"] = "0"
     emulate_gpu(architecture)
+    if _interpreter.ARCHITECTURE and (library := option("library", "")):
+        # vLLM looks for its HIP operators in `torch.ops._rocm_C` as it selects a back end.
+        torch.ops.load_library(library)
 
     rocm = vllm.find("platforms.rocm:RocmPlatform")
 
@@ -58,10 +64,18 @@ def emulate(vllm: Engine, architecture: str) -> None:
     platforms = vllm.find("platforms")
     platforms._current_platform = platforms.current_platform = Pretended()
     torch.ops._C.silu_and_mul = silu_and_mul
+    torch.ops._C.gptq_shuffle = _interleave_codes
     torch.ops._moe_C.moe_sum = _sum_slots
     torch.ops._moe_C.topk_softmax = _softmax_top_k
     torch.ops._moe_C.topk_sigmoid = _sigmoid_top_k
     torch.ops._moe_C.moe_align_block_size = _align
+
+
+def _interleave_codes(words: Any, bits: int) -> None:
+    """Puts each word's even codes in its low half, and its odd ones in its high half."""
+    assert bits == 4, "the stand-in for gptq_shuffle takes only 4 bits"
+    codes = [(words >> 4 * index) & 0xF for index in range(8)]
+    words.copy_(sum(code << 4 * (index // 2 + index % 2 * 4) for index, code in enumerate(codes)))
 
 
 def _sum_slots(slots: Any, output: Any, topk_ids: Any = None, expert_map: Any = None) -> None:

@@ -7,7 +7,11 @@ import os
 import torch
 
 from quantcheck import Implementation, option
-from quantcheck._adapters._emulation import declare_emulation
+from quantcheck._adapters._emulation import (
+    architecture_to_emulate,
+    declare_emulation,
+    triton_compiles,
+)
 from quantcheck._adapters.vllm import _emulation, _quantizers, vllm
 from quantcheck._adapters.vllm._block import VllmBlocks
 from quantcheck._adapters.vllm._linear import VllmLinears
@@ -30,7 +34,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 on_gpu = torch.cuda.is_available()
 device = "cuda" if on_gpu else "cpu"
-emulated = option("arch", "" if on_gpu else "gfx942")
+emulated = architecture_to_emulate("gfx942")
 
 loading_layouts = [INTEGER_LAYOUTS, "fp8-tensor fp8-block modelopt-nvfp4"]
 # vLLM emulates MXFP4 with AMD's library, which its CUDA build does not install.
@@ -41,7 +45,7 @@ implementation = Implementation(
     {
         "version": vllm.version,
         # Triton's interpreter multiplies bfloat16 as if it were an integer.
-        "dtypes": "float16 bfloat16" if on_gpu else "float16",
+        "dtypes": "float16 bfloat16" if triton_compiles() else "float16",
         "moe.layouts": [INTEGER_LAYOUTS, "float"],
         "moe.tp": [1, 2, 4],
         "moe.ep": [1, 2, 4],
