@@ -6,6 +6,7 @@ set(QUANTCHECK_OPTIONAL_TARGETS "")
 foreach(name builtin-rocm builtin-rocm-hooks builtin-cuda builtin-cuda-hooks ggml)
   if(TARGET plugin-${name})
     list(APPEND QUANTCHECK_OPTIONAL_TARGETS plugin-${name})
+    add_dependencies(quantcheck plugin-${name})
   endif()
 endforeach()
 

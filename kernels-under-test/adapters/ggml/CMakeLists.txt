@@ -9,5 +9,3 @@ endif()
 quantcheck_add_plugin(ggml ${QUANTCHECK_LIB_DIR} graph.cpp plugin.cpp)
 target_include_directories(plugin-ggml SYSTEM PRIVATE ${GGML_INCLUDE_DIR})
 target_link_libraries(plugin-ggml PRIVATE ggml::ggml)
-# The command's target is defined later.
-cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL add_dependencies quantcheck plugin-ggml)

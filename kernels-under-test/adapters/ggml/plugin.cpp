@@ -129,8 +129,8 @@ qc_status quantcheck_plugin_v1(qc_registry* registry) {
   registry->declare(registry, "dtypes", "float32 float16 bfloat16");
   if (chosen.repacking != nullptr) registry->declare(registry, "kernels", "plain repacked");
   const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-  registry->declare(registry, "kquant.types",
-                    known_types(std::string(kTypes) + (on_cpu ? kCpuTypes : "")).c_str());
+  const std::string types = known_types(std::string(kTypes) + (on_cpu ? kCpuTypes : ""));
+  registry->declare(registry, "kquant.types", registry->option(registry, "types", types.c_str()));
   // Other back ends choose a format by the shape, which the defaults allow.
   if (on_cpu) {
     registry->declare(registry, "numerics", "float32");
