@@ -8,11 +8,13 @@ from pathlib import Path
 
 TOP_FOLDERS = ("references", "generators", "kernels-under-test", "suites")
 BELOW_SUITES = ("references/", "generators/", "suites/harness/", "suites/common/")
+INTERPRETER = "kernels-under-test/interpreter/"
 # What a folder may include besides itself. Any other folder of suites/ is a suite.
 ALLOWED = {
     "references/": (),
     "generators/": ("references/",),
     "kernels-under-test/": (),
+    INTERPRETER: (),
     "suites/harness/": (
         "references/base/",
         "references/bounds/",
@@ -30,7 +32,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
 
 def layer_of(file: Path) -> str:
-    depth = 2 if file.parts[0] == "suites" else 1
+    depth = 2 if file.as_posix().startswith(("suites/", INTERPRETER)) else 1
     return "/".join(file.parts[:depth]) + "/"
 
 

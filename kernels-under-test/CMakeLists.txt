@@ -5,6 +5,7 @@ target_include_directories(quantcheck-api INTERFACE $<BUILD_INTERFACE:${CMAKE_CU
 
 add_subdirectory(runtime)
 add_subdirectory(builtin)
+add_subdirectory(interpreter)
 
 file(GLOB adapters CONFIGURE_DEPENDS adapters/*/CMakeLists.txt)
 foreach(adapter IN LISTS adapters)

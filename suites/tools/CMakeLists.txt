@@ -9,6 +9,9 @@ add_executable(quantcheck)
 target_link_libraries(quantcheck PRIVATE quantcheck-commands quantcheck-suites)
 set_target_properties(quantcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${QUANTCHECK_BIN_DIR})
 add_dependencies(quantcheck quantcheck-worker plugin-builtin plugin-builtin-hooks)
+if(NOT QUANTCHECK_SANITIZE AND NOT QUANTCHECK_QUICK_REBUILD)
+  add_dependencies(quantcheck quantcheck-stand-in)
+endif()
 
 # A header alone, so that it is built with the user's own GoogleTest.
 add_library(quantcheck-gtest-api INTERFACE)
