@@ -17,6 +17,12 @@ constexpr auto kAdditions = std::to_array<Numerics>({
     {.id = "rounded-scales",
      .summary = "adds: activations are quantized in their own type, as in eager PyTorch",
      .rounds_scales = true},
+    {.id = "rounded-before-scale",
+     .summary = "adds: a sum is rounded before its row's scale is applied, as in Marlin",
+     .rounds_before_scale = true},
+    {.id = "rounded-products",
+     .summary = "adds: codes, scales and products are 16-bit floats, as in bitsandbytes' GEMV",
+     .rounds_products = true},
     {.id = "hopper-fp8",
      .summary = "adds: FP8 products are summed with 13 bits, 128 at a time, as on Ada and Hopper",
      .narrow_fp8_sums = true},
@@ -74,6 +80,8 @@ Numerics numerics_named(std::string_view words) {
     if (!lists(words, addition.id)) continue;
     result.rounds_zero_points |= addition.rounds_zero_points;
     result.rounds_scales |= addition.rounds_scales;
+    result.rounds_before_scale |= addition.rounds_before_scale;
+    result.rounds_products |= addition.rounds_products;
     result.narrow_fp8_sums |= addition.narrow_fp8_sums;
     result.keeps_narrow_sums |= addition.keeps_narrow_sums;
   }

@@ -30,6 +30,10 @@ struct Numerics {
   bool rounds_zero_points = false;
   /// A quantizer of activations rounds its scale, and each quotient before that becomes a code.
   bool rounds_scales = false;
+  /// A sum of inputs times codes is rounded, and only then multiplied by the row's scale.
+  bool rounds_before_scale = false;
+  /// A code's value and its scale are each rounded, and so is every product with an input.
+  bool rounds_products = false;
   /// Products of two FP8 codes are summed with 13 fraction bits, and that sum is moved to float32
   /// after every 128. If the second is set too, it is moved only where a scale changes.
   bool narrow_fp8_sums = false;

@@ -21,6 +21,17 @@ WeightBlock some_outputs(const WeightBlock& weights, Range outputs) {
   return {*weights.matrix, {weights.rows.first + outputs.first, outputs.count}, weights.cols};
 }
 
+/// Without its scale a sum may lie anywhere between two powers of two, so this is relative.
+void round_before_scale(std::span<EstimateRun> slices, const Rounding& store) {
+  for (EstimateRun& run : slices) {
+    for (Index lane = 0; lane < kRunLength; ++lane) {
+      Estimate sum = run.at(lane);
+      sum.add_error(store.error_at(1) * (std::abs(sum.value) + sum.bound()));
+      run.set(lane, sum);
+    }
+  }
+}
+
 void for_each_part(Index x_rows, const WeightBlock& weights,
                    const std::function<void(Range batch, Range outputs)>& task) {
   const std::vector<Range> batches = batches_of(x_rows);
@@ -59,6 +70,8 @@ void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
       if (zero_points) zero_points->add_to(terms, row);
       if (numerics.narrow_sum_width != 0)
         add_narrow_sum_error(x.row(batch.first + row), panel, numerics.narrow_sum_width, terms[0]);
+      if (numerics.rounds_before_scale)
+        round_before_scale(std::span(terms).first(slices), numerics.store(dtype));
       use(batch.first + row, {outputs.first + held.first, held.count}, terms);
     }
   }

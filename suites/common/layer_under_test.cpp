@@ -119,7 +119,6 @@ LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallel
   require_whole_path(declaration, support.family);
   require_declared(support, source.experts, parallelism);
   family_ = support.family;
-  numerics_ = declaration.numerics(family_);
   if (loads_checkpoints(declaration, family_)) {
     if (!source.unpacked.empty()) throw Skip("an unpacked layout goes only to moe.experts");
     for (const Shard& shard : shards_of(source.experts, parallelism))
@@ -133,6 +132,7 @@ LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallel
 }
 
 void LayerUnderTest::follow_facts() const {
+  numerics_ = trial_.declaration().numerics(family_, trial_.facts());
   const auto quantizer = [&](const InputScale& stored) {
     return quantizer_used(trial_, family_, source_.scheme, stored);
   };

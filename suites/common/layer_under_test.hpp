@@ -70,8 +70,8 @@ class LayerUnderTest {
   const LayerSource& source_;
   Parallelism parallelism_;
   std::string family_;
-  Numerics numerics_;
-  /// The source's, with their inputs quantized as the implementation last said.
+  /// These follow the facts that the implementation last gave. The experts are the source's.
+  mutable Numerics numerics_;
   mutable std::vector<Expert> experts_;
   std::vector<Call> calls_;
 };

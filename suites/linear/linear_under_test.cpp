@@ -140,7 +140,7 @@ LinearUnderTest::Checked LinearUnderTest::check(const Tensor& tokens) const {
     actual = rows_at(actual, named.sampled_rows);
     input = Tensor::from_grid(input.dtype(), rows_at(input.to_grid(), named.sampled_rows));
   }
-  const Numerics numerics = trial_.declaration().numerics("linear");
+  const Numerics numerics = trial_.declaration().numerics("linear", trial_.facts());
   ModuleWeights judged = weights;
   if (source_.exact && !numerics.truncating_accumulator) {
     for (Linear& shard : judged) shard.weights = with_exact_zero_points(shard.weights);

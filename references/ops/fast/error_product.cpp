@@ -96,6 +96,7 @@ void ErrorProduct::estimate(const PanelSums& values, Index slice, Index row,
   const double* worst = worst_ != nullptr ? worst_->at(slice, row) : nullptr;
   const double factor = worst_ != nullptr ? 0 : (*worst_over_variance_)(slice, row);
   const double of_sum = inputs_.sum_errors(slice, row).variance;
+  const Estimate underflow = inputs_.sum_errors(slice, row).underflow;
   vectorized([=, &result] {
 #pragma omp simd
     for (Index lane = 0; lane < kRunLength; ++lane) {
@@ -107,6 +108,15 @@ void ErrorProduct::estimate(const PanelSums& values, Index slice, Index row,
 #pragma omp simd
     for (Index lane = 0; lane < kRunLength; ++lane) result.worst[lane] = kUpward * worst[lane];
   });
+  for (Index lane = 0; underflow.worst > 0 && lane < kRunLength; ++lane)
+    result.set(lane, result.at(lane) + underflow);
+  // The running sum then grows to the size of the whole result. The first slice bears that.
+  for (Index lane = 0; inputs_.runs_through && slice == 0 && lane < kRunLength; ++lane) {
+    double whole = 0;
+    for (Index each = 0; each < inputs_.sum_errors.rows(); ++each)
+      whole += values.at(each, row)[lane];
+    result.variance[lane] += of_sum * whole * whole;
+  }
 }
 
 }  // namespace qc

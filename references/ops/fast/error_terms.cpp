@@ -24,12 +24,27 @@ constexpr double kMostOverstatement = 1.02;
 }
 
 /// Adding an exact zero rounds nothing. One more rounding applies the scale.
-SumError sum_error(Index nonzeros, const Numerics& numerics) {
+SumError sum_error(Index nonzeros, DType dtype, const Numerics& numerics) {
   const auto roundings = static_cast<double>(nonzeros + 1);
   const double unit = numerics.accumulator().error_at(1);
   // Truncation errors share a sign, so they add linearly.
   const double growth = numerics.truncating_accumulator ? roundings * roundings : roundings;
-  return {1.01 * roundings * unit, growth * unit * unit / 3};
+  SumError error{1.01 * roundings * unit, growth * unit * unit / 3};
+  if (numerics.rounds_products) {
+    // Three roundings: of the code's value, of the scale, and of the product.
+    const Rounding store = numerics.store(dtype);
+    const double narrow_unit = store.error_at(1);
+    error.relative += 1.01 * 3 * narrow_unit;
+    error.variance += narrow_unit * narrow_unit;
+    const double least = store.error_at(power_of_two(store.min_exponent));
+    const auto products = static_cast<double>(nonzeros);
+    error.underflow = {0, products * least, products * least * least / 3};
+  }
+  return error;
+}
+
+Index count_nonzeros(std::span<const Estimate> inputs) {
+  return std::ssize(inputs) - std::ranges::count_if(inputs, &Estimate::is_exactly_zero);
 }
 
 /// What rounding a weight adds to the variance, for an input of 1.
@@ -84,6 +99,7 @@ ErrorInputs::ErrorInputs(const Estimates& all, Range batch, Index slice_width, D
     : x(all),
       rows(batch),
       stretches(stretches_of(x.cols(), slice_width)),
+      runs_through(dtype == DType::kF32 && x.cols() > slice_width),
       sum_errors(ceil_div(x.cols(), slice_width), rows.count),
       shared_errors(sum_errors.rows()) {
   if (numerics.rounds_weights) weight_rounding = numerics.store(dtype);
@@ -91,12 +107,15 @@ ErrorInputs::ErrorInputs(const Estimates& all, Range batch, Index slice_width, D
     const Index first = slice * slice_width;
     bool exact = true;
     for (Index row = 0; row < rows.count; ++row) {
-      Index nonzeros = 0;
-      for (const Estimate& input : at(row, {first, std::min(slice_width, x.cols() - first)})) {
-        nonzeros += input.is_exactly_zero() ? 0 : 1;
-        exact = exact && input.worst + input.variance == 0;
-      }
-      sum_errors(slice, row) = sum_error(nonzeros, numerics);
+      const std::span inputs = at(row, {first, std::min(slice_width, x.cols() - first)});
+      exact = exact && std::ranges::all_of(inputs, [](const Estimate& input) {
+                return input.worst + input.variance == 0;
+              });
+      sum_errors(slice, row) =
+          runs_through && slice > 0
+              ? sum_errors(0, row)
+              : sum_error(count_nonzeros(runs_through ? at(row, {0, x.cols()}) : inputs), dtype,
+                          numerics);
     }
     const auto [least, most] = std::ranges::minmax(sum_errors.row(slice), {}, &SumError::variance);
     if (weight_rounding && exact && most.variance <= kMostOverstatement * least.variance)

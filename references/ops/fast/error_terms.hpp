@@ -16,6 +16,8 @@ struct SumError {
   double relative = 0;
   /// Times (a·w)², the variance. Times the squared result, what the running sum adds to that.
   double variance = 0;
+  /// What the products lose if they are rounded to subnormals, whatever their size.
+  Estimate underflow;
 };
 
 /// A batch of activations, and what the numerics make of it.
@@ -32,6 +34,9 @@ struct ErrorInputs {
   Range rows;
   std::vector<Stretch> stretches;
   std::optional<Rounding> weight_rounding;
+  /// Whether one float32 sum may run through all slices, and err by more than they do apart. A
+  /// slice that is rounded to 16 bits errs by far more.
+  bool runs_through;
   /// [slices, rows]
   Grid<SumError> sum_errors;
   /// For a slice whose inputs are exact and whose rows have about the same SumError, the greatest.

@@ -63,7 +63,8 @@ std::string Trial::kernel() const {
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
                           const Labels& labels, const Hypotheses& hypotheses) {
   if (!judge(actual, expected, labels, hypotheses) || last_family_.empty()) return;
-  const std::optional<Gain> gain = gain_of(actual, expected, declaration().numerics(last_family_));
+  const std::optional<Gain> gain =
+      gain_of(actual, expected, declaration().numerics(last_family_, facts_));
   if (!gain) return;
   // Kernels take one path for a few rows, and another for many.
   constexpr Index kFewRows = 8;

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "references/base/lookup.hpp"
 #include "suites/harness/check/failure.hpp"
 
 namespace qc {
@@ -127,9 +128,15 @@ std::vector<DType> Declaration::dtypes(std::string_view family) const {
   return result;
 }
 
-Numerics Declaration::numerics(std::string_view family) const {
-  Numerics result =
-      numerics_named(fmt::format("{}", fmt::join(words(fmt::format("{}.numerics", family)), " ")));
+Numerics Declaration::numerics(std::string_view family, const Settings& facts) const {
+  Words names = words(fmt::format("{}.numerics", family));
+  if (const auto fact = facts.find("numerics"); fact != facts.end()) {
+    for (const std::string& name : words_in(fact->second)) {
+      require_name(name, ids_of(numerics_additions()), "addition in the fact numerics");
+      names.push_back(name);
+    }
+  }
+  Numerics result = numerics_named(fmt::format("{}", fmt::join(names, " ")));
   if (const Index slice = integer(fmt::format("{}.k_slice", family)); slice != 0)
     result.k_slice = slice;
   return result;

@@ -42,7 +42,9 @@ class Declaration {
 
   /// These take a family, such as "moe". The first takes an operation too.
   std::vector<DType> dtypes(std::string_view family) const;
-  Numerics numerics(std::string_view family) const;
+  /// With the additions that the fact `numerics` names. Throws InputError if it names anything
+  /// else.
+  Numerics numerics(std::string_view family, const Settings& facts = {}) const;
 
  private:
   const std::string* find(std::string_view key) const;
