@@ -181,15 +181,4 @@ void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& inpu
                       experts_hypotheses(reference, x, weights, routing));
 }
 
-void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,
-                         const std::function<void(Trial&)>& check) {
-  Implementation implementation(spec);
-  Trial other(implementation, params.seed(), {.explain = trial.explains()});
-  check(other);
-  trial.expect(other.evidence().checks > 0, FailureKind::kWeakCase,
-               "nothing was expected of the second worker");
-  for (const std::string& remark : other.evidence().notes) trial.note(remark);
-  trial.count(other.evidence().instructions);
-}
-
 }  // namespace qc

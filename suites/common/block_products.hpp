@@ -59,8 +59,4 @@ void check_matmul_id(Trial& trial, const BlockStack& weights, const Tensor& inpu
 void check_experts(Trial& trial, const BlockExperts& weights, const Tensor& input,
                    const Routing& routing);
 
-/// Runs `check` on a second worker, started from `spec`, and counts it as a check of `trial`.
-void check_in_new_worker(Trial& trial, const ImplementationSpec& spec, const Params& params,
-                         const std::function<void(Trial&)>& check);
-
 }  // namespace qc

@@ -1,9 +1,9 @@
 // Causes that are found by running a failed case again, with one thing changed.
-#include "suites/harness/diagnosis/experiments.hpp"
-
 #include <algorithm>
 
 #include <fmt/core.h>
+
+#include "suites/harness/diagnosis/explanation.hpp"
 
 namespace qc {
 namespace {
@@ -124,8 +124,8 @@ std::optional<Cause> ragged_size(const Experiments& experiments) {
     const Index whole = ceil_div(experiments.params.integer(name), kWholeTiles) * kWholeTiles;
     if (experiments.cured_by(experiments.with(name, whole)))
       return Cause{kUninitialised, fmt::format("the last tile of a row is read past its end: there "
-                                               "are NaNs with {} {}, and none with {}",
-                                               name, experiments.params.integer(name), whole)};
+                                               "are no NaNs when {} is a multiple of {}",
+                                               name, kWholeTiles)};
   }
   return std::nullopt;
 }
@@ -147,25 +147,33 @@ std::optional<Cause> block_type(const Experiments& experiments) {
                   experiments.params.text("type"))};
 }
 
-std::optional<Cause> pattern(const Experiments& experiments) {
-  if (!experiments.first.wrong) return std::nullopt;
-  if (experiments.first.wrong->all_zero())
-    return Cause{kDispatch, "nothing was computed; every element is zero"};
-  if (!experiments.first.wrong->looks_like_rounding()) return std::nullopt;
+std::optional<Cause> rounding(const Experiments& experiments) {
+  if (!experiments.first.wrong || !experiments.first.wrong->looks_like_rounding())
+    return std::nullopt;
   return Cause{kOverflow,
-               "sums are kept in a narrower type, or rounded more often, than is declared: the "
+               "values are kept in a narrower type, or rounded more often, than is declared: the "
                "errors are small, widespread and of either sign"};
 }
 
-std::optional<Cause> first_cause(const Experiments& experiments) {
-  for (const auto step : {strides, router_types, poison, ranks, optional_terms, architecture,
-                          wider_type, ragged_size, block_type, pattern}) {
-    if (std::optional<Cause> cause = step(experiments)) return cause;
-  }
-  return std::nullopt;
+/// Zeros in a few outputs have many causes. In all of them, whatever the data, they have one.
+std::optional<Cause> no_launch(const Experiments& experiments) {
+  if (!experiments.first.wrong || !experiments.first.wrong->all_zero()) return std::nullopt;
+  return Cause{kDispatch, "nothing was computed; every element is zero"};
 }
 
-const RegisteredExperiment kExperiments(first_cause);
+std::vector<Experiment> in_order() {
+  return {strides,    router_types, poison,     ranks,     optional_terms, architecture,
+          wider_type, ragged_size,  block_type, no_launch, rounding};
+}
+
+/// In a probe most weights are trivial, so mistakes in them give the same output.
+Params with_dense_data(Params params) {
+  const bool is_probe = params.has("data") && to_string(params.value("data")).ends_with("probe");
+  return is_probe ? params.set("data", "dense") : params;
+}
+
+const RegisteredExperiments kExperiments(in_order);
+const RegisteredEnrichment kEnrichment(with_dense_data);
 
 }  // namespace
 }  // namespace qc

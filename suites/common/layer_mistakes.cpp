@@ -9,6 +9,7 @@
 
 #include "suites/common/quantizer_mistakes.hpp"
 #include "suites/common/shuffle_mistakes.hpp"
+#include "suites/common/token_mistakes.hpp"
 #include "suites/common/weight_mistakes.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 
@@ -34,6 +35,13 @@ WeightMistake halved_groups_tiled() {
               row.zeros[col] = logical.zeros(logical.block_of(row.index), group);
             }
           }};
+}
+
+SharedWeights with_scales_of(const SharedWeights& lender, const SharedWeights& weights) {
+  const auto borrow = [lender](StoredRow& row) {
+    row.scales = StoredRow(*lender, row.index).scales;
+  };
+  return WeightMistake{{}, quantized_of, borrow}.applied_to(weights);
 }
 
 /// Tries mistakes in the experts, whatever is computed from them.
@@ -72,6 +80,8 @@ class ExpertHypotheses {
     for (const WeightMistake& mistake : weight_mistakes()) {
       misread(mistake, {&Expert::gate, &Expert::up}, "in gate and up, ");
       misread(mistake, {&Expert::down}, "in the down projection, ");
+      misread(mistake, {&Expert::gate}, "in the gate projection, ");
+      misread(mistake, {&Expert::up}, "in the up projection, ");
     }
   }
 
@@ -97,9 +107,19 @@ class ExpertHypotheses {
   void gate_and_up_confused() const {
     changed({kActivation, "gate and up are swapped"},
             [](Expert& expert) { std::swap(expert.gate.weights, expert.up.weights); });
+    changed({kActivation, "gate's weights are used for up too"},
+            [](Expert& expert) { expert.up.weights = expert.gate.weights; });
+    changed({kActivation, "up's weights are used for gate too"},
+            [](Expert& expert) { expert.gate.weights = expert.up.weights; });
     if (quantized_of(*experts_.front().gate.weights) == nullptr ||
         quantized_of(*experts_.front().up.weights) == nullptr)
       return;
+    changed({kScaleLayout, "up is given the scales of gate"}, [](Expert& expert) {
+      expert.up.weights = with_scales_of(expert.gate.weights, expert.up.weights);
+    });
+    changed({kScaleLayout, "gate is given the scales of up"}, [](Expert& expert) {
+      expert.gate.weights = with_scales_of(expert.up.weights, expert.gate.weights);
+    });
     changed({kScaleEncoding, "up is given the global scale of gate"}, [](Expert& expert) {
       const double factor = quantized_of(*expert.gate.weights)->matrix_scale /
                             quantized_of(*expert.up.weights)->matrix_scale;
@@ -108,6 +128,31 @@ class ExpertHypotheses {
       };
       expert.up.weights = WeightMistake{{}, quantized_of, rescale}.applied_to(expert.up.weights);
     });
+  }
+
+  void first_expert_for_all() const {
+    const Expert& first = experts_.front();
+    for (const auto& [prefix, projections] :
+         {std::pair("", Projections{&Expert::gate, &Expert::up, &Expert::down}),
+          std::pair("in gate and up, ", Projections{&Expert::gate, &Expert::up}),
+          std::pair("in the gate projection, ", Projections{&Expert::gate}),
+          std::pair("in the up projection, ", Projections{&Expert::up}),
+          std::pair("in the down projection, ", Projections{&Expert::down})}) {
+      const auto consider = [&, start = std::string(prefix), &parts = projections](
+                                MistakeKind kind, const char* words, auto mix) {
+        changed({kind, start + words}, [&](Expert& expert) {
+          for (const auto part : parts)
+            (expert.*part).weights = mix((first.*part).weights, (expert.*part).weights);
+        });
+      };
+      consider(kRouting, "the first expert's weights are used for all experts",
+               [](const SharedWeights& firsts, const SharedWeights& /*own*/) { return firsts; });
+      consider(kScaleLayout, "the first expert's scales are used for all experts", with_scales_of);
+      consider(kPackedLayout, "the first expert's codes are used for all experts",
+               [](const SharedWeights& firsts, const SharedWeights& own) {
+                 return with_scales_of(own, firsts);
+               });
+    }
   }
 
   void another_activation() const {
@@ -250,48 +295,6 @@ void name_tokens(Places& places, const Routing& routing, const std::vector<Shard
                      visits(shard.experts));
 }
 
-void consider_routing(Diagnoser& diagnoser, const RoutedTokens& tokens, const Grid<double>& sent,
-                      bool one_rank,
-                      const std::function<Estimates(const RoutedTokens&)>& reference) {
-  const Grid<double>& right = tokens.routing.weights;
-  const auto weighted = [&](const std::string& words,
-                            const std::function<double(Index, Index)>& weight) {
-    diagnoser.consider({kRouting, words}, [&] {
-      RoutedTokens changed = tokens;
-      for (Index slot = 0; double& cell : changed.routing.weights.cells()) {
-        cell = weight(slot / right.cols(), slot % right.cols());
-        ++slot;
-      }
-      return reference(changed);
-    });
-  };
-  weighted("the router weights are not applied", [](Index, Index) { return 1.0; });
-  weighted("the router weights are applied twice",
-           [&](Index token, Index choice) { return right(token, choice) * sent(token, choice); });
-  weighted(
-      "the router weights are renormalized, though they are final", [&](Index token, Index choice) {
-        return right(token, choice) / std::reduce(right.row(token).begin(), right.row(token).end());
-      });
-  weighted("each token's first router weight is used for all its experts",
-           [&](Index token, Index) { return right(token, 0); });
-  weighted("the first token's router weights are used for all tokens",
-           [&](Index, Index choice) { return right(0, choice); });
-  // Across ranks, a missing expert may as well be one that no rank holds.
-  if (!one_rank) return;
-  const Index last = right.cols() - 1;
-  weighted("each token's last expert is left out",
-           [&](Index token, Index choice) { return choice == last ? 0 : right(token, choice); });
-  weighted("only each token's first expert is added",
-           [&](Index token, Index choice) { return choice == 0 ? right(token, choice) : 0; });
-  weighted("each expert's output overwrites the one before",
-           [&](Index token, Index choice) { return choice == last ? right(token, choice) : 0; });
-  diagnoser.consider({kRouting, "the first expert's weights are used for all experts"}, [&] {
-    RoutedTokens changed = tokens;
-    std::ranges::fill(changed.routing.experts.cells(), 0);
-    return reference(changed);
-  });
-}
-
 }  // namespace
 
 Hypotheses layer_hypotheses(const std::vector<Expert>& experts, const RoutedTokens& tokens,
@@ -311,9 +314,11 @@ Hypotheses layer_hypotheses(const std::vector<Expert>& experts, const RoutedToke
     hypotheses.gate_and_up_confused();
     consider_routing(diagnoser, tokens,
                      sent_weights == nullptr ? tokens.routing.weights : sent_weights->to_grid(),
-                     parallelism.ep == 1,
+                     parallelism.ep == 1 ? std::ssize(experts) : 0,
                      [&](const RoutedTokens& changed) { return reference(experts, changed); });
+    if (parallelism.ep == 1) hypotheses.first_expert_for_all();
     hypotheses.another_activation();
+    consider_formulas(diagnoser, experts, tokens);
     if (parallelism.tp > 1) {
       hypotheses.another_shard(parallelism.tp);
       diagnoser.consider({kSharding, "every rank computes the whole layer"}, [&] {
@@ -346,6 +351,11 @@ std::vector<std::pair<Cause, Activation>> mistaken_activations(const Activation&
   if (right.limit != 0)
     mistakes.push_back({{kActivation, "the activation's limit is not applied"}, {right.kind}});
   if (right.kind == kGptOss) return mistakes;
+  for (const double limit : {7, 10}) {
+    if (limit == right.limit) continue;
+    mistakes.push_back(
+        {{kActivation, fmt::format("gate and up are clamped at {}", limit)}, {right.kind, limit}});
+  }
   for (const Activation::Kind kind : {kSilu, kGelu, kGeluTanh, kRelu2}) {
     if (kind == right.kind) continue;
     mistakes.push_back(

@@ -1,6 +1,7 @@
 #include "suites/common/linear_mistakes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -13,6 +14,35 @@ namespace qc {
 namespace {
 
 using enum MistakeKind;
+
+Index groups_in(const Linear& layer) {
+  return layer.weights->group_of(layer.weights->cols() - 1) + 1;
+}
+
+/// What is added to an output in place of its bias.
+constexpr auto kBiasMistakes =
+    std::to_array<std::pair<const char*, double (*)(const Linear&, Index)>>({
+        {"the bias is not added", [](const Linear&, Index) { return 0.0; }},
+        {"the bias is added twice",
+         [](const Linear& layer, Index row) { return 2 * layer.bias[row]; }},
+        {"the bias is subtracted", [](const Linear& layer, Index row) { return -layer.bias[row]; }},
+        {"the first output's bias is added to all",
+         [](const Linear& layer, Index) { return layer.bias[0]; }},
+        {"each output gets the bias of the next",
+         [](const Linear& layer, Index row) { return layer.bias[(row + 1) % layer.bias.size()]; }},
+        {"the bias is added once for each group",
+         [](const Linear& layer, Index row) {
+           return static_cast<double>(groups_in(layer)) * layer.bias[row];
+         }},
+        {"the bias is added before the scale",
+         [](const Linear& layer, Index row) {
+           return layer.weights->group_at(row, 0).scale * layer.bias[row];
+         }},
+        {"the bias is added before the scale",
+         [](const Linear& layer, Index row) {
+           return layer.weights->group_at(row, groups_in(layer) - 1).scale * layer.bias[row];
+         }},
+    });
 
 /// The output's columns for each matrix that the module fuses.
 std::vector<Range> parts_of(ModuleKind kind, const ModuleWeights& weights, Index width) {
@@ -88,16 +118,29 @@ Hypotheses linear_hypotheses(ModuleKind kind, const ModuleWeights& weights, Inde
           const ModuleWeights reversed(weights.rbegin(), weights.rend());
           return LinearShare(kind, reversed, rank, ranks).output_for(input, numerics);
         });
-    const auto consider_changed = [&](const Cause& cause, void (*change)(Linear&)) {
+    const auto consider_changed = [&](const Cause& cause,
+                                      const std::function<void(Linear&)>& change) {
       diagnoser.consider(cause, [&] {
         ModuleWeights changed = weights;
         std::ranges::for_each(changed, change);
         return LinearShare(kind, changed, rank, ranks).output_for(input, numerics);
       });
     };
-    if (!weights.front().bias.empty())
-      consider_changed({kActivation, "the bias is not added"},
-                       [](Linear& layer) { layer.bias.clear(); });
+    for (const auto& [words, bias] : kBiasMistakes) {
+      if (weights.front().bias.empty()) break;
+      consider_changed({kActivation, words}, [wrong = bias](Linear& layer) {
+        const Linear right = layer;
+        for (Index row = 0; double& entry : layer.bias) entry = wrong(right, row++);
+      });
+    }
+    const DType other = input.dtype() == DType::kF16 ? DType::kBF16 : DType::kF16;
+    if (size_of(input.dtype()) == 2) {
+      diagnoser.consider(
+          {kScaleEncoding, fmt::format("the input is read as {}", name_of(other))}, [&] {
+            return LinearShare(kind, weights, rank, ranks)
+                .output_for(Tensor::from_bits(other, input.shape(), input.bytes()), numerics);
+          });
+    }
     if (weights.front().input) {
       consider_changed(
           {kDispatch, "the input stays float; if that is meant, report the fact activations"},

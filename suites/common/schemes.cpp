@@ -90,8 +90,12 @@ std::optional<Quantizer> quantizer_used(Trial& trial, const std::string& family,
         fmt::format("activations were {} where the case has {}", activations_name(used),
                     activations_name(asked.activations));
     if (used && used->is_static) {
-      trial.expect(asked.has_static_activations() && used->scale == asked.activations->scale,
-                   FailureKind::kWrongChoice, change + ", and it stores no scale for those");
+      const bool has_scale =
+          asked.has_static_activations() && used->scale == asked.activations->scale;
+      if (!has_scale)
+        trial.record(ExpectedFact{"activations", "(?!" + activations_name(used) + "$).*"});
+      trial.expect(has_scale, FailureKind::kWrongChoice,
+                   change + ", and it stores no scale for those");
     }
     trial.note(change);
   }

@@ -6,6 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "suites/common/index_mistakes.hpp"
+#include "suites/harness/diagnosis/diagnoser.hpp"
+
 namespace qc {
 namespace {
 
@@ -97,6 +100,18 @@ void add_zero_point_mistakes(Mistakes& mistakes) {
       [](const StoredRow& row, double zero) { return zero == 0 ? code_count(row) : zero; });
   add("zero points are added, not subtracted", known_integers,
       [](const StoredRow&, double zero) { return -zero; });
+  add("zero points are subtracted twice", known_integers,
+      [](const StoredRow&, double zero) { return 2 * zero; });
+  add("the top bit of each zero point is lost", known_integers,
+      [](const StoredRow& row, double zero) { return std::fmod(zero, code_count(row) / 2); });
+  add("zero points are sign-extended", known_integers, [](const StoredRow& row, double zero) {
+    return 2 * zero < code_count(row) ? zero : zero - code_count(row);
+  });
+  mistakes.push_back({{kZeroPoint, "zero points are subtracted after the scale, not before it"},
+                      known_integers,
+                      set_each(&StoredRow::zeros, [](const StoredRow& row, double zero, Index col) {
+                        return zero / row.scales[col];
+                      })});
 }
 
 void add_zero_point_places(Mistakes& mistakes) {
@@ -108,8 +123,6 @@ void add_zero_point_places(Mistakes& mistakes) {
       [](const StoredRow& row, Index block, Index group) {
         return (block - block % codes_in_word(row)) * row.logical->groups() + group;
       });
-  add({kZeroPoint, "each row's first zero point is used for all its groups"},
-      [](const StoredRow& row, Index block, Index) { return block * row.logical->groups(); });
   for (const WordOrder& order : {kEvenFirst, kEvenFirstUndone}) {
     add({kPackedLayout,
          "packed zero points are read with or without the interleave 0 2 4 6 1 3 5 7, against how "
@@ -148,6 +161,11 @@ void add_code_mistakes(Mistakes& mistakes) {
             kEvenFirst);
   along_row("codes are in plain order in each word, and read as interleaved 0 2 4 6 1 3 5 7",
             kEvenFirstUndone);
+  along_row("the two halves of each word of codes are swapped", {4, 5, 6, 7, 0, 1, 2, 3});
+  along_row("the low nibble of each byte serves for both", {0, 0, 2, 2, 4, 4, 6, 6});
+  along_row("the high nibble of each byte serves for both", {1, 1, 3, 3, 5, 5, 7, 7});
+  along_row("the first half of each word of codes serves for both", {0, 1, 2, 3, 0, 1, 2, 3});
+  along_row("the first code of each word serves for all", {0, 0, 0, 0, 0, 0, 0, 0});
 
   const auto from_facts = [&](const std::string& words, auto applies, auto code) {
     mistakes.push_back({{kPackedLayout, words}, applies, set_each(&StoredRow::codes, code)});
@@ -172,6 +190,19 @@ void add_code_mistakes(Mistakes& mistakes) {
              [](const StoredRow& row, double code, Index) {
                return 2 * code < code_count(row) ? code : code - code_count(row);
              });
+  from_facts("the top bit of each code is masked off", known_integers,
+             [](const StoredRow& row, double code, Index) {
+               return std::fmod(code, code_count(row) / 2);
+             });
+  from_facts("the lowest bit of each code is masked off", known_integers,
+             [](const StoredRow&, double code, Index) { return code - std::fmod(code, 2); });
+  from_facts("a code's mask takes in the next code too", known_integers,
+             [](const StoredRow& row, double code, Index col) {
+               const bool is_last = (col + 1) % codes_in_word(row) == 0 || col + 1 == row.size();
+               return is_last ? code : code + code_count(row) * row.codes[col + 1];
+             });
+  from_facts("the first row of codes is used for all rows", quantized_of,
+             [](const StoredRow& row, double, Index col) { return row.logical->levels(0, col); });
   from_facts("the sign bit of each code is lost", known_scales,
              [](const StoredRow&, double code, Index) { return std::abs(code); });
 }
@@ -181,38 +212,7 @@ void add_scale_places(Mistakes& mistakes) {
                       quantized,
                       set_each(&StoredRow::scales,
                                [](const StoredRow& row, double, Index) { return row.scales[0]; })});
-  const auto add = [&](const std::string& words, auto place) {
-    mistakes.push_back({{kScaleLayout, words},
-                        known_scales,
-                        take_from(&StoredRow::scales, &QuantizedMatrix::scales,
-                                  [=](const StoredRow& row, Index block, Index group) {
-                                    return place(*row.logical, block, group);
-                                  })});
-  };
-  using LogicalValues = const QuantizedMatrix&;
-  add("one scale is read for two groups",
-      [](LogicalValues m, Index block, Index group) { return block * m.groups() + group / 2 * 2; });
-  add("the last group of each row takes its neighbour's scale",
-      [](LogicalValues m, Index block, Index group) {
-        return block * m.groups() + std::min(group, std::max<Index>(m.groups() - 2, 0));
-      });
-  add("each group takes the scale of the one before",
-      [](LogicalValues m, Index block, Index group) {
-        return block * m.groups() + std::max<Index>(group - 1, 0);
-      });
-  add("each group takes the scale of the next", [](LogicalValues m, Index block, Index group) {
-    return block * m.groups() + std::min(group + 1, m.groups() - 1);
-  });
-  add("the first row of scales is used for all rows",
-      [](LogicalValues, Index, Index group) { return group; });
-  add("rows of scales are swapped in pairs",
-      [](LogicalValues m, Index block, Index group) { return (block ^ 1) * m.groups() + group; });
-  add("row-major scales are read as column-major",
-      [](LogicalValues m, Index block, Index group) { return group * m.scales.rows() + block; });
-  add("column-major scales are read as row-major", [](LogicalValues m, Index block, Index group) {
-    const Index read = block * m.groups() + group;
-    return read % m.scales.rows() * m.groups() + read / m.scales.rows();
-  });
+  std::ranges::copy(table_mistakes(), std::back_inserter(mistakes));
 }
 
 void add_scale_encodings(Mistakes& mistakes) {
@@ -232,6 +232,20 @@ void add_scale_encodings(Mistakes& mistakes) {
   add("codes are divided by their scales", quantized,
       [](const StoredRow&, double scale) { return 1 / scale; });
   add("the scales are not applied", quantized, [](const StoredRow&, double) { return 1.0; });
+  add("the scales are applied twice", quantized,
+      [](const StoredRow&, double scale) { return scale * scale; });
+  add("the signs of the scales are lost", known_scales,
+      [](const StoredRow&, double scale) { return std::abs(scale); });
+  add("the scales' mantissas are lost", known_scales, [](const StoredRow&, double scale) {
+    return std::copysign(std::exp2(std::logb(scale)), scale);
+  });
+  for (const auto& [stored, read] :
+       {std::pair(DType::kBF16, DType::kF16), std::pair(DType::kF16, DType::kBF16)}) {
+    add(fmt::format("{} scales are read as {}", name_of(stored), name_of(read)), known_scales,
+        [from = stored, to = read](const StoredRow&, double scale) {
+          return reinterpreted(scale, from, to);
+        });
+  }
   add("the exponent byte of each scale is taken for its value", known_scales,
       [](const StoredRow&, double scale) { return 127 + std::log2(scale); });
   add("the global scale is not applied", has_matrix_scale,
@@ -258,31 +272,15 @@ void add_act_order_mistake(Mistakes& mistakes) {
        }});
 }
 
-void add_tail_mistakes(Mistakes& mistakes) {
-  for (const Index tile : {256, 128, 64, 32, 16, 8, 1}) {
-    for (const double times : {0, 2}) {
-      const std::string tail =
-          tile == 1 ? "the last element of K"
-                    : fmt::format("the last tile of {} along K, whole or not,", tile);
-      mistakes.push_back(
-          {{kUninitialised, tail + (times == 0 ? " is left out" : " is added twice")},
-           [=](const WeightMatrix& matrix) { return matrix.cols() > tile; },
-           set_each(&StoredRow::scales, [=](const StoredRow& row, double scale, Index col) {
-             return col / tile == (row.size() - 1) / tile ? times * scale : scale;
-           })});
-    }
-  }
-}
-
 }  // namespace
 
 std::span<const WeightMistake> weight_mistakes() {
   static const Mistakes mistakes = [] {
     Mistakes all;
-    for (const auto add :
-         {add_zero_point_mistakes, add_code_mistakes, add_act_order_mistake, add_scale_places,
-          add_scale_encodings, add_zero_point_places, add_tail_mistakes})
+    for (const auto add : {add_zero_point_mistakes, add_code_mistakes, add_act_order_mistake,
+                           add_scale_places, add_scale_encodings, add_zero_point_places})
       add(all);
+    std::ranges::copy(loop_mistakes(), std::back_inserter(all));
     return all;
   }();
   return mistakes;

@@ -44,11 +44,19 @@ std::vector<Step> reference_completion(const SmallModel& model, const KquantRefe
 }
 
 Tensor multiply(Trial& trial, const BlockMatrix& weights, const Tensor& input) {
-  if (!WmmaPolicy::is_declared(trial.declaration())) return call_matmul(trial, weights, input);
   Tensor output;
-  WmmaPolicy(trial.declaration())
-      .expect_launches(trial, weights.type(), input.shape().front(), weights.rows(),
-                       [&] { output = call_matmul(trial, weights, input); });
+  const auto call = [&] { output = call_matmul(trial, weights, input); };
+  if (WmmaPolicy::is_declared(trial.declaration())) {
+    WmmaPolicy(trial.declaration())
+        .expect_launches(trial, weights.type(), input.shape().front(), weights.rows(), call);
+  } else {
+    call();
+  }
+  // An exported test has no model to make logits with, and judges each product.
+  if (trial.is_tolerant()) {
+    const KquantReference reference = KquantSupport(trial.declaration()).reference(input.dtype());
+    trial.expect_within(output.to_grid(), reference.matmul(exactly(input.to_grid()), weights), {});
+  }
   return output;
 }
 
@@ -70,7 +78,8 @@ void follow_completion(Trial& trial, const SmallModel& model, const std::vector<
     const Estimates logits = model.logits(outputs);
     const std::string place = fmt::format("step {} after a prompt of {}{}", outputs.size(),
                                           outputs.front().rows(), process);
-    trial.expect_within(values_of(logits), step.logits, {"the logits of " + place, "row", "token"});
+    trial.expect_within(values_of(logits), step.logits,
+                        {.tensor = "the logits of " + place, .col = "token", .derived = true});
     // With every logit within its bound, nothing but a tie can change the token.
     if (greedy(logits) != greedy(step.logits))
       trial.note("a tie within the bound gave another token");
@@ -88,7 +97,7 @@ void completes_as_reference(const Params& params, Trial& trial) {
   if (!WmmaPolicy::is_declared(trial.declaration())) return trial.note("launches were not counted");
   const auto scalar = WmmaPolicy(trial.declaration()).forced_scalar(trial.spec());
   if (!scalar) return trial.note("there was no scalar process to compare");
-  check_in_new_worker(trial, *scalar, params, [&](Trial& control) {
+  trial.in_new_worker(*scalar, [&](Trial& control) {
     for (const std::vector<Step>& steps : prompts)
       follow_completion(control, model, steps, ", in the scalar process");
   });

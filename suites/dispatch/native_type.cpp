@@ -20,6 +20,7 @@ void check(const Params& params, Trial& trial) {
   const std::string_view expected =
       name_of(name.stem.starts_with("gfx94") ? DType::kF8E4M3Fnuz : DType::kF8E4M3);
   const std::string& chosen = reply.facts["fp8_type"];
+  trial.record(ExpectedFact{"fp8_type", std::string(expected)});
   trial.expect(chosen == expected, FailureKind::kWrongChoice,
                fmt::format("chose '{}' for {}, whose FP8 type is {}", chosen, name.text, expected));
 }

@@ -63,10 +63,11 @@ void gates_follow_declaration(const Params& params, Trial& trial) {
   for (const std::string& gate : declared_gates(trial.declaration())) {
     const std::string key = "kquant." + gate + "_archs";
     const std::string& answer = facts[gate];
+    const bool admitted = name.is_in(trial.declaration().words(key));
+    trial.record(ExpectedFact{gate, admitted ? "1" : "0"});
     trial.expect(answer == "0" || answer == "1", FailureKind::kError,
                  fmt::format("the fact {} is '{}', and should be 0 or 1", gate, answer));
-    trial.expect((answer == "1") == name.is_in(trial.declaration().words(key)),
-                 FailureKind::kWrongChoice,
+    trial.expect((answer == "1") == admitted, FailureKind::kWrongChoice,
                  fmt::format("the {} gate {} '{}', though {} is '{}'", gate,
                              answer == "1" ? "admits" : "turns away", name.text, key,
                              trial.declaration().text(key)));
@@ -126,7 +127,7 @@ void check_output_and_counters(Trial& trial, const ImplementationSpec& spec, con
   if (params.has("sweep") && params.flag("sweep"))
     batches.insert({1, 2, 8, 9, std::max<Index>(tile - 1, 1), std::max<Index>(tile, 1), tile + 1,
                     4 * tile + 1});
-  check_in_new_worker(trial, spec, params, [&](Trial& other) {
+  trial.in_new_worker(spec, [&](Trial& other) {
     for (const Index tokens : batches) {
       const MatmulCase matmul = MatmulCase::from(Params(params).set("tokens", tokens));
       WmmaPolicy(other.declaration())

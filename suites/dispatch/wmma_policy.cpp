@@ -58,7 +58,10 @@ void WmmaPolicy::expect_launches(Trial& trial, const BlockType& type, Index toke
   const std::optional<std::string> reason = obstacle(trial.spec(), type, tokens, outputs);
   const std::string product =
       fmt::format("a {} product of {} tokens by {} outputs", type.id, tokens, outputs);
-  for (const auto& [counted, count] : read_counters(trial)) {
+  const std::map<std::string, Index> after = read_counters(trial);
+  for (const std::string& counted : types_)
+    trial.record(ExpectedCount{counted, counted == type.id && !reason});
+  for (const auto& [counted, count] : after) {
     const Index launches = count - before.at(counted);
     if (counted == type.id && !reason) {
       trial.expect(

@@ -134,7 +134,7 @@ void corpus_case_matches(const Params& params, Trial& trial) {
   if (timeouts == 1) return check(trial);
   ImplementationSpec patient = trial.spec();
   patient.timeout_seconds *= static_cast<double>(timeouts);
-  check_in_new_worker(trial, patient, params, check);
+  trial.in_new_worker(patient, check);
 }
 
 Resizing matmul_resizing(const RealSizes& model, const Scope& scope) {

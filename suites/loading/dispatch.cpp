@@ -169,14 +169,17 @@ void follows_table(const Params& params, Trial& trial) {
       tensors[shard.name + ".bias"] =
           Tensor::generate(params.dtype(), {shard.rows}, [](Index) { return 0; });
   };
-  std::string actual;
-  try {
-    const ModuleChoice choice =
-        choice_in(ModelUnderTest(trial, model, {}, add_biases).resolve(), experts.name);
+  const ModelUnderTest subject(trial, model, {}, add_biases);
+  std::string actual(kRefusal);
+  const auto resolve = [&] {
+    const ModuleChoice choice = choice_in(subject.resolve(), experts.name);
     actual = choice.quantized ? choice.method + " " + choice.backend : "float weights";
-  } catch (const Failure& failure) {
-    if (failure.kind != FailureKind::kRefused || expected != kRefusal) throw;
-    actual = kRefusal;
+  };
+  if (expected == kRefusal) {
+    trial.stop_in({.required = true}, resolve);
+  } else {
+    resolve();
+    trial.record(ExpectedFact{experts.name, "quantized " + expected});
   }
   trial.expect(actual == expected, FailureKind::kWrongChoice,
                fmt::format("{} gets {}, and should get {}", experts.name, actual, expected));

@@ -57,6 +57,8 @@ void ModelUnderTest::check_choices(const Reply& reply) const {
     if (!module.asked_about()) continue;
     ++asked;
     const Scheme& stored = model_.exclusion().scheme_of(module.shards.back());
+    trial_.record(
+        ExpectedFact{module.name, stored.quantized() ? "quantized( .*)?" : "float( .*)?"});
     if (choice_in(reply, module.name).quantized == stored.quantized()) continue;
     if (++wrong <= kMostModulesShown)
       examples += "\n" + wrong_choice(module, stored, model_.model_case().dtype);
@@ -79,6 +81,8 @@ void ModelUnderTest::check_shared_experts(const Reply& reply) const {
   const bool fusable = veto == model_.modules().end();
   for (const ModelModule& module : model_.modules()) {
     if (module.role != Role::kSharedExpert || module.layer >= shape.layers) continue;
+    trial_.record(
+        ExpectedFact{module.name, fusable ? R"(\S+ \S+ fused)" : R"((?!\S+ \S+ fused$).*)"});
     trial_.expect(
         (choice_in(reply, module.name).backend == "fused") == fusable, FailureKind::kWrongChoice,
         fusable
@@ -142,19 +146,9 @@ void ModelUnderTest::check_experts(const ModelModule& module) const {
                        layer_hypotheses(experts, tokens, {ranks}, reference));
 }
 
-std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps) {
-  try {
-    steps();
-  } catch (const Failure& failure) {
-    if (failure.operation == "loading.forward") throw;
-    // An assertion on a tensor's shape is how most engines stop here, and it does no harm.
-    const bool stopped =
-        failure.kind == FailureKind::kRefused ||
-        (failure.kind == FailureKind::kError && failure.operation == "loading.load");
-    trial.expect(stopped, failure.kind, failure.what());
-    return failure.what();
-  }
-  return std::nullopt;
+Stops stops_before_inference(bool required) {
+  // An assertion on a tensor's shape is how most engines stop here, and it does no harm.
+  return {{"loading.resolve", "loading.load"}, {"loading.load"}, required};
 }
 
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case) {

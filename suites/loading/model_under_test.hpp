@@ -44,9 +44,8 @@ class ModelUnderTest {
   std::map<std::string, ModuleWeights> weights_;
 };
 
-/// Runs `steps`, and gives the message with which the implementation stopped before inference, if
-/// it did. Any other failure is the case's.
-std::optional<std::string> stop_in(Trial& trial, const std::function<void()>& steps);
+/// The ways to stop at a checkpoint that cannot work.
+Stops stops_before_inference(bool required);
 
 /// Picks the experts of the case's layer.
 ModelUnderTest::Picker experts_of_layer(const ModelCase& model_case);

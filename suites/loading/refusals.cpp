@@ -31,7 +31,7 @@ void refuses_partly_excluded(const Params& params, Trial& trial) {
   if (mixed == model.modules().end()) throw InputError("the case has no partly excluded module");
   const ModelUnderTest subject(trial, model, is_mixed);
   const bool loads = trial.declaration().offers("loading.load");
-  const std::optional<std::string> stop = stop_in(trial, [&] {
+  const std::optional<Failure> stop = trial.stop_in(stops_before_inference(!loads), [&] {
     if (trial.declaration().offers("loading.resolve")) subject.resolve();
     if (loads) subject.check_outputs();
   });
@@ -40,7 +40,8 @@ void refuses_partly_excluded(const Params& params, Trial& trial) {
   if (!stop) return;
   // Engines rename prefixes, so only the end of the name is looked for.
   const bool named =
-      stop->find(mixed->name.substr(mixed->name.find("layers."))) != std::string::npos;
+      std::string(stop->what()).find(mixed->name.substr(mixed->name.find("layers."))) !=
+      std::string::npos;
   trial.note(named ? "refused, naming the module" : "refused, without naming the module");
 }
 
@@ -103,8 +104,9 @@ void refuses_incomplete(const Params& params, Trial& trial) {
         if (tensors.erase(missing) == 0) throw InputError("the case has no tensor " + missing);
       });
   try {
-    trial.note(stop_in(trial, [&] { subject.check_outputs(); }) ? "refused"
-                                                                : "right without the tensor");
+    trial.note(trial.stop_in(stops_before_inference(false), [&] { subject.check_outputs(); })
+                   ? "refused"
+                   : "right without the tensor");
   } catch (const Failure& failure) {
     throw Failure(failure.kind, failure.operation,
                   fmt::format("{}\nthe checkpoint has no {}, so loading should have been refused",
@@ -151,8 +153,9 @@ void refuses_uneven_ranks(const Params& params, Trial& trial) {
     fault = "a rank's share of an expert ends inside a block of scales";
   }
   if (fault.empty()) return subject.check_choices(subject.resolve(ep));
-  trial.expect(stop_in(trial, [&] { subject.resolve(ep); }).has_value(), FailureKind::kWrongChoice,
-               "the request was accepted, though " + fault);
+  trial.expect(
+      trial.stop_in(stops_before_inference(true), [&] { subject.resolve(ep); }).has_value(),
+      FailureKind::kWrongChoice, "the request was accepted, though " + fault);
 }
 
 }  // namespace

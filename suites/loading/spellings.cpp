@@ -55,7 +55,8 @@ void refuses_other_format(const Params& params, Trial& trial) {
   const ModelUnderTest subject(trial, model);
   const std::string& format = params.text("spelling");
   find_by_id(other_formats(), format, "format").apply_to(subject.directory());
-  trial.expect(stop_in(trial, [&] { subject.resolve(); }).has_value(), FailureKind::kWrongChoice,
+  trial.expect(trial.stop_in(stops_before_inference(true), [&] { subject.resolve(); }).has_value(),
+               FailureKind::kWrongChoice,
                fmt::format("the config announces {}, and was accepted", format));
 }
 

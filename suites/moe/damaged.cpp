@@ -30,9 +30,10 @@ void expect_rejected_or_right(Trial& trial, const MoeCase& moe_case, LayerSource
   source.checkpoint = trial.new_directory();
   write_checkpoint(source.checkpoint, damaged.config, damaged.tensors, moe_case.files);
   try {
-    LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));
+    trial.stop_in({.failing = {"*"}}, [&] {
+      LayerUnderTest(trial, source, moe_case.parallelism).check(make_tokens(moe_case));
+    });
   } catch (const Failure& failure) {
-    if (failure.kind == FailureKind::kRefused || failure.kind == FailureKind::kError) return;
     throw Failure(
         failure.kind, failure.operation,
         fmt::format("{}, and the checkpoint was not rejected\n{}", damage, failure.what()),

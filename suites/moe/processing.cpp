@@ -116,10 +116,13 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<QuantizedExp
   if (form == kForms.end())
     throw Skip("the processed form '" + claimed + "' is not one that is known");
 
+  trial.record(ExpectedFact{"form", claimed});
   for (const std::string matrix : {"w13", "w2"}) {
     for (const auto& [suffix, expected] :
          form->tensors(FusedWeights(logical, shard, matrix == "w13"), dtype)) {
       const std::string name = matrix + suffix;
+      trial.record(ExpectedLayout{
+          name, {expected.dtype(), expected.shape(), row_major_strides(expected.shape())}});
       trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
       const StridedTensor& given = reply.given.at(name);
       const Tensor values = given.values();

@@ -53,6 +53,9 @@ bool has_ties(const Params& params) {
   return params.has("ties") && params.flag("ties");
 }
 
+const Labels kRoutingWeights{
+    .tensor = "the routing weights", .row = "token", .col = "expert", .derived = true};
+
 /// Any of several tied experts is a right choice. This moves their weights to the first of them,
 /// which the reference chooses.
 void settle_ties(Grid<double>& weights, const Grid<double>& logits) {
@@ -137,6 +140,22 @@ Tensor padded(const Grid<double>& logits, DType dtype, Padding padding) {
   });
 }
 
+/// What table_of() and settle_ties() hold a reply to, as data.
+ExpectedChoices expected_choices(const Estimates& weights, const Grid<double>& logits, bool ties,
+                                 Padding padding) {
+  ExpectedChoices result{"topk_ids", "topk_weights", Grid<Index>(weights.rows(), weights.cols()),
+                         Estimates(weights.rows(), weights.cols()), padding == Padding::kCounted};
+  for (Index token = 0; token < weights.rows(); ++token) {
+    const auto row = logits.row(token);
+    for (Index expert = 0; expert < weights.cols(); ++expert) {
+      const Index first = ties ? std::ranges::find(row, row[expert]) - row.begin() : expert;
+      result.columns(token, expert) = first;
+      result.expected(token, first) = result.expected(token, first) + weights(token, expert);
+    }
+  }
+  return result;
+}
+
 /// The experts' weights for each real token. As a table by expert, the order of choices is free.
 Grid<double> table_of(Trial& trial, const Reply& reply, const Estimates& expected,
                       Padding padding) {
@@ -188,9 +207,10 @@ void check_choices(const Params& params, Trial& trial) {
   for (Estimate& weight : expected.cells()) {
     if (scaling != 1) weight = weight * Estimate{scaling};
   }
+  trial.record(expected_choices(expected, logits, has_ties(params), padding));
   Grid<double> weights = table_of(trial, reply, expected, padding);
   if (has_ties(params)) settle_ties(weights, logits);
-  trial.expect_within(weights, expected, {"the routing weights", "token", "expert"},
+  trial.expect_within(weights, expected, kRoutingWeights,
                       router_hypotheses(logits, bias, top_k, params.flag("renormalize"), scaling));
 }
 
@@ -219,8 +239,9 @@ void check_routed(const Params& params, Trial& trial) {
                                        .input("logits", logits)
                                        .output("topk_ids", DType::kI32, shape)
                                        .output("topk_weights", DType::kF32, shape));
+  trial.record(expected_choices(question.weights, question.logits, false, padding));
   trial.expect_within(table_of(trial, reply, question.weights, padding), question.weights,
-                      {"the routing weights", "token", "expert"});
+                      kRoutingWeights);
 
   const Batch batch{padded(tokens.hidden_states.to_grid(), layer.dtype, padding),
                     reply.outputs.at("topk_ids"), reply.outputs.at("topk_weights")};

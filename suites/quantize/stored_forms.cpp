@@ -1,5 +1,6 @@
 #include "suites/quantize/stored_forms.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -71,20 +72,24 @@ Tensor read_tiled_scales(Trial& trial, const Tensor& stored, ScaleForm form, Ind
   const Tensor whole = form == ScaleForm::kShuffled ? unshuffled_scales(stored, shape[0], shape[1])
                                                     : unswizzled(stored);
   std::vector<std::byte> scales;
-  Index dirty = 0;
+  std::vector<std::byte> padding;
   for (Index i = 0; const std::byte byte : whole.bytes()) {
     if (i / shape[1] < rows && i % shape[1] < groups) {
       scales.push_back(byte);
-    } else if (byte != std::byte{0}) {
-      ++dirty;
+    } else {
+      padding.push_back(byte);
     }
     ++i;
   }
-  if (zero_padding) {
-    trial.expect(dirty == 0, FailureKind::kUnwrittenOutput,
+  if (zero_padding && !padding.empty()) {
+    const Index count = std::ssize(padding);
+    const Index dirty = count - std::ranges::count(padding, std::byte{0});
+    trial.record(ExpectedSame{"the padding of scales",
+                              {DType::kU8, {count}, padding},
+                              {DType::kU8, {count}, std::vector<std::byte>(count)}});
+    trial.expect(dirty == 0 || trial.is_tolerant(), FailureKind::kUnwrittenOutput,
                  fmt::format("{} of the {} bytes that pad scales from {} to {} are not zero", dirty,
-                             whole.size() - rows * groups, to_string(Shape{rows, groups}),
-                             to_string(shape)));
+                             count, to_string(Shape{rows, groups}), to_string(shape)));
   }
   return {DType::kU8, {rows, groups}, std::move(scales)};
 }

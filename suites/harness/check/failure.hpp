@@ -86,6 +86,8 @@ struct Diagnosis {
   std::optional<ErrorMap> map;
   /// The kernel that the implementation said it chose, if it said.
   std::string kernel;
+  /// The case lies outside the declaration, so a refusal would have passed.
+  bool undeclared = false;
 };
 
 /// Thrown to end a case as failed. The message may have several lines.

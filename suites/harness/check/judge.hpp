@@ -18,6 +18,9 @@ struct Labels {
   /// in rising order.
   std::vector<Index> sampled_rows;
   std::vector<Index> sampled_cols;
+  /// The values are computed from outputs, by more than picking, adding or multiplying them. No
+  /// exported test can follow that, so the property also records what they rest on.
+  bool derived = false;
 
   Index row_number(Index index) const { return sampled_rows.empty() ? index : sampled_rows[index]; }
   Index col_number(Index index) const { return sampled_cols.empty() ? index : sampled_cols[index]; }
@@ -37,6 +40,8 @@ class Comparison {
   /// The median of bound over |value|: how small a relative error the case can see.
   double median_slack() const;
   bool zeros_would_pass() const;
+  /// The error that the element at a row-major position may have.
+  double bound_at(Index position) const { return expected_.cells()[position].bound(sigmas_); }
 
   /// For a comparison that failed: how many elements are wrong and where, the first and the worst.
   std::string describe(const Labels& labels) const;

@@ -80,6 +80,7 @@ void note_if_forms_coincide(Trial& trial, Index rows, Index cols) {
 
 const StridedTensor& expect_given(Trial& trial, const Reply& reply, const std::string& name,
                                   DType dtype, const Shape& shape) {
+  trial.record(ExpectedLayout{name, {dtype, shape, {}}});
   const auto found = reply.given.find(name);
   trial.expect(found != reply.given.end(), FailureKind::kUnwrittenOutput,
                fmt::format("gave no tensor named {}", name));
@@ -92,6 +93,7 @@ const StridedTensor& expect_given(Trial& trial, const Reply& reply, const std::s
 
 void expect_strides(Trial& trial, const std::string& name, const StridedLayout& layout,
                     const Shape& strides, const std::string& asked_for) {
+  trial.record(ExpectedLayout{name, {layout.dtype, layout.shape, strides}});
   trial.expect(
       has_strides(layout, strides), FailureKind::kWrongLayout,
       fmt::format("{} {} has strides {}\nasked for {}, which has {}", name, to_string(layout.shape),

@@ -1,6 +1,7 @@
 #include "suites/harness/check/trial.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -17,7 +18,42 @@ std::string element_text(const Tensor& tensor, Index position) {
   return fmt::format("{:#010x}", static_cast<std::uint32_t>(static_cast<std::int32_t>(value)));
 }
 
+bool is_among(const std::string& operation, const Words& names) {
+  return std::ranges::count(names, operation) + std::ranges::count(names, "*") != 0;
+}
+
+bool is_fp8(DType dtype) {
+  return is_float(dtype) && size_of(dtype) == 1;
+}
+
+bool has_fp8_nan(const Reply& reply) {
+  for (const auto& [name, output] : reply.outputs) {
+    for (Index position = 0; is_fp8(output.dtype()) && position < output.size(); ++position) {
+      if (std::isnan(output.at(position))) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+Reply invoke_telling_nans(Implementation& implementation, const Call& call) {
+  try {
+    return implementation.invoke(call);
+  } catch (const Failure& failure) {
+    const auto is_fp8_output = [](const Call::Argument& argument) {
+      return !argument.contents && is_fp8(argument.layout.dtype);
+    };
+    if (failure.kind != FailureKind::kUnwrittenOutput ||
+        std::ranges::none_of(call.arguments, is_fp8_output))
+      throw;
+    Call again = call;
+    again.fp8_cleared = true;
+    Reply reply = implementation.invoke(again);
+    if (!has_fp8_nan(reply)) throw;
+    return reply;
+  }
+}
 
 std::filesystem::path Trial::new_directory() {
   if (!spec().debugging && !scratch_) scratch_.emplace();
@@ -26,10 +62,6 @@ std::filesystem::path Trial::new_directory() {
     std::filesystem::path directory = parent / std::to_string(directories_++);
     if (std::filesystem::create_directory(directory)) return directory;
   }
-}
-
-void Trial::count(const InstructionCounts& executed) {
-  add_to(evidence_.instructions, executed);
 }
 
 Reply Trial::invoke(Call call) {
@@ -42,16 +74,17 @@ Reply Trial::invoke(Call call) {
   for (const Interceptor& interceptor : interceptors_) {
     if (interceptor.adjust) interceptor.adjust(call);
   }
-  if (transcript_ != nullptr) transcript_->emplace_back(call);
+  if (options_.transcript != nullptr) record(call);
   if (call.handle == 0) facts_.clear();
-  Reply reply = implementation_.invoke(call);
+  Reply reply = options_.answer ? options_.answer(call, implementation_)
+                                : invoke_telling_nans(implementation_, call);
   for (const Interceptor& interceptor : interceptors_) {
     if (interceptor.restore) interceptor.restore(reply);
   }
-  count(reply.instructions);
+  add_to(evidence_.instructions, reply.instructions);
   for (const auto& [name, value] : reply.facts) facts_[name] = value;
   if (!kernel().empty()) evidence_.kernels.insert(kernel());
-  if (transcript_ != nullptr) transcript_->emplace_back(reply);
+  if (options_.transcript != nullptr) record(reply);
   return reply;
 }
 
@@ -62,6 +95,7 @@ std::string Trial::kernel() const {
 
 void Trial::expect_within(const Grid<double>& actual, const Estimates& expected,
                           const Labels& labels, const Hypotheses& hypotheses) {
+  record_within(actual, expected, labels);
   if (!judge(actual, expected, labels, hypotheses) || last_family_.empty()) return;
   const std::optional<Gain> gain =
       gain_of(actual, expected, declaration().numerics(last_family_, facts_));
@@ -82,8 +116,6 @@ bool Trial::judge(const Grid<double>& actual, const Estimates& expected, const L
          FailureKind::kWrongLayout,
          fmt::format("{} has {} rows of {}, and should have {} of {}", labels.tensor, actual.rows(),
                      actual.cols(), expected.rows(), expected.cols()));
-  if (transcript_ != nullptr)
-    transcript_->emplace_back(ExpectedWithin{labels.tensor, actual, expected});
   for (const Interceptor& interceptor : interceptors_) {
     if (!interceptor.accepts) continue;
     expect(interceptor.accepts(actual, expected), FailureKind::kWrongValues,
@@ -91,8 +123,14 @@ bool Trial::judge(const Grid<double>& actual, const Estimates& expected, const L
     return false;
   }
   const Comparison comparison(actual, expected);
+  if (options_.tolerant) {
+    if (!comparison.passed()) record(Tolerated{});
+    return false;
+  }
   if (!comparison.passed()) {
-    Diagnosis diagnosis = explain_ ? diagnose(actual, expected, labels, hypotheses) : Diagnosis{};
+    Diagnosis diagnosis = options_.explain
+                              ? diagnose(actual, expected, labels, hypotheses, options_.suspect)
+                              : Diagnosis{};
     diagnosis.map = comparison.error_map(labels);
     throw Failure(FailureKind::kWrongValues, last_operation_, comparison.describe(labels),
                   diagnosis);
@@ -107,6 +145,8 @@ bool Trial::judge(const Grid<double>& actual, const Estimates& expected, const L
 void Trial::expect_agreement(const Grid<double>& first, const Estimates& of_first,
                              const Grid<double>& second, const Estimates& of_second,
                              const Labels& labels) {
+  // Outputs that are each within their own bounds agree, so a reader needs only those.
+  record_within(second, of_second, labels);
   Estimates expected = exactly(first);
   for (std::size_t i = 0; Estimate& cell : expected.cells()) {
     cell.value += of_second.cells()[i].value - of_first.cells()[i].value;
@@ -122,8 +162,9 @@ void Trial::expect_same(const std::string& name, const Tensor& actual, const Ten
          FailureKind::kWrongLayout,
          fmt::format("{} is {}, and should be {}", name, actual.type_and_shape(),
                      expected.type_and_shape()));
-  if (transcript_ != nullptr) transcript_->emplace_back(ExpectedSame{name, actual, expected});
+  record(ExpectedSame{name, actual, expected});
   if (actual == expected) return;
+  if (options_.tolerant) return record(Tolerated{});
   const Index count = actual.size();
   const Index width = size_of(actual.dtype());
   Index differing = 0;
@@ -139,8 +180,9 @@ void Trial::expect_same(const std::string& name, const Tensor& actual, const Ten
       fmt::format("{} of {} elements of {} ({}) differ\nfirst: {}: expected {}, got {}", differing,
                   count, name, actual.type_and_shape(), coordinates_of(first, actual.shape()),
                   element_text(expected, first), element_text(actual, first)),
-      explain_ ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, hypotheses)
-               : Diagnosis{});
+      options_.explain ? diagnose(actual.to_grid(), exactly(expected.to_grid()), {name}, hypotheses,
+                                  options_.suspect)
+                       : Diagnosis{});
 }
 
 void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise,
@@ -149,21 +191,61 @@ void Trial::expect(bool holds, FailureKind kind, const std::string& otherwise,
   ++evidence_.checks;
 }
 
+void Trial::record(TranscriptStep step) {
+  if (options_.transcript != nullptr) options_.transcript->push_back(std::move(step));
+}
+
+void Trial::record_within(const Grid<double>& actual, const Estimates& expected,
+                          const Labels& labels) {
+  const bool comparable = actual.rows() == expected.rows() && actual.cols() == expected.cols();
+  if (options_.transcript != nullptr && comparable && !(labels.derived && options_.tolerant))
+    record(ExpectedWithin{labels.tensor, actual, expected});
+}
+
+std::optional<Failure> Trial::stop_in(const Stops& stops, const std::function<void()>& steps) {
+  std::optional<Failure> stop;
+  record(stops);
+  try {
+    steps();
+  } catch (const Failure& failure) {
+    if (!(failure.kind == FailureKind::kRefused && is_among(failure.operation, stops.refusing)) &&
+        !(failure.kind == FailureKind::kError && is_among(failure.operation, stops.failing)))
+      throw;
+    stop = failure;
+    ++evidence_.checks;
+  }
+  record(EndOfStops{});
+  return stop;
+}
+
+void Trial::in_new_worker(const ImplementationSpec& spec,
+                          const std::function<void(Trial&)>& check) {
+  record(NewWorker{spec});
+  Implementation implementation(spec);
+  Trial other(implementation, schedule_, options_);
+  check(other);
+  expect(other.evidence_.checks > 0, FailureKind::kWeakCase,
+         "nothing was expected of the second worker");
+  evidence_.notes.merge(other.evidence_.notes);
+  add_to(evidence_.instructions, other.evidence_.instructions);
+}
+
 void Trial::allow_refusal_if(const std::optional<std::string>& unsupported_reason,
                              const std::function<void()>& check) {
+  if (!unsupported_reason) return check();
   try {
-    check();
+    if (!stop_in({}, check)) return;
   } catch (const Failure& failure) {
-    if (!unsupported_reason || failure.kind == FailureKind::kWeakCase) throw;
-    if (failure.kind != FailureKind::kRefused) {
-      throw Failure(failure.kind, failure.operation,
-                    fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
-                                failure.what(), *unsupported_reason),
-                    failure.diagnosis);
-    }
-    evidence_.declined = true;
-    note("refused, outside the declaration: " + *unsupported_reason);
+    if (failure.kind == FailureKind::kWeakCase) throw;
+    Diagnosis diagnosis = failure.diagnosis;
+    diagnosis.undeclared = true;
+    throw Failure(failure.kind, failure.operation,
+                  fmt::format("{}\nnot declared: {}; refuse such a case, or get it right",
+                              failure.what(), *unsupported_reason),
+                  diagnosis);
   }
+  evidence_.declined = true;
+  note("refused, outside the declaration: " + *unsupported_reason);
 }
 
 }  // namespace qc

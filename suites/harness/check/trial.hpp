@@ -5,14 +5,13 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "references/base/files.hpp"
 #include "suites/harness/check/failure.hpp"
 #include "suites/harness/check/gain.hpp"
 #include "suites/harness/check/judge.hpp"
-#include "suites/harness/worker/implementation.hpp"
+#include "suites/harness/check/transcript.hpp"
 
 namespace qc {
 
@@ -46,23 +45,6 @@ struct CaseResult {
   Evidence evidence;
 };
 
-/// An output, and the values and bounds that it was held to.
-struct ExpectedWithin {
-  std::string tensor;
-  Grid<double> actual;
-  Estimates expected;
-};
-
-/// An output, and the tensor that it had to equal.
-struct ExpectedSame {
-  std::string tensor;
-  Tensor actual;
-  Tensor expected;
-};
-
-/// A case's calls as they were sent, the replies, and what was expected of outputs, in order.
-using Transcript = std::vector<std::variant<Call, Reply, ExpectedWithin, ExpectedSame>>;
-
 /// Stands between a property and the harness. Any member may be empty.
 struct Interceptor {
   /// Changes a call on its way to the implementation.
@@ -79,7 +61,17 @@ struct TrialOptions {
   Interceptor interceptor;
   /// Where to record the case. It keeps every tensor alive, so most cases have none.
   Transcript* transcript = nullptr;
+  /// That search tries only this cause.
+  std::optional<Cause> suspect;
+  /// Gives each reply, by calling the implementation or in another way.
+  std::function<Reply(const Call&, Implementation&)> answer;
+  /// Wrong values do not end the case, so that all of it is recorded.
+  bool tolerant = false;
 };
+
+/// As Implementation::invoke(). But the poison of an FP8 output is a NaN that a kernel may write
+/// too, such as 0x80 in FNUZ, so a second call on an output of zeros tells the two apart.
+Reply invoke_telling_nans(Implementation& implementation, const Call& call);
 
 /// One run of one case: what a property calls the implementation through, and judges it with.
 /// Every expectation throws Failure, which blames the last operation called.
@@ -88,13 +80,12 @@ class Trial {
   Trial(Implementation& implementation, Index seed, TrialOptions options = {})
       : implementation_(implementation),
         schedule_(seed),
-        explain_(options.explain),
-        transcript_(options.transcript),
-        interceptors_{std::move(options.interceptor)} {}
+        options_(std::move(options)),
+        interceptors_{options_.interceptor} {}
 
   const Declaration& declaration() const { return implementation_.declaration(); }
   const ImplementationSpec& spec() const { return implementation_.spec(); }
-  bool explains() const { return explain_; }
+  bool is_tolerant() const { return options_.tolerant; }
   /// A new empty folder, removed when the case ends unless it is being debugged.
   std::filesystem::path new_directory();
 
@@ -122,29 +113,34 @@ class Trial {
   /// Same type, shape and values; otherwise a wrong layout.
   void expect_same(const std::string& name, const Tensor& actual, const Tensor& expected,
                    const Hypotheses& hypotheses = {});
-  /// `cause` is for an expectation whose failure proves one.
+  /// `cause` is for an expectation whose failure proves one. The transcript cannot show what
+  /// `holds` meant, so first record() that, unless a later expectation would fail too.
   void expect(bool holds, FailureKind kind, const std::string& otherwise,
               const std::optional<Cause>& cause = {});
 
+  void record(TranscriptStep step);
+
+  /// Runs `steps`, and gives the failure that ended them if it is one of the `stops`. Any other is
+  /// the case's. The caller judges the absence of a stop that is required.
+  std::optional<Failure> stop_in(const Stops& stops, const std::function<void()>& steps);
+  /// Runs `check` on a worker of its own, which ends with it.
+  void in_new_worker(const ImplementationSpec& spec, const std::function<void(Trial&)>& check);
   /// Runs `check`. If there is a reason why the case is not supported, a refusal passes too.
   void allow_refusal_if(const std::optional<std::string>& unsupported_reason,
                         const std::function<void()>& check);
   void note(std::string remark) { evidence_.notes.insert(std::move(remark)); }
 
-  /// For what has run on the interpreter, in this worker or a second one.
-  void count(const InstructionCounts& executed);
-
   const Evidence& evidence() const { return evidence_; }
 
  private:
-  /// Holds each element to its bound. False if an interceptor has judged them in its place.
+  /// Holds each element to its bound. False if the bounds did not decide.
   bool judge(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
              const Hypotheses& hypotheses);
+  void record_within(const Grid<double>& actual, const Estimates& expected, const Labels& labels);
 
   Implementation& implementation_;
   Index schedule_;
-  bool explain_;
-  Transcript* transcript_;
+  TrialOptions options_;
   std::vector<Interceptor> interceptors_;
   std::string last_operation_;
   std::string last_family_;

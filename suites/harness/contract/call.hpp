@@ -55,7 +55,13 @@ struct Call {
   Surround surround = Surround::kGuards;
   /// The worker waits a moment after the call, and looks whether its outputs still change.
   bool watched = false;
+  /// FP8 outputs start as zeros, and a NaN in one is not taken for poison.
+  bool fp8_cleared = false;
 };
+
+/// An argument's layout, with the strides that it is sent with.
+StridedLayout sent_layout(const Call& call, const Call::Argument& argument,
+                          const Declaration& declaration);
 
 /// How often waves have executed each mnemonic on the interpreter.
 using InstructionCounts = std::map<std::string, Index>;

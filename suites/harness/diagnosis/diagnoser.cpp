@@ -1,16 +1,19 @@
 #include "suites/harness/diagnosis/diagnoser.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <compare>
+#include <cstdlib>
+#include <string_view>
 
-#include <fmt/core.h>
+#include "references/base/text.hpp"
+#include "suites/harness/diagnosis/output_mistakes.hpp"
 
 namespace qc {
 namespace {
 
-/// So many elements do not agree with a mistake by chance.
-constexpr Index kConvincingElements = 8;
+constexpr std::string_view kInPart = "in part of the output, ";
 
 bool matches(double actual, const Estimate& estimate) {
   if (std::isnan(estimate.value)) return !std::isfinite(actual);
@@ -38,58 +41,22 @@ std::optional<Index> witnesses_to(const Estimates& mistaken, const Grid<double>&
   return witnesses;
 }
 
-void consider_transposition(Diagnoser& diagnoser) {
-  const Estimates& expected = diagnoser.expected();
-  diagnoser.consider({MistakeKind::kScaleLayout, "the output is written column by column"}, [&] {
-    Estimates transposed = expected;
-    for (Index i = 0; Estimate& cell : transposed.cells()) {
-      cell = expected(i % expected.rows(), i / expected.rows());
-      ++i;
-    }
-    return transposed;
-  });
-}
-
-void consider_constant_factor(Diagnoser& diagnoser) {
-  double product = 0;
-  double square = 0;
-  for (Index i = 0; const Estimate& estimate : diagnoser.expected().cells()) {
-    product += estimate.value * diagnoser.actual().cells()[i++];
-    square += estimate.value * estimate.value;
-  }
-  const double fitted = product / square;
-  if (!std::isnormal(fitted)) return;
-  const auto consider = [&](double factor) {
-    diagnoser.consider(
-        {MistakeKind::kScaleEncoding,
-         fmt::format(
-             "a scale is off by a constant factor: values are {:.4g} times what they should be",
-             factor)},
-        [&] { return scaled(diagnoser.expected(), factor); });
-  };
-  consider(std::copysign(std::exp2(std::round(std::log2(std::abs(fitted)))), fitted));
-  // In a single row, any other factor may as well be that row's own, such as a router weight.
-  if (diagnoser.actual().rows() > 1 &&
-      std::ssize(diagnoser.actual().cells()) >= kConvincingElements)
-    consider(fitted);
-}
-
 }  // namespace
 
 Diagnoser::Diagnoser(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-                     std::chrono::steady_clock::duration budget)
+                     std::optional<Cause> suspect)
     : actual_(actual),
       expected_(expected),
       comparison_(actual, expected),
       places_(actual, comparison_.wrong(), labels),
-      deadline_(std::chrono::steady_clock::now() + budget) {}
+      suspect_(std::move(suspect)) {}
 
 bool Diagnoser::open() const {
   return !cause_ && std::chrono::steady_clock::now() < deadline_;
 }
 
 void Diagnoser::consider(const Cause& cause, const std::function<Estimates()>& outcome) {
-  if (!open()) return;
+  if (!open() || (suspect_ && !is_same_mistake(cause, *suspect_))) return;
   const Estimates mistaken = outcome();
   if (mistaken.rows() != actual_.rows() || mistaken.cols() != actual_.cols()) return;
   const std::optional<Index> witnesses =
@@ -99,7 +66,7 @@ void Diagnoser::consider(const Cause& cause, const std::function<Estimates()>& o
     const auto is_zero = [](double value) { return value == 0; };
     if (!std::ranges::all_of(actual_.cells(), is_zero)) cause_ = cause;
   } else if (!partial_cause_ && *witnesses >= kConvincingElements) {
-    partial_cause_ = {cause.kind, "in part of the output, " + cause.words};
+    partial_cause_ = {cause.kind, std::string(kInPart) + cause.words};
   }
 }
 
@@ -113,7 +80,7 @@ void Diagnoser::consider_cells(const Cause& cause, const Cells& spoiled) {
 }
 
 void Diagnoser::conclude(const Cause& cause) {
-  if (!cause_) cause_ = cause;
+  if (!cause_ && (!suspect_ || is_same_mistake(cause, *suspect_))) cause_ = cause;
 }
 
 Diagnosis Diagnoser::diagnosis() const {
@@ -121,12 +88,27 @@ Diagnosis Diagnoser::diagnosis() const {
 }
 
 Diagnosis diagnose(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-                   const Hypotheses& hypotheses) {
-  Diagnoser diagnoser(actual, expected, labels);
+                   const Hypotheses& hypotheses, const std::optional<Cause>& suspect) {
+  Diagnoser diagnoser(actual, expected, labels, suspect);
   if (hypotheses) hypotheses(diagnoser);
-  consider_transposition(diagnoser);
-  consider_constant_factor(diagnoser);
+  consider_output_mistakes(diagnoser);
   return diagnoser.diagnosis();
+}
+
+bool is_same_mistake(const Cause& one, const Cause& other) {
+  const auto words_of = [](std::string_view text) {
+    return split(text.substr(text.starts_with(kInPart) ? kInPart.size() : 0), ' ');
+  };
+  const auto is_near = [](std::string_view left, std::string_view right) {
+    const double first = std::strtod(std::string(left).c_str(), nullptr);
+    const double second = std::strtod(std::string(right).c_str(), nullptr);
+    // A factor near 1 counts by its distance from 1.
+    return left == right ||
+           (left.find('.') != std::string_view::npos && first != 0 &&
+            std::abs(first - second) <= 0.05 * std::min(std::abs(first), std::abs(first - 1)));
+  };
+  return one.kind == other.kind &&
+         std::ranges::equal(words_of(one.words), words_of(other.words), is_near);
 }
 
 Hypotheses reordering_hypotheses(MistakeKind kind) {
@@ -146,6 +128,12 @@ Diagnosis of_unloaded_tensor(const Failure& failure) {
   Diagnosis diagnosis = failure.diagnosis;
   diagnosis.cause = {MistakeKind::kUninitialised, "memory that nothing was loaded into is used"};
   return diagnosis;
+}
+
+double reinterpreted(double value, DType stored, DType read) {
+  std::array<std::byte, sizeof(double)> bytes{};
+  store_element(stored, value, bytes.data());
+  return load_element(read, bytes.data());
 }
 
 Estimates scaled(Estimates estimates, double factor) {

@@ -46,7 +46,13 @@ Observation observe(const Rerun& rerun, const Params& params,
   return {};
 }
 
-/// A result that does not repeat matches a mistake only by chance, so this outranks all others.
+}  // namespace
+
+Experiments experiments_on(const Params& params, const UsualValues& usual, const Rerun& rerun) {
+  return {params, usual, rerun, std::chrono::steady_clock::now() + kSearchBudget,
+          observe(rerun, params, {})};
+}
+
 std::optional<Cause> race(const Experiments& experiments) {
   const Observation& first = experiments.first;
   if (!first.wrong) return std::nullopt;
@@ -64,8 +70,6 @@ std::optional<Cause> race(const Experiments& experiments) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 bool Observation::Output::finite() const {
   return std::ranges::all_of(actual.cells(), [](double value) { return std::isfinite(value); });
@@ -136,48 +140,11 @@ Params Experiments::with(std::string_view name, Params::Value value) const {
 }
 
 Words Experiments::other_values(std::string_view name) const {
-  constexpr Index kDraws = 32;
-  if (!params.has(name) || property.input != Input::kGenerated) return {};
-  std::set<std::string> values;
-  try {
-    const std::unique_ptr<CaseSpace> space = property.space({declaration});
-    for (Index index = 0; index < kDraws; ++index) {
-      if (const Params drawn = generate_case(*space, 0, index); drawn.has(name))
-        values.insert(drawn.text(name));
-    }
-  } catch (const Skip&) {
-    return {};
+  Words others;
+  for (const Params::Value& value : usual.of(name)) {
+    if (params.has(name) && value != params.value(name)) others.push_back(to_string(value));
   }
-  values.erase(params.text(name));
-  return {values.begin(), values.end()};
-}
-
-Failure explained(const Property& property, const Params& params, const Failure& failure,
-                  const Failure* at_stage, const Declaration& declaration, const Rerun& rerun) {
-  if (failure.kind != FailureKind::kWrongValues && failure.kind != FailureKind::kWrongLayout)
-    return failure;
-  const std::optional<Failure> again = rerun(params, {.explain = true}).failure;
-  Failure result = again && again->kind == failure.kind ? *again : failure;
-  std::optional<Cause>& cause = result.diagnosis.cause;
-  if (!cause && at_stage != nullptr) cause = at_stage->diagnosis.cause;
-  if (failure.kind != FailureKind::kWrongValues) return result;
-
-  result.diagnosis.searched = true;
-  if (!again) {
-    cause = {MistakeKind::kRace, "the same case passed when it was run again"};
-    return result;
-  }
-  const Experiments experiments{property,
-                                params,
-                                declaration,
-                                rerun,
-                                std::chrono::steady_clock::now() + kSearchBudget,
-                                observe(rerun, params, {})};
-  if (const std::optional<Cause> raced = race(experiments)) cause = raced;
-  for (const auto experiment : RegisteredExperiment::all()) {
-    if (!cause) cause = experiment(experiments);
-  }
-  return result;
+  return others;
 }
 
 }  // namespace qc

@@ -1,4 +1,4 @@
-// Explaining a failure by running its case again.
+// Finding a cause by running a case again, with one thing changed.
 #pragma once
 
 #include <chrono>
@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "suites/harness/check/property.hpp"
 #include "suites/harness/contract/registered.hpp"
+#include "suites/harness/diagnosis/usual_values.hpp"
 
 namespace qc {
 
@@ -48,9 +48,8 @@ struct Observation {
 struct Experiments {
   using Alteration = std::function<void(Call&)>;
 
-  const Property& property;
   const Params& params;
-  const Declaration& declaration;
+  const UsualValues& usual;
   const Rerun& rerun;
   std::chrono::steady_clock::time_point deadline;
   /// Of the case as it is.
@@ -64,12 +63,14 @@ struct Experiments {
   Words other_values(std::string_view name) const;
 };
 
-/// The suites' experiments. They are tried when no mistake reproduces the output.
-using RegisteredExperiment = Registered<std::optional<Cause> (*)(const Experiments&)>;
+using Experiment = std::optional<Cause> (*)(const Experiments&);
+/// The suites' experiments, in the order in which to try them when no mistake reproduces the
+/// output.
+using RegisteredExperiments = Registered<std::vector<Experiment> (*)()>;
 
-/// Gives the failure with a diagnosis: where its errors lie, and their cause. `at_stage` is the
-/// failure of the first stage that fails alone, or null.
-Failure explained(const Property& property, const Params& params, const Failure& failure,
-                  const Failure* at_stage, const Declaration& declaration, const Rerun& rerun);
+/// Runs the case once, as it is.
+Experiments experiments_on(const Params& params, const UsualValues& usual, const Rerun& rerun);
+/// The experiment that needs no knowledge of the operation.
+std::optional<Cause> race(const Experiments& experiments);
 
 }  // namespace qc

@@ -82,7 +82,11 @@ SavedCase load_case(const std::filesystem::path& file) {
 }
 
 std::string replay_command(const std::filesystem::path& file, const ImplementationSpec& spec) {
-  std::string command = "quantcheck replay " + shell_word(file.string());
+  return "quantcheck replay " + shell_word(file.string()) + options_for(spec);
+}
+
+std::string options_for(const ImplementationSpec& spec) {
+  std::string command;
   const auto add = [&](const char* option, const std::string& value) {
     command += fmt::format(" {} {}", option, shell_word(value));
   };

@@ -21,5 +21,7 @@ SavedCase load_case(const std::filesystem::path& file);
 
 /// The shell command that runs a saved case on this implementation, with its options.
 std::string replay_command(const std::filesystem::path& file, const ImplementationSpec& spec);
+/// Those options, each after a space.
+std::string options_for(const ImplementationSpec& spec);
 
 }  // namespace qc

@@ -45,6 +45,7 @@ std::string to_text(const Finding& finding) {
   std::string text = printable(fmt::format("FAILED {}: {}\n", finding.property, headline(failure)));
   const Diagnosis& diagnosis = failure.diagnosis;
   text += field("case", finding.description);
+  if (!finding.trigger.empty()) text += field("trigger", finding.trigger);
   if (!diagnosis.kernel.empty()) text += field("kernel", diagnosis.kernel);
   text += field("what", failure.what());
   if (!diagnosis.where.empty()) text += field("where", diagnosis.where);
@@ -57,10 +58,11 @@ std::string to_text(const Finding& finding) {
     text += field("cause", fmt::format("{} ({})", diagnosis.cause->words,
                                        kMistakeNames(diagnosis.cause->kind)));
   } else if (diagnosis.searched) {
-    text += field("cause", "not known: no generic mistake reproduces the output");
+    text += field("cause", "not known: no one mistake explains both this case and another");
   }
   if (finding.runs > 1) text += field("rerun", reruns_of(finding));
   if (!finding.replay.empty()) text += field("replay", finding.replay);
+  if (!finding.entry.is_null()) text += field("expect", compact(finding.entry));
   return text;
 }
 

@@ -34,6 +34,20 @@ Index& count_for(const CaseOutcome& outcome, CellCounts& cell) {
 
 }  // namespace
 
+bool Finding::repeats(const Finding& other) const {
+  if (entry.is_null() || other.entry.is_null()) return false;
+  // Cases that were read from files have their parameters in another order.
+  const auto same = [&](const char* member) {
+    return nlohmann::json(entry.value(member, Json())) ==
+           nlohmann::json(other.entry.value(member, Json()));
+  };
+  const std::optional<Cause>& cause = failure.diagnosis.cause;
+  const std::optional<Cause>& earlier = other.failure.diagnosis.cause;
+  return same("property") && same("params") && same("kind") &&
+         failure.operation == other.failure.operation &&
+         (!cause || (earlier && cause->words == earlier->words));
+}
+
 bool PropertyResult::add(Index index, const CaseOutcome& outcome) {
   if (index < planned) ++completed;
   for (auto& [name, count] : edge_counts) count += std::ranges::count(outcome.edges, name);

@@ -28,6 +28,13 @@ struct Finding {
   /// How often this very case was run, and how often it failed.
   Index runs = 1;
   Index failing_runs = 1;
+  /// Which parameters matter, in words, and the entry of expected failures that says the same.
+  /// Empty and null if they were not varied.
+  std::string trigger;
+  Json entry;
+
+  /// Whether both are failures of one kind in one operation, with one trigger and no other cause.
+  bool repeats(const Finding& other) const;
 };
 
 /// A case's values of its suite's CoverageAxes. One that it lacks is empty.

@@ -21,6 +21,23 @@ std::optional<std::string> optional_text(const JsonView& value) {
   return value.present() ? std::optional(value.text()) : std::nullopt;
 }
 
+/// Of an entry, its `params`, a condition, and its operands.
+constexpr int kEntryDepth = 4;
+
+Json copy_of(const JsonView& value, int depth) {
+  if (!value.is_list() && !value.is_object())
+    return std::visit([](const auto& held) { return Json(held); }, Params::value_from_json(value));
+  if (depth == 0) value.reject("is nested too deeply");
+  Json copy = value.is_list() ? Json::array() : Json::object();
+  if (value.is_list()) {
+    for (const JsonView& item : value.items()) copy.push_back(copy_of(item, depth - 1));
+  } else {
+    for (const auto& [name, member] : value.members_as_written())
+      copy[name] = copy_of(member, depth - 1);
+  }
+  return copy;
+}
+
 Counts counts_from(const JsonView& object) {
   Counts counts;
   for (const auto& [key, count] : object.members()) counts[key] = count_from(count);
@@ -68,7 +85,7 @@ ErrorMap map_from(const JsonView& object) {
 
 Json with_diagnosis(const Failure& failure) {
   Json object = to_json(failure);
-  const auto& [where, cause, searched, map, kernel] = failure.diagnosis;
+  const auto& [where, cause, searched, map, kernel, undeclared] = failure.diagnosis;
   if (!where.empty()) object["where"] = where;
   if (cause) {
     object["cause"] = Json{{"kind", kMistakeNames(cause->kind)}, {"words", cause->words}};
@@ -76,13 +93,15 @@ Json with_diagnosis(const Failure& failure) {
   if (searched) object["cause_searched"] = true;
   if (map) object["map"] = to_json(*map);
   if (!kernel.empty()) object["kernel"] = kernel;
+  if (undeclared) object["undeclared"] = true;
   return object;
 }
 
 Failure failure_from(const JsonView& object) {
   Diagnosis diagnosis{.where = object["where"].text_or(""),
                       .searched = object["cause_searched"].boolean_or(false),
-                      .kernel = object["kernel"].text_or("")};
+                      .kernel = object["kernel"].text_or(""),
+                      .undeclared = object["undeclared"].boolean_or(false)};
   if (const JsonView cause = object["cause"]; cause.present())
     diagnosis.cause = {kMistakeNames.parse(cause["kind"].text()), cause["words"].text()};
   if (const JsonView map = object["map"]; map.present()) diagnosis.map = map_from(map);
@@ -145,6 +164,8 @@ Json to_json(const Finding& finding) {
   if (finding.stage)
     object["stage"] =
         merged(with_diagnosis(finding.stage->second), {{"property", finding.stage->first}});
+  if (!finding.trigger.empty())
+    object.update({{"trigger", finding.trigger}, {"expect", finding.entry}});
   if (!finding.file.empty())
     object.update({{"file", finding.file.string()}, {"replay", finding.replay}});
   return object;
@@ -157,7 +178,9 @@ Finding finding_from(const JsonView& object) {
                   .file = object["file"].text_or(""),
                   .replay = object["replay"].text_or(""),
                   .runs = count_from(object["runs"]),
-                  .failing_runs = count_from(object["failing_runs"])};
+                  .failing_runs = count_from(object["failing_runs"]),
+                  .trigger = object["trigger"].text_or("")};
+  if (object["expect"].is_object()) finding.entry = copy_of(object["expect"], kEntryDepth);
   if (finding.replay.empty() && !finding.file.empty())
     finding.replay = "quantcheck replay " + shell_word(finding.file.string());
   finding.params = Params::from_json_as_written(object["params"]);

@@ -81,6 +81,59 @@ std::string reach_lines(const std::vector<PropertyResult>& properties) {
   return text.empty() ? text : "\n" + printable(text);
 }
 
+/// The failures that belong to no one case.
+std::string failures_of_all_cases(const PropertyResult& result) {
+  std::string text;
+  if (const std::vector<std::string> missed = result.missed_edges(); !missed.empty()) {
+    text += printable(fmt::format("FAILED {}: no case was in these edge classes: {}\n\n", result.id,
+                                  fmt::join(missed, ", ")));
+  }
+  if (const std::string bias = result.bias(); !bias.empty()) {
+    text += printable(fmt::format("FAILED {}: the test of gain\n", result.id)) +
+            field("what", bias) +
+            field("replay", "no one case shows it, so run this property again with the same seed") +
+            "\n";
+  }
+  return text;
+}
+
+std::string suite_line(const std::string& name, const PropertyResult& suite) {
+  std::string text = fmt::format("{:<9} {:>5} passed", printable(name), suite.passed);
+  if (suite.declined > 0) text += fmt::format(" ({} by refusing)", suite.declined);
+  if (suite.failed > 0) text += fmt::format(", {} failed", suite.failed);
+  if (suite.skipped() > 0) text += fmt::format(", {} skipped", suite.skipped());
+  if (suite.expected_failures() > 0)
+    text += fmt::format(", {} failed as expected", suite.expected_failures());
+  if (!suite.slacks.empty()) {
+    const double percent = 100 * suite.median_slack();
+    text += fmt::format("; bounds typically {:.{}g}% of a value", percent, percent < 99 ? 2 : 4);
+  }
+  return text + "\n";
+}
+
+/// Where nothing that was asked for was judged, or only a real model's part, the reasons follow.
+std::string suite_lines(const RunReport& report) {
+  const bool judged_any = report.totals().judged > 0;
+  std::map<std::string, PropertyResult> suites;
+  std::map<std::string, PropertyResult> remarks;
+  for (PropertyResult result : report.properties) {
+    const std::string suite = result.id.substr(0, result.id.find('.'));
+    if (result.real_model || std::ranges::count(report.named, result.id) > result.judged())
+      remarks[suite].add({.skips = result.skips, .notes = result.notes});
+    result.edge_counts.clear();
+    suites[suite].add(result);
+  }
+  std::string text;
+  for (const auto& [name, suite] : suites) {
+    const bool asked_in_vain =
+        suite.judged() == 0 && (!judged_any || std::ranges::count(report.named, name) != 0);
+    const PropertyResult& shown = asked_in_vain ? suite : remarks[name];
+    text += suite_line(name, suite) + commonest("notes", shown.notes) +
+            commonest("skipped", shown.skips);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string heading_of(const RunReport& report) {
@@ -95,24 +148,41 @@ std::string to_text(const PropertyResult& result) {
   std::string text = counts_line(result) + commonest("notes", result.notes) +
                      commonest("skipped", result.skips) +
                      commonest("known", result.failed_as_expected);
-  if (const std::vector<std::string> missed = result.missed_edges(); !missed.empty()) {
-    text += printable(fmt::format("\nFAILED {}: no case was in these edge classes: {}\n\n",
-                                  result.id, fmt::join(missed, ", ")));
-  }
-  if (const std::string bias = result.bias(); !bias.empty()) {
-    text += printable(fmt::format("\nFAILED {}: the test of gain\n", result.id)) +
-            field("what", bias) +
-            field("replay", "no one case shows it, so run this property again with the same seed") +
-            "\n";
-  }
+  if (const std::string failures = failures_of_all_cases(result); !failures.empty())
+    text += "\n" + failures;
   for (const Finding& finding : result.findings) text += "\n" + to_text(finding);
   return result.findings.empty() ? text : text + "\n";
 }
 
-std::string summary_of(const RunReport& report) {
-  std::string text = reach_lines(report.properties) + kernel_lines(report.kernel_counts());
+std::string RunText::of(const PropertyResult& result) {
+  if (verbose_) return to_text(result);
+  std::string text;
+  const auto add = [&](const std::string& lines, bool is_repeat) {
+    text += std::exchange(in_repeats_, is_repeat) && !is_repeat ? "\n" + lines : lines;
+  };
+  if (const std::string failures = failures_of_all_cases(result); !failures.empty())
+    add(failures, false);
+  for (const Finding& finding : result.findings) {
+    const auto earlier =
+        std::ranges::find_if(shown_, [&](const Finding& other) { return finding.repeats(other); });
+    if (earlier == shown_.end()) {
+      add(to_text(finding) + "\n", false);
+      shown_.push_back(finding);
+    } else {
+      add(printable(
+              fmt::format("{} fails too, with the trigger of {}\n", result.id, earlier->property)),
+          true);
+    }
+  }
+  return text;
+}
+
+std::string RunText::summary_of(const RunReport& report) const {
+  std::string text =
+      verbose_ ? reach_lines(report.properties) : (in_repeats_ ? "\n" : "") + suite_lines(report);
+  text += kernel_lines(report.kernel_counts());
   if (!report.emulated.empty())
-    text += "\n" + printable(summary_of(report.interpreter_use().executed));
+    text += "\n" + printable(qc::summary_of(report.interpreter_use().executed));
   for (const auto& [operation, reason] : report.withdrawn)
     text += fmt::format("\nWITHDRAWN {}: {}\n", operation, indented(reason, 2));
   const Words unchecked = report.unchecked();

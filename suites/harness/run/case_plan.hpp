@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -25,6 +26,8 @@ struct RunOptions {
   std::optional<Params> given_case;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;
+  /// The time in which to look for each failure's trigger.
+  std::chrono::seconds trigger_budget{0};
 };
 
 /// The cases of one property in one run.

@@ -33,14 +33,6 @@ std::string checked_date(const JsonView& value) {
   return text;
 }
 
-std::vector<std::string> patterns_of(const JsonView& value) {
-  std::vector<std::string> patterns;
-  for (const JsonView& item : value.is_list() ? value.items() : std::vector{value}) {
-    patterns.push_back(to_string(Params::value_from_json(item)));
-  }
-  return patterns;
-}
-
 /// Of the properties that match. Throws InputError if none does.
 Words parameters_of(const std::string& pattern) {
   std::set<std::string> names;
@@ -65,12 +57,16 @@ ExpectedFailure entry_from(const JsonView& object) {
                         .link = object["link"].text(),
                         .expires = checked_date(object["expires"])};
   for (const auto& [name, value] : object["params"].members())
-    entry.params.emplace_back(name, patterns_of(value));
+    entry.params.push_back(condition_from(name, value));
   if (const JsonView kind = object["kind"]; kind.present())
     entry.kind = blaming(kind, [&] { return kFailureNames.parse(kind.text()); });
   blaming(object, [&] {
     const Words parameters = parameters_of(entry.property);
-    for (const auto& [name, patterns] : entry.params) require_name(name, parameters, "parameter");
+    for (const Condition& condition : entry.params) {
+      require_name(condition.name, parameters, "parameter");
+      for (const std::string& name : condition.related())
+        require_name(name, parameters, "parameter");
+    }
   });
   if (const JsonView witness = object["witness"]; witness.present()) {
     require_members(witness, {"property", "params"});
@@ -86,12 +82,8 @@ ExpectedFailure entry_from(const JsonView& object) {
 
 bool ExpectedFailure::covers(const std::string& property_id, const Params& case_params) const {
   return glob_matches(property, property_id) &&
-         std::ranges::all_of(params, [&](const auto& wanted) {
-           return case_params.has(wanted.first) &&
-                  std::ranges::any_of(wanted.second, [&](const std::string& pattern) {
-                    return glob_matches(pattern, to_string(case_params.value(wanted.first)));
-                  });
-         });
+         std::ranges::all_of(params,
+                             [&](const Condition& each) { return each.holds(case_params); });
 }
 
 bool declares_architecture(const Declaration& declaration, const std::string& pattern) {
@@ -105,6 +97,25 @@ bool ExpectedFailure::applies_to(const Declaration& declaration) const {
 
 bool ExpectedFailure::expired() const {
   return date_of(std::time(nullptr)) > expires;
+}
+
+Json proposed_entry(const std::string& property, const Params& witness, FailureKind kind,
+                    const std::vector<Condition>& conditions, const Declaration& declaration) {
+  Json params = Json::object();
+  for (const Condition& condition : conditions) params[condition.name] = to_json(condition);
+  const std::string architecture = declaration.text("architecture");
+  const std::time_t now = std::time(nullptr);
+  std::tm last_day{};
+  ::gmtime_r(&now, &last_day);
+  last_day.tm_mon = last_day.tm_mon / 3 * 3 + 6;
+  last_day.tm_mday = 0;
+  return Json{{"property", suite_of(property).id + ".*"},
+              {"params", params},
+              {"kind", kFailureNames(kind)},
+              {"architecture", architecture.empty() ? "*" : architecture},
+              {"link", "TICKET"},
+              {"expires", date_of(::timegm(&last_day))},
+              {"witness", Json{{"property", property}, {"params", witness.to_json()}}}};
 }
 
 std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file) {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "generators/space/params.hpp"
+#include "suites/harness/check/condition.hpp"
 #include "suites/harness/check/failure.hpp"
 #include "suites/harness/contract/declaration.hpp"
 
@@ -16,8 +16,7 @@ namespace qc {
 /// The patterns are shell globs.
 struct ExpectedFailure {
   std::string property;
-  /// A parameter's value must match one of its patterns.
-  std::vector<std::pair<std::string, std::vector<std::string>>> params;
+  std::vector<Condition> params;
   std::optional<FailureKind> kind;
   std::string architecture;
   std::string link;
@@ -32,6 +31,11 @@ struct ExpectedFailure {
   /// By today's date in UTC.
   bool expired() const;
 };
+
+/// An entry for a failure, to which the user adds a ticket. It covers the cases of the property's
+/// suite that meet the conditions, and lasts to the end of the next quarter.
+Json proposed_entry(const std::string& property, const Params& witness, FailureKind kind,
+                    const std::vector<Condition>& conditions, const Declaration& declaration);
 
 /// Throws InputError.
 std::vector<ExpectedFailure> load_expected_failures(const std::filesystem::path& file);

@@ -6,7 +6,8 @@
 #include <fmt/format.h>
 
 #include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/diagnosis/experiments.hpp"
+#include "suites/harness/diagnosis/explanation.hpp"
+#include "suites/harness/diagnosis/trigger.hpp"
 #include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
@@ -73,8 +74,7 @@ std::optional<std::pair<std::string, Failure>> first_failing_stage(const Propert
     } catch (const Skip&) {
       continue;
     }
-    if (const std::optional<Failure> found =
-            run_case(stage, params, implementation, {.explain = true}).failure)
+    if (const std::optional<Failure> found = run_case(stage, params, implementation).failure)
       return std::pair(id, *found);
   }
   return std::nullopt;
@@ -101,7 +101,7 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
 }
 
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
-                    Implementation& implementation) {
+                    Implementation& implementation, std::chrono::seconds trigger_budget) {
   Finding finding{property.id, params, to_string(params), failure};
   // A hang costs a whole time-out, and a layer of real size may cost minutes.
   const bool is_slow = failure.kind == FailureKind::kHang || property.input != Input::kGenerated;
@@ -114,10 +114,25 @@ Finding investigate(const Property& property, const Params& params, const Failur
   const Rerun rerun = [&](const Params& changed, const TrialOptions& options) {
     return run_in_place(property, changed, implementation, options);
   };
-  finding.failure =
-      explained(property, params, failure, finding.stage ? &finding.stage->second : nullptr,
-                implementation.declaration(), rerun);
+  Rerun at_stage;
+  if (finding.stage) {
+    at_stage = [&](const Params& changed, const TrialOptions& options) {
+      return run_in_place(property_named(finding.stage->first), changed, implementation, options);
+    };
+  }
+  const UsualValues usual(property, params, implementation.declaration());
+  finding.failure = explained(params, failure, usual, rerun, at_stage);
   if (failure.kind == FailureKind::kWrongValues) implementation.replace_worker_if_cheap();
+
+  // A flaky case passes whatever is changed, and a checkpoint's sizes cannot be.
+  if (trigger_budget.count() == 0 || finding.failing_runs < finding.runs || usual.empty())
+    return finding;
+  const Trigger trigger = find_trigger(
+      params, failure, usual, trigger_budget,
+      [&](const Params& varied) { return run_case(property, varied, implementation); });
+  finding.trigger = to_string(trigger);
+  finding.entry = proposed_entry(property.id, params, failure.kind, trigger.narrowest(),
+                                 implementation.declaration());
   return finding;
 }
 
@@ -206,7 +221,7 @@ Finding Runner::study(const Params& params, std::size_t side, Failure failure,
         const CaseRun ran = run(simpler);
         return counts(ran) ? ran.results[side].failure : std::nullopt;
       });
-  return investigate(property_, simplest, failure, failing);
+  return investigate(property_, simplest, failure, failing, options_.trigger_budget);
 }
 
 Finding Runner::study(const Params& params, const Failure& failure) const {

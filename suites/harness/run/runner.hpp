@@ -17,9 +17,9 @@ CaseResult run_case(const Property& property, const Params& params, Implementati
                     const TrialOptions& options = {});
 
 /// Runs a case that failed again, to see how often it fails, and to find its cause and its stage.
-/// It stays a failure even if it never fails again.
+/// It stays a failure even if it never fails again. Given time, this also finds its trigger.
 Finding investigate(const Property& property, const Params& params, const Failure& failure,
-                    Implementation& implementation);
+                    Implementation& implementation, std::chrono::seconds trigger_budget = {});
 
 /// One case, with its result on each of a runner's implementations.
 struct CaseRun {

@@ -96,6 +96,11 @@ void GuardedBuffer::write(std::span<std::byte> arena) const {
   for (Index part = 0; part < parts_; ++part)
     fill_with_poison(storage.subspan(part * part_stride_, part_bytes_));
   if (contents_) layout_.scatter(*contents_, storage.subspan(guard_bytes_));
+  if (cleared_) {
+    layout_.scatter(
+        {layout_.dtype, layout_.shape, std::vector<std::byte>(element_count(layout_.shape))},
+        storage.subspan(guard_bytes_));
+  }
 }
 
 void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
@@ -144,7 +149,7 @@ Tensor GuardedBuffer::read(std::span<const std::byte> arena, const std::string& 
   Tensor elements = layout_.gather(arena.subspan(storage_.first + guard_bytes_));
   const Index width = size_of(layout_.dtype);
   // Any byte can be a right answer in a one-byte integer.
-  if (width == 1 && !is_float(layout_.dtype)) return elements;
+  if (cleared_ || (width == 1 && !is_float(layout_.dtype))) return elements;
 
   const std::uint64_t poison = poison_of(layout_.dtype);
   const Index count = elements.size();

@@ -24,6 +24,10 @@ class GuardedBuffer {
   /// The arena's next free offset.
   Index end() const { return end_; }
 
+  /// Has an FP8 output start as zeros, so that it counts as written.
+  void clear_if_fp8() {
+    cleared_ = is_output() && is_float(layout_.dtype) && size_of(layout_.dtype) == 1;
+  }
   Json describe() const;
   void write(std::span<std::byte> arena) const;
   /// Throws Failure if anything but an output's elements has changed.
@@ -40,6 +44,7 @@ class GuardedBuffer {
   std::string name_;
   StridedLayout layout_;
   std::optional<Tensor> contents_;
+  bool cleared_ = false;
   /// The bytes of the storage before the first element.
   Index guard_bytes_;
   Range storage_;

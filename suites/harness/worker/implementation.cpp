@@ -28,23 +28,11 @@ constexpr Seconds kNoLimit{HUGE_VAL};
 
 std::vector<GuardedBuffer> place(const Call& call, const Declaration& declaration,
                                  Surround surround) {
-  if (call.arguments.empty()) return {};
-  const std::vector<std::string> paddable = declaration.words(call.family + ".row_strides");
-  // Half the schedules leave rows contiguous, since kernels often have a faster path for that.
-  const bool pad =
-      call.attributes.has("schedule") && call.attributes.integer("schedule") / 2 % 2 == 1;
-
   std::vector<GuardedBuffer> buffers;
-  for (const auto& [name, requested, contents] : call.arguments) {
-    StridedLayout layout = requested;
-    if (layout.strides.empty()) {
-      Shape padded = layout.shape;
-      if (pad && padded.size() > 1 && std::ranges::count(paddable, name) != 0)
-        padded.back() = (padded.back() + 2) | 1;
-      layout.strides = row_major_strides(padded);
-    }
-    buffers.emplace_back(name, layout, contents, buffers.empty() ? 0 : buffers.back().end(),
-                         surround);
+  for (const Call::Argument& argument : call.arguments) {
+    buffers.emplace_back(argument.name, sent_layout(call, argument, declaration), argument.contents,
+                         buffers.empty() ? 0 : buffers.back().end(), surround);
+    if (call.fp8_cleared) buffers.back().clear_if_fp8();
   }
   return buffers;
 }

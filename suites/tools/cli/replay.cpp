@@ -7,13 +7,10 @@
 #include <unistd.h>
 
 #include "references/formats/safetensors.hpp"
-#include "suites/harness/check/catalogue.hpp"
-#include "suites/harness/report/case_file.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
-#include "suites/harness/worker/launchers.hpp"
-#include "suites/tools/cli/command.hpp"
+#include "suites/tools/cli/saved_case.hpp"
 
 namespace qc {
 namespace {
@@ -61,8 +58,8 @@ class ReplayCommand final : public Command {
   }
 
   void add_options(CLI::App& app) override {
-    app.add_option("CASE", file_, "A file that `run` saved")->required();
-    implementation_.add_to(app);
+    case_.add_to(app);
+    case_.add_trigger_flag(app);
     app.add_flag(
            "--debug", debug_,
            "Run it once, with no time-out and the worker on this terminal, and keep its files")
@@ -70,21 +67,14 @@ class ReplayCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
-    const SavedCase saved = load_case(file_);
-    const Property& property = in_file(
-        [&]() -> const Property& { return property_of_case(saved.property, saved.params); });
-    const std::string description = to_string(saved.params);
-    if (!implementation_.has_name() && !is_bundled(saved.implementation.name)) {
-      throw InputError(file_,
-                       "names code to load, and a saved case is only data. If you trust that code, "
-                       "run:\n  " +
-                           replay_command(file_, saved.implementation));
-    }
-    ImplementationSpec spec = implementation_.applied_to(saved.implementation);
+    case_.load("replay");
+    const Property& property = case_.property();
+    const std::string description = to_string(case_.params());
+    ImplementationSpec spec = case_.spec();
     TrialOptions options;
     if (debug_) {
       spec.debugging = start_debugging(output);
-      options = {.explain = true, .interceptor = keeping_inputs(spec.debugging->folder)};
+      options = {.interceptor = keeping_inputs(spec.debugging->folder)};
     }
     catch_interruptions();
     // Ctrl-C at a debugger's prompt is for the debugger, and reaches this process too.
@@ -92,16 +82,15 @@ class ReplayCommand final : public Command {
     Implementation implementation(spec);
     output.text(describe(implementation) + "\n\n");
 
-    const CaseResult result =
-        in_file([&] { return run_case(property, saved.params, implementation, options); });
+    const CaseResult result = case_.run(implementation, options);
     Json facts = marked_if_emulated(Json::object(), spec);
     if (debug_) facts["files"] = spec.debugging->folder.string();
     if (!spec.emulate.empty()) facts["instructions"] = result.evidence.instructions;
     if (result.failure) {
       // An investigation runs the case again, and would stop at each breakpoint again.
       const Finding finding =
-          debug_ ? Finding{property.id, saved.params, description, *result.failure}
-                 : investigate(property, saved.params, *result.failure, implementation);
+          debug_ ? Finding{property.id, case_.params(), description, *result.failure}
+                 : case_.finding_of(*result.failure, implementation);
       output.text(to_text(finding));
       facts["status"] = "failed";
       output.json(merged(to_json(finding), facts));
@@ -120,18 +109,7 @@ class ReplayCommand final : public Command {
   }
 
  private:
-  /// Adds the file's name to an error in its parameters.
-  template <class Step>
-  std::invoke_result_t<Step> in_file(const Step& step) const {
-    try {
-      return step();
-    } catch (const InputError& error) {
-      throw InputError(file_, error.what());
-    }
-  }
-
-  ImplementationOptions implementation_;
-  std::string file_;
+  CaseOptions case_;
   bool debug_ = false;
 };
 

@@ -12,6 +12,7 @@
 #include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/command.hpp"
+#include "suites/tools/cli/status_line.hpp"
 
 namespace qc {
 namespace {
@@ -189,11 +190,8 @@ ExitStatus reproduce_change(const ImplementationSpec& red_spec,
 }
 
 std::string outcome_of(const CaseResult& result) {
-  if (result.failure) {
-    const std::optional<Cause>& cause = result.failure->diagnosis.cause;
-    return fmt::format("{}: {}{}", kFailureNames(result.failure->kind), result.failure->what(),
-                       cause ? "\nlikely cause: " + cause->words : "");
-  }
+  if (result.failure)
+    return fmt::format("{}: {}", kFailureNames(result.failure->kind), result.failure->what());
   return result.skipped_because ? "skipped: " + *result.skipped_because : "passed";
 }
 
@@ -214,6 +212,7 @@ class ReproCommand final : public Command {
                    "The implementation before a change. --mutant applies to it alone")
         ->type_name("IMPL");
     app.add_option("--green", green_, "The implementation after it")->type_name("IMPL");
+    app.add_flag("--verbose", verbose_, "With --all, also show the bugs that went red, then green");
     implementation_.add_to(app);
     selection_.add_to(app);
   }
@@ -274,16 +273,24 @@ class ReproCommand final : public Command {
     InterpreterUse interpreter;
     Index reproduced = 0;
     Index failed = 0;
+    StatusLine line(StatusLine::Shown::kOnTerminalOnly);
     for (const BugRecord& record : bugs) {
       const BugRecord bug = record.as_seen_on(green.declaration());
       if (bug.red.empty()) {
         left_out.push_back(bug.id);
         continue;
       }
-      const ExitStatus status = reproduce(bug, green, output, results, interpreter);
+      line.show(static_cast<double>(results.size()) / static_cast<double>(bugs.size()),
+                [&] { return bug.id; });
+      std::string text;
+      const ExitStatus status = reproduce(bug, green, text, results, interpreter);
       reproduced += status == ExitStatus::kHeld ? 1 : 0;
       failed += status == ExitStatus::kFailed ? 1 : 0;
+      if (status == ExitStatus::kHeld && all_ && !verbose_) continue;
+      line.erase();
+      output.text(text);
     }
+    line.erase();
 
     if (!left_out.empty()) {
       output.text(printable(
@@ -307,19 +314,19 @@ class ReproCommand final : public Command {
     return all_judged ? ExitStatus::kHeld : ExitStatus::kNothingRan;
   }
 
-  static ExitStatus reproduce(const BugRecord& bug, Implementation& green, const Output& output,
+  static ExitStatus reproduce(const BugRecord& bug, Implementation& green, std::string& text,
                               Json& results, InterpreterUse& interpreter) {
     ImplementationSpec with_bug = green.spec();
     with_bug.mutants.push_back(bug.id);
     Implementation red(with_bug);
-    output.text(fmt::format("{}: {}\n", bug.id, bug.title));
+    text = fmt::format("{}: {}\n", bug.id, bug.title);
 
     bool reproduced = true;
     bool failed = false;
     Json tests = Json::array();
     for (const BugRecord::RedTest& test : bug.red) {
       const Property& property = property_named(test.property);
-      const CaseResult before = run_case(property, test.witness, red, {.explain = true});
+      const CaseResult before = run_case(property, test.witness, red);
       const CaseResult after = run_case(property, test.witness, green);
       const bool went_red = before.failure && before.failure->kind == test.kind;
       const bool went_green = !after.failure && !after.skipped_because;
@@ -330,9 +337,9 @@ class ReproCommand final : public Command {
       for (const CaseResult* result : {&before, &after})
         interpreter.add_skips(result->skipped_because);
 
-      output.text(field("test", property.id) + field("case", to_string(test.witness)) +
-                  field(went_red ? "red" : "NO RED", outcome_of(before)) +
-                  field(went_green ? "green" : "BROKEN", outcome_of(after)) + "\n");
+      text += field("test", property.id) + field("case", to_string(test.witness)) +
+              field(went_red ? "red" : "NO RED", outcome_of(before)) +
+              field(went_green ? "green" : "BROKEN", outcome_of(after)) + "\n";
       tests.push_back(Json{{"property", property.id},
                            {"case", to_string(test.witness)},
                            {"red", outcome_of(before)},
@@ -346,6 +353,7 @@ class ReproCommand final : public Command {
   ImplementationOptions implementation_;
   std::vector<std::string> ids_;
   bool all_ = false;
+  bool verbose_ = false;
   std::string red_;
   std::string green_;
   Selection selection_;

@@ -1,4 +1,5 @@
 // `run`, and `merge`, which ends a sharded run in the same way.
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <map>
@@ -19,27 +20,34 @@
 namespace qc {
 namespace {
 
+/// As long as shrinking may take.
+constexpr std::chrono::seconds kTriggerBudget{20};
+
 /// How `run` and `merge` end: with a summary, the files of --report, and an exit status.
 class Summary {
  public:
   void add_to(CLI::App& app) {
     app.add_option("--report", path_, "Write report.json, junit.xml and report.html there")
         ->type_name("DIR");
+    app.add_flag("--verbose", verbose_, "Print every property's counts, skips, notes and failures");
   }
+  bool verbose() const { return verbose_; }
 
   /// Takes the folder over, if one is named. Throws InputError.
   void prepare(const std::vector<std::filesystem::path>& inputs) {
     if (!path_.empty()) folder_.emplace(path_, inputs);
   }
-  ExitStatus deliver(const RunReport& report, const Output& output) const;
+  ExitStatus deliver(const RunReport& report, const RunText& text, const Output& output) const;
 
  private:
   std::string path_;
+  bool verbose_ = false;
   std::optional<ReportFolder> folder_;
 };
 
-ExitStatus Summary::deliver(const RunReport& report, const Output& output) const {
-  output.text(summary_of(report));
+ExitStatus Summary::deliver(const RunReport& report, const RunText& text,
+                            const Output& output) const {
+  output.text(text.summary_of(report));
   std::string error = report.error;
   Json document = to_json(report);
   try {
@@ -88,6 +96,7 @@ class RunCommand final : public Command {
         ->transform(in_seconds());
     app.add_option("--shard", shard_, "Run part I of N, from 1, for `merge`. Needs --seed")
         ->type_name("I/N");
+    app.add_flag("--no-trigger", no_trigger_, "Do not vary a failing case to see what matters");
     summary_.add_to(app);
     app.add_flag("--list", list_, "Name the properties that these options select, and run none");
   }
@@ -96,6 +105,7 @@ class RunCommand final : public Command {
     Workload workload{implementation_.applied_to(selection_.defaults()), selection_.properties(),
                       selection_.run_options()};
     if (!case_.empty()) workload.options.given_case = given_case(workload);
+    if (!no_trigger_) workload.options.trigger_budget = kTriggerBudget;
     const ParallelOptions chosen = parallel();
     if (list_) return list(workload, output);
     summary_.prepare(selection_.expected_files());
@@ -108,7 +118,7 @@ class RunCommand final : public Command {
     report.seed = workload.options.seed;
     output.text(heading_of(report));
 
-    // A log has a line for each property already.
+    RunText text(summary_.verbose());
     StatusLine line(StatusLine::Shown::kOnTerminalOnly);
     const auto counts = [&] {
       const RunTotals totals = report.totals();
@@ -117,12 +127,13 @@ class RunCommand final : public Command {
     const auto show = [&](PropertyResult& result) {
       line.erase();
       for (Finding& finding : result.findings) selection_.save(finding, workload.spec);
-      output.text(to_text(result));
+      output.text(text.of(result));
     };
     run.finish({.concluded = show, .progressed = [&](const Progress& progress) {
                   line.show(progress.share_done, counts);
                 }});
-    return summary_.deliver(report, output);
+    line.erase();
+    return summary_.deliver(report, text, output);
   }
 
  private:
@@ -160,6 +171,7 @@ class RunCommand final : public Command {
   Index jobs_ = 1;
   std::string case_;
   std::optional<double> seconds_;
+  bool no_trigger_ = false;
   bool list_ = false;
   std::string shard_ = "1/1";
 };
@@ -195,8 +207,9 @@ class MergeCommand final : public Command {
     summary_.prepare(files);
 
     output.text(heading_of(report));
-    for (const PropertyResult& result : report.properties) output.text(to_text(result));
-    return summary_.deliver(report, output);
+    RunText text(summary_.verbose());
+    for (const PropertyResult& result : report.properties) output.text(text.of(result));
+    return summary_.deliver(report, text, output);
   }
 
  private:

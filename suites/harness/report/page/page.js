@@ -154,9 +154,11 @@ function failureCard(failure) {
     ["case", failure.case],
     ["what", failure.message],
     ["where", failure.where],
+    ["trigger", failure.trigger],
     ["stage", stage && `${stage.property} is the first to fail alone: ${stage.kind}\n${stage.message}`],
     ["cause", cause ? `${cause.words} (${cause.kind})` : failure.cause_searched && "not known"],
     ["replay", replay, "dd.command"],
+    ["expect", failure.expect && JSON.stringify(failure.expect), "dd.command"],
   ].filter(([, text]) => text);
   const kind = failure.operation ? `${failure.kind} in ${failure.operation}` : failure.kind;
   return element("article.failure",
