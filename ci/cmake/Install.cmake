@@ -29,6 +29,10 @@ install(DIRECTORY kernels-under-test/adapters/python DESTINATION lib/quantcheck 
 install(DIRECTORY golden/bugs golden/expected DESTINATION share/quantcheck COMPONENT runtime)
 install(DIRECTORY kernels-under-test/api/quantcheck suites/tools/gtest/quantcheck
   DESTINATION include COMPONENT runtime)
+install(DIRECTORY suites/tools/export/kernel_harness DESTINATION share/quantcheck/export
+  COMPONENT runtime PATTERN __pycache__ EXCLUDE)
+install(FILES kernels-under-test/api/quantcheck/plugin.h DESTINATION share/quantcheck/export
+  COMPONENT runtime)
 install(FILES LICENSE DESTINATION share/doc/quantcheck RENAME copyright COMPONENT runtime)
 
 include(CMakePackageConfigHelpers)

@@ -1,5 +1,12 @@
-quantcheck_add_library(quantcheck-tools STATIC audit compare mutation)
+quantcheck_add_library(quantcheck-tools STATIC audit bisect compare export mutation)
 target_link_libraries(quantcheck-tools PUBLIC quantcheck-harness)
+
+# What `export` copies beside a test.
+file(MAKE_DIRECTORY ${QUANTCHECK_SHARE_DIR}/export)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/export/kernel_harness
+  ${QUANTCHECK_SHARE_DIR}/export/kernel_harness SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/kernels-under-test/api/quantcheck/plugin.h
+  ${QUANTCHECK_SHARE_DIR}/export/plugin.h SYMBOLIC)
 
 # An object library, because a command registers itself and nothing else refers to it.
 quantcheck_add_library(quantcheck-commands OBJECT cli)
