@@ -1,5 +1,6 @@
 // The functions of interpreter.h.
 
+#include <algorithm>
 #include <utility>
 
 #include "interpreter/hip/runtime.hpp"
@@ -79,8 +80,10 @@ const char* qc_interpreter_find_unsupported(const void* image, size_t bytes,
     for (const Kernel& kernel : object.kernels())
       programs.emplace_back(object, kernel, architecture);
     if (programs.empty()) return;
-    for (const std::string& reason : programs.front().find_unsupported())
-      visit(reason.c_str(), context);
+    // The kernels share their functions, so all is decoded for the one with the most registers.
+    const Program& widest = *std::ranges::max_element(
+        programs, {}, [](const Program& program) { return program.target().vector_registers; });
+    for (const std::string& reason : widest.find_unsupported()) visit(reason.c_str(), context);
   });
 }
 

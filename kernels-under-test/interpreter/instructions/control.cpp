@@ -76,7 +76,9 @@ Action decode_wave_state(const Instruction& instruction, std::string_view name) 
   // The only message of a kernel that runs well frees its registers early.
   if (name == "s_sendmsg" && bits_of(instruction.word, 0, 8) == 3) return [](Wave&) {};
   if (name == "s_trap" && bits_of(instruction.word, 0, 8) == 3) return [](Wave&) {};  // debugtrap
-  if (name == "s_trap" || name == "s_sethalt" || name == "s_sendmsg")
+  // A trap on gfx11 goes on to ask for the queue's doorbell.
+  const bool rings = name == "s_sendmsg_rtn_b32" && bits_of(instruction.word, 0, 8) == 128;
+  if (name == "s_trap" || name == "s_sethalt" || name == "s_sendmsg" || rings)
     return [](Wave&) { fault("the kernel trapped, as on abort() or an assert that fails"); };
   if (name == "s_code_end" || name == "v_illegal")
     return [](Wave&) { fault("the wave ran past the end of its code"); };

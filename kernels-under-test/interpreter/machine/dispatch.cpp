@@ -53,7 +53,7 @@ u32 Dispatch::lds_bytes() const {
   return descriptor_.lds_bytes + launch.dynamic_lds_bytes;
 }
 
-u64 Dispatch::hidden_argument(std::string_view kind) const {
+u64 Dispatch::hidden_argument(std::string_view kind) {
   const int axis = std::clamp(kind.back() - 'x', 0, 2);
   if (kind.starts_with("hidden_block_count_")) return launch.grid[axis];
   if (kind.starts_with("hidden_group_size_")) return launch.block[axis];
@@ -62,7 +62,9 @@ u64 Dispatch::hidden_argument(std::string_view kind) const {
   if (kind == "hidden_dynamic_lds_size") return launch.dynamic_lds_bytes;
   if (kind == "hidden_shared_base") return kSharedAperture >> 32;
   if (kind == "hidden_private_base") return kPrivateAperture >> 32;
-  return kHostServices;
+  if (kind != "hidden_hostcall_buffer") return kOtherServices;
+  host_calls = std::make_unique<HostCalls>(global);
+  return host_calls->range().begin;
 }
 
 void Dispatch::lay_out_arguments() {
@@ -94,7 +96,7 @@ void Dispatch::choose_user_registers() {
   // In the order of their bits in the descriptor's properties.
   const Value values[] = {{0, 4},                       // scratch memory's buffer descriptor
                           {address_of(&packet_), 2},    //
-                          {kHostServices, 2},           // the queue
+                          {kOtherServices, 2},          // the queue
                           {packet_.arguments, 2},       //
                           {0, 2},                       // the dispatch's number
                           {0, 2},                       // scratch memory's flat address

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "interpreter/machine/host_calls.hpp"
 #include "interpreter/machine/launch.hpp"
 
 namespace interpreter {
@@ -22,6 +23,8 @@ class Dispatch {
   Program& program;
   const Launch& launch;
   GlobalMemory& global;
+  /// Null if the kernel makes none.
+  std::unique_ptr<HostCalls> host_calls;
 
  private:
   /// HSA's kernel dispatch packet.
@@ -32,7 +35,7 @@ class Dispatch {
   };
 
   u8* arguments() { return reinterpret_cast<u8*>(argument_rows_.data()); }
-  u64 hidden_argument(std::string_view kind) const;
+  u64 hidden_argument(std::string_view kind);
   void lay_out_arguments();
   void choose_user_registers();
   void number_threads();

@@ -53,8 +53,8 @@ Range GlobalMemory::nearest(u64 address) {
 Range GlobalMemory::check(Access access, u64 address, u64 bytes) {
   const Range below = nearest(address);
   if (below.holds(address, bytes)) return below;
-  if (address - kHostServices < kNear)
-    unsupported("a kernel's calls to the host, as by printf, malloc or an assert that fails");
+  if (address - kOtherServices < kNear)
+    unsupported("a kernel's use of the runtime's services, as by malloc or a grid's barrier");
 
   std::string message = describe(access, address, bytes) + " is outside every allocation";
   const auto above = sizes_.upper_bound(address);

@@ -14,8 +14,8 @@ enum class Access { kRead, kWrite, kAtomic };
 /// Such as "a read of 4 bytes at 0x100".
 std::string describe(Access access, u64 address, u64 bytes);
 
-/// Stands for the buffers through which a kernel asks the host for a service, such as printf.
-constexpr u64 kHostServices = u64{3} << 60;
+/// Stands for what the runtime offers kernels and the interpreter lacks, such as a heap.
+constexpr u64 kOtherServices = u64{3} << 60;
 
 struct Range {
   u64 begin = 0, size = 0;

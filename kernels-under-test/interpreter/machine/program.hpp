@@ -30,6 +30,7 @@ class Program {
 
   /// While this is off, what runs is left out of the counts.
   void set_counting(bool on) { counting_ = on ? 1 : 0; }
+  bool is_counting() const { return counting_ != 0; }
   /// How often each mnemonic was executed since the last call.
   Counts take_counts();
 

@@ -42,6 +42,11 @@ Trial try_with(Workgroup copy, const Dispatch& dispatch, Lds::Garbage garbage, u
   }
   dispatch.program.set_counting(true);
   trial.changes = dispatch.global.undo();
+  if (dispatch.host_calls) {
+    std::erase_if(trial.changes, [buffer = dispatch.host_calls->range()](const auto& change) {
+      return buffer.holds(address_of(change.first), 1);
+    });
+  }
   trial.instructions = copy.instructions();
   trial.reads = copy.lds().unwritten_reads();
   return trial;

@@ -124,6 +124,11 @@ inline u64 pack_mask(const Row& row, int lanes) {
 inline void blend(Row& to, const Row& from, int lanes, u64 mask, u32 bits = ~0U) {
   for (int first = 0; first < lanes; first += 32) {
     const u32 part = mask >> first;
+    if ((part & bits) == ~0U) {
+#pragma omp simd
+      for (int i = 0; i < 32; ++i) to[first + i] = from[first + i];
+      continue;
+    }
 #pragma omp simd
     for (int i = 0; i < 32; ++i)
       to[first + i] ^= (to[first + i] ^ from[first + i]) & bits & -(part >> i & 1);

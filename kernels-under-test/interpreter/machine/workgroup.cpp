@@ -79,10 +79,15 @@ bool Workgroup::take_turns() {
 void Workgroup::take_turn(Wave& wave) {
   wave.lds = &lds_;
   wave.clock = clock_;
+  HostCalls* host = dispatch_->host_calls.get();
   try {
     dispatch_->program.run(wave);
+    if (host != nullptr) host->answer(/*print=*/dispatch_->program.is_counting());
   } catch (const Stop& stop) {
-    throw stop_at(wave.pc, stop.kind, stop.what());
+    std::string printed = host != nullptr ? host->last_printed() : "";
+    printed.erase(printed.find_last_not_of('\n') + 1);
+    throw stop_at(wave.pc, stop.kind,
+                  stop.what() + (printed.empty() ? "" : ", after it printed \"" + printed + '"'));
   }
   clock_ = wave.clock;
   if (wave.state == State::kSleeping) {
