@@ -26,6 +26,7 @@ endforeach()
 # libFuzzer is guided by the code that reads files. Its counters would only slow the rest.
 quantcheck_add_options("references/formats;references/model;generators/space;suites/harness/report;\
 suites/harness/run;suites/tools/audit" -fsanitize=fuzzer-no-link)
+target_compile_options(quantcheck-code-objects PRIVATE -fsanitize=fuzzer-no-link)
 
 # The sanitizers' functions are in the worker that loads a plug-in.
 foreach(target plugin-builtin plugin-builtin-hooks plugin-undefined_behaviour)

@@ -16,7 +16,7 @@ target_compile_options(quantcheck-interpreter
   PUBLIC -fopenmp-simd $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>
   PRIVATE -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_options(quantcheck-interpreter PRIVATE -mavx2 -mfma -mbmi -mbmi2)
+  target_compile_options(quantcheck-interpreter PRIVATE -mavx2 -mfma -mf16c -mbmi -mbmi2)
 endif()
 
 quantcheck_sources(sources hip)

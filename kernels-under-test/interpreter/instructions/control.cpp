@@ -105,6 +105,9 @@ Action decode_hardware_register(const Instruction& instruction, std::string_view
       set_mode(wave, mask << first, value.word(wave) << first);
     };
   }
+  // On gfx12 this one says which waits the hardware leaves to the code.
+  constexpr u32 kScheduling = 26;
+  if (name.starts_with("s_setreg") && id == kScheduling) return [](Wave&) {};
   if (name == "s_getreg_b32") {
     const int to = instruction.scalar(0);
     if (id == kMode) return [=](Wave& wave) { wave.s[to] = wave.mode >> first & mask; };

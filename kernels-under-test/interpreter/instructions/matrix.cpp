@@ -53,6 +53,11 @@ struct Input {
     const auto as = [&](auto convert) {
       unpack_as(wave, count, to, [convert](u32 low, u32 /*high*/) { return convert(low); });
     };
+    if (kind == Kind::kHalf && flipped == 0) {
+      for (int value = 0; value < count; ++value)
+        widen_halves(to.row(value), wave.v[first_register + value / 2], wave.lanes, value % 2 * 16);
+      return;
+    }
     switch (kind) {
       case Kind::kSingle: return as([](u32 x) { return as_float(x); });
       case Kind::kTruncatedSingle: return as([](u32 x) { return as_float(x & ~0x1fffU); });
@@ -81,23 +86,26 @@ struct ResultRow {
   int result;
 };
 
-/// Adds the terms to four rows.
+/// Sums the terms of four rows.
 template <int kColumns>
 void multiply(const float* a, const float* b, std::span<const Places> terms, const ResultRow* rows,
               int first_column, float* results) {
-  float sums[4][kColumns];
-  for (int i = 0; i < 4; ++i)
-    std::copy_n(results + rows[i].result + first_column, kColumns, sums[i]);
+  float sums[4][kColumns] = {};
+  const float* const starts[] = {a + rows[0].start.a, a + rows[1].start.a, a + rows[2].start.a,
+                                 a + rows[3].start.a};
   b += rows[0].start.b + first_column;
   for (const Places& term : terms) {
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) {
-      const float factor = a[rows[i].start.a + term.a];
-      for (int j = 0; j < kColumns; ++j) sums[i][j] = std::fma(factor, b[term.b + j], sums[i][j]);
+      const float factor = starts[i][term.a], *const columns = b + term.b;
+      for (int j = 0; j < kColumns; ++j) sums[i][j] = std::fma(factor, columns[j], sums[i][j]);
     }
   }
-  for (int i = 0; i < 4; ++i)
-    std::copy_n(sums[i], kColumns, results + rows[i].result + first_column);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    float* const row = results + rows[i].result + first_column;
+    for (int j = 0; j < kColumns; ++j) row[j] = sums[i][j];
+  }
 }
 
 struct Scale {
@@ -132,7 +140,6 @@ struct MatrixInstruction {
     a.unpack(wave, values, left);
     b.unpack(wave, values, right);
     if (b_lane_pattern != 0) rearrange(right);
-    std::fill_n(sums.at, results * kMostLanes, 0);
     if (scales) {
       sum_scaled(wave, left.at, right.at, sums.at);
     } else {
@@ -160,6 +167,7 @@ struct MatrixInstruction {
 
   /// The lane that would hold a row's nth run of values has the scale of its nth block.
   void sum_scaled(Wave& wave, const float* left, const float* right, float* sums) const {
+    std::fill_n(sums, results * kMostLanes, 0);
     double factors[2][kMostLanes];
     for (int side = 0; side < 2; ++side) {
       Row buffer[2];
@@ -171,7 +179,6 @@ struct MatrixInstruction {
     }
     for (int first = 0, lane = 0; first < depth; first += kScaleBlock, lane += size) {
       Floats<kMostResults> part;
-      std::fill_n(part.at, results * kMostLanes, 0);
       sum(left, right, std::span(terms).subspan(first, kScaleBlock), part.at);
       for (const auto& [start, result] : rows) {
         for (int j = 0; j < size; ++j)
@@ -197,7 +204,8 @@ struct MatrixInstruction {
 
   void add(Wave& wave, const Source& addend, const float* sums, Row& totals) const {
     Row buffer[2];
-    const Row& c = *addend.read(wave, buffer);
+    const Row& c =
+        *(addend.is_plain() ? addend.read_plain(wave, buffer) : addend.read(wave, buffer));
     const auto each = [&](auto total) {
       for_all(wave.lanes,
               [=, &totals, &c](int lane) { totals[lane] = total(sums[lane], c[lane]); });

@@ -1,5 +1,9 @@
 #include "interpreter/instructions/operands.hpp"
 
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
 namespace interpreter {
 namespace {
 
@@ -47,6 +51,23 @@ void round_to_half(Row& row, const Wave& wave) {
 }
 
 }  // namespace
+
+void widen_halves(void* to, const Row& from, int lanes, int shift) {
+  auto* floats = static_cast<float*>(to);
+#ifdef __F16C__
+  for (int lane = 0; lane < lanes; lane += 8) {
+    const __m256i words = _mm256_srli_epi32(
+        _mm256_slli_epi32(_mm256_load_si256(reinterpret_cast<const __m256i*>(&from.lane[lane])),
+                          16 - shift),
+        16);
+    const __m128i halves =
+        _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm256_storeu_ps(floats + lane, _mm256_cvtph_ps(halves));
+  }
+#else
+  for (int lane = 0; lane < lanes; ++lane) store(floats + lane, from_half(from[lane] >> shift));
+#endif
+}
 
 Uniform::Uniform(const Operand& operand, Type type) {
   if (operand.kind == Operand::kVector) unsupported("a vector register in place of a scalar");
@@ -118,7 +139,10 @@ const Row* Source::read(Wave& wave, Row* buffer, u32 offset) const {
       apply([=](u32 x) { return (x >> low & 0xffff) | x >> high << 16; });
     if ((cleared_ | flipped_) != 0)
       apply([keep = ~cleared_, flip = flipped_](u32 x) { return (x & keep) ^ flip; });
-    if (type_ == kHalf) apply([](u32 x) { return as_bits(from_half(x)); });
+    if (type_ == kHalf) {
+      widen_halves(buffer, *row, lanes, 0);
+      return buffer;
+    }
   }
   if (type_ == kSingle && (wave.mode & mode::kKeepsDenormalInputs) == 0) {
     flush(*buffer, *row, lanes);

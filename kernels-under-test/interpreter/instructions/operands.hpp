@@ -51,6 +51,10 @@ constexpr Type type_of() {
   return {std::is_signed_v<T> ? Type::kSigned : Type::kUnsigned, 8 * sizeof(T)};
 }
 
+/// from_half of the 16 bits at `shift`, for each lane. `to` gets a float for each, and may be
+/// `from`.
+void widen_halves(void* to, const Row& from, int lanes, int shift);
+
 /// A value that is the same in every lane: scalar registers, or a constant.
 class Uniform {
  public:

@@ -28,6 +28,22 @@ KERNEL private_array(int* to, int at) {
 }
 KERNEL trap(int*) { __builtin_trap(); }
 
+// What ROCm's device library does for a failed assert: it prints, in two parts here, and traps.
+DEVICE long send(long word, const char* text, long number) {
+  auto** buffer = ((volatile long***)__builtin_amdgcn_implicitarg_ptr())[10];
+  const long packet = (long)buffer[3] % 64;
+  volatile long *header = buffer[0] + 3 * packet, *payload = buffer[1] + 512 * packet;
+  payload[0] = word, payload[1] = number, payload[2] = *(const long*)text;
+  header[0] = 0, header[1] = 1, header[2] = 2 + (1L << 32);
+  ((volatile long*)buffer)[4] = 64 + packet;
+  while (header[2] >> 32) __builtin_amdgcn_s_sleep(1);
+  return payload[0];
+}
+KERNEL complain(int*) {
+  send(send(1 + (2 << 5), "%3d %s\\n", 1) + 2 + (2 << 5), "is odd\\0", -7);
+  __builtin_trap();
+}
+
 // Reads `read` words of LDS, of which `written` were written, and uses `used`.
 KERNEL stage(float* to, int written, int read, int used) {
   static volatile SHARED float tile[64];
@@ -105,6 +121,12 @@ def test_an_access_outside_every_allocation_is_a_fault_that_says_where(kernels):
     assert "an atomic update" in stop_of("fault", kernels.launch, "add", target, 64)
     assert "scratch memory" in stop_of("fault", kernels.launch, "private_array", target, 1000)
     assert "trapped" in stop_of("fault", kernels.launch, "trap", target)
+
+
+def test_a_trap_comes_with_what_the_kernel_printed(kernels, capfd):
+    message = stop_of("fault", kernels.launch, "complain", words(1), block=[1])
+    assert 'after it printed " -7 is odd"' in message
+    assert capfd.readouterr().err.startswith(" -7 is odd\n")
 
 
 def test_a_scalar_load_may_be_widened_past_the_end():

@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -109,6 +110,20 @@ def golden_seeds() -> Iterator[tuple[str, bytes]]:
         yield "cases", joined(case)
 
 
+def code_object_seeds() -> Iterator[tuple[str, bytes]]:
+    """A kernel alone, in a bundle, and in a compressed bundle."""
+    source = "global int table[2], *global place = table; kernel void k(int x) { *place = x; }"
+    compiler = "clang-22 -xcl -cl-std=CL2.0 --target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -o - -"
+    code = subprocess.check_output(compiler.split(), input=source.encode())
+    name, magic = b"hipv4-amdgcn-amd-amdhsa--gfx942:xnack-", b"__CLANG_OFFLOAD_BUNDLE__"
+    start = len(magic) + 32 + len(name)
+    bundle = magic + struct.pack("<4Q", 1, start, len(code), len(name)) + name + code
+    packed = zlib.compress(bundle)
+    header = struct.pack("<4s2H3Q", b"CCOB", 3, 0, 32 + len(packed), len(bundle), 0)
+    for seed in (code, bundle, header + packed):
+        yield "code_objects", seed
+
+
 def dictionary() -> str:
     """The words that the readers look for, as they stand in their source."""
     files = [file for folder in READERS for file in (SOURCE / folder).rglob("*.cpp")]
@@ -120,7 +135,7 @@ def dictionary() -> str:
 def main() -> None:
     out = Path(sys.argv[2])
     with tempfile.TemporaryDirectory() as scratch:
-        seeds = [*golden_seeds(), *generated_seeds(Path(scratch))]
+        seeds = [*golden_seeds(), *generated_seeds(Path(scratch)), *code_object_seeds()]
     seeds += [("patterns", joined(p.encode(), b"model.layers.1.mlp.gate_proj")) for p in PATTERNS]
     for number, (fuzzer, seed) in enumerate(seeds):
         (out / fuzzer).mkdir(parents=True, exist_ok=True)
