@@ -86,7 +86,9 @@ class QuantizerCheck {
     const Result codes = [&](const QuantizerReference& of) {
       return of.codes(scales, zero_points, global);
     };
-    trial_.expect_within(read_codes(outputs.at("codes"), format_, case_.packing), codes(reference),
+    const Estimates expected = codes(reference);
+    expect_no_lost_constant(expected);
+    trial_.expect_within(read_codes(outputs.at("codes"), format_, case_.packing), expected,
                          {"codes"}, [&](Diagnoser& diagnoser) {
                            consider_conventions(diagnoser, codes);
                            consider_casts(diagnoser, scales, zero_points);
@@ -153,6 +155,16 @@ class QuantizerCheck {
     if (!format_.symmetric)
       call.output("zero_points", case_.weights() ? DType::kU8 : DType::kI32, {blocks_, groups_});
     return call;
+  }
+
+  /// The reference marks with infinity a value that no code gives back.
+  void expect_no_lost_constant(const Estimates& codes) const {
+    const auto lost = std::ranges::find(codes.cells(), HUGE_VAL, &Estimate::value);
+    if (lost == codes.cells().end()) return;
+    const Index position = lost - codes.cells().begin();
+    trial_.expect(false, FailureKind::kWrongValues,
+                  fmt::format("row {} holds the constant {:g}, which is lost: its scale is 0",
+                              position / codes.cols(), values_.cells()[position].value));
   }
 
   Grid<double> read_scales(Tensor stored) const {

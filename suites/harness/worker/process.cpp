@@ -4,7 +4,6 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
-#include <limits>
 #include <map>
 #include <optional>
 #include <system_error>
@@ -27,7 +26,8 @@
 namespace qc {
 namespace {
 
-constexpr off_t kLogTailBytes = 2000;
+/// So much of each end of a worker's output is shown.
+constexpr off_t kLogEndBytes = 1200;
 
 /// Moves a new descriptor above the numbers that the child's are to take.
 Descriptor set_aside(const Descriptor& created) {
@@ -92,11 +92,14 @@ int wait_for(pid_t child) {
   return status;
 }
 
-std::string tail_of(const Descriptor& log, off_t most_bytes) {
-  const off_t size = ::lseek(log.number(), 0, SEEK_END);
-  std::string tail(std::clamp<off_t>(size, 0, most_bytes), ' ');
-  std::ignore = ::pread(log.number(), tail.data(), tail.size(), size - std::ssize(tail));
-  return tail;
+off_t size_of(const Descriptor& log) {
+  return std::max<off_t>(::lseek(log.number(), 0, SEEK_END), 0);
+}
+
+std::string part_of(const Descriptor& log, off_t first, off_t bytes) {
+  std::string text(bytes, ' ');
+  std::ignore = ::pread(log.number(), text.data(), text.size(), first);
+  return text;
 }
 
 /// Gives up after a while, and leaves the child to be reaped.
@@ -125,7 +128,7 @@ ShellResult run_shell(const std::string& command, const std::filesystem::path& d
                      printing_to(log)));
   if (WIFSIGNALED(status))
     throw InputError(fmt::format("`{}` died of signal {}", command, WTERMSIG(status)));
-  return {status == 0, tail_of(log, std::numeric_limits<off_t>::max())};
+  return {status == 0, part_of(log, 0, size_of(log))};
 }
 
 Process::Process(std::vector<std::string> command, const Settings& environment,
@@ -197,9 +200,14 @@ std::string Process::reap() {
 }
 
 std::string Process::printed() const {
-  std::string tail = tail_of(log_, kLogTailBytes);
-  tail.erase(tail.find_last_not_of(" \n") + 1);
-  return tail.empty() ? "" : ", after printing:\n" + tail;
+  // A sanitizer's report comes first, and a traceback's cause last.
+  const off_t size = size_of(log_);
+  std::string text = size <= 2 * kLogEndBytes
+                         ? part_of(log_, 0, size)
+                         : part_of(log_, 0, kLogEndBytes) + "\n[...]\n" +
+                               part_of(log_, size - kLogEndBytes, kLogEndBytes);
+  text.erase(text.find_last_not_of(" \n") + 1);
+  return text.empty() ? "" : ", after printing:\n" + text;
 }
 
 }  // namespace qc

@@ -1,6 +1,7 @@
 // The bounds, against scalar kernels that round in each way that a preset permits.
 
 #include <cmath>
+#include <numeric>
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -139,6 +140,86 @@ TEST(Bounds, AZeroPointThatIsARoundedFloatNeedsItsAddition) {
   for (const DType dtype : {DType::kF16, DType::kBF16}) {
     EXPECT_FALSE(passes({"", float_zero_point}, "offset-form", dtype));
     EXPECT_TRUE(passes({"", float_zero_point}, "float-zero-points", dtype));
+  }
+}
+
+/// Whether `dot`, given each input and each code's value, passes on rows that have one scale.
+template <class Dot>
+bool passes_by_channel(const std::string& layout, const Dot& dot, std::string_view words,
+                       DType dtype) {
+  constexpr Index kShort = 32;
+  Random random(11);
+  Scheme scheme = encoder_of(layout).schemes.front();
+  scheme.weights.group_size = kShort;
+  const QuantizedMatrix w = MatrixMaker(scheme, dtype, random).dense(256, kShort);
+  // Dense tokens, tiny ones whose products are subnormal in float16, and one-hot ones.
+  Grid<double> x(3 * kShort, kShort);
+  for (Index token = 0; token < kShort; ++token) {
+    for (Index k = 0; k < kShort; ++k) {
+      x(token, k) = round_to(dtype, random.normal());
+      x(kShort + token, k) = round_to(dtype, 1e-4 * random.normal());
+    }
+    x(2 * kShort + token, token) = round_to(dtype, random.uniform(1, 2));
+  }
+  Grid<double> actual(x.rows(), w.rows());
+  for (Index i = 0; double& cell : actual.cells()) {
+    const Index row = i % w.rows();
+    std::vector<double> values(kShort);
+    for (Index k = 0; k < kShort; ++k) values[k] = w.levels(row, k) - w.zero_at(row, k);
+    cell = round_to(dtype, dot(x.row(i++ / w.rows()), values, w.scales(row, 0)));
+  }
+  return Comparison(actual, gemm(exactly(x), WeightBlock(w), dtype, numerics_named(words)))
+      .passed();
+}
+
+TEST(Bounds, ASumThatIsRoundedBeforeItsScaleNeedsItsAddition) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    const auto dot = [=](std::span<const double> x, std::span<const double> values, double scale) {
+      return round_to(dtype, std::inner_product(x.begin(), x.end(), values.begin(), 0.0)) * scale;
+    };
+    EXPECT_FALSE(passes_by_channel("unpacked", dot, "default", dtype));
+    EXPECT_TRUE(passes_by_channel("unpacked", dot, "float32 rounded-before-scale", dtype));
+  }
+}
+
+TEST(Bounds, RoundedProductsNeedTheirAddition) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    const auto dot = [=](std::span<const double> x, std::span<const double> values, double scale) {
+      double sum = 0;
+      for (std::size_t k = 0; k < x.size(); ++k)
+        sum += round_to(dtype, x[k] * round_to(dtype, round_to(dtype, values[k]) * scale));
+      return sum;
+    };
+    EXPECT_FALSE(passes_by_channel("unpacked-nf4", dot, "default", dtype));
+    EXPECT_TRUE(passes_by_channel("unpacked-nf4", dot, "rounded-products", dtype));
+  }
+}
+
+TEST(Bounds, OneLongFloat32SumPassesThePresetsThatPermitSlices) {
+  constexpr Index kLong = 32768;
+  for (const bool one_sign : {false, true}) {
+    Random random(10);
+    const auto draw = [&](Index rows) {
+      return Tensor::generate(DType::kF32, {rows, kLong}, [&](Index) {
+        return one_sign ? std::abs(random.normal()) : random.normal();
+      });
+    };
+    const Grid<double> x = draw(4).to_grid();
+    const SharedWeights w = float_weights(draw(32));
+    const Grid<double> weights = w->dequantize();
+    Grid<double> actual(x.rows(), weights.rows());
+    for (Index i = 0; double& cell : actual.cells()) {
+      float sum = 0;
+      for (Index k = 0; k < kLong; ++k)
+        sum += static_cast<float>(x(i / actual.cols(), k) * weights(i % actual.cols(), k));
+      cell = sum;
+      ++i;
+    }
+    for (const char* preset : {"float32", "split-k", "default"}) {
+      const Estimates expected =
+          gemm(exactly(x), WeightBlock(*w), DType::kF32, numerics_named(preset));
+      EXPECT_TRUE(Comparison(actual, expected).passed()) << preset;
+    }
   }
 }
 

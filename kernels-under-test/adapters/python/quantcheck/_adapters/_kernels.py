@@ -23,12 +23,13 @@ class Kernels:
             raise no_such("kernel", self.pinned, known)
         implementation.declare("kernels", self.pinned or known)
 
-    def report(self, call: Call, kernel: str, activations: str) -> None:
+    def report(self, call: Call, kernel: str, activations: str, numerics: str = "") -> None:
         """Gives the call's facts, or skips the case if another kernel is pinned."""
         if self.pinned not in ("", kernel):
             raise self.not_taken()
         call.fact("kernel", kernel)
         call.fact("activations", activations)
+        call.fact("numerics", numerics)
 
     def not_taken(self) -> Skip:
         return Skip(f"{self.pinned} is pinned, and does not take this case")

@@ -39,6 +39,8 @@ def autotune_by_lot() -> None:
 
     def lot(tuner: Any, *arguments: Any, config: Any, **options: Any) -> list[int]:
         given = tuner.nargs | options
-        return [zlib.crc32(f"{config} {[given.get(key) for key in tuner.keys]}".encode())]
+        # Not the configuration's text, which changes with Triton's version.
+        drawn = sorted(config.kwargs.items()), [given.get(key) for key in tuner.keys]
+        return [zlib.crc32(repr(drawn).encode())]
 
     triton.runtime.Autotuner._bench = lot

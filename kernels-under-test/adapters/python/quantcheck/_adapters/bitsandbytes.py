@@ -40,7 +40,8 @@ def apply(call: Call) -> Any:
         # It keeps each row's largest magnitude, and not its scale.
         state.CB, state.SCB = signed_codes(call), scales * 127
         return matmul_8bit(x, state.CB, state=state, bias=call.get("bias"))
-    kernels.report(call, "matmul_4bit", "float")
+    # For a few tokens, the GPU's kernel multiplies pairs of 16-bit floats.
+    kernels.report(call, "matmul_4bit", "float", "rounded-products" if x.is_cuda else "")
     state = quant_state(scales, codes.shape, call["levels"], call["group_size"], "nf4", x.dtype)
     packed = (codes[:, ::2] << 4 | codes[:, 1::2]).reshape(-1, 1)
     return matmul_4bit(x, packed, state, bias=call.get("bias"))

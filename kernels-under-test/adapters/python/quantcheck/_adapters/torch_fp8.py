@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from quantcheck import Call, Implementation, option
+from quantcheck import Call, Implementation, Refusal, option
 from quantcheck._adapters._engine import Engine
 from quantcheck._adapters._kernels import (
     Kernels,
@@ -85,4 +85,9 @@ def apply(call: Call) -> Any:
         kernels.report(call, "row", activations)
         x_scales = x_scales.expand(len(codes), 1).contiguous()
         w_scales = w_scales.reshape(1, -1).expand(1, len(weight)).contiguous()
-    return scaled_mm(codes, weight.T, x_scales, w_scales, call.get("bias"), **options)
+    try:
+        return scaled_mm(codes, weight.T, x_scales, w_scales, call.get("bias"), **options)
+    except RuntimeError as error:
+        if "STATUS_NOT_SUPPORTED" not in str(error):
+            raise
+        raise Refusal("the BLAS library has no kernel for this shape") from error

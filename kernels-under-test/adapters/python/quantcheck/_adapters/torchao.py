@@ -30,6 +30,7 @@ GRANULARITIES = {
     "tensor": units.PerTensor(),
     "group128": units.PerBlock([1, 128]),
 }
+NUMERICS = {Int4: "float-zero-points", Int8: "rounded-before-scale"}
 # Its int4 tensor pads K to a multiple of this.
 INT4_K = 1024
 
@@ -70,9 +71,7 @@ def int4_weight(call: Call) -> Any:
 def integer_layer(call: Call, unit: str) -> tuple[Any, str]:
     """The weight, and the format that it will quantize the input to."""
     x, bits, scales = call["input"], call["bits"], call["scales"]
-    # Its zero points are rounded floats, and allowing for that would widen every kernel's bound.
-    takes_int4 = on_gpu and x.dtype == torch.bfloat16 and call["symmetric"]
-    if bits == 4 and takes_int4 and call["group_size"]:
+    if bits == 4 and on_gpu and x.dtype == torch.bfloat16 and call["group_size"]:
         return int4_weight(call), "float"
     if bits != 8 or not call["symmetric"]:
         zeros = (call["zero_points"].short() - 2 ** (bits - 1)).char()
@@ -107,5 +106,5 @@ def apply(call: Call) -> Any:
         weight, activations = integer_layer(call, unit)
     else:
         x, weight, activations = fp8_layer(call, unit)
-    kernels.report(call, type(weight).__name__, activations)
+    kernels.report(call, type(weight).__name__, activations, NUMERICS.get(type(weight), ""))
     return torch.nn.functional.linear(x, weight, call.get("bias"))

@@ -102,7 +102,8 @@ class SglangLinears(Linears):
     def _apply(self, config: Config, layer: Any, call: Call) -> Any:
         def report(kernel: str, *arguments: Any) -> None:
             self._on_gemm = None
-            self._kernels.report(call, kernel, _format(layer, arguments))
+            numerics = "rounded-before-scale" if kernel == "marlin" else ""
+            self._kernels.report(call, kernel, _format(layer, arguments), numerics)
 
         self._on_gemm = report
         output = layer(call["input"])[0]

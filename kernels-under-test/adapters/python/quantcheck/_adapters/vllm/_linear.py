@@ -135,7 +135,9 @@ class VllmLinears(Linears):
             method = getattr(method, delegate, None) or method
         kernels = [each for each in vars(method).values() if isinstance(each, self._kernel_class)]
         activations = self._format(kernels[0], call) if kernels else asked_activations(call)
-        self._kernels.report(call, type(kernels[0] if kernels else method).__name__, activations)
+        name = type(kernels[0] if kernels else method).__name__
+        numerics = _numerics(name, kernels[0].config) if kernels else ""
+        self._kernels.report(call, name, activations, numerics)
         if activations == "mxfp8":
             call.fact("mx_scale_rule", "ceil")
 
@@ -161,6 +163,16 @@ def _declare(implementation: Implementation, emulated: bool) -> None:
     implementation.declare("linear.features", FEATURES)
     implementation.declare("linear.bits", [4] if emulated else [4, 8])
     implementation.declare("linear.numerics", fp8_numerics(fast=True))
+
+
+def _numerics(kernel: str, config: Any) -> str:
+    """What this kernel loses beyond the declared numerics."""
+    if kernel == "MacheteLinearKernel" and config.zero_points:
+        return "float-zero-points"
+    if kernel == "MarlinLinearKernel" and config.weight_type.size_bits == 4:
+        one_group = config.group_size in (-1, config.partition_weight_shape[0])
+        return "rounded-before-scale" if one_group else ""
+    return ""
 
 
 def _kernel_names(vllm: Engine) -> set[str]:

@@ -58,5 +58,9 @@ class VllmExperts(Experts):
     def _apply(self, config: Any, layer: Any, tokens: Any, ids: Any, weights: Any) -> Any:
         if layer.quant_method.is_monolithic:
             raise Refusal("this back end routes by itself; ask for another with --set backend=")
+        # Some methods round the hidden size up. vLLM's runner then pads the tokens, as here.
+        hidden = tokens.shape[1]
+        if not layer.quant_method.skip_forward_padding and layer.moe_config.hidden_dim > hidden:
+            tokens = torch.nn.functional.pad(tokens, (0, layer.moe_config.hidden_dim - hidden))
         with self._forward_context(None, config):
-            return layer.forward_modular(tokens, topk_weights=weights, topk_ids=ids)
+            return layer.forward_modular(tokens, topk_weights=weights, topk_ids=ids)[:, :hidden]

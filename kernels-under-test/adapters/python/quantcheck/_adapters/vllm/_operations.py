@@ -66,6 +66,10 @@ if emulated:
     _emulation.emulate(vllm, emulated)
 if emulated or torch.version.hip is None:
     implementation.declare("loading.methods", "moe_wna16")
+if on_gpu and not emulated and torch.version.hip is None:
+    # Marlin's, where a row is one group, and Machete's.
+    implementation.declare("moe.numerics", "rounded-before-scale")
+    implementation.declare("loading.numerics", "rounded-before-scale float-zero-points")
 
 sessions = VllmSessions(vllm, device)
 experts = VllmExperts(vllm, sessions, option("backend", ""))
