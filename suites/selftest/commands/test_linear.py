@@ -151,3 +151,36 @@ class TestInPyTorch:
         (failure,) = failures(quantcheck_json(*options, "--set", f"fault={fault}", status=1))
         assert failure["kind"] == kind
         assert failure["kernel"] in ("weight-only", "quantized")
+
+    def test_a_call_is_judged_with_the_numerics_that_it_reports(self):
+        Path("late.py").write_text(
+            "import quantcheck\n"
+            "implementation = quantcheck.Implementation({'linear.features': 'channel'})\n"
+            "numerics = quantcheck.option('fact', '')\n"
+            "@implementation.operation('linear.apply')\n"
+            "def apply(call):\n"
+            "    call.fact('numerics', numerics)\n"
+            "    sums = call['input'].float() @ (call['codes'].float() - 8).T\n"
+            "    return sums.half() * call['scales'].T\n"
+        )
+        case = (
+            "layout=unpacked bits=4 group_size=0 block_rows=1 symmetric=true act_order=false "
+            "dtype=float16 m=128 n=256 k=128 bias=false data=probe seed=1"
+        )
+        options = ["run", "--impl", "late.py", "--suite", "linear.probes", "--case", case]
+        (failure,) = failures(quantcheck_json(*options, status=1))
+        assert failure["kind"] == "wrong-values"
+        assert quantcheck_json(*options, "--set", "fact=rounded-before-scale")["passed"] == 1
+        refused = quantcheck(*options, "--set", "fact=truncating", status=2)
+        assert "addition in the fact numerics" in refused.stderr
+
+
+@pytest.mark.parametrize("split", ["n=16 module=qkv_proj", "n=24 module=up_proj tp=2"])
+def test_the_built_in_does_not_cut_or_join_zero_points_inside_a_word(split):
+    case = (
+        "layout=compressed-tensors-int4 bits=4 group_size=16 block_rows=1 symmetric=false "
+        f"act_order=false dtype=float16 m=1 k=16 bias=false data=dense seed=1 {split}"
+    )
+    result = checked("builtin", "linear.undeclared", "--case", case)
+    assert result["failed"] == 0
+    assert any(note.startswith("refused") for note in result["notes"])

@@ -8,6 +8,7 @@ from support import failures, misbehaving, quantcheck, quantcheck_json, replay_l
     ("fault", "kind", "words"),
     [
         ("crash", "crash", "signal 6 (Aborted), after printing:\nlast words"),
+        ("long-crash", "crash", "after printing:\nthe cause\n"),
         ("exit", "crash", "exited with status 0"),
         ("hang", "hang", "gave no answer in 3 s"),
         ("throw", "error", "out of workspace"),

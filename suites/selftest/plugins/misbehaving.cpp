@@ -24,6 +24,10 @@ qc_status misbehave(qc_call* call, float* input, float* output, std::int64_t cou
     std::puts("last words");
     std::abort();
   }
+  if (fault == "long-crash") {
+    std::puts(("the cause" + std::string(100000, '\n') + "the last frame").c_str());
+    std::abort();
+  }
   if (fault == "exit") std::exit(0);
   while (fault == "hang") pause();
   if (fault == "throw") throw std::runtime_error("out of workspace");
