@@ -23,7 +23,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         program, source = Path(scratch) / "gemm", SOURCE / "ci/bench.d/interpreter_gemm.hip"
         subprocess.run([SOURCE / "ci/hipcc", source, "-o", program], check=True)
-        speeds = {arch: gflops(program, arch) for arch in ("gfx1100", "gfx1201", "gfx942", "gfx950")}
+        speeds = {
+            arch: gflops(program, arch) for arch in ("gfx1100", "gfx1201", "gfx942", "gfx950")
+        }
     for arch, speed in speeds.items():
         print(f"{arch:8} {speed:5.1f} GFLOP/s")
     return 0 if min(speeds.values()) >= LEAST_GFLOPS else 1

@@ -48,8 +48,9 @@ __global__ void gemm(const _Float16* a, const _Float16* b, float* c) {
       const int k = part + group * kRun % 16;
       for (int i = 0; i < 2; ++i) {
         for (int j = 0; j < 2; ++j) {
-          sums[i][j] = MULTIPLY(*(Fragment*)&tiles[0][wave / 2 * 32 + 16 * i + line][k],
-                                *(Fragment*)&tiles[1][wave % 2 * 32 + 16 * j + line][k], sums[i][j]);
+          sums[i][j] =
+              MULTIPLY(*(Fragment*)&tiles[0][wave / 2 * 32 + 16 * i + line][k],
+                       *(Fragment*)&tiles[1][wave % 2 * 32 + 16 * j + line][k], sums[i][j]);
         }
       }
     }
@@ -90,7 +91,8 @@ int main() {
 
   for (int i = 0; i < kM * kN; ++i) {
     int sum = 0;
-    for (int k = 0; k < kK; ++k) sum += value_at(i / kN * kK + k) * value_at((kM + i % kN) * kK + k);
+    for (int k = 0; k < kK; ++k)
+      sum += value_at(i / kN * kK + k) * value_at((kM + i % kN) * kK + k);
     if (c[i] != sum) return std::fprintf(stderr, "element %d is %g, not %d\n", i, c[i], sum), 1;
   }
   std::printf("%f\n", 2e-9 * kM * kN * kK * CLOCKS_PER_SEC / best);

@@ -14,7 +14,7 @@ target_precompile_headers(quantcheck-interpreter PRIVATE
 # These let loops over lanes become SIMD. The stand-in checks the processor before it runs any.
 target_compile_options(quantcheck-interpreter
   PUBLIC -fopenmp-simd $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>
-  PRIVATE -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
+  PRIVATE -fno-math-errno -fno-trapping-math -funroll-loops)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(quantcheck-interpreter PRIVATE -mavx2 -mfma -mf16c -mbmi -mbmi2)
 endif()

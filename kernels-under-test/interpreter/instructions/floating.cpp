@@ -72,7 +72,7 @@ void add_three_way_choices(Operations& table) {
   table.add("maximumminimum_*", [](T a, T b, T c) { return minimum(maximum(a, b), c); });
   table.add("med3_* med3_num_*", [](T a, T b, T c) {
     const T low = min_number(a, b), middle = max_number(low, min_number(max_number(a, b), c));
-    return (std::isunordered(a, b) | std::isnan(c)) ? min_number(low, c) : middle;
+    return std::isunordered(a, b) || std::isnan(c) ? min_number(low, c) : middle;
   });
 }
 

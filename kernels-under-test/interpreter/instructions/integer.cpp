@@ -65,8 +65,8 @@ void add_carries(Operations& table) {
   // The carry is bit 64 of the signed sum.
   table.add("mad_i64_i32 mad_co_i64_i32", [](i32 a, i32 b, i64 c) {
     const i64 product = i64{a} * b;
-    const u64 total = static_cast<u64>(product) + c;
-    return Carried<u64>{total, ((product < 0) != (c < 0)) != (total < static_cast<u64>(c))};
+    const u64 addend = c, total = addend + product;
+    return Carried<u64>{total, ((product < 0) != (c < 0)) != (total < addend)};
   });
 }
 
@@ -82,11 +82,12 @@ void add_products(Operations& table) {
   table.add("mul_hi_u32", [](u32 a, u32 b) -> u32 { return u64{a} * b >> 32; });
   table.add("mul_hi_i32", [](i32 a, i32 b) -> i32 { return i64{a} * b >> 32; });
   table.add("mul_u32_u24", [](u32 a, u32 b) { return u24(a) * u24(b); });
-  table.add("mul_i32_i24", [](u32 a, u32 b) { return u32(i24(a)) * i24(b); });
+  table.add("mul_i32_i24", [](u32 a, u32 b) { return static_cast<u32>(i24(a)) * i24(b); });
   table.add("mul_hi_u32_u24", [](u32 a, u32 b) -> u32 { return u64{u24(a)} * u24(b) >> 32; });
   table.add("mul_hi_i32_i24", [](u32 a, u32 b) -> i32 { return i64{i24(a)} * i24(b) >> 32; });
   table.add("mad_u32_u24", [](u32 a, u32 b, u32 c) { return u24(a) * u24(b) + c; });
-  table.add("mad_i32_i24", [](u32 a, u32 b, u32 c) { return u32(i24(a)) * i24(b) + c; });
+  table.add("mad_i32_i24",
+            [](u32 a, u32 b, u32 c) { return static_cast<u32>(i24(a)) * i24(b) + c; });
   table.add("mad_u32_u16", [](u16 a, u16 b, u32 c) { return u32{a} * b + c; });
   table.add("mad_i32_i16", [](i16 a, i16 b, u32 c) { return a * b + c; });
 }

@@ -20,7 +20,8 @@ struct Address {
   /// Sets the places without a call for each lane, unless one needs a closer look.
   template <int kBytes>
   bool locate_quickly(Wave& wave, Access access, Places& places) const {
-    using Unit = std::conditional_t<kBytes == 1, u8, std::conditional_t<kBytes == 2, u16, u32>>;
+    using Unit =
+        std::conditional_t<kBytes % 8 == 0, u64, std::conditional_t<kBytes % 4 == 0, u32, u8>>;
     if (base < 0 || wave.lds->size() < kBytes || access == Access::kAtomic) return false;
     u8 *const data = wave.lds->data(), *const written = wave.lds->written();
     const Row& addresses = wave.v[base];
@@ -37,11 +38,12 @@ struct Address {
       for_active(wave.exec(), [&](int lane) { std::memset(marks(lane), 0xff, kBytes); });
       return true;
     }
-    Unit all = ~0;
+    constexpr Unit kWritten = std::numeric_limits<Unit>::max();
+    Unit all = kWritten;
     for_active(wave.exec(), [&](int lane) {
       for (int at = 0; at < kBytes; at += sizeof all) all &= load<Unit>(marks(lane) + at);
     });
-    return all == static_cast<Unit>(~0);
+    return all == kWritten;
   }
 
   void locate(Wave& wave, Access access, Places& places) const {

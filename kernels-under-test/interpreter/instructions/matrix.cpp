@@ -54,8 +54,9 @@ struct Input {
       unpack_as(wave, count, to, [convert](u32 low, u32 /*high*/) { return convert(low); });
     };
     if (kind == Kind::kHalf && flipped == 0) {
-      for (int value = 0; value < count; ++value)
-        widen_halves(to.row(value), wave.v[first_register + value / 2], wave.lanes, value % 2 * 16);
+      for (int value = 0; value < count; value += 2)
+        widen_halves(wave.v[first_register + value / 2], wave.lanes, to.row(value),
+                     to.row(value + 1));
       return;
     }
     switch (kind) {
@@ -173,8 +174,8 @@ struct MatrixInstruction {
       Row buffer[2];
       const Row& words = *(*scales)[side].source.read(wave, buffer);
       for (int lane = 0; lane < kMostLanes; ++lane) {
-        const u64 exponent = bits_of(words[lane], (*scales)[side].shift, 8);
-        factors[side][lane] = exponent == 255 ? NAN : std::bit_cast<double>((exponent + 896) << 52);
+        const int exponent = bits_of(words[lane], (*scales)[side].shift, 8);
+        factors[side][lane] = exponent == 255 ? NAN : power_of_two(exponent - 127);
       }
     }
     for (int first = 0, lane = 0; first < depth; first += kScaleBlock, lane += size) {

@@ -21,6 +21,11 @@ constexpr u32 as_bits(float value) {
   return std::bit_cast<u32>(value);
 }
 
+/// For an exponent of a normal double.
+constexpr double power_of_two(i64 exponent) {
+  return std::bit_cast<double>((1023 + exponent) << 52);
+}
+
 /// The float16 in the low 16 bits.
 inline float from_half(u32 half) {
   const u32 moved = (half & 0x7fff) << 13, exponent = moved >> 23;
@@ -70,7 +75,7 @@ inline float flushed(float value) {
 /// IEEE's minimumNumber and maximumNumber: a NaN loses, and -0 is less than +0.
 template <class T>
 T min_number(T a, T b) {
-  return (std::isnan(b) | (a < b) | ((a == b) & (std::copysign(T{1}, a) < 0))) ? a : b;
+  return std::isnan(b) || a < b || (a == b && std::copysign(T{1}, a) < 0) ? a : b;
 }
 
 template <class T>

@@ -52,20 +52,24 @@ void round_to_half(Row& row, const Wave& wave) {
 
 }  // namespace
 
-void widen_halves(void* to, const Row& from, int lanes, int shift) {
-  auto* floats = static_cast<float*>(to);
+void widen_halves(const Row& from, int lanes, void* low, void* high) {
+  auto *lows = static_cast<float*>(low), *highs = static_cast<float*>(high);
 #ifdef __F16C__
+  using Halves [[gnu::vector_size(32)]] = u16;
   for (int lane = 0; lane < lanes; lane += 8) {
-    const __m256i words = _mm256_srli_epi32(
-        _mm256_slli_epi32(_mm256_load_si256(reinterpret_cast<const __m256i*>(&from.lane[lane])),
-                          16 - shift),
-        16);
-    const __m128i halves =
-        _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    _mm256_storeu_ps(floats + lane, _mm256_cvtph_ps(halves));
+    const auto mixed = reinterpret_cast<Halves>(
+        _mm256_load_si256(reinterpret_cast<const __m256i*>(&from.lane[lane])));
+    const auto sorted = reinterpret_cast<__m256i>(__builtin_shufflevector(
+        mixed, mixed, 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+    _mm256_storeu_ps(lows + lane, _mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
+    _mm256_storeu_ps(highs + lane, _mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1)));
   }
 #else
-  for (int lane = 0; lane < lanes; ++lane) store(floats + lane, from_half(from[lane] >> shift));
+  for (int lane = 0; lane < lanes; ++lane) {
+    const u32 halves = from[lane];
+    store(lows + lane, from_half(halves));
+    store(highs + lane, from_half(halves >> 16));
+  }
 #endif
 }
 
@@ -140,7 +144,7 @@ const Row* Source::read(Wave& wave, Row* buffer, u32 offset) const {
     if ((cleared_ | flipped_) != 0)
       apply([keep = ~cleared_, flip = flipped_](u32 x) { return (x & keep) ^ flip; });
     if (type_ == kHalf) {
-      widen_halves(buffer, *row, lanes, 0);
+      widen_halves(*row, lanes, &buffer[0], &buffer[1]);
       return buffer;
     }
   }
@@ -175,6 +179,7 @@ void Destination::write(Wave& wave, Row* result, u64 lanes, u32 offset) const {
   if (type == kSingle && (wave.mode & mode::kKeepsDenormalResults) == 0) flush(row, row, width);
 
   const int up = 32 - field.bits, down = up - field.first;
+  if (type.bits < field.bits) transform(row, row, width, [](u32 x) { return x & 0xffff; });
   if (field.sign_extend) {
     transform(row, row, width, [=](u32 x) { return static_cast<i32>(x << up) >> down; });
   } else if (up != 0) {

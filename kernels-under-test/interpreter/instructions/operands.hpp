@@ -51,9 +51,8 @@ constexpr Type type_of() {
   return {std::is_signed_v<T> ? Type::kSigned : Type::kUnsigned, 8 * sizeof(T)};
 }
 
-/// from_half of the 16 bits at `shift`, for each lane. `to` gets a float for each, and may be
-/// `from`.
-void widen_halves(void* to, const Row& from, int lanes, int shift);
+/// from_half of both halves of each lane. `low` and `high` get a float for each, and may be `from`.
+void widen_halves(const Row& from, int lanes, void* low, void* high);
 
 /// A value that is the same in every lane: scalar registers, or a constant.
 class Uniform {
@@ -125,7 +124,7 @@ struct Destination {
 
   /// Whether a result can be computed straight into the register.
   bool is_plain() const {
-    return type.kind != Type::kMask && field.bits == 32 && !clamp && factor == 1;
+    return type.kind != Type::kMask && type.bits >= 32 && field.bits == 32 && !clamp && factor == 1;
   }
   /// `result` is changed. `offset` is added to the number of a vector register.
   void write(Wave& wave, Row* result, u64 lanes, u32 offset = 0) const;

@@ -71,7 +71,7 @@ Action decode_pair(Instruction& instruction, const std::string& name) {
   u32 selections[] = {instruction.take_list("op_sel"), instruction.take_list("op_sel_hi", 7)};
   const u32 negations[] = {instruction.take_list("neg_lo"), instruction.take_list("neg_hi")};
   if (name == "fmac_f16") {
-    instruction.operands.push_back(Operand(instruction.operand(0)));
+    instruction.operands.push_back(instruction.operand(0));
     // It has no op_sel, so RDNA gives an inline constant to both halves.
     if (instruction.operand(1).kind == Operand::kReal &&
         !instruction.target.architecture->is_cdna())

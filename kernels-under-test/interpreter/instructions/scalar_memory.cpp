@@ -23,14 +23,14 @@ struct Address {
   }
 };
 
-void read(Wave& wave, u64 address, int bytes, void* to) {
+void read(Wave& wave, u64 address, u32 bytes, void* to) {
   // Compilers widen a scalar load to a whole word, and to a wider type that its alignment allows.
   // That cannot fault, so it is enough that such a load starts in an allocation.
   const Range range = wave.global->nearest(address);
-  if (!range.holds(address, address % std::bit_ceil<u32>(bytes) == 0 ? 1 : bytes))
+  if (!range.holds(address, address % std::bit_ceil(bytes) == 0 ? 1 : bytes))
     wave.global->check(Access::kRead, address, bytes);
   const u64 inside = std::min<u64>(bytes, range.begin + range.size - address);
-  if (inside < static_cast<u64>(bytes)) std::memset(to, 0xff, bytes);
+  if (inside < bytes) std::memset(to, 0xff, bytes);
   std::memcpy(to, pointer_to(address), inside);
 }
 

@@ -40,7 +40,7 @@ u32 SmallFloat::encode(double value, bool saturate) const {
   if (std::isfinite(value)) {
     const int exponent =
         std::max(static_cast<int>(bits_of(std::bit_cast<u64>(value), 52, 11)) - 1023, 1 - bias_);
-    const auto per_step = std::bit_cast<double>(u64(1023 + mantissa_bits_ - exponent) << 52);
+    const auto per_step = power_of_two(mantissa_bits_ - exponent);
     const u32 code = ((exponent + bias_ - 1) << mantissa_bits_) +
                      static_cast<u32>(std::nearbyint(std::abs(value) * per_step));
     if (code <= largest_) return fnuz && code == 0 ? 0 : sign | code;
@@ -112,9 +112,7 @@ struct Conversion {
     for_active(wave.exec(), [&](int lane) {
       const u32 operand = (*extras)[lane], exponent = bits_of(operand, 23, 8);
       const int power = (static_cast<int>(exponent) - 127) * (to.small != nullptr ? -1 : 1);
-      const double factor = !scaled           ? 1
-                            : exponent == 255 ? NAN
-                                              : std::bit_cast<double>(u64(1023 + power) << 52);
+      const double factor = !scaled ? 1 : exponent == 255 ? NAN : power_of_two(power);
       u32 codes[kMostValues];
       for (int i = 0; i < count; ++i) {
         float value =

@@ -27,6 +27,23 @@ void load_words(const Places& places, u64 lanes, Row* to) {
   });
 }
 
+/// Loads four lanes' four words at a time, and transposes them. Returns the lanes that are left.
+u64 load_squares(const Places& places, u64 lanes, Row* to) {
+  using Four [[gnu::vector_size(16)]] = u32;
+  const auto low = [](Four a, Four b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto high = [](Four a, Four b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  int lane = 0;
+  for (const int end = std::countr_one(lanes); lane + 4 <= end; lane += 4) {
+    const auto a = load<Four>(places[lane]), b = load<Four>(places[lane + 1]),
+               c = load<Four>(places[lane + 2]), d = load<Four>(places[lane + 3]);
+    store(&to[0][lane], low(low(a, c), low(b, d)));
+    store(&to[1][lane], high(low(a, c), low(b, d)));
+    store(&to[2][lane], low(high(a, c), high(b, d)));
+    store(&to[3][lane], high(high(a, c), high(b, d)));
+  }
+  return lane < 64 ? lanes >> lane << lane : 0;
+}
+
 template <u64 kWords>
 void store_words(const Places& places, u64 lanes, const Row* from) {
   for_active(lanes, [&](int lane) {
@@ -72,7 +89,7 @@ void Transfer::load(const Places& places, u64 lanes, Row* to) const {
     case 4: return load_words<1>(places, lanes, to);
     case 8: return load_words<2>(places, lanes, to);
     case 12: return load_words<3>(places, lanes, to);
-    default: return load_words<4>(places, lanes, to);
+    default: return load_words<4>(places, load_squares(places, lanes, to), to);
   }
 }
 

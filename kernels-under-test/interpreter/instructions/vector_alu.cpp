@@ -131,9 +131,9 @@ Action with_scalar_result(const VectorInstruction& general) {
 }
 
 /// SDWA's BYTE_n, WORD_n or DWORD.
-Field take_field(Instruction& instruction, const std::string& modifier, Field otherwise) {
+Field take_field(Instruction& instruction, const std::string& modifier) {
   const std::string text = instruction.take_text(modifier);
-  if (text.empty() || text == "DWORD") return otherwise;
+  if (text.empty() || text == "DWORD") return {};
   const u8 bits = text.starts_with("BYTE") ? 8 : 16;
   return {static_cast<u8>(bits * (text.back() - '0')), bits};
 }
@@ -182,7 +182,7 @@ void decode_sources(Instruction& instruction, u32 selection, VectorInstruction& 
     operand.negate |= has_lane(negate_low, i);
     operand.absolute |= has_lane(negate_high, i);
     decoded.sources[i] =
-        Source(operand, type, take_field(instruction, "src" + std::to_string(i) + "_sel", {}));
+        Source(operand, type, take_field(instruction, "src" + std::to_string(i) + "_sel"));
   }
 }
 
@@ -197,7 +197,7 @@ Destination decode_destination(Instruction& instruction, const Operation& operat
                        name == "v_add_i16" || name == "v_sub_i16";
     destination.preserve = high || newer || !instruction.target.architecture->is_cdna();
   }
-  destination.field = take_field(instruction, "dst_sel", destination.field);
+  if (instruction.has("dst_sel")) destination.field = take_field(instruction, "dst_sel");
   if (const std::string unused = instruction.take_text("dst_unused"); !unused.empty()) {
     destination.preserve = unused == "UNUSED_PRESERVE";
     destination.field.sign_extend = unused == "UNUSED_SEXT";

@@ -146,6 +146,7 @@ v_or_b32_sdwa v0, v1, v1 dst_sel:BYTE_2 dst_unused:UNUSED_PRESERVE | v1=0x1234 |
 v_or_b32_sdwa v0, v1, v1 dst_sel:WORD_1 dst_unused:UNUSED_PAD | v1=0x51234 | v0=0x12340000
 v_or_b32_sdwa v0, v1, v1 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT | v1=0x81 | v0=0xffff8100
 v_add_f16_sdwa v0, v1, v1 dst_unused:UNUSED_PAD src1_sel:WORD_1 | v1=h(1,2) | v0=h(3)
+v_max_i16_sdwa v0, v1, v1 dst_sel:DWORD dst_unused:UNUSED_PRESERVE | v1=-2 | v0=0xfffe
 v_mad_u16 v0, v1, v1, 1 op_sel:[1,0,0,1] | v1=0x30002 | v0=0x7aaaa
 s_set_gpr_idx_on s0, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off | s0=2 v3=9 | v0=9 m0=0xaaaa1a02
 gfx1100
@@ -259,6 +260,7 @@ gfx942
 global_load_sbyte v0, v1, s[24:25] | v1=1 mem=[0x8000] | v0=-128
 global_load_ubyte_d16_hi v0, v1, s[24:25] | v1=1 mem=[0x8000] | v0=0x800000
 global_store_short_d16_hi v1, v0, s[24:25] | v0=0x12345678 v1=0 mem=[-1] | mem=[0xffff1234]
+global_load_dwordx4 v[0:3], v4, s[24:25] | v4=16*lane exec=2**38-1 mem=range(152) | v0=where(lane<38,4*lane,OLD) v1=where(lane<38,4*lane+1,OLD) v2=where(lane<38,4*lane+2,OLD) v3=where(lane<38,4*lane+3,OLD)
 global_load_dwordx3 v[0:2], v3, s[24:25] | v3=0 mem=[1,2,3] | v0=1 v1=2 v2=3
 gfx1100
 global_load_d16_i8 v0, v1, s[24:25] | v1=1 mem=[0x8000] | v0=0xaaaaff80

@@ -120,7 +120,9 @@ class Module(contextlib.AbstractContextManager):
         for array in arrays:
             hip.qc_interpreter_register_memory(array.ctypes, ctypes.c_size_t(array.nbytes))
         try:
-            status = hip.hipModuleLaunchKernel(self.function(name), *sizes, lds, None, pointers, None)
+            status = hip.hipModuleLaunchKernel(
+                self.function(name), *sizes, lds, None, pointers, None
+            )
         finally:
             for array in arrays:
                 hip.qc_interpreter_unregister_memory(array.ctypes)
@@ -154,7 +156,8 @@ kernel:
 .amdgpu_metadata
 amdhsa.version: [1, 2]
 amdhsa.kernels:
-  - {{.name: kernel, .symbol: kernel.kd, .args: [{arguments}], .kernarg_segment_size: {8 * pointers},
+  - {{.name: kernel, .symbol: kernel.kd, .args: [{arguments}],
+     .kernarg_segment_size: {8 * pointers},
      .kernarg_segment_align: 8, .group_segment_fixed_size: 2048, .private_segment_fixed_size: 64,
      .wavefront_size: {lanes_of(arch)}, .sgpr_count: 48, .vgpr_count: 128,
      .max_flat_workgroup_size: 1024}}

@@ -71,7 +71,9 @@ class Instruction:
     def draw(self):
         random = np.random.default_rng(1)
         shapes = {"A": (self.size, self.depth), "B": (self.depth, self.size), "C": (self.size,) * 2}
-        return {name: random.integers(-3, 4, (self.blocks, *shape)) for name, shape in shapes.items()}
+        return {
+            name: random.integers(-3, 4, (self.blocks, *shape)) for name, shape in shapes.items()
+        }
 
     def check(self, values, modifiers="", places=None, registers=None):
         """Runs it on A, B and C, and compares the result with D."""
@@ -84,7 +86,9 @@ class Instruction:
             counts[matrix] = max(counts[matrix], (bit + BITS.get(kind, 8) + 31) // 32)
 
         def rows(matrix):
-            return [[w >> 32 * i & 0xFFFFFFFF for w in words[matrix]] for i in range(counts[matrix])]
+            return [
+                [w >> 32 * i & 0xFFFFFFFF for w in words[matrix]] for i in range(counts[matrix])
+            ]
 
         for matrix in "ABC":
             registers.v[FIRST[matrix] :][: counts[matrix], : self.lanes] = rows(matrix)
@@ -108,7 +112,8 @@ INSTRUCTIONS = {
 
 
 @pytest.mark.parametrize(
-    ("arch", "name"), [(arch, name) for arch, names in INSTRUCTIONS.items() for name in names.split()]
+    ("arch", "name"),
+    [(arch, name) for arch, names in INSTRUCTIONS.items() for name in names.split()],
 )
 def test_it_multiplies(arch, name):
     instruction = Instruction(arch, f"v_{'mfma' if lanes_of(arch) == 64 else 'wmma'}_{name}")
@@ -157,7 +162,9 @@ def test_mfma_broadcasts_a_block_of_a_and_some_lanes_of_b():
 def test_each_block_of_32_has_its_scale(shape, inputs):
     instruction = Instruction("gfx950", f"v_mfma_scale_f32_{shape}_f8f6f4", inputs)
     values, registers = instruction.draw(), Registers()
-    powers = np.random.default_rng(2).integers(-2, 3, (2, instruction.depth // 32, instruction.size))
+    powers = np.random.default_rng(2).integers(
+        -2, 3, (2, instruction.depth // 32, instruction.size)
+    )
     # Too far apart for each to be applied alone in float32.
     registers.v[40] = (powers[0].ravel() + 252) << 8
     registers.v[41] = (powers[1].ravel() + 2) << 16

@@ -47,9 +47,10 @@ KERNEL mixture(const float* x, double* out) {
 }
 
 KERNEL place(int* out, int base) {
-  const int thread = THREAD + 3 * (__builtin_amdgcn_workitem_id_y() + 5 * __builtin_amdgcn_workitem_id_z());
-  const int group = GROUP + 2 * (__builtin_amdgcn_workgroup_id_y() + 3 * __builtin_amdgcn_workgroup_id_z());
-  out[group * 105 + thread] += base + __builtin_amdgcn_workgroup_size_y() * __builtin_amdgcn_grid_size_z();
+  const int row = __builtin_amdgcn_workitem_id_y() + 5 * __builtin_amdgcn_workitem_id_z();
+  const int groups = __builtin_amdgcn_workgroup_id_y() + 3 * __builtin_amdgcn_workgroup_id_z();
+  out[(GROUP + 2 * groups) * 105 + THREAD + 3 * row] +=
+      base + __builtin_amdgcn_workgroup_size_y() * __builtin_amdgcn_grid_size_z();
 }
 
 KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64))) bounded(int*) {}

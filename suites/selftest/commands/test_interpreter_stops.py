@@ -1,4 +1,4 @@
-"""The interpreter tells its own limits from a kernel's faults and hangs, and passes correct kernels."""
+"""The interpreter tells its own limits from a kernel's faults and hangs, and never cries wolf."""
 
 import ctypes
 import re
@@ -115,7 +115,9 @@ def test_an_access_outside_every_allocation_is_a_fault_that_says_where(kernels):
     message = stop_of("fault", kernels.launch, "copy", source, target, 1, block=[64])
     assert f"a read of 4 bytes at {source.ctypes.data + 256:#x}" in message
     assert "4 bytes past one of 256 bytes" in message
-    assert re.search(r"kernel copy at 0x\w+ \(global_load.*" + line_of("to[THREAD] = from"), message)
+    assert re.search(
+        r"kernel copy at 0x\w+ \(global_load.*" + line_of("to[THREAD] = from"), message
+    )
     assert "8 bytes before one of" in stop_of("fault", kernels.launch, "copy", source, target, -2)
     assert "a write of 4" in stop_of("fault", kernels.launch, "copy", source, words(3), 0)
     assert "an atomic update" in stop_of("fault", kernels.launch, "add", target, 64)

@@ -113,7 +113,9 @@ def golden_seeds() -> Iterator[tuple[str, bytes]]:
 def code_object_seeds() -> Iterator[tuple[str, bytes]]:
     """A kernel alone, in a bundle, and in a compressed bundle."""
     source = "global int table[2], *global place = table; kernel void k(int x) { *place = x; }"
-    compiler = "clang-22 -xcl -cl-std=CL2.0 --target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -o - -"
+    compiler = (
+        "clang-22 -xcl -cl-std=CL2.0 --target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -o - -"
+    )
     code = subprocess.check_output(compiler.split(), input=source.encode())
     name, magic = b"hipv4-amdgcn-amd-amdhsa--gfx942:xnack-", b"__CLANG_OFFLOAD_BUNDLE__"
     start = len(magic) + 32 + len(name)
