@@ -33,7 +33,7 @@ Error allocate(void** address, Size bytes, MemoryType type) {
     require(*address != nullptr, kOutOfMemory);
     if (bytes <= kLargestPoisoned) std::memset(*address, 0xff, bytes);
     runtime.allocations[address_of(*address)] = {bytes, type, /*owned=*/true};
-    runtime.memory.add(*address, bytes);
+    runtime.memory.add(*address, bytes, /*hidden=*/type == MemoryType::kDevice);
   });
 }
 
@@ -61,12 +61,25 @@ void require_whole(Runtime& runtime, const void* address, Size bytes) {
            Range{entry->first, entry->second.size}.holds(address_of(address), bytes)));
 }
 
+/// Bytes that depend on unwritten LDS are a kernel's fault once they reach the host.
+void copy(GlobalMemory& memory, u64 to, u64 from, Size bytes) {
+  std::memmove(pointer_to(to), pointer_to(from), bytes);
+  Doubts copied;
+  memory.doubts.for_each(from, bytes, [&](u64 at, const auto& values, const Doubts::Cause& cause) {
+    if (!memory.is_hidden(to)) throw Stop(*cause);
+    copied.mark(at - from + to, values, cause);
+  });
+  memory.doubts.clear(to, bytes);
+  copied.for_each(to, bytes, [&](const auto&... doubt) { memory.doubts.mark(doubt...); });
+}
+
 template <class T>
 Error fill_with(void* to, T value, Size count) {
   return call([&](Runtime& runtime) {
     if (count == 0) return;
     require_whole(runtime, to, count * sizeof value);
     std::fill_n(static_cast<T*>(to), count, value);
+    runtime.memory.doubts.clear(address_of(to), count * sizeof value);
   });
 }
 
@@ -184,8 +197,8 @@ QC_HIP_API Error hipMemcpy2D(void* to, Size to_pitch, const void* from, Size fro
     require_whole(runtime, to, (height - 1) * to_pitch + width);
     require_whole(runtime, from, (height - 1) * from_pitch + width);
     for (Size row = 0; row < height; ++row) {
-      std::memmove(static_cast<u8*>(to) + row * to_pitch,
-                   static_cast<const u8*>(from) + row * from_pitch, width);
+      copy(runtime.memory, address_of(to) + row * to_pitch, address_of(from) + row * from_pitch,
+           width);
     }
   });
 }

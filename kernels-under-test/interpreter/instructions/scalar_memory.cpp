@@ -30,6 +30,7 @@ void read(Wave& wave, u64 address, u32 bytes, void* to) {
   if (!range.holds(address, address % std::bit_ceil(bytes) == 0 ? 1 : bytes))
     wave.global->check(Access::kRead, address, bytes);
   const u64 inside = std::min<u64>(bytes, range.begin + range.size - address);
+  wave.settle(Access::kRead, address, inside);
   if (inside < bytes) std::memset(to, 0xff, bytes);
   std::memcpy(to, pointer_to(address), inside);
 }
@@ -53,10 +54,10 @@ Action decode_load(Instruction& instruction, const Transfer& transfer, bool from
     const u64 size = u64{buffer.records} * std::max(buffer.stride, 1U);
     const int bytes = std::min(transfer.bytes, 4);
     u64 offset = (address.offset(wave) + address.immediate) & -bytes;
-    for (int word = 0; word < transfer.registers(); ++word, offset += 4) {
-      wave.s[to + word] = 0;
-      if (offset < size) read(wave, buffer.base + offset, bytes, &wave.s[to + word]);
-    }
+    u32 words[16] = {};
+    for (int word = 0; word < transfer.registers() && offset < size; ++word, offset += 4)
+      read(wave, buffer.base + offset, bytes, &words[word]);
+    std::copy_n(words, transfer.registers(), &wave.s[to]);
     extend(wave.s[to], transfer);
   };
 }
@@ -65,6 +66,7 @@ Action decode_store(Instruction& instruction, int bytes) {
   return [bytes, from = instruction.scalar(0), address = Address(instruction)](Wave& wave) {
     const u64 at = address(wave, bytes);
     wave.global->check(Access::kWrite, at, bytes);
+    wave.settle(Access::kWrite, at, bytes);
     wave.global->will_change(pointer_to(at), bytes);
     std::memcpy(pointer_to(at), &wave.s[from], bytes);
   };
@@ -77,6 +79,7 @@ Action decode_atomic(Instruction& instruction, const Atomic& atomic, bool return
       return atomic.bytes == 4 ? wave.s[index] : wave.pair(index);
     };
     wave.global->check(Access::kAtomic, at, atomic.bytes);
+    wave.settle(Access::kAtomic, at, atomic.bytes);
     const u64 old =
         atomic.update(pointer_to(at), value(data), value(data + atomic.bytes / 4), wave.global);
     if (returns) std::memcpy(&wave.s[data], &old, atomic.bytes);

@@ -113,6 +113,7 @@ void Address::compute_in_buffer(Wave& wave, Located& located) const {
     std::memset(located.spare[lane], 0, sizeof located.spare[lane]);
     if (inside == 0 || access_ == Access::kAtomic) return;
     wave.global->check(access_, address, inside);
+    wave.settle(access_, address, inside);
     std::memcpy(located.spare[lane], pointer_to(address), inside);
     located.partial |= u64{1} << lane;
     located.inside[lane] = inside;
@@ -130,6 +131,9 @@ void Address::locate_in_global(Wave& wave, Located& located) const {
       range = wave.global->check(access_, address, bytes);
     located.places[lane] = pointer_to(address);
   });
+  if (!wave.global->doubts.empty())
+    for_active(located.global,
+               [&](int lane) { wave.settle(access_, located.address[lane], bytes_); });
 }
 
 u8* Address::in_scratch(Wave& wave, int lane, u32 address) const {

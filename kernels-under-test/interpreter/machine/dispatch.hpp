@@ -25,6 +25,8 @@ class Dispatch {
   GlobalMemory& global;
   /// Null if the kernel makes none.
   std::unique_ptr<HostCalls> host_calls;
+  /// Why the bytes that this launch leaves doubtful are so.
+  mutable Doubts::Cause doubt;
 
  private:
   /// HSA's kernel dispatch packet.

@@ -1,6 +1,7 @@
 #include "interpreter/machine/memory.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace interpreter {
 namespace {
@@ -22,14 +23,16 @@ std::string describe(Access access, u64 address, u64 bytes) {
   return what + count_of_bytes(bytes) + " at " + hex(address);
 }
 
-void GlobalMemory::add(const void* begin, u64 size) {
+void GlobalMemory::add(const void* begin, u64 size, bool hidden) {
   sizes_.emplace(address_of(begin), size);
+  if (hidden) hidden_sizes_.emplace(address_of(begin), size);
   joined_.clear();
 }
 
 bool GlobalMemory::remove(const void* begin) {
   const auto [first, end] = sizes_.equal_range(address_of(begin));
   if (first == end) return false;
+  if (hidden_sizes_.erase(address_of(begin)) != 0) doubts.clear(first->first, first->second);
   sizes_.erase(std::prev(end));
   joined_.clear();
   return true;
@@ -69,23 +72,36 @@ Range GlobalMemory::check(Access access, u64 address, u64 bytes) {
   fault(message);
 }
 
-void GlobalMemory::record(u8* place, int bytes) {
-  for (int i = 0; i < bytes; ++i) journal_->emplace_back(place + i, place[i]);
+bool GlobalMemory::is_hidden(u64 address) const {
+  const auto after = hidden_sizes_.upper_bound(address);
+  return after != hidden_sizes_.begin() &&
+         address - std::prev(after)->first < std::prev(after)->second;
 }
 
-GlobalMemory::Bytes GlobalMemory::undo() {
-  Bytes changed;
-  std::ranges::stable_sort(*journal_, {}, &Bytes::value_type::first);
-  const u8* last = nullptr;
-  for (const auto& [place, original] : *journal_) {
-    if (place != last && *place != original) {
-      changed.emplace_back(place, *place);
-      *place = original;
-    }
-    last = place;
-  }
-  journal_.reset();
-  return changed;
+void GlobalMemory::settle(Access access, u64 address, u64 bytes, std::optional<int> garbage) {
+  doubts.for_each(
+      address, bytes, [&](u64 at, const Doubts::Values& values, const Doubts::Cause& cause) {
+        if ((journal_ && !journal_->settled.insert(at).second) || access == Access::kWrite) return;
+        if (!garbage) throw UnwrittenRead();
+        if (journal_ && !journal_->doubt) journal_->doubt = cause;
+        will_change(pointer_to(at), 1);
+        *pointer_to(at) = values[*garbage];
+      });
+  if (!journal_) doubts.clear(address, bytes);
+}
+
+void GlobalMemory::record(u8* place, int bytes) {
+  for (int i = 0; i < bytes; ++i) journal_->changes.emplace_back(place + i, place[i]);
+}
+
+GlobalMemory::Journal GlobalMemory::undo() {
+  Journal journal = *std::exchange(journal_, std::nullopt);
+  std::vector<Byte>& changes = journal.changes;
+  std::ranges::stable_sort(changes, {}, &Byte::first);
+  changes.erase(std::ranges::unique(changes, {}, &Byte::first).begin(), changes.end());
+  std::erase_if(changes, [](const Byte& byte) { return *byte.first == byte.second; });
+  for (auto& [place, value] : changes) std::swap(*place, value);
+  return journal;
 }
 
 void Lds::reset(u32 bytes) {
@@ -101,7 +117,8 @@ u8 Lds::garbage_for(const Read& read) {
   if (!garbage_) throw UnwrittenRead();
   if (std::ranges::count(unwritten_reads_, read.instruction, &Read::instruction) == 0)
     unwritten_reads_.push_back(read);
-  return garbage_->only_at.value_or(read.instruction) == read.instruction ? garbage_->byte : 0;
+  return garbage_->only_at.value_or(read.instruction) == read.instruction ? kGarbage[garbage_->kind]
+                                                                          : 0;
 }
 
 u8* Lds::locate(Access access, u32 address, u32 bytes, u64 instruction) {

@@ -3,9 +3,10 @@
 
 #include <map>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
-#include "interpreter/base.hpp"
+#include "interpreter/machine/doubts.hpp"
 
 namespace interpreter {
 
@@ -28,7 +29,8 @@ struct Range {
 /// The host memory that kernels may use.
 class GlobalMemory {
  public:
-  void add(const void* begin, u64 size);
+  /// The host sees `hidden` memory only by copying it.
+  void add(const void* begin, u64 size, bool hidden = false);
   /// Removes the latest range that was added at `begin`, and says whether there was one.
   bool remove(const void* begin);
 
@@ -36,6 +38,12 @@ class GlobalMemory {
   Range nearest(u64 address);
   /// The allocation that holds the access. Without one, the kernel faults.
   Range check(Access access, u64 address, u64 bytes);
+
+  bool is_hidden(u64 address) const;
+
+  /// To be called before a kernel's access while there are doubts. A doubtful byte that is read
+  /// takes its value for that kind of garbage. With no kind, this throws UnwrittenRead.
+  void settle(Access access, u64 address, u64 bytes, std::optional<int> garbage);
 
   /// To be called before memory changes.
   void will_change(u8* place, int bytes) {
@@ -46,32 +54,42 @@ class GlobalMemory {
   /// Grows whenever memory may have changed.
   u64 changes() const { return changes_; }
 
-  /// Bytes with their addresses, in the order of those.
-  using Bytes = std::vector<std::pair<u8*, u8>>;
+  using Byte = std::pair<u8*, u8>;
+  struct Journal {
+    /// The bytes that came to differ, in the order of their addresses.
+    std::vector<Byte> changes;
+    /// The doubtful bytes that were read or written, and the cause of the first that was read.
+    std::unordered_set<u64> settled;
+    Doubts::Cause doubt;
+  };
   void start_journal() { journal_.emplace(); }
-  /// Puts memory back as it was at start_journal, and returns the bytes that had come to differ.
-  Bytes undo();
+  /// Puts memory back as it was at start_journal.
+  Journal undo();
+
+  Doubts doubts;
 
  private:
   void record(u8* place, int bytes);
 
-  std::multimap<u64, u64> sizes_;
+  std::multimap<u64, u64> sizes_, hidden_sizes_;
   /// `sizes_` with overlapping ranges joined. It is empty when it is out of date.
   std::vector<Range> joined_;
   u64 changes_ = 0;
-  std::optional<Bytes> journal_;
+  /// Until undo, its `changes` have each byte's earlier values.
+  std::optional<Journal> journal_;
 };
 
-/// Thrown by a read of LDS that was never written, before the instruction has any effect, unless
-/// the LDS has been told what such a read gives.
+/// Thrown by a read of unwritten LDS or of doubtful memory, before the instruction has any effect,
+/// unless the workgroup has been given its garbage.
 struct UnwrittenRead {};
 
 /// A workgroup's shared memory, which knows the bytes that were written.
 class Lds {
  public:
-  /// What unwritten bytes hold: `byte`, but zero for instructions other than `only_at`, if set.
+  /// What unwritten bytes hold: that kind of kGarbage, but zeros for instructions other than
+  /// `only_at`, if it is set.
   struct Garbage {
-    u8 byte = 0;
+    int kind = 0;
     std::optional<u64> only_at;
   };
   struct Read {
@@ -90,6 +108,10 @@ class Lds {
   u8* locate(Access access, u32 address, u32 bytes, u64 instruction);
 
   void set_garbage(Garbage garbage) { garbage_ = garbage; }
+  /// The kind that doubtful global memory is to show.
+  std::optional<int> garbage_elsewhere() const {
+    return garbage_ ? std::optional(garbage_->only_at ? 0 : garbage_->kind) : std::nullopt;
+  }
   /// The first read of unwritten bytes by each instruction that made one.
   const std::vector<Read>& unwritten_reads() const { return unwritten_reads_; }
 

@@ -62,6 +62,11 @@ struct Wave {
   u64 exec() const { return mask(kExec); }
   u64 all_lanes() const { return ~u64{0} >> (64 - lanes); }
 
+  /// To be called before each access to global memory.
+  void settle(Access access, u64 address, u64 bytes) const {
+    if (!global->doubts.empty()) global->settle(access, address, bytes, lds->garbage_elsewhere());
+  }
+
   /// The register that lies `offset` after another, with that offset known only at run time.
   Row& indexed(int index, u32 offset) {
     // The hardware reads v0 in place of a register that the wave does not have.

@@ -45,7 +45,7 @@ class Workgroup {
   bool slept_ = false;
 };
 
-/// Ends a workgroup that has thrown UnwrittenRead, and faults if what it writes to global memory
+/// Ends a workgroup that has thrown UnwrittenRead, and faults if what it writes for the host
 /// depends on the unwritten bytes. Says whether it ended: it cannot while it waits for another.
 bool finish_with_unwritten_lds(Workgroup& workgroup, const Dispatch& dispatch);
 

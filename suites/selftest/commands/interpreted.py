@@ -94,6 +94,12 @@ def start(arch):
     assert error is None, error
 
 
+class DeviceMemory:
+    def __init__(self, size):
+        self.ctypes = ctypes.c_void_p()
+        assert hip.hipMalloc(ctypes.byref(self.ctypes), ctypes.c_size_t(size)) == 0
+
+
 class Module(contextlib.AbstractContextManager):
     def __init__(self, arch, image):
         start(arch)
@@ -112,7 +118,9 @@ class Module(contextlib.AbstractContextManager):
         """An array is passed as a pointer, and is an allocation meanwhile. An int has 32 bits."""
         arrays = [each for each in arguments if isinstance(each, np.ndarray)]
         values = [
-            ctypes.c_int(each) if isinstance(each, int) else ctypes.c_void_p(each.ctypes.data)
+            ctypes.c_int(each)
+            if isinstance(each, int)
+            else ctypes.cast(each.ctypes, ctypes.c_void_p)
             for each in arguments
         ]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from interpreted import (
     ARCHITECTURES,
+    DeviceMemory,
     Module,
     Registers,
     Snippets,
     Stopped,
     assemble,
+    check,
     compile_hip,
     hip,
     kernel_in_assembly,
@@ -20,6 +22,10 @@ from interpreted import (
 KERNELS = """\
 KERNEL copy(const int* from, int* to, int shift) {
   to[THREAD] = from[THREAD + shift];
+}
+KERNEL copy_some(const volatile int* from, int* to, int count) {
+  const int value = from[THREAD];
+  if (THREAD < count) to[THREAD] = value;
 }
 KERNEL add(int* to, int at) { __atomic_fetch_add(to + at, 1, __ATOMIC_RELAXED); }
 KERNEL private_array(int* to, int at) {
@@ -150,6 +156,29 @@ def test_unwritten_lds_is_a_fault_only_if_the_result_depends_on_it(kernels):
     out[:] = 5
     assert "never written" in stop_of("fault", kernels.launch, "stage_sum", out)
     assert (out == 5).all()
+
+
+def test_garbage_in_device_memory_is_a_fault_only_if_it_reaches_the_host(kernels):
+    """As when a GEMM stores whole tiles of partial sums, and a second kernel uses a part."""
+    first, second, out = DeviceMemory(256), DeviceMemory(256), words(64, np.float32)
+
+    def copy(to, source, size):
+        return check(hip.hipMemcpy(to.ctypes, source.ctypes, ctypes.c_size_t(size), 0))
+
+    assert kernels.launch("stage", first, 32, 64, 64, block=[64]) == 0
+    assert kernels.launch("copy_some", first, out, 32, block=[64]) == 0
+    assert out[:32].tolist() == list(range(32))
+    assert line_of("const float value") in stop_of("fault", copy, out, first, 132)
+    message = stop_of("fault", kernels.launch, "copy_some", first, out, 33, block=[64])
+    assert line_of("const float value") in message
+
+    # It goes with a copy, by a kernel or by the host, and goes away with a write.
+    assert kernels.launch("copy", first, second, 0, block=[64]) == 0
+    assert kernels.launch("stage", first, 64, 64, 0, block=[64]) == 0
+    assert copy(out, first, 256) == copy(first, second, 256) == copy(out, first, 128) == 0
+    assert "never written" in stop_of("fault", copy, out, first, 256)
+    assert hip.hipMemset(first.ctypes, 0, ctypes.c_size_t(256)) == copy(out, first, 256) == 0
+    assert hip.hipFree(first.ctypes) == hip.hipFree(second.ctypes) == 0
 
 
 def test_lds_ends_where_the_launch_says(kernels):
