@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from typing import Any
 
 from quantcheck import Call, Refusal
+
+# Of PyTorch's int4 kernels.
+INT4_GROUP_SIZES = [32, 64, 128, 256]
 
 
 def require_multiples(call: Call, n: int, k: int) -> None:
@@ -37,10 +41,28 @@ def autotune_by_lot() -> None:
     # Not at the top: only some adapters need Triton.
     import triton
 
-    def lot(tuner: Any, *arguments: Any, config: Any, **options: Any) -> list[int]:
-        given = tuner.nargs | options
-        # Not the configuration's text, which changes with Triton's version.
-        drawn = sorted(config.kwargs.items()), [given.get(key) for key in tuner.keys]
-        return [zlib.crc32(repr(drawn).encode())]
+    autotuner = triton.runtime.Autotuner
+    run = autotuner.run
+    too_large: set[str] = set()
 
-    triton.runtime.Autotuner._bench = lot
+    def ticket(tuner: Any, config: Any, options: dict[str, Any]) -> str:
+        # Not the configuration's text, which changes with Triton's version.
+        given = tuner.nargs | options
+        return repr((sorted(config.kwargs.items()), [given.get(key) for key in tuner.keys]))
+
+    def lot(tuner: Any, *arguments: Any, config: Any, **options: Any) -> list[float]:
+        drawn = ticket(tuner, config, options)
+        return [math.inf if drawn in too_large else zlib.crc32(drawn.encode())]
+
+    def run_what_fits(tuner: Any, *arguments: Any, **options: Any) -> Any:
+        """As when it times them, it passes over those for which the GPU has no room."""
+        while True:
+            try:
+                return run(tuner, *arguments, **options)
+            except triton.runtime.OutOfResources:
+                if (drawn := ticket(tuner, tuner.best_config, options)) in too_large:
+                    raise
+                too_large.add(drawn)
+                tuner.cache.clear()
+
+    autotuner._bench, autotuner.run = lot, run_what_fits

@@ -7,9 +7,11 @@ import torch
 from quantcheck import Call, Implementation, Refusal
 from quantcheck._adapters._engine import Engine
 from quantcheck._adapters._kernels import Kernels
-from quantcheck._adapters._libraries import int4_scales_and_zeros, require_multiples
-
-GROUP_SIZES = [32, 64, 128, 256]
+from quantcheck._adapters._libraries import (
+    INT4_GROUP_SIZES,
+    int4_scales_and_zeros,
+    require_multiples,
+)
 
 library = Engine("torch")
 on_gpu = torch.cuda.is_available()
@@ -24,7 +26,7 @@ implementation = Implementation(
         "dtypes": dtypes,
         "numerics": "float-zero-points",
         "linear.features": "asymmetric",
-        "linear.group_sizes": GROUP_SIZES,
+        "linear.group_sizes": INT4_GROUP_SIZES,
         "linear.n_multiple": 16,
     },
     device="cuda" if on_gpu else "cpu",
@@ -34,7 +36,7 @@ kernels = Kernels(implementation, [f"int4pack_mm{suffix}"])
 
 @implementation.operation("linear.apply")
 def apply(call: Call) -> Any:
-    call.refuse_unless(bits=4, group_size=GROUP_SIZES)
+    call.refuse_unless(bits=4, group_size=INT4_GROUP_SIZES)
     require_multiples(call, n=16, k=call["group_size"])
     x, codes = call["input"], call["codes"]
     if x.dtype not in dtypes:

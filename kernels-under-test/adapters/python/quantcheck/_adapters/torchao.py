@@ -14,7 +14,12 @@ from quantcheck._adapters._kernels import (
     fp8_numerics,
     refuse_other_schemes,
 )
-from quantcheck._adapters._libraries import autotune_by_lot, int4_scales_and_zeros, signed_codes
+from quantcheck._adapters._libraries import (
+    INT4_GROUP_SIZES,
+    autotune_by_lot,
+    int4_scales_and_zeros,
+    signed_codes,
+)
 
 library = Engine("torchao")
 WORKFLOWS = "quantization.quantize_.workflows"
@@ -71,7 +76,12 @@ def int4_weight(call: Call) -> Any:
 def integer_layer(call: Call, unit: str) -> tuple[Any, str]:
     """The weight, and the format that it will quantize the input to."""
     x, bits, scales = call["input"], call["bits"], call["scales"]
-    if bits == 4 and on_gpu and x.dtype == torch.bfloat16 and call["group_size"]:
+    if (
+        bits == 4
+        and on_gpu
+        and x.dtype == torch.bfloat16
+        and call["group_size"] in INT4_GROUP_SIZES
+    ):
         return int4_weight(call), "float"
     if bits != 8 or not call["symmetric"]:
         zeros = (call["zero_points"].short() - 2 ** (bits - 1)).char()
