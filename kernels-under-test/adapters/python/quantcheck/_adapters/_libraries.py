@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from quantcheck import Call, Refusal
@@ -16,6 +18,17 @@ def require_multiples(call: Call, n: int, k: int) -> None:
     outputs, inputs = call["codes"].shape
     if outputs % n or inputs % k:
         raise Refusal(f"N must be a multiple of {n}, and K of {k}")
+
+
+@contextmanager
+def blas_refusals() -> Iterator[None]:
+    """cuBLAS and hipBLASLt refuse a shape for which they have no kernel with this status."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "STATUS_NOT_SUPPORTED" not in str(error):
+            raise
+        raise Refusal("the BLAS library has no kernel for this shape") from error
 
 
 def signed_codes(call: Call) -> Any:

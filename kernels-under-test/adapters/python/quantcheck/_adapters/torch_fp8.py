@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from quantcheck import Call, Implementation, Refusal, option
+from quantcheck import Call, Implementation, option
 from quantcheck._adapters._engine import Engine
 from quantcheck._adapters._kernels import (
     Kernels,
@@ -15,7 +15,7 @@ from quantcheck._adapters._kernels import (
     refuse_other_schemes,
     uses_fnuz,
 )
-from quantcheck._adapters._libraries import require_multiples
+from quantcheck._adapters._libraries import blas_refusals, require_multiples
 from quantcheck._implementation import no_such
 
 library = Engine("torch")
@@ -85,9 +85,5 @@ def apply(call: Call) -> Any:
         kernels.report(call, "row", activations)
         x_scales = x_scales.expand(len(codes), 1).contiguous()
         w_scales = w_scales.reshape(1, -1).expand(1, len(weight)).contiguous()
-    try:
+    with blas_refusals():
         return scaled_mm(codes, weight.T, x_scales, w_scales, call.get("bias"), **options)
-    except RuntimeError as error:
-        if "STATUS_NOT_SUPPORTED" not in str(error):
-            raise
-        raise Refusal("the BLAS library has no kernel for this shape") from error

@@ -17,6 +17,7 @@ from quantcheck._adapters._kernels import (
 from quantcheck._adapters._libraries import (
     INT4_GROUP_SIZES,
     autotune_by_lot,
+    blas_refusals,
     int4_scales_and_zeros,
     signed_codes,
 )
@@ -117,4 +118,5 @@ def apply(call: Call) -> Any:
     else:
         x, weight, activations = fp8_layer(call, unit)
     kernels.report(call, type(weight).__name__, activations, NUMERICS.get(type(weight), ""))
-    return torch.nn.functional.linear(x, weight, call.get("bias"))
+    with blas_refusals():
+        return torch.nn.functional.linear(x, weight, call.get("bias"))
