@@ -6,6 +6,7 @@ foreach(backend IN LISTS QUANTCHECK_CARD_BACKENDS)
 endforeach()
 
 if(QUANTCHECK_ROCM)
+  quantcheck_add_card_plugin(stopped_kernels rocm ${directory} stopped_kernels.hip)
   quantcheck_add_plugin(mock_hip ${directory} mock_hip.cpp)
   target_link_libraries(plugin-mock_hip PRIVATE quantcheck-rocm-library)
   set_target_properties(plugin-mock_hip PROPERTIES CXX_VISIBILITY_PRESET default)

@@ -10,6 +10,8 @@ PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 RUNNABLE = r"(build/bin/)?quantcheck |cc "
 SET_ASIDE = {
     r"--(impl|red) (vllm|sglang|aiter|ggml|torch-int4|gemlite)\b": "it needs that engine",
+    r"--emulate ": "it needs builtin-rocm or Triton; test_emulate*.py run it",
+    r"--wrap '(gdb|rocjitsu)": "it needs that tool",
     r"--preset (rocm|cuda)|builtin-(rocm|cuda)|^ci/card": "it needs a GPU",
     r"^ci/bench|quantcheck-usual-checks": "it is a benchmark, and takes minutes",
     r"^ci/|^cmake |\bctest |\bpip install ": "it builds, installs or tests the checkout",

@@ -88,6 +88,14 @@ def plugin(name):
     return BUILD / "test-plugins" / f"{name}.so"
 
 
+def rocm_plugin(variant=""):
+    """Skips the test if it was not built."""
+    library = BUILD / "lib/quantcheck" / f"builtin-rocm{variant}.so"
+    if not library.exists():
+        pytest.skip(f"built without {library.name}")
+    return library
+
+
 def misbehaving(fault, *options):
     """The arguments that run the plug-in of that name, with one of its faults."""
     return ["run", "--impl", plugin("misbehaving"), "--set", f"fault={fault}", *options]
