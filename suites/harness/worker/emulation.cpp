@@ -8,7 +8,7 @@ namespace qc {
 namespace {
 
 /// Reports keep only a skip's reason, so this is how `merge` knows a limit too.
-constexpr std::string_view kLimit = "a limit of the interpreter: ";
+constexpr std::string_view kLimit = "a limit of quantcheck: ";
 
 bool is_matrix_instruction(std::string_view mnemonic) {
   return mnemonic.starts_with("v_wmma_") || mnemonic.starts_with("v_swmmac_") ||
@@ -35,7 +35,7 @@ void add_to(InstructionCounts& total, const InstructionCounts& more) {
 }
 
 std::string summary_of(const InstructionCounts& executed) {
-  if (executed.empty()) return "No kernel ran on the interpreter.\n";
+  if (executed.empty()) return "";
   Index total = 0;
   Words matrix;
   for (const auto& [mnemonic, count] : executed) {

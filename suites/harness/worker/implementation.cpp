@@ -69,7 +69,8 @@ void skip_if_hip_lacks_function(std::string_view message) {
   std::string_view name = message.substr(sign + kSign.size());
   name = name.substr(0, name.find_first_of(", \n"));
   if (name.starts_with("hip") || name.starts_with("__hip"))
-    throw interpreter_limit(fmt::format("it has no runtime call {}", name));
+    throw interpreter_limit(
+        fmt::format("the interpreter does not support the runtime call {}", name));
 }
 
 }  // namespace
@@ -152,8 +153,11 @@ void Implementation::start() {
   } catch (const InputError& error) {
     throw InputError(spec_.name, error.what());
   }
-  if (!spec_.emulate.empty() && !declaration_.text("architecture").starts_with(spec_.emulate))
-    declaration_.override_value("architecture", spec_.emulate);
+  if (!spec_.emulate.empty()) {
+    declaration_.override_value("backend", "interpreter");
+    if (!declaration_.text("architecture").starts_with(spec_.emulate))
+      declaration_.override_value("architecture", spec_.emulate);
+  }
   if (!spec_.numerics.empty()) judge_by(spec_.numerics);
 }
 

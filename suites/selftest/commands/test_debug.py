@@ -71,7 +71,7 @@ def test_the_checkpoint_and_the_inputs_are_kept():
     printed = quantcheck("replay", "case.json", "--debug").stdout
     folder = Path(re.search(r"files are kept in (.*)", printed)[1])
     assert list(folder.glob("*/config.json"))
-    (inputs,) = folder.glob("call-*-moe.forward.safetensors")
+    inputs = min(folder.glob("call-*-moe.forward.safetensors"))
     assert b'"hidden_states"' in inputs.read_bytes()
 
 

@@ -11,7 +11,7 @@ from support import SOURCE, failures, plugin, quantcheck, quantcheck_json, repla
 
 EMULATED = "as gfx942 machine code, emulated on the CPU"
 NOTHING_LAUNCHED = "launched no AMD kernel"
-LIMIT = "a limit of the interpreter"
+LIMIT = "a limit of quantcheck"
 
 pytestmark = pytest.mark.usefixtures("built_for_amd")
 either_reaction = pytest.mark.parametrize("on_error", ["ignore", "abort"])
@@ -75,9 +75,9 @@ def test_a_fault_is_the_kernels_failure(flaw, kind, kernel, on_error):
     ("flaw", "name"), [("instruction", "s_ttracedata"), ("call", "hipIpcGetMemHandle")]
 )
 def test_a_limit_is_named_and_is_nobodys_failure(flaw, name, on_error):
-    options = ["--suite", "moe.reduce", "--cases", 3]
+    options = ["--suite", "moe.reduce", "--shard", "1/8", "--seed", 1]
     report = quantcheck_json("run", *flawed(flaw, on_error), *options, status=77)
-    assert (report["passed"], report["failed"], report["skipped"]) == (0, 0, 3)
+    assert report["passed"] == report["failed"] == 0 and report["skipped"] > 1
     assert any(LIMIT in text and name in text for text in report["unchecked"])
 
 

@@ -111,7 +111,9 @@ def describe_gpu() -> None:
     )
     torch.cuda.get_device_properties = lambda device=None: properties
     torch.cuda.current_device = lambda: 0
-    torch.cuda.set_device = torch.cuda.synchronize = lambda device=None: None
+    # Two functions, since torch.compile tells them apart by identity.
+    torch.cuda.set_device = lambda device: None
+    torch.cuda.synchronize = lambda device=None: None
     torch.cuda.device = _OnDevice
 
 

@@ -30,6 +30,7 @@ TABLES = {
 SCHEMES = {"unpacked": "int8-token"}
 SCALE_FORMS = ["column-major", "transposed-bytes"]
 THREADS = 256
+INT8_MAX = 127
 #: Of N and K in both GEMMs, and of a block of FP8 weights.
 TILE = 128
 #: The weights are shuffled in squares of this many rows and bytes.
@@ -45,7 +46,7 @@ def offer(implementation: Implementation, aiter: Engine) -> None:
     for operation, name in TABLES.items():
         with needed_by(operation):
             tables[operation] = _read_table(aiter, name)
-    assembly = Assembly(implementation, aiter, tables)
+    assembly = Assembly(implementation, tables)
     implementation.operation("moe.route")(assembly.route)
     implementation.operation("linear.apply")(assembly.int8_gemm)
     implementation.operation("fp8.gemm_shuffled")(assembly.fp8_gemm)
@@ -54,9 +55,11 @@ def offer(implementation: Implementation, aiter: Engine) -> None:
     implementation.declare("moe.dtypes", "bfloat16 float32")
     declare_schemes(implementation, SCHEMES)
     implementation.declare("linear.bits", 8)
-    implementation.declare("linear.group_sizes", "")
     implementation.declare("linear.features", "bias channel")
     implementation.declare("linear.size_multiple", TILE)
+    # Both GEMMs store the upper half of each float32.
+    for family in ("linear", "fp8"):
+        implementation.declare(f"{family}.numerics", "truncating")
     implementation.declare("fp8.size_multiple", TILE)
     implementation.declare("fp8.gemm_shuffled.scale_forms", SCALE_FORMS)
 
@@ -78,14 +81,10 @@ def _function(path: str, name: str) -> c_void_p:
 
 
 class Assembly:
-    def __init__(
-        self, implementation: Implementation, aiter: Engine, tables: dict[str, list[Row]]
-    ) -> None:
+    def __init__(self, implementation: Implementation, tables: dict[str, list[Row]]) -> None:
         self._tables = tables
         names = (Path(row["path"]).stem for table in tables.values() for row in table)
         self._kernels = Kernels(implementation, names)
-        with needed_by("linear.apply"):
-            self._quantize = aiter.find("ops.triton.quant.quant:dynamic_per_token_quant_fp8_i8")
 
     def route(self, call: Call) -> Any:
         logits = call["logits"]
@@ -111,8 +110,9 @@ class Assembly:
         call.refuse_unless(bits=8, group_size=0, block_rows=1, symmetric=True)
         x, (n, k) = call["input"], call["codes"].shape
         _refuse_unless_whole_tiles(call, n, k)
-        codes, scales = torch.empty_like(x, dtype=torch.int8), torch.empty(len(x))
-        self._quantize(codes, x, scales)
+        # Not AITER's quantizer, so that a failure is the GEMM's own.
+        scales = x.float().abs().amax(dim=1, keepdim=True) / INT8_MAX
+        codes = (x / scales).nan_to_num().round().to(torch.int8)
         squares = (call["codes"] ^ 128).view(n // SQUARE, SQUARE, k // SQUARE, SQUARE)
         weight = squares.transpose(1, 2).reshape(n, k)
         self._multiply(call, "linear.apply", codes, weight, scales, call["scales"].float())
