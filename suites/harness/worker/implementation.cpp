@@ -89,6 +89,7 @@ struct Implementation::Worker {
     const Seconds timeout = patient ? kNoLimit : Seconds(timeout_seconds);
     std::optional<JsonView> stop;
     JsonView message;
+    outlived_stop = false;
     try {
       while (true) {
         message = JsonView::parse(process.receive(timeout, operation), "the worker's reply");
@@ -101,6 +102,7 @@ struct Implementation::Worker {
       if (emulated) skip_if_hip_lacks_function(failure.what());
       throw;
     }
+    outlived_stop = stop.has_value();
     if (stop) throw_stop(*stop, operation);
     if (emulated) skip_if_hip_lacks_function(message["message"].text_or(""));
     return message;
@@ -111,6 +113,8 @@ struct Implementation::Worker {
   bool emulated;
   bool patient;
   bool ended = false;
+  /// It answered the last request after the interpreter had stopped a kernel, which does no harm.
+  bool outlived_stop = false;
   bool holds_state = false;
   bool started_cheaply = false;
 };
@@ -174,9 +178,9 @@ Reply Implementation::invoke(const Call& call) {
   } catch (const Failure& failure) {
     // After these the process is gone, or its memory may be damaged.
     using enum FailureKind;
-    if (failure.kind == kCrash || failure.kind == kHang || failure.kind == kOutOfBoundsWrite ||
-        failure.kind == kLateWrite)
-      worker_.reset();
+    const bool is_grave = failure.kind == kCrash || failure.kind == kHang ||
+                          failure.kind == kOutOfBoundsWrite || failure.kind == kLateWrite;
+    if (is_grave && !worker_->outlived_stop) worker_.reset();
     throw;
   } catch (const Skip&) {
     if (worker_->ended) worker_.reset();

@@ -75,8 +75,7 @@ def test_a_fault_is_the_kernels_failure(flaw, kind, kernel, on_error):
     ("flaw", "name"), [("instruction", "s_ttracedata"), ("call", "hipIpcGetMemHandle")]
 )
 def test_a_limit_is_named_and_is_nobodys_failure(flaw, name, on_error):
-    options = ["--suite", "moe.reduce", "--shard", "1/8", "--seed", 1]
-    report = quantcheck_json("run", *flawed(flaw, on_error), *options, status=77)
+    report = quantcheck_json("run", *flawed(flaw, on_error), "--suite", "moe.reduce", status=77)
     assert report["passed"] == report["failed"] == 0 and report["skipped"] > 1
     assert any(LIMIT in text and name in text for text in report["unchecked"])
 
