@@ -127,11 +127,13 @@ void check(const Params& params, Trial& trial) {
   check_nested(params, trial);
 }
 
-/// Eager PyTorch and NumPy expand the weights to floats, which would take tens of gigabytes.
+/// Eager PyTorch and NumPy expand the weights to floats, which would take tens of gigabytes. The
+/// interpreter would take so long that a correct kernel might seem to hang.
 Words huge_tensors_of(const Declaration& declaration, const std::string& family) {
-  const bool eager =
-      !declaration.has(family + ".huge") && declaration.text("architecture") == "cpu";
-  return eager ? Words() : declaration.words(family + ".huge");
+  const bool on_cpu =
+      declaration.text("architecture") == "cpu" || declaration.text("backend") == "interpreter";
+  return on_cpu && !declaration.has(family + ".huge") ? Words()
+                                                      : declaration.words(family + ".huge");
 }
 
 std::unique_ptr<CaseSpace> cases(const Scope& scope) {

@@ -159,8 +159,7 @@ void Implementation::start() {
   }
   if (!spec_.emulate.empty()) {
     declaration_.override_value("backend", "interpreter");
-    if (!declaration_.text("architecture").starts_with(spec_.emulate))
-      declaration_.override_value("architecture", spec_.emulate);
+    declaration_.override_value("architecture", spec_.emulate + ":emulated");
   }
   if (!spec_.numerics.empty()) judge_by(spec_.numerics);
 }
