@@ -87,6 +87,13 @@ LinearSupport linear_support(const Declaration& declaration) {
   return support;
 }
 
+LinearCase declared_case(const Params& params, const Declaration& declaration) {
+  LinearCase layer = LinearCase::from(params);
+  if (const std::optional<std::string> reason = linear_support(declaration).unsupported(layer))
+    throw Skip("not declared: " + *reason);
+  return layer;
+}
+
 LinearSource make_source(Trial& trial, const LinearCase& layer) {
   const std::vector<QuantizedLinear> shards = make_shards(layer);
   LinearSource source{layer.scheme, make_input_scale(layer), layer.kind()};

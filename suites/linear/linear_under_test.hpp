@@ -69,4 +69,7 @@ void check_on_ranks(Trial& trial, const LinearSource& source, Index ranks,
 /// The check of a generated case: each of its batches, on each of its ranks.
 void linear_matches_reference(const Params& params, Trial& trial);
 
+/// For a check that allows no refusal. Throws Skip for a case outside the declaration.
+LinearCase declared_case(const Params& params, const Declaration& declaration);
+
 }  // namespace qc

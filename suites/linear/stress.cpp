@@ -151,7 +151,8 @@ std::unique_ptr<CaseSpace> state_cases(const Scope& scope) {
 }
 
 void keeps_layers_apart(const Params& params, Trial& trial) {
-  const std::array layers{LinearCase::from(params), LinearCase::from(second_layer(params))};
+  const std::array layers{declared_case(params, trial.declaration()),
+                          LinearCase::from(second_layer(params))};
   const std::array sources{make_source(trial, layers[0]), make_source(trial, layers[1])};
   const std::array loaded{LinearUnderTest(trial, sources[0], 0, layers[0].tp),
                           LinearUnderTest(trial, sources[1], 0, layers[1].tp)};

@@ -20,7 +20,7 @@ using enum LinearData;
 using enum LinearModule;
 
 void follows_token_order(const Params& params, Trial& trial) {
-  const LinearCase layer = LinearCase::from(params);
+  const LinearCase layer = declared_case(params, trial.declaration());
   const LinearSource source = make_source(trial, layer);
   const LinearUnderTest first_rank(trial, source, 0, layer.tp);
   const Tensor tokens = make_batches(layer).back();
@@ -38,7 +38,7 @@ void follows_token_order(const Params& params, Trial& trial) {
 }
 
 void agrees_when_launched_again(const Params& params, Trial& trial) {
-  const LinearCase layer = LinearCase::from(params);
+  const LinearCase layer = declared_case(params, trial.declaration());
   const LinearSource source = make_source(trial, layer);
   const LinearUnderTest first_rank(trial, source, 0, layer.tp);
   const Tensor tokens = make_batches(layer).back();

@@ -45,4 +45,7 @@ MoeCase layer_like(const RealSizes& model, const MoeSupport& support, Words& sub
 /// Throws Skip unless `moe.load` gets the layers in `moe.layouts`, and the operation is offered.
 void require_on_loaded_layer(const Declaration& declaration, std::string_view operation);
 
+/// For a check that allows no refusal. Throws Skip for a case outside the declaration.
+void require_declared_case(const Params& params, const Declaration& declaration);
+
 }  // namespace qc

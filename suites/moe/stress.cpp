@@ -77,6 +77,7 @@ std::unique_ptr<CaseSpace> state_cases(const Scope& scope) {
 }
 
 void keeps_layers_apart(const Params& params, Trial& trial) {
+  require_declared_case(params, trial.declaration());
   const std::array layers{MoeCase::from(params), MoeCase::from(second_layer(params))};
   const std::array sources{write_layer(trial, layers[0], make_experts(layers[0])),
                            write_layer(trial, layers[1], make_experts(layers[1]))};

@@ -36,6 +36,7 @@ Labels named(const std::string& output) {
 }
 
 void follows_token_order(const Params& params, Trial& trial) {
+  require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest layer(trial, source, moe_case.parallelism);
   // A rotation moves every token, which a shuffle might not.
@@ -52,6 +53,7 @@ void follows_token_order(const Params& params, Trial& trial) {
 }
 
 void agrees_when_sharded(const Params& params, Trial& trial) {
+  require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest whole(trial, source, {});
   const Grid<double> first = whole.forward(tokens);
@@ -64,6 +66,7 @@ void agrees_when_sharded(const Params& params, Trial& trial) {
 }
 
 void agrees_when_launched_again(const Params& params, Trial& trial) {
+  require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
   const LayerUnderTest layer(trial, source, moe_case.parallelism);
   const Grid<double> first = layer.forward(tokens);
@@ -76,6 +79,7 @@ void agrees_when_launched_again(const Params& params, Trial& trial) {
 void matches_with_extra(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
   require_extra(support_of(moe_case.scheme, trial.declaration()), moe_case.extra);
+  require_declared_case(params, trial.declaration());
   const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
   const LayerUnderTest layer(trial, source, moe_case.parallelism);
   const auto [sent, meant] = make_batch(moe_case);
@@ -226,6 +230,13 @@ void moe_matches_reference(const Params& params, Trial& trial) {
     layer.check(prepared.tokens);
     if (sequence) layer.check(tokens_at(prepared.tokens, {0}));
   });
+}
+
+void require_declared_case(const Params& params, const Declaration& declaration) {
+  const MoeCase layer = MoeCase::from(params);
+  if (const std::optional<std::string> reason =
+          support_of(layer.scheme, declaration).unsupported(layer))
+    throw Skip("not declared: " + *reason);
 }
 
 void require_on_loaded_layer(const Declaration& declaration, std::string_view operation) {

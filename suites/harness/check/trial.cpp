@@ -7,6 +7,7 @@
 
 #include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/harness/worker/emulation.hpp"
+#include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
 namespace {
@@ -65,6 +66,8 @@ std::filesystem::path Trial::new_directory() {
 }
 
 Reply Trial::invoke(Call call) {
+  // A saved case may be run on an implementation that would never have been sent it.
+  if (call.operation != protocol::kReleaseOperation) declaration().require({call.operation});
   last_operation_ = call.operation;
   last_family_ = call.family;
   for (const Call::Argument& argument : call.arguments) {

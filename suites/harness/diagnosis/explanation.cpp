@@ -9,8 +9,8 @@ namespace {
 
 class Inquiry {
  public:
-  Inquiry(FailureKind kind, const UsualValues& usual, const Rerun& rerun, const Rerun& at_stage)
-      : kind_(kind), usual_(usual), rerun_(rerun), at_stage_(at_stage) {}
+  Inquiry(const Failure& first, const UsualValues& usual, const Rerun& rerun, const Rerun& at_stage)
+      : first_(first), usual_(usual), rerun_(rerun), at_stage_(at_stage) {}
 
   /// The first cause that fits the case. With a suspect, only that is tried.
   std::optional<Cause> cause_in(const Params& params,
@@ -19,7 +19,7 @@ class Inquiry {
       return cause && (!suspect || is_same_mistake(*cause, *suspect));
     };
     std::optional<Experiments> experiments;
-    if (kind_ == FailureKind::kWrongValues) {
+    if (first_.kind == FailureKind::kWrongValues) {
       experiments.emplace(experiments_on(params, usual_, rerun_));
       // A result that does not repeat matches a mistake only by chance.
       if (std::optional<Cause> raced = race(*experiments))
@@ -77,15 +77,21 @@ class Inquiry {
   bool fails(const Params& params) const {
     const std::optional<Failure> failure =
         usual_.allows(params) ? failure_of(rerun_, params, {}) : std::nullopt;
-    return failure && failure->kind == kind_;
+    return failure && is_alike(*failure, first_);
   }
 
   /// A few, none of which makes a matrix square.
   std::vector<Index> larger_values(const Params& params, const std::string& name) const {
     constexpr std::size_t kMostValues = 3;
     constexpr Index kLeastSide = 16;
+    constexpr Index kMostDoubled = 256;
     std::vector<Index> values = usual_.upper_half_of(name);
-    if (!values.empty() && Params::Value(values.front()) <= params.value(name)) return {};
+    if (values.empty()) return {};
+    const Index own = params.integer(name);
+    if (own == values.front()) return {};
+    // A size that shrank no further is at a threshold, where "the last" and "past it" look alike.
+    if (own > values.front())
+      return own <= kMostDoubled ? std::vector{2 * own + 1, 3 * own} : std::vector<Index>();
     std::erase_if(values, [&](Index value) {
       return value >= kLeastSide && std::ranges::count(params.entries(), Params::Value(value),
                                                        &Params::Entry::second) != 0;
@@ -94,21 +100,23 @@ class Inquiry {
     return values;
   }
 
-  FailureKind kind_;
+  const Failure& first_;
   const UsualValues& usual_;
   const Rerun& rerun_;
   const Rerun& at_stage_;
 };
 
 std::optional<Cause> cause_of_both(const Inquiry& inquiry, const Params& first) {
-  const std::optional<Params> second = inquiry.second_case(first);
-  if (!second) return std::nullopt;
-  // The larger case tells more mistakes apart, so its cause is asked for first.
-  if (const std::optional<Cause> suspect = inquiry.cause_in(*second)) {
-    if (std::optional<Cause> confirmed = inquiry.cause_in(first, suspect)) return confirmed;
-  }
   std::optional<Cause> suspect = inquiry.cause_in(first);
-  return suspect && inquiry.cause_in(*second, suspect) ? suspect : std::nullopt;
+  const std::optional<Params> second = suspect ? inquiry.second_case(first) : std::nullopt;
+  if (!second) return std::nullopt;
+  const std::optional<Cause> confirmed = inquiry.cause_in(*second, suspect);
+  if (confirmed && confirmed->words == suspect->words) return suspect;
+  // The first case may fit several mistakes, among which the larger one decides.
+  if (const std::optional<Cause> other = inquiry.cause_in(*second)) {
+    if (std::optional<Cause> of_both = inquiry.cause_in(first, other)) return of_both;
+  }
+  return confirmed ? suspect : std::nullopt;
 }
 
 }  // namespace
@@ -125,7 +133,7 @@ Failure explained(const Params& params, const Failure& failure, const UsualValue
   if (!again && failure.kind == FailureKind::kWrongValues) {
     diagnosis.cause = {MistakeKind::kRace, "the same case passed when it was run again"};
   } else {
-    diagnosis.cause = cause_of_both({failure.kind, usual, rerun, at_stage}, params);
+    diagnosis.cause = cause_of_both({failure, usual, rerun, at_stage}, params);
   }
   return result;
 }

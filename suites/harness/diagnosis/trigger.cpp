@@ -17,6 +17,8 @@ using Value = Params::Value;
 
 /// An integer with more usual values than this is a size, and may take others too.
 constexpr std::size_t kMostChoices = 6;
+/// So is a count that goes from 1 to this.
+constexpr Index kLeastCount = 16;
 /// A multiple of every usual tile and group.
 constexpr Index kRoomySize = 256;
 /// A choice counts as irrelevant once the case has failed with this many of its values.
@@ -50,12 +52,19 @@ class TriggerSearch {
   }
 
   Trigger find() {
-    for (const Index step : {1, 2})
-      depends_on_data_ |= fails_once(Params(base_).set("seed", base_.seed() ^ step)) == false;
-    for (const std::string& name : names_) survey(name);
+    depends_on_data_ = !fails_with_other_seeds(base_);
+    // Then whether a changed case fails is too much a matter of luck to tell anything.
+    if (depends_on_data_ && !make_certain()) deadline_ = {};
+    // Where the data matter, so does their amount, and sizes would only show that.
+    const auto is_worth_varying = [&](const std::string& name) {
+      return !depends_on_data_ || !is_size(name);
+    };
+    for (const std::string& name : names_) {
+      if (is_worth_varying(name)) survey(name);
+    }
     make_room();
     for (const std::string& name : names_) {
-      if (!seen_[name].varied()) survey(name);
+      if (is_worth_varying(name) && !seen_[name].varied()) survey(name);
     }
 
     Trigger trigger{.depends_on_data = depends_on_data_};
@@ -89,16 +98,33 @@ class TriggerSearch {
     if (std::chrono::steady_clock::now() >= deadline_ || !usual_.allows(params))
       return std::nullopt;
     const CaseResult result = run_(params);
-    const bool undeclared = failure_.diagnosis.undeclared;
-    if (const std::optional<Failure>& found = result.failure) {
-      const bool alike = found->kind == failure_.kind && found->operation == failure_.operation &&
-                         (undeclared || !found->diagnosis.undeclared);
-      return alike ? std::optional(true) : std::nullopt;
-    }
-    if (result.skipped_because || (result.evidence.declined && !undeclared)) return std::nullopt;
+    if (result.failure)
+      return is_alike(*result.failure, failure_) ? std::optional(true) : std::nullopt;
+    if (result.skipped_because || result.evidence.declined) return std::nullopt;
     return false;
   } catch (const InputError&) {
     return std::nullopt;
+  }
+
+  bool fails_with_other_seeds(Params params, Index seeds = 3) const {
+    for (Index step = 1; step <= seeds; ++step) {
+      if (fails_once(params.set("seed", base_.seed() ^ step)) == false) return false;
+    }
+    return true;
+  }
+
+  /// A rare value is sure to come up among more tokens. This looks for a count that does that.
+  bool make_certain() {
+    constexpr Index kSeeds = 8;
+    for (const std::string& name : names_) {
+      if (!is_size(name) || unit_of(name) != 1) continue;
+      const Params larger =
+          Params(base_).set(name, std::max(roomy_value_of(name), base_.integer(name)));
+      if (fails_once(larger) != true || !fails_with_other_seeds(larger, kSeeds)) continue;
+      base_ = larger;
+      return true;
+    }
+    return false;
   }
 
   /// Any change draws other data, so where the data matter, one pass proves little.
@@ -131,7 +157,8 @@ class TriggerSearch {
   bool is_size(const std::string& name) const {
     const std::vector<Index> usual = usual_.integers_of(name);
     return is_integer(name) && base_.integer(name) > 0 && !usual.empty() && usual.front() > 0 &&
-           (usual.size() > kMostChoices || usual.back() > kRoomySize / 2);
+           (usual.size() > kMostChoices || usual.back() > kRoomySize / 2 ||
+            (usual.front() == 1 && usual.back() >= kLeastCount));
   }
   /// What all of a size's values are multiples of.
   Index unit_of(const std::string& name) const {
@@ -173,7 +200,8 @@ class TriggerSearch {
       if (!is_size(name) || !seen_[name].passing.empty()) continue;
       const Index size = base_.integer(name);
       // Counts, such as of tokens, divide nothing.
-      const Index larger = unit_of(name) == 1 ? 4 : kRoomySize;
+      const Index larger =
+          unit_of(name) == 1 ? std::max<Index>(4, std::min(3 * size, kRoomySize / 4)) : kRoomySize;
       if (size < larger && fails(Params(base_).set(name, larger)) == true) base_.set(name, larger);
     }
   }
@@ -186,7 +214,7 @@ class TriggerSearch {
         for (const Index value : {3 * size, size + unit_of(name), size - unit_of(name)})
           try_first_of(name, {value});
       }
-      if (seen.failing.size() == 1) {
+      if (seen.failing.size() == 1 && *seen.passing.rbegin() > *seen.failing.begin()) {
         if (std::optional<Condition> relation = equality_of(name)) return *relation;
       }
       if (is_size(name) || seen.failing.size() > 1) {

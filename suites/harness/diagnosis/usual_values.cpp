@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "references/base/text.hpp"
 #include "suites/harness/check/catalogue.hpp"
 
 namespace qc {
@@ -75,6 +76,16 @@ std::vector<Index> UsualValues::upper_half_of(std::string_view name) const {
 bool UsualValues::allows(const Params& params) const {
   return dynamic_cast<const ListedSpace*>(space_.get()) == nullptr ||
          !space_->classify(params).empty();
+}
+
+bool is_alike(const Failure& nearby, const Failure& first) {
+  const auto reasons = [](const Failure& failure) {
+    return std::ranges::count_if(split(failure.what(), '\n'), [](std::string_view line) {
+      return line.starts_with("not declared: ");
+    });
+  };
+  return nearby.kind == first.kind && nearby.operation == first.operation &&
+         reasons(nearby) <= reasons(first);
 }
 
 }  // namespace qc

@@ -33,4 +33,8 @@ class UsualValues {
   std::map<std::string, std::vector<Params::Value>, std::less<>> drawn_;
 };
 
+/// Whether a nearby case's failure counts as the first one's: it is of that kind, in that
+/// operation, and has no further reason to lie outside the declaration.
+bool is_alike(const Failure& nearby, const Failure& first);
+
 }  // namespace qc
