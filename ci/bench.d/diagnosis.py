@@ -44,7 +44,7 @@ def silent_bugs() -> list[tuple[Json, Json]]:
 
 
 def failing_run(folder: Path, *arguments: str) -> Json:
-    command = [str(COMMAND), *arguments, "--json"]
+    command = [str(COMMAND), *arguments, "--no-trigger", "--json"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode != 1:
         sys.exit(f"{' '.join(command)} did not fail, but exited with {result.returncode}")

@@ -16,6 +16,7 @@ SET_ASIDE = {
     r"^ci/bench|quantcheck-usual-checks": "it is a benchmark, and takes minutes",
     r"^ci/|^cmake |\bctest |\bpip install ": "it builds, installs or tests the checkout",
     r"mutate --source --since": "it builds a copy of the checkout; ci/gate runs it",
+    r"quantcheck bisect ": "it needs a history; test_bisect.py makes one",
     r"make_layout_vectors": "it needs the format's own library",
     r"torch_\w+\.py": "it needs PyTorch; test_python_worker.py runs it",
 }

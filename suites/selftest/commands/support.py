@@ -16,19 +16,24 @@ COMMAND = BUILD / "bin" / "quantcheck"
 SEED = os.environ.get("QUANTCHECK_SEED", "1")
 
 
-def command_line(arguments, seed=SEED):
-    """With the seed where the command would pick a fresh one, so that one tree gives one answer."""
+def command_line(arguments, seed=SEED, trigger=False):
+    """With the seed where the command would pick a fresh one, so that one tree gives one answer.
+
+    A failure's trigger takes dozens of calls to find, so it is looked for only on request.
+    """
     words = list(map(str, arguments))
     draws_cases = words[:1] in (["run"], ["calibrate"]) or "--red" in words
     if draws_cases and seed != "fresh" and "--seed" not in words:
         words[1:1] = ["--seed", seed]
+    if words[:1] in (["run"], ["replay"], ["export"]) and not trigger:
+        words.insert(1, "--no-trigger")
     return [COMMAND, *words]
 
 
-def quantcheck(*arguments, status=0, env=None, seed=SEED):
+def quantcheck(*arguments, status=0, env=None, seed=SEED, trigger=False):
     """Runs the command, checks its exit status (one, or any of a tuple), and gives the process."""
     result = subprocess.run(
-        command_line(arguments, seed),
+        command_line(arguments, seed, trigger),
         capture_output=True,
         text=True,
         check=False,

@@ -12,17 +12,20 @@ IMPLEMENTATION = "--sanitize --impl --mutant --bugs --set --numerics --timeout"
 SELECTION = "--suite --tier --seed --cases --checkpoint --shapes-from --expect --save"
 OPTIONS = {
     "audit": "--tp --ep --headers-only --impl --mutant --set --timeout --sanitize",
+    "bisect": f"{IMPLEMENTATION} --good --bad --build",
     "calibrate": f"--impl --set --timeout --sanitize {SELECTION}",
     "compare": "--report",
+    "export": f"{IMPLEMENTATION} --out --no-trigger",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
     "list": "",
-    "merge": "--report",
+    "merge": "--report --verbose",
     "mutate": "--seed --shard --jobs --report --impl --bugs --set --numerics --timeout --suite "
     "--sanitize --tier --cases --expect --source --file --build --plan --since --count --work",
     "reference": "--layer --input --out",
-    "replay": IMPLEMENTATION,
-    "repro": f"--all --red --green {IMPLEMENTATION} {SELECTION}",
-    "run": f"{IMPLEMENTATION} {SELECTION} --case --jobs --for --shard --report --list",
+    "replay": f"--no-trigger {IMPLEMENTATION}",
+    "repro": f"--all --verbose --red --green {IMPLEMENTATION} {SELECTION}",
+    "run": f"{IMPLEMENTATION} {SELECTION} --case --jobs --for --shard --report --list "
+    "--verbose --no-trigger",
 }
 
 BUG = "stale-output-hides-partial-write"

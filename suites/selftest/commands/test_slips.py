@@ -93,6 +93,8 @@ PASSING = {
     "mutate": [BUG],
     "repro": [BUG],
     "replay": ["case.json"],
+    "export": ["case.json", "--out", "test"],
+    "bisect": ["case.json", "--impl", "kernel.so@.", "--good", "HEAD~", "--bad", "HEAD"],
     "merge": [SAMPLES / "reports/shard-1.json", SAMPLES / "reports/shard-2.json"],
     "audit": ["model"],
     "compare": ["model", "original"],

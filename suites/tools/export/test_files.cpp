@@ -107,9 +107,7 @@ void add_module(const std::string& module, std::map<std::string, std::string>& f
   Words names;
   if (fs::is_regular_file(package / (path + ".py"))) {
     names.push_back(path + ".py");
-  } else if (module == "_adapters") {
-    names.emplace_back("_adapters/__init__.py");
-  } else if (fs::is_directory(package / path)) {
+  } else if (module != "_adapters" && fs::is_directory(package / path)) {
     for (const fs::directory_entry& entry : fs::directory_iterator(package / path)) {
       const fs::path& file = entry.path();
       if (file.extension() == ".py") names.push_back(path / file.filename());
@@ -129,8 +127,9 @@ void add_module(const std::string& module, std::map<std::string, std::string>& f
 
 }  // namespace
 
-Subject::Subject(const ImplementationSpec& spec, const fs::path& folder) {
-  ImplementationSpec plain{.name = spec.name, .mutants = spec.mutants};
+Subject::Subject(const ImplementationSpec& spec, const fs::path& folder)
+    : emulated(!spec.emulate.empty()) {
+  const ImplementationSpec plain{.name = spec.name, .mutants = spec.mutants};
   // A host and a library; or a Python, its flags, our script, a target and a checkout.
   const Words command = worker_command(plain);
   kind = command.size() == 2 ? kLibrary : command[3].ends_with(".py") ? kPythonFile : kEngine;
@@ -169,14 +168,20 @@ std::map<std::string, std::string> harness_files(const Subject& subject) {
   std::map<std::string, std::string> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder / kHarnessName)) {
     const fs::path& file = entry.path();
-    if (file.extension() == ".py" || (subject.kind == kLibrary && file.extension() == ".hpp"))
+    const bool hosts_library = file.extension() == ".hpp" || file.filename() == "plugin.py";
+    if (hosts_library ? subject.kind == kLibrary : file.extension() == ".py")
       files[file.filename()] = contents_of(file);
   }
   add_module("_worker", files);
+  // The worker imports these only to emulate a GPU for PyTorch.
+  if (subject.kind == kLibrary || !subject.emulated) {
+    for (const char* name : {"_emulated_torch.py", "_triton_driver.py"}) files.erase(name);
+  }
   if (subject.kind == kLibrary) files["plugin.h"] = contents_of(folder / "plugin.h");
   if (subject.kind == kEngine) {
     std::string adapter = subject.target;
     std::ranges::replace(adapter, '-', '_');
+    add_module("_adapters.__init__", files);
     add_module("_adapters." + adapter, files);
   }
   return files;

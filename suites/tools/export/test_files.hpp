@@ -20,6 +20,7 @@ struct Subject {
   Subject(const ImplementationSpec& spec, const std::filesystem::path& folder);
 
   Kind kind;
+  bool emulated;
   /// A path, or an adapter's name.
   std::string target;
   /// To import from. Empty if there is none.

@@ -3,10 +3,12 @@
 import sys
 
 import kernel_harness
-from kernel_harness import _worker, plugin
+from kernel_harness import _worker
 
 _worker.SOCKET_DESCRIPTOR, _worker.ARENA_DESCRIPTOR = map(int, sys.argv[1:3])
 if "/" in sys.argv[3] and not sys.argv[3].endswith(".py"):
+    from kernel_harness import plugin
+
     plugin.main(sys.argv[3], sys.argv[5:])
 else:
     # A file that was written for the full tool finds the same names here.

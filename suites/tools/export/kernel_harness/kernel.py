@@ -6,6 +6,7 @@ A crash or a hang is then a failure like any other. kernel.hpp has the same func
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import json
 import mmap
@@ -151,7 +152,9 @@ class Kernel:
         with contextlib.ExitStack() as stack:
             self._socket, theirs = map(stack.enter_context, socket.socketpair())
             self._lines = stack.enter_context(self._socket.makefile("rb"))
-            self._arena = os.memfd_create("arena")
+            # Some builds of Python lack os.memfd_create.
+            self._arena = ctypes.CDLL(None).memfd_create(b"arena", 0)
+            os.set_inheritable(self._arena, False)
             stack.callback(os.close, self._arena)
             descriptors = [theirs.fileno(), self._arena]
             start = [sys.executable, "-uB", "-c", START, str(Path(__file__).parents[1])]
@@ -286,7 +289,9 @@ class Kernel:
             f"{name} is {given.dtype} {given.shape}, and should be {dtype} {shape}",
         )
         for size, has, wanted in zip(shape, given.strides or [], strides, strict=False):
-            _require(size == 1 or has == wanted, f"{name} has strides {given.strides}, not {strides}")
+            _require(
+                size == 1 or has == wanted, f"{name} has strides {given.strides}, not {strides}"
+            )
 
     def expect_facts(self, reply: Reply, patterns: dict[str, str]) -> None:
         for name, pattern in patterns.items():

@@ -132,7 +132,9 @@ class Plugin:
             dtype = next(each for each, code in CODES.items() if code == given.dtype)
             shape, strides = given.shape[: given.ndim], given.strides[: given.ndim]
             last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-            data = ctypes.string_at(given.data, 0 if 0 in shape else (last + 1) * TYPES[dtype][1] // 8)
+            data = ctypes.string_at(
+                given.data, 0 if 0 in shape else (last + 1) * TYPES[dtype][1] // 8
+            )
             os.pwrite(_worker.ARENA_DESCRIPTOR, data, free_offset)
             reply["tensors"][name] = {
                 "dtype": dtype,
