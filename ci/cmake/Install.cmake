@@ -70,7 +70,7 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME quantcheck)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, python3, python3-numpy")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, libllvm22, python3, python3-numpy")
 set(CPACK_PACKAGE_CONTACT "The quantcheck maintainers" CACHE STRING "The Debian package's maintainer")
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "\
 quantcheck writes real checkpoints, runs a loader and its kernels on them, and

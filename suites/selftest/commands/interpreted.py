@@ -43,8 +43,10 @@ def lanes_of(arch):
 
 
 def llvm(tool, *arguments, source=None):
-    program = shutil.which(f"{tool}-22") or pytest.skip(f"{tool}-22 is absent")
-    done = subprocess.run([program, *map(str, arguments)], input=source, capture_output=True)
+    for needed in ("clang++", "clang-offload-bundler", "ld.lld", "llvm-mc"):
+        if not shutil.which(f"{needed}-22"):
+            pytest.skip(f"{needed}-22 is absent")
+    done = subprocess.run([f"{tool}-22", *map(str, arguments)], input=source, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
 

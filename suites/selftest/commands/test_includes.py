@@ -35,6 +35,7 @@ def test_the_project_keeps_its_layers():
         ("references/ops", "generators/space", False),
         ("references/ops", "kernels-under-test/builtin", False),
         ("kernels-under-test/builtin", "references/base", False),
+        ("kernels-under-test/interpreter/hip", "kernels-under-test/runtime", False),
     ],
 )
 def test_an_include_of_another_layer(folder, included, allowed):

@@ -10,11 +10,14 @@ import pytest
 from interpreted import (
     ARCHITECTURES,
     STAND_IN,
+    DeviceMemory,
     Module,
     Stopped,
+    assemble,
     check,
     compile_hip,
     hip,
+    kernel_in_assembly,
     lanes_of,
     llvm,
     start,
@@ -125,6 +128,36 @@ def test_modules_behave_as_hips_do():
     counts = take_counts()
     assert counts["place", "s_endpgm"] == counts["place", "global_store_dword"] == 2
     assert not take_counts()
+
+
+def test_a_modules_pointers_are_relocated():
+    data = ".data\n.globl first, second\nfirst: .quad second + 4\nsecond: .quad 0\n"
+    with Module(
+        "gfx942", assemble("gfx942", kernel_in_assembly("gfx942", "s_endpgm") + data)
+    ) as module:
+        first = ctypes.POINTER(ctypes.c_uint64)()
+        assert hip.hipModuleGetGlobal(ctypes.byref(first), None, module.handle, b"first") == 0
+        assert first[0] == ctypes.addressof(first.contents) + 12
+
+
+def test_the_properties_have_the_layout_of_hip_6():
+    start("gfx942")
+    properties = np.full(1476, 0xFF, np.uint8)
+    assert hip.hipGetDevicePropertiesR0600(properties.ctypes, 0) == 0
+    # warpSize, multiProcessorCount and gcnArchName, where HIP 7.1's header has them.
+    assert properties.view(np.int32)[[308 // 4, 388 // 4, -1]].tolist() == [64, 304, -1]
+    assert properties[1160:].tobytes().startswith(b"gfx942:")
+
+
+def test_memory_starts_as_nans_and_rows_are_copied_by_their_pitch():
+    size = ctypes.c_size_t
+    memory, rows, out = DeviceMemory(8), np.arange(6, dtype=np.uint8), np.zeros(8, np.uint8)
+    extent = size(3), size(2), 0, None
+    assert hip.hipMemcpy2DAsync(memory.ctypes, size(4), rows.ctypes, size(3), *extent) == 0
+    assert hip.hipMemcpyDtoH(out.ctypes, memory.ctypes, size(8)) == 0
+    assert out.tolist() == [0, 1, 2, 255, 3, 4, 5, 255]
+    assert (hip.hipFree(memory.ctypes), hip.hipFree(memory.ctypes)) == (0, INVALID_VALUE)
+    assert hip.hipGetLastError() == INVALID_VALUE
 
 
 def test_a_call_that_it_lacks_is_named():
