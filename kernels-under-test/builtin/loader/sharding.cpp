@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <span>
 #include <tuple>
 
 #include <quantcheck/mutation.hpp>
@@ -23,12 +22,6 @@ bool alike(const std::vector<LoadedWeights>& all, auto property) {
   return std::ranges::adjacent_find(all, std::not_equal_to<>(), property) == all.end();
 }
 
-/// Zero points are packed along N, so they can be cut or joined only between words.
-void require_whole_words(const LoadedWeights& weights, std::int64_t outputs) {
-  refuse_unless(weights.zeros.empty() || outputs % (32 / weights.scheme->loaded_bits()) == 0,
-                "N={} of a shard does not fill whole words of zero points", outputs);
-}
-
 /// What the parts of a joined matrix have in common.
 LoadedWeights common_to(const std::vector<LoadedWeights>& all, const char* parts) {
   const auto besides_codes = [](const LoadedWeights& part) {
@@ -45,7 +38,6 @@ LoadedWeights common_to(const std::vector<LoadedWeights>& all, const char* parts
 }  // namespace
 
 LoadedWeights column_parallel(LoadedWeights weights, Rank tp) {
-  if (tp.count > 1) require_whole_words(weights, weights.size_n() / tp.count);
   // Every rank reads all inputs, so a group map stays whole.
   for (const auto tensor : kPerOutput)
     weights.*tensor = part_of(weights.*tensor, 0, tp.index, tp.count);
@@ -70,8 +62,11 @@ LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
 
 LoadedWeights fuse(const std::vector<LoadedWeights>& shards) {
   LoadedWeights fused = common_to(shards, "the shards of a fused module");
-  for (const LoadedWeights& shard : std::span(shards).first(shards.size() - 1))
-    require_whole_words(shard, shard.size_n());
+  // Zero points are packed along N, so they can be joined only between words.
+  for (const LoadedWeights& shard : shards) {
+    refuse_unless(shard.zeros.empty() || shard.size_n() % (32 / shard.scheme->loaded_bits()) == 0,
+                  "N={} of a shard does not fill whole words of zero points", shard.size_n());
+  }
   fused.group_map = shards.front().group_map;
   for (const auto tensor : kPerOutput) fused.*tensor = concatenate(each(shards, tensor));
   if (alike(shards, &LoadedWeights::size_n)) {

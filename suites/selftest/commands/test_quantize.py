@@ -158,7 +158,8 @@ def test_a_constant_row_must_come_back():
     assert run_integers(name, f"{RANGE}; step = np.where(step < 1e-30, amax, step)")["passed"] >= 48
     (failure,) = failures(run_integers(name, f"{RANGE} + 1e-20", status=1))
     assert "data=constant" in failure["case"]
-    (failure,) = failures(run_integers(name, RANGE, status=1))
+    keeps_zero = "call['scales'][:] = step; call = {k: call[k] for k in ('codes', 'zero_points')}"
+    (failure,) = failures(run_integers(name, f"{RANGE}; {keeps_zero}", status=1))
     assert "which is lost: its scale is 0" in failure["message"]
 
 

@@ -40,9 +40,11 @@ class Reference : public testing::Test {
   InstructionSet best_ = instruction_set();
 };
 
+/// `run` has the inputs that one float32 sum may take, and `carried` a result whose roundings this
+/// slice bears.
 Estimate dot_by_rule(std::span<const Estimate> x, std::span<const double> w, DType dtype,
-                     const Numerics& numerics) {
-  const double n = 1.0 + std::ssize(x) - std::ranges::count_if(x, &Estimate::is_exactly_zero);
+                     const Numerics& numerics, std::span<const Estimate> run, double carried) {
+  const double n = 1.0 + std::ssize(run) - std::ranges::count_if(run, &Estimate::is_exactly_zero);
   const double u = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
   const double growth = (numerics.truncating_accumulator ? n * n : n) * u * u / 3;
   Estimate y;
@@ -58,7 +60,7 @@ Estimate dot_by_rule(std::span<const Estimate> x, std::span<const double> w, DTy
     y.variance +=
         w[k] * w[k] * (variance + growth * a * a) + a * a * std::max(r * r / 3, own * own);
   }
-  y.variance += growth * y.value * y.value;
+  y.variance += growth * (y.value * y.value + carried * carried);
   return y;
 }
 
@@ -100,8 +102,14 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
     for (Index i = 0; Estimate& cell : slice.cells()) {
       const Index row = weights.rows.first + i % slice.cols();
       const Index col = weights.cols.first + first;
-      const auto inputs = x.row(i++ / slice.cols()).subspan(first, count);
-      cell = dot_by_rule(inputs, w.row(row).subspan(col, count), dtype, numerics) +
+      const auto all = x.row(i++ / slice.cols());
+      const auto inputs = all.subspan(first, count);
+      const bool runs_through = dtype == DType::kF32 && count < x.cols();
+      double whole = 0;
+      for (Index k = 0; runs_through && first == 0 && k < x.cols(); ++k)
+        whole += all[k].value * w(row, weights.cols.first + k);
+      cell = dot_by_rule(inputs, w.row(row).subspan(col, count), dtype, numerics,
+                         runs_through ? all : inputs, whole * (1 - 1e-12)) +
              zero_points_by_rule(inputs, *weights.matrix, row, col, numerics);
     }
   }
