@@ -36,6 +36,7 @@ Workgroup::Workgroup(const Dispatch& dispatch)
 void Workgroup::start(const Size3& id) {
   id_ = id;
   clock_ = 0;
+  gave_way_ = false;
   lds_.reset(dispatch_->lds_bytes());
   for (int number = 0; Wave& wave : waves_) dispatch_->start(wave, id, number++);
 }
@@ -54,11 +55,18 @@ Workgroup::Status Workgroup::run(u64 instruction_limit) {
       cycle = {};
     } else if (cycle.repeats(fingerprint())) {
       return Status::kSpinning;
-    } else if (slept && clock_ / kBetweenLooks % 8 == 0) {
-      return Status::kSleeping;
+    } else if (slept ? clock_ / kBetweenLooks % 8 == 0 : gives_way()) {
+      return Status::kQuiet;
     }
   }
   return Status::kEnded;
+}
+
+/// A loop that counts while it waits never repeats a state. So a long workgroup lets the later ones
+/// run first, but only once, or every workgroup of a kernel that hangs would run to the limit.
+bool Workgroup::gives_way() {
+  return clock_ > 16 * kBetweenLooks && !dispatch_->global.keeps_journal() &&
+         !std::exchange(gave_way_, true);
 }
 
 /// Gives each wave a turn, and says whether any is left.

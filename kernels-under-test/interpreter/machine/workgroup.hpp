@@ -13,8 +13,8 @@ class Workgroup {
     kEnded,
     /// It has come back to an earlier state, so only another workgroup's write can free it.
     kSpinning,
-    /// It sleeps and writes nothing, so it is probably waiting for another workgroup.
-    kSleeping,
+    /// It has written nothing for a while, so it may be waiting for another workgroup.
+    kQuiet,
   };
 
   explicit Workgroup(const Dispatch& dispatch);
@@ -32,6 +32,7 @@ class Workgroup {
   [[noreturn]] void hang(const std::string& reason) const;
 
  private:
+  bool gives_way();
   bool take_turns();
   void take_turn(Wave& wave);
   void release_barrier();
@@ -42,7 +43,7 @@ class Workgroup {
   std::vector<Wave> waves_;
   Lds lds_;
   u64 clock_ = 0;
-  bool slept_ = false;
+  bool slept_ = false, gave_way_ = false;
 };
 
 /// Ends a workgroup that has thrown UnwrittenRead, and faults if what it writes for the host

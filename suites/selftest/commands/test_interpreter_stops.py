@@ -80,6 +80,12 @@ KERNEL wait_for(int* flag, int group, int setter) {
   }
   BARRIER();
 }
+KERNEL count_waits(int* flag) {
+  int waits = 0;
+  if (GROUP == 1) __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+  while (__atomic_load_n(flag, __ATOMIC_RELAXED) == 0) ++waits;
+  flag[1 + GROUP] = waits;
+}
 KERNEL count(volatile int* to, int last) {
   for (int i = 0; i != last; i += 2) *to = i;
 }
@@ -190,6 +196,12 @@ def test_lds_ends_where_the_launch_says(kernels):
 @pytest.mark.parametrize(("group", "setter"), [(0, 64), (2, 64)])
 def test_waiting_for_a_later_wave_or_workgroup_is_no_hang(kernels, group, setter):
     assert kernels.launch("wait_for", words(1), group, setter, grid=[3], block=[128]) == 0
+
+
+def test_counting_while_waiting_is_no_hang(kernels):
+    flag = words(3)
+    assert kernels.launch("count_waits", flag, grid=[2]) == 0
+    assert flag[1] > flag[2] == 0
 
 
 def test_waiting_for_what_never_comes_is_a_hang(kernels):
