@@ -46,8 +46,8 @@ def _bytes_of(kind: str, value: Any) -> bytes:
         return struct.pack("Q", value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
     if kind in FLOATS:
         return bytes(torch.tensor([value], dtype=FLOATS[kind]).view(torch.uint8).tolist())
-    size = max(int(kind[1:]) // 8, 1)
-    return (int(value) % 256**size).to_bytes(size, "little")
+    bits = max(int(kind[1:]), 8)
+    return (int(value) % (1 << bits)).to_bytes(bits // 8, "little")
 
 
 class Launcher:
