@@ -94,7 +94,8 @@ def follow(furnished, tmp_path_factory):
 def assert_its_options_exist(command):
     if call := re.search(r"\bquantcheck (\w+)(.*)", command):
         shown = quantcheck(call[1], "--help").stdout
-        assert set(re.findall(r" (--[a-z-]+)", call[2])) <= set(shown.split()), command
+        unquoted = re.sub(r"'[^']*'", "", call[2])
+        assert set(re.findall(r" (--[a-z-]+)", unquoted)) <= set(shown.split()), command
 
 
 @each_page

@@ -8,21 +8,22 @@ from manual_commands import command_names
 from reader_files import write_model_and_tokens
 from support import SOURCE, quantcheck, quantcheck_json
 
-IMPLEMENTATION = "--sanitize --impl --mutant --bugs --set --numerics --timeout"
+IMPLEMENTATION = "--sanitize --emulate --wrap --impl --mutant --bugs --set --numerics --timeout"
 SELECTION = "--suite --tier --seed --cases --checkpoint --shapes-from --expect --save"
 OPTIONS = {
-    "audit": "--tp --ep --headers-only --impl --mutant --set --timeout --sanitize",
+    "audit": "--tp --ep --headers-only --impl --mutant --set --timeout --sanitize --wrap",
     "bisect": f"{IMPLEMENTATION} --good --bad --build",
-    "calibrate": f"--impl --set --timeout --sanitize {SELECTION}",
+    "calibrate": f"--impl --set --timeout --sanitize --emulate --wrap {SELECTION}",
     "compare": "--report",
     "export": f"{IMPLEMENTATION} --out --no-trigger",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
     "list": "",
     "merge": "--report --verbose",
     "mutate": "--seed --shard --jobs --report --impl --bugs --set --numerics --timeout --suite "
-    "--sanitize --tier --cases --expect --source --file --build --plan --since --count --work",
+    "--sanitize --tier --cases --expect --source --file --build --plan --since --count --work "
+    "--emulate --wrap",
     "reference": "--layer --input --out",
-    "replay": f"--no-trigger {IMPLEMENTATION}",
+    "replay": f"--debug --no-trigger {IMPLEMENTATION}",
     "repro": f"--all --verbose --red --green {IMPLEMENTATION} {SELECTION}",
     "run": f"{IMPLEMENTATION} {SELECTION} --case --jobs --for --shard --report --list "
     "--verbose --no-trigger",

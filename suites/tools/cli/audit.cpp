@@ -100,7 +100,7 @@ class AuditCommand final : public Command {
     app.add_flag("--headers-only", headers_only_,
                  "Read no weights or scales: quick at any size, but blind to damaged values");
     engine_.add_to(app);
-    remove_options(app, {"--bugs", "--numerics"});
+    remove_options(app, {"--bugs", "--numerics", "--emulate"});
   }
 
   ExitStatus run(const Output& output) override {
