@@ -6,7 +6,7 @@
 namespace qc {
 namespace {
 
-constexpr Index kMostFusedWeights = Index{1} << 20;
+constexpr Index kMostFusedWeights = Index{1} << 23;
 
 class MisreadWeights final : public WeightMatrix {
  public:

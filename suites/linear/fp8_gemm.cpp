@@ -33,10 +33,8 @@ void consider_scale_forms(Diagnoser& diagnoser, const Tensor& codes, const Strid
     if (!Comparison(meant, input).passed()) continue;
     const BlockScaled misread{codes, read_as(scales, read)};
     diagnoser.consider(
-        {kScaleLayout,
-         fmt::format("the input's scales have {} bytes under strides {}, and were read as {}",
-                     kMatrixFormNames(held), to_string(scales.layout.strides),
-                     kMatrixFormNames(read))},
+        {kScaleLayout, fmt::format("the input's scales have {} bytes, and were read as {}",
+                                   kMatrixFormNames(held), kMatrixFormNames(read))},
         [&] { return outcome(exactly(misread.dequantize())); });
   }
 }

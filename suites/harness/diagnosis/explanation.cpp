@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "references/base/text.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 
 namespace qc {
 namespace {
+
+/// More ranks would only hide mistakes.
+constexpr std::string_view kKeptParameters = "seed tp ep";
 
 class Inquiry {
  public:
@@ -53,7 +57,7 @@ class Inquiry {
     // One size may need another to grow first, as the choices need experts.
     for (int pass = 0; pass < 2; ++pass) {
       for (const auto& [name, value] : first.entries()) {
-        if (name == "seed" || second.value(name) != value) continue;
+        if (lists(kKeptParameters, name) || second.value(name) != value) continue;
         for (const Index larger : larger_values(second, name)) {
           if (adopt(Params(second).set(name, larger))) break;
         }
@@ -83,11 +87,15 @@ class Inquiry {
   /// A few, none of which makes a matrix square.
   std::vector<Index> larger_values(const Params& params, const std::string& name) const {
     constexpr std::size_t kMostValues = 3;
+    constexpr Index kSeveral = 3;
     constexpr Index kLeastSide = 16;
     constexpr Index kMostDoubled = 256;
     std::vector<Index> values = usual_.upper_half_of(name);
     if (values.empty()) return {};
     const Index own = params.integer(name);
+    // Of two choices, "all but the first" is "the last".
+    if (own < kSeveral && values.front() < kSeveral && values.back() >= kSeveral)
+      return {kSeveral, values.front()};
     if (own == values.front()) return {};
     // A size that shrank no further is at a threshold, where "the last" and "past it" look alike.
     if (own > values.front())

@@ -49,6 +49,25 @@ void consider_places(Diagnoser& diagnoser) {
   }
 }
 
+void consider_missing_ends(Diagnoser& diagnoser) {
+  const Grid<double>& actual = diagnoser.actual();
+  Index rows = 0;
+  Index cols = 0;
+  for (Index i = 0; i < std::ssize(actual.cells()); ++i) {
+    if (actual.cells()[i] == 0) continue;
+    rows = i / actual.cols() + 1;
+    cols = std::max(cols, i % actual.cols() + 1);
+  }
+  consider_each(diagnoser, {kUninitialised, "the last rows of the output are not computed"},
+                [&](Index row, Index col) {
+                  return row < rows ? diagnoser.expected()(row, col) : Estimate{};
+                });
+  consider_each(diagnoser, {kUninitialised, "the last columns of the output are not computed"},
+                [&](Index row, Index col) {
+                  return col < cols ? diagnoser.expected()(row, col) : Estimate{};
+                });
+}
+
 void consider_running_sums(Diagnoser& diagnoser) {
   const Estimates& right = diagnoser.expected();
   const Grid<double>& actual = diagnoser.actual();
@@ -129,6 +148,7 @@ void consider_constant_factor(Diagnoser& diagnoser) {
 void consider_output_mistakes(Diagnoser& diagnoser) {
   consider_places(diagnoser);
   consider_constant_factor(diagnoser);
+  consider_missing_ends(diagnoser);
   consider_running_sums(diagnoser);
   consider_epilogues(diagnoser);
 }

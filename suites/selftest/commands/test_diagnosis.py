@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from c_examples import compiled
 from support import SOURCE, failures, quantcheck, quantcheck_json, replay_line
 
 pytest.importorskip("numpy")
@@ -40,6 +41,23 @@ def experts(call):
         h = g * (1 + np.tanh(g / 2)) / 2 * product(up[expert], x[token])
         y[token] += call["topk_weights"][token, choice] * product(down[expert], h)
     return y.astype(np.float16)
+"""
+WRITES_0X80 = """
+#include <quantcheck/plugin.h>
+#include <string.h>
+
+static qc_status quantize(qc_call* call) {
+  const qc_tensor* codes = call->tensor(call, "codes");
+  memset(codes->data, 0x80, SHARE * codes->shape[0] * codes->shape[1]);
+  memset(call->tensor(call, "scales")->data, 0, codes->shape[0] * sizeof(float));
+  return QC_OK;
+}
+
+qc_status quantcheck_plugin_v1(qc_registry* registry) {
+  registry->offer(registry, "quantize.activations", quantize);
+  registry->declare(registry, "quantize.formats", "fp8fnuz-token");
+  return QC_OK;
+}
 """
 RESULT = "return y.astype"
 
@@ -102,7 +120,7 @@ def test_faults_that_no_record_has_are_named(right, wrong, kind, words):
     ("fault", "where"),
     [
         ("y[:, 1::2] += 1", "only in the odd channels"),
-        ("y[:, 32:] = 0", "only in the channels after the first 32; every wrong element is zero"),
+        ("y[:, 1::2] = 0", "only in the odd channels; every wrong element is zero"),
     ],
 )
 def test_a_fault_that_no_mistake_reproduces_has_a_place_and_no_cause(fault, where):
@@ -110,6 +128,20 @@ def test_a_fault_that_no_mistake_reproduces_has_a_place_and_no_cause(fault, wher
     assert failure["where"] == where
     assert failure.get("cause") is None
     assert "not known" in quantcheck(*replay_line(failure), status=1).stdout
+
+
+def test_a_mistake_that_fits_only_the_shrunk_case_is_not_named():
+    # With one token this is "the router weights are not applied", and with more it is not.
+    failure = failure_with('call["topk_weights"][token, choice] *', "(1 + len(x) // 2 * y[0, 0]) *")
+    assert failure["params"]["tokens"] == 1
+    assert failure.get("cause") is None
+
+
+@pytest.mark.parametrize(("share", "kind"), [("1", "wrong-values"), ("0", "unwritten-output")])
+def test_a_nan_that_is_written_in_fnuz_is_no_unwritten_output(share, kind):
+    options = ["--impl", compiled(WRITES_0X80, ("SHARE", share)), "--suite", "quantize.activations"]
+    found = failures(quantcheck_json("run", *options, status=1))
+    assert [failure["kind"] for failure in found] == [kind]
 
 
 def test_the_causes_of_the_known_bugs_are_mostly_right_and_seldom_wrong():

@@ -43,7 +43,7 @@ def test_it_shrinks_to_two_by_two_and_spares_what_cannot_see_it(bug):
 @pytest.mark.parametrize(
     ("bug", "cause"),
     [
-        ("fp8-scale-form-ignored", "row-major bytes under strides [2, 1], and were read as column"),
+        ("fp8-scale-form-ignored", "row-major bytes, and were read as column"),
         ("fp8-second-quantization-skipped", "the second GEMM's input is not quantized"),
         ("fp8-fn-read-as-fnuz", "e4m3fn bytes are read as e4m3fnuz"),
     ],
