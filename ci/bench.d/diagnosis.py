@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Measures how often the cause that a failure names is of its bug's kind.
 
+The mistakes that are tried were chosen with these bugs in view, so this guards against a
+regression, and unseen_faults.py says what to expect.
+
 The bugs are those of golden/bugs whose records have a red test of kind wrong-values in the quick
 tier. The first such test is run with the bug on, and its shrunk failure is read as a user would
 read it. Exits 1 unless 80% of the causes are of the right kind and at most 5% of a wrong one.
