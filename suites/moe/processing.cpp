@@ -121,14 +121,15 @@ void check_rank(Trial& trial, const Reply& reply, const std::vector<QuantizedExp
     for (const auto& [suffix, expected] :
          form->tensors(FusedWeights(logical, shard, matrix == "w13"), dtype)) {
       const std::string name = matrix + suffix;
-      trial.record(ExpectedLayout{
-          name, {expected.dtype(), expected.shape(), row_major_strides(expected.shape())}});
+      trial.record(ExpectedLayout{name, {expected.dtype(), expected.shape(), {}}});
       trial.expect(reply.given.contains(name), FailureKind::kWrongLayout, name + " is missing");
       const StridedTensor& given = reply.given.at(name);
       const Tensor values = given.values();
       trial.expect_same(name, values, expected,
                         reordering_hypotheses(suffix == "_scales" ? MistakeKind::kScaleLayout
                                                                   : MistakeKind::kPackedLayout));
+      trial.record(ExpectedLayout{
+          name, {expected.dtype(), expected.shape(), row_major_strides(expected.shape())}});
       trial.expect(std::ranges::equal(given.memory, values.bytes()), FailureKind::kWrongLayout,
                    name + " is a view with strides " + to_string(given.layout.strides) +
                        ", but a kernel takes it as contiguous");

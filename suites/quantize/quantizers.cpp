@@ -87,7 +87,12 @@ class QuantizerCheck {
       return of.codes(scales, zero_points, global);
     };
     const Estimates expected = codes(reference);
-    expect_no_lost_constant(expected);
+    if (trial_.is_tolerant() && !format_.symmetric && !format_.is_static) {
+      expect_scales_of_constants(
+          scales, reference.codes({scales.rows(), scales.cols()}, zero_points, global));
+    } else {
+      expect_no_lost_constant(expected);
+    }
     trial_.expect_within(read_codes(outputs.at("codes"), format_, case_.packing), expected,
                          {"codes"}, [&](Diagnoser& diagnoser) {
                            consider_conventions(diagnoser, codes);
@@ -167,6 +172,24 @@ class QuantizerCheck {
                               position / codes.cols(), values_.cells()[position].value));
   }
 
+  /// The same for an exported test, whose bounds cannot follow the scales that it is given. `codes`
+  /// are those for scales of 0.
+  void expect_scales_of_constants(const Grid<double>& scales, const Estimates& codes) const {
+    Estimates expected(scales.rows(), scales.cols(),
+                       as_estimate({-kFloat32.max(), kFloat32.max()}));
+    bool any = false;
+    for (Index i = 0; i < std::ssize(codes.cells()); ++i) {
+      if (codes.cells()[i].value != HUGE_VAL) continue;
+      const double size = std::abs(values_.cells()[i].value);
+      const Index row = scales.rows() == 1 ? 0 : i / case_.n;
+      expected(row, format_.group_size == 0 ? 0 : i % case_.n / format_.group_size) =
+          as_estimate({std::ldexp(size, -30), std::ldexp(std::max(size, 1.0), 10)});
+      any = true;
+    }
+    if (any)
+      trial_.expect_within(scales, expected, {"the scales of constant rows", "row", "group"});
+  }
+
   Grid<double> read_scales(Tensor stored) const {
     if (tiled()) {
       stored = read_tiled_scales(trial_, stored, case_.scale_form, blocks_, groups_,
@@ -177,7 +200,8 @@ class QuantizerCheck {
       return Tensor::from_bits(dtype, stored.shape(), stored.bytes()).to_grid();
     }
     Grid<double> scales = stored.to_grid();
-    if (format_.scale != ScaleType::kE8m0) return scales;
+    // Their bounds show it too, which is what an exported test goes by.
+    if (format_.scale != ScaleType::kE8m0 || trial_.is_tolerant()) return scales;
     for (const double scale : scales.cells()) {
       if (scale == 0 || scale == power_of_two(exponent_of(scale))) continue;
       trial_.expect(false, FailureKind::kWrongValues,

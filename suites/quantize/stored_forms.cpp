@@ -84,9 +84,10 @@ Tensor read_tiled_scales(Trial& trial, const Tensor& stored, ScaleForm form, Ind
   if (zero_padding && !padding.empty()) {
     const Index count = std::ssize(padding);
     const Index dirty = count - std::ranges::count(padding, std::byte{0});
-    trial.record(ExpectedSame{"the padding of scales",
-                              {DType::kU8, {count}, padding},
-                              {DType::kU8, {count}, std::vector<std::byte>(count)}});
+    if (trial.is_tolerant()) {
+      trial.expect_same("the padding of scales", {DType::kU8, {count}, padding},
+                        {DType::kU8, {count}, std::vector<std::byte>(count)});
+    }
     trial.expect(dirty == 0 || trial.is_tolerant(), FailureKind::kUnwrittenOutput,
                  fmt::format("{} of the {} bytes that pad scales from {} to {} are not zero", dirty,
                              count, to_string(Shape{rows, groups}), to_string(shape)));

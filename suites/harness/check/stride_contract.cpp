@@ -103,7 +103,7 @@ void expect_strides(Trial& trial, const std::string& name, const StridedLayout& 
 Tensor expect_form(Trial& trial, const StridedTensor& tensor, MatrixForm form,
                    const Estimates& expected, const Labels& labels, const Hypotheses& hypotheses) {
   const Shape& shape = tensor.layout.shape;
-  if (!holds(tensor, form, expected)) {
+  if (!trial.is_tolerant() && !holds(tensor, form, expected)) {
     for (const MatrixForm other : {kRowMajor, kColumnMajor, kTransposedBytes}) {
       trial.expect(!holds(tensor, other, expected), FailureKind::kWrongLayout,
                    wrong_form(labels.tensor, shape, form, other));

@@ -211,9 +211,10 @@ std::optional<Failure> Trial::stop_in(const Stops& stops, const std::function<vo
   try {
     steps();
   } catch (const Failure& failure) {
-    if (!(failure.kind == FailureKind::kRefused && is_among(failure.operation, stops.refusing)) &&
-        !(failure.kind == FailureKind::kError && is_among(failure.operation, stops.failing)))
-      throw;
+    const bool allowed =
+        (failure.kind == FailureKind::kRefused && is_among(failure.operation, stops.refusing)) ||
+        (failure.kind == FailureKind::kError && is_among(failure.operation, stops.failing));
+    if (!allowed) throw;
     stop = failure;
     ++evidence_.checks;
   }

@@ -63,8 +63,9 @@ void Diagnoser::consider(const Cause& cause, const std::function<Estimates()>& o
       witnesses_to(mistaken, actual_, expected_, comparison_.wrong());
   if (!witnesses) return;
   if (std::ranges::equal(actual_.cells(), mistaken.cells(), matches)) {
-    const auto is_zero = [](double value) { return value == 0; };
-    if (!std::ranges::all_of(actual_.cells(), is_zero)) cause_ = cause;
+    // Many mistakes give nothing but zeros, or NaNs.
+    const auto is_blank = [](double value) { return value == 0 || std::isnan(value); };
+    if (!std::ranges::all_of(actual_.cells(), is_blank)) cause_ = cause;
   } else if (!partial_cause_ && *witnesses >= kConvincingElements) {
     partial_cause_ = {cause.kind, std::string(kInPart) + cause.words};
   }

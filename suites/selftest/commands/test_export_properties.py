@@ -1,6 +1,7 @@
 """For every property, an exported test is red with a known bug and green without it."""
 
 import json
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ WITNESSED = {
     test["property"]: record["id"]
     for record in RECORDS
     for test in record["red"]
-    if "host" in test.get("backends", ["host"]) and "architectures" not in test
+    if "host" in test.get("backends", ["host"])
+    and any(fnmatch("gfx1100", each) for each in test.get("architectures", ["*"]))
 }
 MODEL = {
     "hidden_size": 512,
@@ -42,7 +44,7 @@ FOUND = {
     "kquant.fences": "overread-nan-times-zero",
     "kquant.real_matmul": f"{FIRST_BLOCK} {SHAPES}",
     "kquant.real_matmul_id": f"{FIRST_BLOCK} {SHAPES}",
-    "kquant.sizes": "q4k-wmma-launch-removed",
+    "kquant.sizes": f"{FIRST_BLOCK} --cases 24",
     "linear.checkpoint": "gptq-v2-read-as-v1 --checkpoint gptq-v2",
     "linear.exact": "skinny-gemm-drops-bias",
     "linear.fences": "skinny-gemm-drops-bias",

@@ -90,7 +90,7 @@ def test_calibrate_finds_the_preset_that_a_bias_needs():
 
 
 def test_the_summary_says_what_could_be_seen():
-    printed = quantcheck(*run(MOE, "moe.gain")).stdout
+    printed = quantcheck(*run(MOE, "moe.gain"), "--verbose").stdout
     least = re.search(
         r"moe could see a gain that is ([\d.]+)% off, and sizes up to experts=2 ", printed
     )

@@ -84,7 +84,8 @@ def test_progress_is_shown_only_on_a_terminal():
 
 
 def test_a_property_that_passes_takes_one_line():
-    lines = quantcheck(*misbehaving("none", "--suite", "moe.reduce")).stdout.splitlines()
+    options = misbehaving("none", "--suite", "moe.reduce", "--verbose")
+    lines = quantcheck(*options).stdout.splitlines()
     assert [line.split()[0] for line in lines[1:-1] if line] == ["moe.reduce", "moe"]
     assert lines[-3].startswith("moe could see ")
 

@@ -114,7 +114,9 @@ def test_an_empty_value(command):
     quantcheck("generate", "--layout", "awq", "--out", "model")
     shutil.copytree("model", "original")
     Path("case.json").write_text(json.dumps(witness_case(BUG, "moe.processing")))
-    for option in re.findall(r"(?m)^  (--[a-z-]+) [A-Z]", quantcheck(command, "--help").stdout):
+    for option in re.findall(
+        r"(?m)^  (--[a-z-]+) [A-Z][^a-z]", quantcheck(command, "--help").stdout
+    ):
         rest = list(PASSING[command])
         if option in rest:
             del rest[rest.index(option) : rest.index(option) + 2]

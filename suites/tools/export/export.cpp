@@ -121,6 +121,8 @@ ExportedTest export_test(const Property& property, const Params& params,
                          Implementation& implementation, const std::optional<Finding>& finding,
                          const fs::path& folder) {
   const Recording recording(property, params, implementation);
+  if (finding && finding->failing_runs == finding->runs && !recording.shows_failure())
+    throw InputError("no test can show this failure, and would pass in spite of it");
   const Script script = script_of(recording, implementation);
   const Subject subject(implementation.spec(), folder);
   const auto command_for = [&](const fs::path& test) {

@@ -79,6 +79,14 @@ Recording::Recording(const Property& property, const Params& params, Implementat
     : property_(property), params_(params), implementation_(implementation) {
   const CaseResult result = record(std::numeric_limits<Index>::max());
   if (result.skipped_because) throw Skip(*result.skipped_because);
+  const auto is_tolerated = [](const auto& step) {
+    return std::holds_alternative<Tolerated>(step);
+  };
+  // A property records an expectation just before it judges it.
+  shows_failure_ = std::ranges::count(stood_in_, true) != 0 ||
+                   std::ranges::any_of(transcript_, is_tolerated) ||
+                   (result.failure && !transcript_.empty() && !judges_values(transcript_.back()) &&
+                    !std::holds_alternative<Reply>(transcript_.back()));
   // A reply of the wrong form ends the case before its values are judged.
   const auto last = std::find_if(transcript_.rbegin(), transcript_.rend(), [](const auto& step) {
     return std::holds_alternative<Reply>(step) || judges_values(step);
@@ -94,8 +102,7 @@ Recording::Recording(const Property& property, const Params& params, Implementat
   transcript_.erase(std::ranges::find_if(transcript_,
                                          [&](const TranscriptStep& step) {
                                            calls += std::holds_alternative<Call>(step) ? 1 : 0;
-                                           return std::holds_alternative<Tolerated>(step) &&
-                                                  !stood_in_[calls - 1];
+                                           return is_tolerated(step) && !stood_in_[calls - 1];
                                          }),
                     transcript_.end());
 }

@@ -24,6 +24,8 @@ class Recording {
   /// Calls are numbered from 0, and a handle is one more than the number of the call that gave it.
   /// It ends with the first wrong values, since what is expected later may rest on them.
   const Transcript& transcript() const { return transcript_; }
+  /// Whether a call failed, or something that the transcript states did not hold.
+  bool shows_failure() const { return shows_failure_; }
   bool was_stood_in_for(Index call) const { return stood_in_.at(call); }
   /// Copies of the checkpoints that the case wrote, by the path that its calls name.
   const std::map<std::string, std::filesystem::path>& checkpoints() const { return checkpoints_; }
@@ -42,6 +44,7 @@ class Recording {
   Transcript transcript_;
   std::vector<Reply> replies_;
   std::vector<bool> stood_in_;
+  bool shows_failure_ = false;
   TemporaryDirectory copies_;
   std::map<std::string, std::filesystem::path> checkpoints_;
 };

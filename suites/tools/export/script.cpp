@@ -142,7 +142,8 @@ class ScriptWriter {
                   std::vector<double> bounds) {
     const Reading reading = required(flow_.reading_of(key, DataFlow::Side::kActual), key);
     const std::vector<bool> unknown = flow_.rests_on_stand_in(key);
-    if (reading.empty() || std::ranges::count(unknown, false) == 0) return;
+    if (std::ranges::count(unknown, false) == 0) return;
+    if (reading.empty()) required(std::nullopt, key);
     for (std::size_t cell = 0; cell < bounds.size(); ++cell) {
       if (unknown[cell]) bounds[cell] = HUGE_VAL;
     }

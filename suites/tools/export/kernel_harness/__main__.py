@@ -3,7 +3,7 @@
 import sys
 
 import kernel_harness
-from kernel_harness import _worker
+import kernel_harness._worker as _worker
 
 _worker.SOCKET_DESCRIPTOR, _worker.ARENA_DESCRIPTOR = map(int, sys.argv[1:3])
 if "/" in sys.argv[3] and not sys.argv[3].endswith(".py"):

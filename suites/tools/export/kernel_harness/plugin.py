@@ -13,7 +13,8 @@ import time
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from kernel_harness import _interpreter, _worker
+import kernel_harness._interpreter as _interpreter
+import kernel_harness._worker as _worker
 
 Message = dict[str, Any]
 
