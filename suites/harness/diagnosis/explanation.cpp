@@ -64,7 +64,7 @@ class Inquiry {
       }
     }
     for (Index step = 1; step <= kSeeds; ++step) {
-      const Params reseeded = Params(second).set("seed", first.seed() ^ (4 * step));
+      Params reseeded = Params(second).set("seed", first.seed() ^ (4 * step));
       if (fails(reseeded)) return reseeded;
     }
     return second == first ? std::nullopt : std::optional(second);

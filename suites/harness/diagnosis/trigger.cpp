@@ -202,7 +202,14 @@ class TriggerSearch {
       // Counts, such as of tokens, divide nothing.
       const Index larger =
           unit_of(name) == 1 ? std::max<Index>(4, std::min(3 * size, kRoomySize / 4)) : kRoomySize;
-      if (size < larger && fails(Params(base_).set(name, larger)) == true) base_.set(name, larger);
+      const Params roomy = Params(base_).set(name, larger);
+      // More room may set the fault off in a second way, which would hide the first.
+      const auto still_turns = [&](const std::string& other) {
+        const std::set<Value>& passing = seen_[other].passing;
+        return passing.empty() || fails(Params(roomy).set(other, *passing.begin())) != true;
+      };
+      if (size < larger && fails(roomy) == true && std::ranges::all_of(names_, still_turns))
+        base_ = roomy;
     }
   }
 
