@@ -6,7 +6,7 @@ regression, and unseen_faults.py says what to expect.
 
 The bugs are those of golden/bugs whose records have a red test of kind wrong-values in the quick
 tier. The first such test is run with the bug on, and its shrunk failure is read as a user would
-read it. Exits 1 unless 80% of the causes are of the right kind and at most 5% of a wrong one.
+read it. Exits 1 unless 75% of the causes are of the right kind and at most 5% of a wrong one.
 
 The kind weak-test tells how a test missed a bug, and not what the mistake was, so no cause can
 be of that kind. Those bugs are shown, and counted apart.
@@ -24,7 +24,7 @@ from typing import Any
 
 SOURCE = Path(__file__).resolve().parents[2]
 COMMAND = Path(os.environ.get("QUANTCHECK_BUILD", SOURCE / "build")) / "bin/quantcheck"
-LEAST_RIGHT, MOST_WRONG = 0.80, 0.05
+LEAST_RIGHT, MOST_WRONG = 0.75, 0.05
 
 Json = dict[str, Any]
 

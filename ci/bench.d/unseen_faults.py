@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the causes that are named for 30 faults in the manual's two C examples.
 
-The faults and their kinds were written after the diagnosis was last changed, and it must not be
+The faults and their kinds were written after the diagnosis was frozen, and it must not be
 tuned to them. Each is run through its whole suite. It counts as wrong if any property names a cause
 of another kind, and else as right if one names a cause. Exits 1 unless at most one is wrong and 70%
 are right.

@@ -261,7 +261,7 @@ bool DataFlow::locate(Factor& factor, const Names& names, const Key& key, Side s
           digits == nullptr
               ? NAN
               : std::round(((*digits)[cell] - (*zeros)[cell]) / ((*ones)[cell] - (*zeros)[cell]));
-      if (!(digit >= 0 && digit < static_cast<double>(base))) return false;
+      if (std::isnan(digit) || digit < 0 || digit >= static_cast<double>(base)) return false;
       factor.positions[cell] += static_cast<Index>(digit) * unit;
     }
   }

@@ -88,9 +88,9 @@ Recording::Recording(const Property& property, const Params& params, Implementat
                    (result.failure && !transcript_.empty() && !judges_values(transcript_.back()) &&
                     !std::holds_alternative<Reply>(transcript_.back()));
   // A reply of the wrong form ends the case before its values are judged.
-  const auto last = std::find_if(transcript_.rbegin(), transcript_.rend(), [](const auto& step) {
-    return std::holds_alternative<Reply>(step) || judges_values(step);
-  });
+  const auto last = std::ranges::find_if(
+      transcript_.rbegin(), transcript_.rend(),
+      [](const auto& step) { return std::holds_alternative<Reply>(step) || judges_values(step); });
   if (result.failure && result.failure->kind != FailureKind::kWrongChoice &&
       last != transcript_.rend() && !judges_values(*last) && !stood_in_.back())
     record(std::ssize(stood_in_) - 1);

@@ -175,9 +175,9 @@ class ScriptWriter {
   }
 
   void add(const ExpectedFact& fact) {
-    const auto giver = std::find_if(calls_.rbegin(), calls_.rend(), [&](const Called& called) {
-      return called.facts.contains(fact.name);
-    });
+    const auto giver = std::ranges::find_if(
+        calls_.rbegin(), calls_.rend(),
+        [&](const Called& called) { return called.facts.contains(fact.name); });
     const std::string& variable = giver == calls_.rend() ? calls_.back().variable : giver->variable;
     if (facts_.has(fact.name) || variable != giver_) flush_facts();
     giver_ = variable;
