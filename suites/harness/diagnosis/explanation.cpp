@@ -88,6 +88,7 @@ class Inquiry {
   std::vector<Index> larger_values(const Params& params, const std::string& name) const {
     constexpr std::size_t kMostValues = 3;
     constexpr Index kSeveral = 3;
+    constexpr Index kLargestUsual = 512;
     constexpr Index kLeastSide = 16;
     constexpr Index kMostDoubled = 256;
     std::vector<Index> values = usual_.upper_half_of(name);
@@ -98,9 +99,11 @@ class Inquiry {
       return {kSeveral, values.front()};
     if (own == values.front()) return {};
     // A size that shrank no further is at a threshold, where "the last" and "past it" look alike.
-    if (own > values.front())
+    // And a property's largest sizes are meant to come one at a time.
+    if (own > values.front() || values.front() > kLargestUsual)
       return own <= kMostDoubled ? std::vector{2 * own + 1, 3 * own} : std::vector<Index>();
     std::erase_if(values, [&](Index value) {
+      if (value > 2 * kLargestUsual) return true;
       return value >= kLeastSide && std::ranges::count(params.entries(), Params::Value(value),
                                                        &Params::Entry::second) != 0;
     });

@@ -196,8 +196,13 @@ class TriggerSearch {
   /// A shrunk case is often too small for a larger group, or for more ranks or choices. This
   /// enlarges the sizes that do not matter.
   void make_room() {
+    const bool is_large = std::ranges::any_of(names_, [&](const std::string& name) {
+      return is_size(name) && base_.integer(name) > 2 * kRoomySize;
+    });
     for (const std::string& name : names_) {
       if (!is_size(name) || !seen_[name].passing.empty()) continue;
+      // A case that is large in one size cannot afford to be in the others.
+      if (is_large && unit_of(name) != 1) continue;
       const Index size = base_.integer(name);
       // Counts, such as of tokens, divide nothing.
       const Index larger =

@@ -87,6 +87,7 @@ def test_a_timeout_applies_to_source_mutants():
 
 
 def test_an_interrupted_repro_leaves_nothing_behind(tmp_path):
-    stopped = interrupted([COMMAND, "repro", "--all"], "  green", env={"TMPDIR": str(tmp_path)})
+    command = [COMMAND, "repro", "--all", "--verbose"]
+    stopped = interrupted(command, "  green", env={"TMPDIR": str(tmp_path)})
     assert "interrupted by SIGINT" in stopped
     assert not list(tmp_path.iterdir())
