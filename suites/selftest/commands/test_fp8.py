@@ -41,16 +41,18 @@ def test_it_shrinks_to_two_by_two_and_spares_what_cannot_see_it(bug):
 
 
 @pytest.mark.parametrize(
-    ("bug", "cause"),
+    ("bug", "test", "cause"),
     [
-        ("fp8-scale-form-ignored", "row-major bytes, and were read as column"),
-        ("fp8-second-quantization-skipped", "the second GEMM's input is not quantized"),
-        ("fp8-fn-read-as-fnuz", "e4m3fn bytes are read as e4m3fnuz"),
+        ("fp8-scale-form-ignored", "fp8.into_gemm_shuffled", "bytes, and were read as column"),
+        ("fp8-second-quantization-skipped", "fp8.moe", "the second GEMM's input is not quantized"),
+        ("fp8-fn-read-as-fnuz", "fp8.moe", "e4m3fn bytes are read as e4m3fnuz"),
     ],
 )
-def test_a_failure_names_its_cause(bug, cause):
-    tests = quantcheck_json("repro", bug)["bugs"][0]["tests"]
-    assert any(cause in test["red"] for test in tests)
+def test_a_failure_names_its_cause(bug, test, cause):
+    Path("case.json").write_text(json.dumps(witness_case(bug, test)))
+    assert (
+        cause in quantcheck_json("replay", "case.json", "--mutant", bug, status=1)["cause"]["words"]
+    )
 
 
 @pytest.mark.parametrize(
