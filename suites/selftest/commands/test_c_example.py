@@ -38,6 +38,7 @@ def test_a_checkpoint_that_it_refuses_is_not_a_pass():
         ("(4 * (k % 8))", "(28 - 4 * (k % 8))", "read from its high end"),
         (*FIRST_SCALE, "first scale is used for all its groups"),
         ("weights[slot] * ", "(weights != 0) * ", "router weights are not applied"),
+        ("[token * hidden + i]);", "[i]);", "the first token's input is used for all tokens"),
         ("= to_bf16(y[i])", "= to_bf16(0)", "nothing was computed"),
         (
             "g / (1 + expf(-g)) * dot(up, experts[slot], unit, x)",
@@ -63,7 +64,6 @@ def test_the_cause_is_named(right, wrong, cause):
         ("      y[i] = 0;\n", "", "uninitialised-and-bounds"),
         ("k = 0; k < inputs", "k = 1; k < inputs", "uninitialised-and-bounds"),
         ("dot(down, experts[slot]", "dot(down, experts[0]", "routing"),
-        ("[token * hidden + i]);", "[i]);", "scale-layout-and-strides"),
         ("scales[k / group]", "scales[k % (inputs / group)]", "scale-layout-and-strides"),
         (*TRUNCATING, "overflow-and-nan"),
     ],
