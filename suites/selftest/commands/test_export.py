@@ -122,7 +122,11 @@ def test_a_test_that_cannot_check_is_not_green():
     )
     scripted("pass", at_start="raise quantcheck.Unavailable('no GPU')")
     assert "cannot start: no GPU" in complaint_of(exported)
-    assert "does not offer" in complaint_of(exported, KERNEL_UNDER_TEST=compiled(LINEAR))
+    Path("other.py").write_text(
+        "import quantcheck\n"
+        "quantcheck.Implementation({}, tensors='numpy').operation('moe.reduce')(print)\n"
+    )
+    assert "does not offer" in complaint_of(exported, KERNEL_UNDER_TEST="other.py")
     scripted("pass")
     next(Path("out").glob("*.expected.safetensors")).unlink()
     assert run_alone(sys.executable, exported["test"]).returncode == 1
