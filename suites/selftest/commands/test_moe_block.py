@@ -43,8 +43,12 @@ def test_a_router_that_rounds_at_every_step_raises_no_alarm(form):
     ],
 )
 def test_a_fault_of_the_block_is_found_and_named(fault, cause):
-    found = failures(in_numpy(fault, status=1))[0]
-    assert found["kind"] == "wrong-values"
+    # A cause is withheld where the second case does not confirm it, so one seed may give none.
+    for seed in (1, 2, 3):
+        found = failures(in_numpy(fault, "--seed", seed, status=1))[0]
+        assert found["kind"] == "wrong-values"
+        if "cause" in found:
+            break
     assert cause in found["cause"]["words"] if cause else "cause" not in found
 
 
