@@ -44,11 +44,12 @@ std::optional<Index> witnesses_to(const Estimates& mistaken, const Grid<double>&
 }  // namespace
 
 Diagnoser::Diagnoser(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-                     std::optional<Cause> suspect)
+                     std::optional<Cause> suspect, std::chrono::steady_clock::duration budget)
     : actual_(actual),
       expected_(expected),
       comparison_(actual, expected),
       places_(actual, comparison_.wrong(), labels),
+      deadline_(std::chrono::steady_clock::now() + budget),
       suspect_(std::move(suspect)) {}
 
 bool Diagnoser::open() const {

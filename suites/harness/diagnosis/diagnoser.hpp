@@ -24,7 +24,8 @@ class Diagnoser {
 
   /// The first three must outlive this. With a suspect, no other cause is considered.
   Diagnoser(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
-            std::optional<Cause> suspect = {});
+            std::optional<Cause> suspect = {},
+            std::chrono::steady_clock::duration budget = kSearchBudget);
 
   const Grid<double>& actual() const { return actual_; }
   const Estimates& expected() const { return expected_; }
@@ -48,8 +49,7 @@ class Diagnoser {
   const Estimates& expected_;
   Comparison comparison_;
   Places places_;
-  std::chrono::steady_clock::time_point deadline_ =
-      std::chrono::steady_clock::now() + kSearchBudget;
+  std::chrono::steady_clock::time_point deadline_;
   std::optional<Cause> suspect_;
   std::optional<Cause> cause_;
   std::optional<Cause> partial_cause_;

@@ -100,7 +100,7 @@ TEST(Diagnoser, FindsAConstantFactorAndATranspositionUnasked) {
 TEST(Diagnoser, TriesNothingOnceItsTimeIsUp) {
   const Grid<double> actual(1, 1);
   const Estimates expected = ramp(1, 1);
-  Diagnoser diagnoser(actual, expected, kLabels, {});
+  Diagnoser diagnoser(actual, expected, kLabels, {}, std::chrono::seconds(0));
   diagnoser.consider(kCause, [&] {
     ADD_FAILURE();
     return ramp(1, 1);
