@@ -21,8 +21,11 @@ namespace {
 void merge_report(const std::filesystem::path& file) {
   const RunReport report = merge_shards({file});
   heading_of(report);
-  for (const PropertyResult& result : report.properties) to_text(result);
-  summary_of(report);
+  for (const bool verbose : {false, true}) {
+    RunText text(verbose);
+    for (const PropertyResult& result : report.properties) text.of(result);
+    text.summary_of(report);
+  }
   to_junit(JsonView::parse(compact(to_json(report)), file));
 }
 
