@@ -108,10 +108,12 @@ void ErrorProduct::estimate(const PanelSums& values, Index slice, Index row,
 #pragma omp simd
     for (Index lane = 0; lane < kRunLength; ++lane) result.worst[lane] = kUpward * worst[lane];
   });
-  for (Index lane = 0; underflow.worst > 0 && lane < kRunLength; ++lane)
-    result.set(lane, result.at(lane) + underflow);
+  if (underflow.worst > 0) {
+    for (Index lane = 0; lane < kRunLength; ++lane) result.set(lane, result.at(lane) + underflow);
+  }
+  if (!inputs_.runs_through || slice != 0) return;
   // The running sum then grows to the size of the whole result. The first slice bears that.
-  for (Index lane = 0; inputs_.runs_through && slice == 0 && lane < kRunLength; ++lane) {
+  for (Index lane = 0; lane < kRunLength; ++lane) {
     double whole = 0;
     for (Index each = 0; each < inputs_.sum_errors.rows(); ++each)
       whole += values.at(each, row)[lane];

@@ -43,10 +43,6 @@ SumError sum_error(Index nonzeros, DType dtype, const Numerics& numerics) {
   return error;
 }
 
-Index count_nonzeros(std::span<const Estimate> inputs) {
-  return std::ssize(inputs) - std::ranges::count_if(inputs, &Estimate::is_exactly_zero);
-}
-
 /// What rounding a weight adds to the variance, for an input of 1.
 ///
 /// Equal weights round alike, so a row with few values does not average out to the variance of a
@@ -103,22 +99,30 @@ ErrorInputs::ErrorInputs(const Estimates& all, Range batch, Index slice_width, D
       sum_errors(ceil_div(x.cols(), slice_width), rows.count),
       shared_errors(sum_errors.rows()) {
   if (numerics.rounds_weights) weight_rounding = numerics.store(dtype);
+  Grid<Index> nonzeros(sum_errors.rows(), rows.count);
+  std::vector<Index> nonzeros_of_row(rows.count);
+  std::vector<bool> exact(sum_errors.rows(), true);
   for (Index slice = 0; slice < sum_errors.rows(); ++slice) {
     const Index first = slice * slice_width;
-    bool exact = true;
     for (Index row = 0; row < rows.count; ++row) {
-      const std::span inputs = at(row, {first, std::min(slice_width, x.cols() - first)});
-      exact = exact && std::ranges::all_of(inputs, [](const Estimate& input) {
-                return input.worst + input.variance == 0;
-              });
+      Index count = 0;
+      bool has_error = false;
+      for (const Estimate& input : at(row, {first, std::min(slice_width, x.cols() - first)})) {
+        count += input.is_exactly_zero() ? 0 : 1;
+        has_error = has_error || input.worst + input.variance != 0;
+      }
+      nonzeros(slice, row) = count;
+      nonzeros_of_row[row] += count;
+      if (has_error) exact[slice] = false;
+    }
+  }
+  for (Index slice = 0; slice < sum_errors.rows(); ++slice) {
+    for (Index row = 0; row < rows.count; ++row) {
       sum_errors(slice, row) =
-          runs_through && slice > 0
-              ? sum_errors(0, row)
-              : sum_error(count_nonzeros(runs_through ? at(row, {0, x.cols()}) : inputs), dtype,
-                          numerics);
+          sum_error(runs_through ? nonzeros_of_row[row] : nonzeros(slice, row), dtype, numerics);
     }
     const auto [least, most] = std::ranges::minmax(sum_errors.row(slice), {}, &SumError::variance);
-    if (weight_rounding && exact && most.variance <= kMostOverstatement * least.variance)
+    if (weight_rounding && exact[slice] && most.variance <= kMostOverstatement * least.variance)
       shared_errors[slice] = most;
   }
 }
