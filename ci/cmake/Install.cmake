@@ -26,7 +26,8 @@ endif()
 quantcheck_install_programs(runtime lib/quantcheck ${QUANTCHECK_PORTABLE_TARGETS})
 install(DIRECTORY kernels-under-test/adapters/python DESTINATION lib/quantcheck COMPONENT runtime
   PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE)
-install(DIRECTORY golden/bugs golden/expected DESTINATION share/quantcheck COMPONENT runtime)
+install(DIRECTORY golden/bugs golden/expected docs/examples DESTINATION share/quantcheck
+  COMPONENT runtime PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY kernels-under-test/api/quantcheck suites/tools/gtest/quantcheck
   DESTINATION include COMPONENT runtime)
 install(DIRECTORY suites/tools/export/kernel_harness DESTINATION share/quantcheck/export

@@ -12,3 +12,4 @@ set_target_properties(quantcheck-worker PROPERTIES
 
 file(MAKE_DIRECTORY ${QUANTCHECK_SHARE_DIR})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden/bugs ${QUANTCHECK_SHARE_DIR}/bugs SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/docs/examples ${QUANTCHECK_SHARE_DIR}/examples SYMBOLIC)

@@ -73,6 +73,7 @@ def test_the_tree_is_whole(tree):
         ("lib/quantcheck/python", SOURCE / "kernels-under-test/adapters/python", "*.py"),
         ("share/quantcheck/bugs", SOURCE / "golden/bugs", "*"),
         ("share/quantcheck/expected", SOURCE / "golden/expected", "*"),
+        ("share/quantcheck/examples", SOURCE / "docs/examples", "*.py"),
     ]:
         assert files(tree / installed, pattern) == files(origin, pattern) != set()
     headers = [SOURCE / "kernels-under-test/api", SOURCE / "suites/tools/gtest"]
