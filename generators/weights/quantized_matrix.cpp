@@ -1,5 +1,7 @@
 #include "generators/weights/quantized_matrix.hpp"
 
+#include <algorithm>
+
 namespace qc {
 
 QuantizedMatrix::QuantizedMatrix(Scheme quantization, Index row_count, Index col_count)
@@ -18,6 +20,23 @@ void QuantizedMatrix::dequantize_row(Index row, std::span<double> values) const 
   for (Index col = 0; col < cols(); ++col) {
     values[col] = scales(block, group_map[col]) * (levels(row, col) - zeros(block, group_map[col]));
   }
+}
+
+Index QuantizedMatrix::coded_group_size() const {
+  const Index width = scheme.weights.group_size == 0 ? cols() : scheme.weights.group_size;
+  for (Index first = 0, group = 0; first < cols(); first += width, ++group) {
+    const auto run = std::span(group_map).subspan(first, std::min(width, cols() - first));
+    if (std::ranges::count(run, group) != std::ssize(run)) return 0;
+  }
+  return width;
+}
+
+void QuantizedMatrix::read_coded(Index row, CodedRow& coded) const {
+  const Index block = block_of(row);
+  coded.type = CodedRow::Levels::kFloats;
+  coded.levels = std::as_bytes(levels.row(row)).data();
+  coded.scales.assign(scales.row(block).begin(), scales.row(block).end());
+  coded.zero_points.assign(zeros.row(block).begin(), zeros.row(block).end());
 }
 
 }  // namespace qc

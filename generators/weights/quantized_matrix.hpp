@@ -27,6 +27,8 @@ class QuantizedMatrix final : public WeightMatrix {
     return {scales(block_of(row), group), zeros(block_of(row), group),
             scheme.weights.element == Element::kInteger ? scheme.weights.bits : 0};
   }
+  Index coded_group_size() const override;
+  void read_coded(Index row, CodedRow& coded) const override;
 
   Scheme scheme;
   /// What each code stands for: the unsigned code of an integer layout, or a small float's value.

@@ -84,6 +84,10 @@ bool is_float(DType dtype) {
   return dtype < DType::kI64;
 }
 
+bool is_fp8(DType dtype) {
+  return dtype == DType::kF8E4M3 || dtype == DType::kF8E4M3Fnuz || dtype == DType::kF8E5M2;
+}
+
 const Minifloat& minifloat_of(DType dtype) {
   if (const Minifloat* format = info(dtype).format) return *format;
   throw std::logic_error(std::string(name_of(dtype)) + " is not a narrow float type");

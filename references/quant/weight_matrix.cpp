@@ -59,6 +59,10 @@ class SomeRows final : public WeightMatrix {
   Group group_at(Index row, Index group) const override {
     return whole_->group_at(first_ + row * step_, group);
   }
+  Index coded_group_size() const override { return whole_->coded_group_size(); }
+  void read_coded(Index row, CodedRow& coded) const override {
+    whole_->read_coded(first_ + row * step_, coded);
+  }
 
  private:
   SharedWeights whole_;

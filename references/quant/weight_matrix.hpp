@@ -9,6 +9,20 @@
 
 namespace qc {
 
+/// A row of weights that is not yet dequantized: each is scale * (level - zero point).
+struct CodedRow {
+  /// Unsigned integers of four bits, the low ones first, or of eight; or float32.
+  enum class Levels { kNibbles, kBytes, kFloats };
+
+  Levels type = Levels::kFloats;
+  const std::byte* levels = nullptr;
+  /// One for each group.
+  std::vector<double> scales;
+  std::vector<double> zero_points;
+  /// Holds the levels, where the matrix does not store them side by side.
+  std::vector<std::byte> gathered;
+};
+
 /// The exact values of a weight matrix [outputs, inputs], however it is stored. Rows come on
 /// demand, so a reference never holds a whole dequantized model.
 class WeightMatrix {
@@ -31,6 +45,11 @@ class WeightMatrix {
   };
   virtual Index group_of(Index /*col*/) const { return 0; }
   virtual Group group_at(Index /*row*/, Index /*group*/) const { return {}; }
+
+  /// The columns in each group of a CodedRow, or 0 if the rows do not have that form.
+  virtual Index coded_group_size() const { return 0; }
+  /// A product dequantizes such a row piece by piece, which keeps it in the first-level cache.
+  virtual void read_coded(Index /*row*/, CodedRow& /*coded*/) const {}
 
   Grid<double> dequantize() const;
 
