@@ -23,10 +23,6 @@ bool is_among(const std::string& operation, const Words& names) {
   return std::ranges::count(names, operation) + std::ranges::count(names, "*") != 0;
 }
 
-bool is_fp8(DType dtype) {
-  return is_float(dtype) && size_of(dtype) == 1;
-}
-
 bool has_fp8_nan(const Reply& reply) {
   for (const auto& [name, output] : reply.outputs) {
     for (Index position = 0; is_fp8(output.dtype()) && position < output.size(); ++position) {
