@@ -11,6 +11,8 @@
 
 #include <sched.h>
 
+#include "references/base/cgroup.hpp"
+
 namespace qc {
 namespace {
 
@@ -85,8 +87,10 @@ void run_parts(Index threads, const WorkGrid& work, const std::function<void(Ind
 
 Index usable_cores() {
   cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max<Index>(1, std::thread::hardware_concurrency());
+  const Index cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                          ? CPU_COUNT(&allowed)
+                          : std::max<Index>(1, std::thread::hardware_concurrency());
+  return std::min(cores, processor_quota().value_or(cores));
 }
 
 void set_reference_threads(Index count) {
