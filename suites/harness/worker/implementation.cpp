@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -168,6 +169,14 @@ void Implementation::judge_by(const std::string& numerics) {
   numerics_named(numerics);
   spec_.numerics = numerics;
   declaration_.override_value("numerics", spec_.numerics);
+}
+
+void Implementation::with_numerics(const std::string& numerics,
+                                   const std::function<void()>& steps) {
+  const std::pair before(spec_.numerics, declaration_);
+  judge_by(numerics);
+  steps();
+  std::tie(spec_.numerics, declaration_) = before;
 }
 
 Reply Implementation::invoke(const Call& call) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -68,6 +69,8 @@ class Implementation {
   const Declaration& declaration() const { return declaration_; }
   /// Replaces the declared numerics. Throws InputError for words that numerics_named() lacks.
   void judge_by(const std::string& numerics);
+  /// The same, only while `steps` run.
+  void with_numerics(const std::string& numerics, const std::function<void()>& steps);
 
   /// Throws Failure unless the operation succeeds, writes all its outputs and touches nothing else.
   /// Throws Skip at a limit of the interpreter. The attribute "schedule" also decides whether rows
