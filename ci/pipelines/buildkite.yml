@@ -3,6 +3,7 @@
 # Set these in the pipeline or in its schedule. ci/pipelines/step has the defaults.
 #   on a card   QUEUE=rocm PRESET=rocm IMPL=builtin-rocm
 #   nightly     TIER=comprehensive SEED=fresh
+# For a tag such as v0.1.0 it also publishes the wheel, with the PyPI token in TWINE_PASSWORD.
 agents:
   queue: ${QUEUE:-default}
 
@@ -32,6 +33,7 @@ steps:
           limit: 1
 
   - label: Merge
+    key: merge
     depends_on:
       - step: build
       - step: shard
@@ -42,3 +44,16 @@ steps:
       - ci/pipelines/step merge
     artifact_paths: reports/merged/*
     timeout_in_minutes: 15
+
+  - label: Wheel
+    depends_on: merge
+    if: build.tag =~ /^v/
+    # The agent must run Debian 12.
+    agents:
+      queue: default
+    commands:
+      - ci/wheel
+      - build-wheel/tools/bin/pip install --quiet twine
+      - build-wheel/tools/bin/twine upload --non-interactive dist/*.whl
+    artifact_paths: dist/*.whl
+    timeout_in_minutes: 60

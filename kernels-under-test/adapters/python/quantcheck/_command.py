@@ -50,6 +50,9 @@ def check(
     command = [_program(), "run", "--impl", os.fspath(implementation), *map(str, arguments)]
     if suite is not None:
         command += ["--suite", suite]
+    # pytest-xdist has given each core a test already.
+    if "PYTEST_XDIST_WORKER" in os.environ and not any(w.startswith("--jobs") for w in command):
+        command += ["--jobs", "1"]
     result = subprocess.run(
         command, env=_environment(), capture_output=True, text=True, check=False
     )
