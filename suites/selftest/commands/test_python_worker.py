@@ -1,8 +1,10 @@
 """Implementations in Python: the manual's example, both kinds of tensor, and what can go wrong."""
 
 import re
+import shutil
 import textwrap
 import unittest
+from pathlib import Path
 
 import pytest
 from support import BUILD, SOURCE, failures, quantcheck, quantcheck_json
@@ -143,6 +145,17 @@ def test_one_call_runs_a_suite_from_pytest(ending_with, check):
     ending_with("return -result")
     with pytest.raises(AssertionError, match=r"FAILED moe\.activation"):
         check("mine.py", suite="moe")
+
+
+@pytest.mark.parametrize(("arguments", "jobs"), [([], "--jobs 1"), (["--jobs=3"], "--jobs=3")])
+def test_a_check_under_xdist_takes_one_core_unless_told(
+    check, monkeypatch, capsys, arguments, jobs
+):
+    Path("quantcheck").symlink_to(shutil.which("echo"))
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    monkeypatch.setenv("PYTEST_XDIST_WORKER", "gw0")
+    check("mine.py", *arguments)
+    assert capsys.readouterr().out.strip() == f"run --impl mine.py {jobs}"
 
 
 def test_a_check_of_nothing_fails_unless_a_skip_is_allowed(ending_with, check):
