@@ -1,5 +1,6 @@
 """pip's build backend: scikit-build-core's, with a toolchain for a machine that lacks one."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -45,11 +46,11 @@ def build_wheel(
     config_settings: dict[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    """The setting `toolchain` is system, conda, or manylinux, which is for ci/wheel."""
+    """QUANTCHECK_TOOLCHAIN may be system, conda, or manylinux, which is for ci/wheel."""
     settings = dict(config_settings or {})
-    if "toolchain" not in settings:
-        settings["toolchain"] = "system" if machine_can_build() else "conda"
-    source = settings.pop("toolchain")
+    source = os.environ.get("QUANTCHECK_TOOLCHAIN")
+    if source is None:
+        source = "system" if machine_can_build() else "conda"
     if source in ("conda", "manylinux"):
         print("Getting a compiler and libraries from conda-forge", flush=True)
         shutil.rmtree(WORK, ignore_errors=True)
@@ -62,5 +63,5 @@ def build_wheel(
             f"wheel.force-include.{WORK}/carried": "quantcheck/_native",
         }
     elif source != "system":
-        raise SystemExit(f"toolchain is '{source}', and should be system or conda")
+        raise SystemExit(f"QUANTCHECK_TOOLCHAIN is '{source}', and should be system or conda")
     return str(build.build_wheel(wheel_directory, settings, metadata_directory))
