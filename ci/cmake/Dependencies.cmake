@@ -1,4 +1,4 @@
-# ci/setup names the Debian package of each.
+# ci/packages/build names the Debian package of each, and ci/wheel.d/toolchain.py the conda-forge one.
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 find_package(CLI11 REQUIRED)
 # Not by a version range: Eigen 3.4 rejects one that reaches into another major version.
