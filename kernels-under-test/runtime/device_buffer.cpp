@@ -4,6 +4,9 @@
 #include <array>
 #include <utility>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "runtime/hip.hpp"
 
 namespace runtime {
@@ -52,7 +55,9 @@ hipError_t copy(void* target, const void* source, std::size_t bytes, Parts parts
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(std::size_t bytes, Parts parts) : size_(bytes), parts_(parts) {
+void DeviceBuffer::allocate(std::size_t bytes, Parts parts) {
+  size_ = bytes;
+  parts_ = parts;
   void* block = nullptr;
   check(hipMalloc(&block, bytes + 2 * kGuardBytes), "allocating device memory");
   data_.reset(static_cast<std::byte*>(block) + kGuardBytes, [bytes, parts](std::byte* data) {
@@ -61,19 +66,46 @@ DeviceBuffer::DeviceBuffer(std::size_t bytes, Parts parts) : size_(bytes), parts
     const bool poisoned = poison(data, bytes, parts) == hipSuccess;
     if (hipFree(data - kGuardBytes) != hipSuccess || !intact || !poisoned) guard_fault = true;
   });
-  check(poison(data(), bytes, parts), "poisoning device memory");
   for (std::byte* guard : {data() - kGuardBytes, data() + bytes}) {
     check(hipMemcpy(guard, kGuard.data(), kGuardBytes, hipMemcpyHostToDevice), "writing a guard");
   }
 }
 
-DeviceBuffer::DeviceBuffer(const void* host, std::size_t bytes, Parts parts)
-    : DeviceBuffer(bytes, parts) {
+DeviceBuffer::DeviceBuffer(std::size_t bytes, Parts parts) {
+  allocate(bytes, parts);
+  check(poison(data(), bytes, parts), "poisoning device memory");
+}
+
+DeviceBuffer::DeviceBuffer(const void* host, std::size_t bytes, Parts parts) {
+  allocate(bytes, parts);
   check(copy(data(), host, bytes, parts, hipMemcpyHostToDevice), "copying to the device");
+}
+
+DeviceBuffer DeviceBuffer::moved_from(std::span<std::byte> host) {
+  constexpr std::size_t kStepBytes = 16 << 20;
+  DeviceBuffer buffer;
+  buffer.allocate(host.size(), {});
+  for (std::size_t done = 0; done < host.size(); done += kStepBytes) {
+    const std::span<std::byte> step = host.subspan(done, std::min(kStepBytes, host.size() - done));
+    check(hipMemcpy(buffer.data() + done, step.data(), step.size(), hipMemcpyHostToDevice),
+          "copying to the device");
+    discard_pages(step);
+  }
+  return buffer;
 }
 
 void DeviceBuffer::download(void* host) const {
   check(copy(host, data(), size_, parts_, hipMemcpyDeviceToHost), "copying from the device");
+}
+
+void discard_pages(std::span<std::byte> host) {
+  constexpr std::size_t kLeastBytes = 256 << 10;
+  if (host.size() < kLeastBytes) return;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* first = host.data();
+  std::size_t bytes = host.size();
+  if (std::align(page, page, first, bytes) != nullptr)
+    madvise(first, bytes / page * page, MADV_DONTNEED);
 }
 
 bool take_guard_fault() {

@@ -1,7 +1,6 @@
 #include "builtin/linear/kernel_weights.hpp"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 
 #include <quantcheck/mutation.hpp>
@@ -20,11 +19,11 @@ void require_whole_steps(const LoadedWeights& loaded) {
 /// Even inputs go to the low half of the word and odd ones to the high half, so that one mask
 /// takes out a pair of neighbours.
 std::uint32_t shuffled(std::uint32_t word) {
-  constexpr std::array kSourceSlot{0, 2, 4, 6, 1, 3, 5, 7};
-  std::uint32_t result = 0;
-  for (int slot = 0; slot < 8; ++slot)
-    result |= ((word >> (4 * kSourceSlot[slot])) & 0xFU) << (4 * slot);
-  return result;
+  const auto low_nibbles = [](std::uint32_t bytes) {
+    const std::uint32_t pairs = (bytes & 0x000F000FU) | (bytes >> 4 & 0x00F000F0U);
+    return (pairs | pairs >> 8) & 0xFFFFU;
+  };
+  return low_nibbles(word) | low_nibbles(word >> 4) << 16;
 }
 
 void shuffle_nibbles(LoadedWeights& loaded) {
@@ -57,8 +56,8 @@ void count_from_the_middle(LoadedWeights& loaded) {
 }
 
 void make_k_first(LoadedWeights& loaded) {
-  loaded.codes = transposed(loaded.codes);
-  loaded.scales = transposed(loaded.scales);
+  loaded.codes = transposed(std::move(loaded.codes));
+  loaded.scales = transposed(std::move(loaded.scales));
 }
 
 HostTensor map_of_runs(const LoadedWeights& loaded, const Scheme& scheme) {
@@ -104,7 +103,7 @@ KernelWeights process_weights(LoadedWeights loaded) {
   QC_UNLESS_BUG("moe-size-gate-missing") require_whole_steps(loaded);
   if (QC_MUTANT("transpose-left-as-view") && !loaded.scheme)
     return {0, DeviceTensor(loaded.codes).transposed_view()};
-  if (!loaded.scheme) return {0, DeviceTensor(transposed(loaded.codes))};
+  if (!loaded.scheme) return {0, DeviceTensor(transposed(std::move(loaded.codes)))};
   count_from_the_middle(loaded);
   const Scheme scheme = *loaded.scheme;
   const int bits = scheme.loaded_bits();
@@ -130,8 +129,8 @@ KernelWeights process_weights(LoadedWeights loaded) {
   }
   QC_UNLESS_BUG("export-nibble-order-contradicts-config") shuffle_nibbles(loaded);
   return {bits,
-          DeviceTensor(loaded.codes),
-          DeviceTensor(loaded.scales),
+          DeviceTensor(std::move(loaded.codes)),
+          DeviceTensor(std::move(loaded.scales)),
           DeviceTensor(loaded.zeros),
           DeviceTensor(loaded.group_map),
           DeviceTensor(levels_of(loaded, scheme))};

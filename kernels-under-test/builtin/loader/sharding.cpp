@@ -40,12 +40,12 @@ LoadedWeights common_to(const std::vector<LoadedWeights>& all, const char* parts
 LoadedWeights column_parallel(LoadedWeights weights, Rank tp) {
   // Every rank reads all inputs, so a group map stays whole.
   for (const auto tensor : kPerOutput)
-    weights.*tensor = part_of(weights.*tensor, 0, tp.index, tp.count);
+    weights.*tensor = part_of(std::move(weights.*tensor), 0, tp.index, tp.count);
   return weights;
 }
 
 LoadedWeights row_parallel(LoadedWeights weights, Rank tp) {
-  weights.codes = part_of(weights.codes, 1, tp.index, tp.count);
+  weights.codes = part_of(std::move(weights.codes), 1, tp.index, tp.count);
   weights.group_map = part_of(weights.group_map, 1, tp.index, tp.count);
   // Scales stay whole if a rank's inputs may lie in any group.
   if (tp.count == 1 || !weights.scheme || weights.scheme->group_size == 0) return weights;
@@ -84,7 +84,7 @@ LoadedWeights stack_experts(std::vector<LoadedWeights> experts) {
     std::vector<HostTensor> parts;
     parts.reserve(experts.size());
     for (LoadedWeights& expert : experts) parts.push_back(std::move(expert.*tensor));
-    stacked.*tensor = stack(parts);
+    stacked.*tensor = stack(std::move(parts));
   };
   std::ranges::for_each(kPerOutput, gather);
   gather(&LoadedWeights::group_map);

@@ -1,6 +1,7 @@
 #include "builtin/moe/scaled_weights.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include <quantcheck/mutation.hpp>
 
@@ -22,17 +23,26 @@ void convert_to_fnuz(LoadedWeights& weights) {
   }
 }
 
-HostTensor shuffle_codes(const HostTensor& words, qc_dtype dtype) {
-  const int64_t row_bytes = words.shape[2] * element_bytes(words.dtype);
-  refuse_unless(words.shape[1] % 16 == 0 && row_bytes % 32 == 0,
-                "N={} rows of {} bytes cannot be shuffled", words.shape[1], row_bytes);
-  HostTensor shuffled(dtype, {words.shape[0], words.shape[1], row_bytes});
-  for (int64_t i = 0; const std::byte code : words.bytes) {
-    shuffled.bytes[shuffled_byte(i / row_bytes, i % row_bytes, row_bytes)] = code;
-    ++i;
+HostTensor shuffle_codes(HostTensor codes, qc_dtype dtype) {
+  constexpr int64_t kTile = 16;
+  const int64_t row_bytes = codes.shape[2] * element_bytes(codes.dtype);
+  refuse_unless(codes.shape[1] % kTile == 0 && row_bytes % 32 == 0,
+                "N={} rows of {} bytes cannot be shuffled", codes.shape[1], row_bytes);
+  codes.dtype = dtype;
+  codes.shape[2] = row_bytes;
+  if (QC_MUTANT("mxfp4-weights-unshuffled") && dtype == kE2m1Pairs) return codes;
+  // A tile's bytes stay among those of its rows.
+  std::vector<std::byte> rows(kTile * row_bytes);
+  for (int64_t first = 0; first < std::ssize(codes.bytes); first += std::ssize(rows)) {
+    std::byte* band = &codes.bytes[first];
+    std::copy_n(band, rows.size(), rows.begin());
+    for (int64_t row = 0; row < kTile; ++row) {
+      for (int64_t byte = 0; byte < row_bytes; byte += kTile)
+        std::memcpy(band + shuffled_byte(row, byte, row_bytes), &rows[row * row_bytes + byte],
+                    kTile);
+    }
   }
-  if (QC_MUTANT("mxfp4-weights-unshuffled") && dtype == kE2m1Pairs) shuffled.bytes = words.bytes;
-  return shuffled;
+  return codes;
 }
 
 HostTensor shuffle_exponents(const HostTensor& scales) {
@@ -113,7 +123,7 @@ ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtyp
   const float input_scale = loaded.input_scale.scale;
   if (mxfp4) {
     refuse_unless(input_scale == 0, "MXFP4 weights take only MXFP4 activations");
-    return {.codes = DeviceTensor(shuffle_codes(loaded.codes, kE2m1Pairs)),
+    return {.codes = DeviceTensor(shuffle_codes(std::move(loaded.codes), kE2m1Pairs)),
             .scales = DeviceTensor(shuffle_exponents(loaded.scales)),
             .group_size = kMxGroup,
             .arithmetic = arithmetic};
@@ -124,10 +134,11 @@ ScaledWeights process_fp8_weights(LoadedWeights loaded, int64_t experts, qc_dtyp
   const int64_t block_rows = std::max(scheme.block_rows, 1);
   refuse_unless(loaded.size_n() % block_rows == 0, "N={} is not whole blocks of {}",
                 loaded.size_n(), block_rows);
-  return {.codes = DeviceTensor(shuffle_codes(loaded.codes, fp8_type)),
+  const int64_t size_k = loaded.size_k();
+  return {.codes = DeviceTensor(shuffle_codes(std::move(loaded.codes), fp8_type)),
           .scales = DeviceTensor(one_row_a_block(loaded.scales, experts, block_rows)),
           .block_rows = block_rows,
-          .group_size = scheme.group_size == 0 ? loaded.size_k() : scheme.group_size,
+          .group_size = scheme.group_size == 0 ? size_k : scheme.group_size,
           .input_by_tensor = scheme.block_rows == 0 || input_scale != 0,
           .input_scale = stored_scale(input_scale, fp8_type),
           .arithmetic = arithmetic};
@@ -137,7 +148,7 @@ ScaledWeights process_int8_weights(LoadedWeights loaded) {
   const int64_t size_k = loaded.size_k();
   loaded.codes.dtype = QC_INT8;
   loaded.codes.shape.back() = size_k;
-  return {.codes = DeviceTensor(loaded.codes),
+  return {.codes = DeviceTensor(std::move(loaded.codes)),
           .scales = DeviceTensor(loaded.scales),
           .group_size = size_k,
           .arithmetic = {.division = Division::kDirect}};

@@ -19,6 +19,24 @@ runtime::Parts parts_to_mirror(const qc_tensor& host) {
   return apart ? rows : runtime::Parts();
 }
 
+/// Matrix by matrix, and in bands of rows that stay in the cache.
+template <class T>
+void transpose_each(std::span<T> elements, std::int64_t rows, std::int64_t cols) {
+  constexpr std::int64_t kBand = 8;
+  std::vector<T> source(rows * cols);
+  for (std::int64_t base = 0; base < std::ssize(elements); base += rows * cols) {
+    T* matrix = &elements[base];
+    std::copy_n(matrix, source.size(), source.begin());
+    for (std::int64_t first = 0; first < rows; first += kBand) {
+      const std::int64_t end = std::min(first + kBand, rows);
+      for (std::int64_t col = 0; col < cols; ++col) {
+        for (std::int64_t row = first; row < end; ++row)
+          matrix[col * rows + row] = source[row * cols + col];
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::int64_t element_bytes(qc_dtype dtype) {
@@ -44,9 +62,9 @@ HostTensor::HostTensor(qc_dtype element_type, Shape sizes)
       shape(std::move(sizes)),
       bytes(element_count(shape) * element_bytes(dtype)) {}
 
-HostTensor part_of(const HostTensor& tensor, int dimension, std::int64_t index,
-                   std::int64_t count) {
+HostTensor part_of(HostTensor tensor, int dimension, std::int64_t index, std::int64_t count) {
   if (tensor.empty()) return {};
+  if (count == 1) return tensor;
   refuse_unless(tensor.shape.at(dimension) % count == 0,
                 "dimension {} of {} does not split {} ways", dimension, to_string(tensor.shape),
                 count);
@@ -61,14 +79,16 @@ HostTensor part_of(const HostTensor& tensor, int dimension, std::int64_t index,
   return part;
 }
 
-HostTensor stack(const std::vector<HostTensor>& tensors) {
+HostTensor stack(std::vector<HostTensor> tensors) {
   const HostTensor& first = tensors.front();
   HostTensor stacked;
-  for (const HostTensor& tensor : tensors) {
+  stacked.bytes.reserve(tensors.size() * first.bytes.size());
+  for (HostTensor& tensor : tensors) {
     refuse_unless(tensor.dtype == first.dtype && tensor.shape == first.shape,
                   "tensors of {} and {} cannot be fused", to_string(first.shape),
                   to_string(tensor.shape));
     stacked.bytes.insert(stacked.bytes.end(), tensor.bytes.begin(), tensor.bytes.end());
+    runtime::discard_pages(tensor.bytes);
   }
   if (stacked.empty()) return {};
   stacked.dtype = first.dtype;
@@ -90,23 +110,18 @@ HostTensor concatenate(const std::vector<HostTensor>& matrices) {
   return joined;
 }
 
-HostTensor transposed(const HostTensor& tensor) {
+HostTensor transposed(HostTensor tensor) {
   if (tensor.empty()) return {};
-  HostTensor result = tensor;
-  const std::size_t rank = tensor.shape.size();
-  const std::int64_t rows = tensor.shape[rank - 2];
-  const std::int64_t cols = tensor.shape[rank - 1];
-  std::swap(result.shape[rank - 2], result.shape[rank - 1]);
-  const std::int64_t width = element_bytes(tensor.dtype);
-  for (std::int64_t base = 0; base < element_count(tensor.shape); base += rows * cols) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t col = 0; col < cols; ++col) {
-        std::memcpy(&result.bytes[(base + col * rows + row) * width],
-                    &tensor.bytes[(base + row * cols + col) * width], width);
-      }
-    }
+  std::int64_t& rows = tensor.shape.rbegin()[1];
+  std::int64_t& cols = tensor.shape.back();
+  switch (element_bytes(tensor.dtype)) {
+    case 1: transpose_each(tensor.as<std::uint8_t>(), rows, cols); break;
+    case 2: transpose_each(tensor.as<std::uint16_t>(), rows, cols); break;
+    case 4: transpose_each(tensor.as<std::uint32_t>(), rows, cols); break;
+    default: transpose_each(tensor.as<std::uint64_t>(), rows, cols);
   }
-  return result;
+  std::swap(rows, cols);
+  return tensor;
 }
 
 DeviceTensor::DeviceTensor(qc_dtype dtype, const Shape& shape)
@@ -120,9 +135,9 @@ DeviceTensor::DeviceTensor(qc_dtype dtype, Shape shape, Shape strides)
   buffer_ = runtime::DeviceBuffer(element_count(shape_) == 0 ? 0 : span * element_bytes(dtype));
 }
 
-DeviceTensor::DeviceTensor(const HostTensor& host)
+DeviceTensor::DeviceTensor(HostTensor host)
     : dtype_(host.dtype), shape_(host.shape), strides_(contiguous_strides(shape_)) {
-  if (!host.empty()) buffer_ = {host.bytes.data(), host.bytes.size()};
+  if (!host.empty()) buffer_ = runtime::DeviceBuffer::moved_from(host.bytes);
 }
 
 DeviceTensor::DeviceTensor(const qc_tensor& host)

@@ -42,13 +42,13 @@ struct HostTensor {
 };
 
 /// Part `index` of `count` equal parts along a dimension. Refuses if they cannot be equal.
-HostTensor part_of(const HostTensor& tensor, int dimension, std::int64_t index, std::int64_t count);
+HostTensor part_of(HostTensor tensor, int dimension, std::int64_t index, std::int64_t count);
 /// Joins tensors along a new first dimension. Refuses if they differ in type or shape.
-HostTensor stack(const std::vector<HostTensor>& tensors);
+HostTensor stack(std::vector<HostTensor> tensors);
 /// Joins matrices along their first dimension. Refuses if they differ in type or width.
 HostTensor concatenate(const std::vector<HostTensor>& matrices);
 /// Swaps the last two dimensions.
-HostTensor transposed(const HostTensor& tensor);
+HostTensor transposed(HostTensor tensor);
 
 /// A tensor in device memory, with strides. Copies share the memory.
 class DeviceTensor {
@@ -59,7 +59,7 @@ class DeviceTensor {
   /// Poisoned, from its first element to its last.
   DeviceTensor(qc_dtype dtype, Shape shape, Shape strides);
   /// An empty host tensor gives an empty one, whose data() is null.
-  explicit DeviceTensor(const HostTensor& host);
+  explicit DeviceTensor(HostTensor host);
   /// Mirrors the tensor's storage, guard bands included. It has at least one dimension.
   explicit DeviceTensor(const qc_tensor& host);
 
