@@ -1,4 +1,4 @@
-"""A frugal int4 MoE layer in PyTorch, for reference_memory.py to check. With `--set form=one-call`
+"""A frugal int4 MoE layer in PyTorch, for real_sizes.py to check. With `--set form=one-call`
 it is handed its weights; otherwise it reads them from the checkpoint."""
 
 from collections.abc import Callable

@@ -41,7 +41,7 @@ void write_shards(const std::filesystem::path& directory, const TensorMap& tenso
     shards[file].emplace(name, tensor);
     weight_map +=
         fmt::format("{}\n    {}: \"{}\"", weight_map.empty() ? "" : ",", compact(name), file);
-    total_size += std::ssize(tensor.bytes());
+    total_size += tensor.size_in_bytes();
   }
   for (const auto& [file, shard] : shards) write_safetensors(directory / file, shard);
   write_file(directory / "model.safetensors.index.json",

@@ -9,7 +9,7 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   return {
       {"qweight", packed_outputs(matrix.levels, true)},
       {"scales", Tensor::from_grid(DType::kF16, transposed(matrix.scales))},
-      {"qzeros", packed_outputs(matrix.zeros, true)},
+      {"qzeros", packed_outputs(Levels(matrix.zeros), true)},
   };
 }
 

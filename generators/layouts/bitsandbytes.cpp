@@ -58,10 +58,10 @@ TensorMap encode(const QuantizedMatrix& matrix, DType dtype) {
       matrix.scheme.layout == kNested
           ? nested_scales(matrix.scales.cells(), state)
           : TensorMap{{"weight.absmax", vector_of(DType::kF32, matrix.scales.cells())}};
-  const Grid<float> codes = nf4_codes_of(matrix.levels);
+  const Levels codes = nf4_codes_of(matrix.levels);
   tensors["weight"] = Tensor::generate(
       DType::kU8, {matrix.rows() * matrix.cols() / 2, 1},
-      [&](Index byte) { return 16 * codes.cells()[2 * byte] + codes.cells()[2 * byte + 1]; });
+      [&](Index byte) { return 16 * codes.at(2 * byte) + codes.at(2 * byte + 1); });
   tensors["weight.quant_map"] = vector_of(DType::kF32, nf4_codes(matrix.scheme, dtype).levels);
   const std::string text = compact(state);
   tensors["weight.quant_state.bitsandbytes__nf4"] =

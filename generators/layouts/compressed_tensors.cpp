@@ -17,7 +17,8 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
       {"weight_shape", Tensor::from_bits<Index>(DType::kI64, {2}, shape)},
   };
   if (!scheme.weights.symmetric)
-    tensors["weight_zero_point"] = packed_words(matrix.zeros, scheme.weights.bits, Along::kRows);
+    tensors["weight_zero_point"] =
+        packed_words(Levels(matrix.zeros), scheme.weights.bits, Along::kRows);
   if (scheme.act_order) tensors["weight_g_idx"] = group_map_tensor(matrix);
   return tensors;
 }
@@ -25,7 +26,7 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
 TensorMap encode_bytes(const QuantizedMatrix& matrix, DType dtype) {
   const Tensor scales = Tensor::from_grid(dtype, matrix.scales);
   const bool integers = matrix.scheme.weights.element == Element::kInteger;
-  return {{"weight", Tensor::from_grid(integers ? DType::kI8 : DType::kF8E4M3, matrix.levels)},
+  return {{"weight", matrix.levels.as_tensor(integers ? DType::kI8 : DType::kF8E4M3)},
           {"weight_scale", matrix.scheme.weights.block_rows == 0 ? scales.reshaped({1}) : scales}};
 }
 

@@ -32,7 +32,13 @@ Encoder float_encoder() {
                            DType) { return scale == 0 ? 0 : power_of_two(exponent_of(scale)); },
       .encode =
           [](const QuantizedMatrix& matrix, DType dtype) {
-            return TensorMap{{"weight", Tensor::from_grid(dtype, matrix.dequantize())}};
+            std::vector<double> row(matrix.cols());
+            const auto weight_at = [&](Index i) {
+              if (i % matrix.cols() == 0) matrix.dequantize_row(i / matrix.cols(), row);
+              return row[i % matrix.cols()];
+            };
+            return TensorMap{
+                {"weight", Tensor::generate(dtype, {matrix.rows(), matrix.cols()}, weight_at)}};
           },
       .config =
           [](const Scheme&, const std::vector<std::string>& float_modules) {

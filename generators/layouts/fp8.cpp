@@ -9,7 +9,7 @@ namespace {
 TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
   const Scheme& scheme = matrix.scheme;
   const Tensor scales = Tensor::from_grid(DType::kF32, matrix.scales);
-  return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
+  return {{"weight", matrix.levels.as_tensor(DType::kF8E4M3)},
           {scheme.weights.block_rows > 1 ? "weight_scale_inv" : "weight_scale",
            scheme.weights.block_rows == 0 ? scales.reshaped({}) : scales}};
 }

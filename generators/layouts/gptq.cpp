@@ -27,9 +27,9 @@ TensorMap encode(const QuantizedMatrix& matrix, DType /*dtype*/) {
     for (float& zero : zeros.cells()) zero -= 1;
   }
   return {
-      {"qweight", packed_words(transposed(matrix.levels), bits, Along::kRows)},
+      {"qweight", packed_words(matrix.levels.transposed(), bits, Along::kRows)},
       {"scales", Tensor::from_grid(DType::kF16, transposed(matrix.scales))},
-      {"qzeros", packed_words(zeros, bits, Along::kCols)},
+      {"qzeros", packed_words(Levels(zeros), bits, Along::kCols)},
       {"g_idx", group_map_tensor(matrix)},
   };
 }

@@ -42,12 +42,11 @@ CodeBook nf4_codes(const Scheme& /*scheme*/, DType /*dtype*/) {
           .floats = true};
 }
 
-Grid<float> nf4_codes_of(const Grid<float>& levels) {
+Levels nf4_codes_of(const Levels& levels) {
   const std::vector<float> by_code = nf4_codes({}, {}).levels;
-  Grid<float> codes = levels;
-  for (float& code : codes.cells())
-    code = static_cast<float>(std::ranges::find(by_code, code) - by_code.begin());
-  return codes;
+  return levels.mapped([&](float level) {
+    return static_cast<double>(std::ranges::find(by_code, level) - by_code.begin());
+  });
 }
 
 double scale_in_model_type(double scale, DType dtype) {
@@ -66,30 +65,32 @@ double scale_as_exponent(double scale, DType /*dtype*/) {
   return round_to(DType::kF8E8M0, scale);
 }
 
-Tensor packed_words(const Grid<float>& codes, Index bits, Along along) {
+Tensor packed_words(const Levels& codes, Index bits, Along along) {
   const bool down = along == Along::kRows;
   Grid<std::uint32_t> words(down ? ceil_div(codes.rows() * bits, 32) : codes.rows(),
                             down ? codes.cols() : ceil_div(codes.cols() * bits, 32));
   const Index to_next_word = down ? words.cols() : 1;
   for (Index row = 0; row < codes.rows(); ++row) {
-    for (Index col = 0; const float code : codes.row(row)) {
+    for (Index col = 0; col < codes.cols(); ++col) {
       const Index first_bit = (down ? row : col) * bits;
       std::uint32_t* word = down ? &words(first_bit >> 5, col) : &words(row, first_bit >> 5);
-      const std::uint64_t placed = std::uint64_t{static_cast<std::uint32_t>(code)}
+      const std::uint64_t placed = std::uint64_t{static_cast<std::uint32_t>(codes(row, col))}
                                    << (first_bit & 31);
       *word |= static_cast<std::uint32_t>(placed);
       if (placed >> 32 != 0) word[to_next_word] |= static_cast<std::uint32_t>(placed >> 32);
-      ++col;
     }
   }
   return Tensor::from_bits<std::uint32_t>(DType::kI32, {words.rows(), words.cols()}, words.cells());
 }
 
-Tensor packed_e2m1(const Grid<float>& levels) {
-  return Tensor::generate(DType::kU8, {levels.rows(), levels.cols() / 2}, [&](Index byte) {
-    return kE2m1fn.encode(levels.cells()[2 * byte]) +
-           16 * kE2m1fn.encode(levels.cells()[2 * byte + 1]);
-  });
+Tensor packed_e2m1(const Levels& levels) {
+  const Levels codes = levels.mapped([](float level) { return kE2m1fn.encode(level); });
+  std::vector<std::byte> bytes(levels.rows() * (levels.cols() / 2));
+  for (Index i = 0; std::byte& pair : bytes) {
+    pair = static_cast<std::byte>(static_cast<int>(codes.at(i) + 16 * codes.at(i + 1)));
+    i += 2;
+  }
+  return {DType::kU8, {levels.rows(), levels.cols() / 2}, std::move(bytes)};
 }
 
 Tensor exponent_bytes(const Grid<double>& scales) {
@@ -103,15 +104,17 @@ Tensor scales_in_e4m3(const QuantizedMatrix& matrix) {
   return Tensor::from_grid(DType::kF8E4M3, scales);
 }
 
-Tensor packed_outputs(const Grid<float>& codes, bool interleaved) {
+Tensor packed_outputs(const Levels& codes, bool interleaved) {
   constexpr std::array kOutputInSlot{0, 2, 4, 6, 1, 3, 5, 7};
-  Grid<float> slots(codes.cols(), codes.rows());
-  for (Index line = 0; line < slots.rows(); ++line) {
-    for (Index slot = 0; slot < slots.cols(); ++slot)
-      slots(line, slot) =
-          codes(interleaved ? slot - slot % 8 + kOutputInSlot[slot % 8] : slot, line);
+  const Levels lines = codes.transposed();
+  if (!interleaved) return packed_words(lines, 4, Along::kCols);
+  std::vector<std::uint32_t> words(lines.rows() * lines.cols() / 8);
+  for (Index first = 0; std::uint32_t& word : words) {
+    for (int slot = 0; slot < 8; ++slot)
+      word |= static_cast<std::uint32_t>(lines.at(first + kOutputInSlot[slot])) << (4 * slot);
+    first += 8;
   }
-  return packed_words(slots, 4, Along::kCols);
+  return Tensor::from_bits<std::uint32_t>(DType::kI32, {lines.rows(), lines.cols() / 8}, words);
 }
 
 Tensor group_map_tensor(const QuantizedMatrix& matrix) {

@@ -12,7 +12,7 @@ CodeBook float_codes(const Scheme& scheme, DType dtype);
 /// The 16 levels of NF4, by code.
 CodeBook nf4_codes(const Scheme& scheme, DType dtype);
 /// Each level's NF4 code.
-Grid<float> nf4_codes_of(const Grid<float>& levels);
+Levels nf4_codes_of(const Levels& levels);
 
 /// Engines keep scales in the model's type, whatever the file's, so these survive that.
 double scale_in_model_type(double scale, DType dtype);
@@ -33,15 +33,15 @@ Grid<T> transposed(const Grid<T>& grid) {
 enum class Along { kRows, kCols };
 
 /// Puts neighbouring codes in 32-bit words with no gaps, the first in the lowest bits.
-Tensor packed_words(const Grid<float>& codes, Index bits, Along along);
+Tensor packed_words(const Levels& codes, Index bits, Along along);
 /// uint8 [rows, cols / 2], with the even column in the low half.
-Tensor packed_e2m1(const Grid<float>& levels);
+Tensor packed_e2m1(const Levels& levels);
 /// E8M0 codes as uint8.
 Tensor exponent_bytes(const Grid<double>& scales);
 /// The scales of groups, in units of the matrix's.
 Tensor scales_in_e4m3(const QuantizedMatrix& matrix);
 /// 4-bit codes [outputs, n] as int32 [n, outputs / 8]. AWQ interleaves the outputs of a word.
-Tensor packed_outputs(const Grid<float>& codes, bool interleaved);
+Tensor packed_outputs(const Levels& codes, bool interleaved);
 Tensor group_map_tensor(const QuantizedMatrix& matrix);
 /// With no dimensions.
 Tensor scalar_tensor(DType dtype, double value);

@@ -12,7 +12,7 @@ TensorMap encode_mxfp4(const QuantizedMatrix& matrix, DType /*dtype*/) {
 
 TensorMap encode_fp8(const QuantizedMatrix& matrix, DType dtype) {
   const Shape shape = matrix.scheme.weights.block_rows == 0 ? Shape{} : Shape{matrix.rows()};
-  return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)},
+  return {{"weight", matrix.levels.as_tensor(DType::kF8E4M3)},
           {"weight_scale", Tensor::from_grid(dtype, matrix.scales).reshaped(shape)}};
 }
 
@@ -20,15 +20,15 @@ constexpr std::string_view kOrderedInt4 = "quark-int4-ordered";
 
 /// Symmetric codes and zero points are two's complement.
 TensorMap encode_int4(const QuantizedMatrix& matrix, DType dtype) {
-  const auto packed = [&](Grid<float> codes) {
-    if (matrix.scheme.weights.symmetric) {
-      for (float& code : codes.cells()) code += code < 8 ? 8 : -8;
-    }
-    return packed_outputs(codes, matrix.scheme.layout != kOrderedInt4);
+  const auto packed = [&](const Levels& codes) {
+    const float shift = matrix.scheme.weights.symmetric ? 8 : 0;
+    return packed_outputs(
+        codes.mapped([&](float code) { return code + (code < 8 ? shift : -shift); }),
+        matrix.scheme.layout != kOrderedInt4);
   };
   return {{"weight", packed(matrix.levels)},
           {"weight_scale", Tensor::from_grid(dtype, transposed(matrix.scales))},
-          {"weight_zero_point", packed(matrix.zeros)}};
+          {"weight_zero_point", packed(Levels(matrix.zeros))}};
 }
 
 TensorMap encode_input(const Scheme& /*scheme*/, const InputScale& stored, DType dtype) {

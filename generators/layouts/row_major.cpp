@@ -140,15 +140,15 @@ const Tool& tool_of(const Scheme& scheme) {
 }
 
 /// Unsigned codes as int8, with the middle one at 0.
-Tensor signed_bytes(Grid<float> codes, Index bits) {
-  for (float& code : codes.cells()) code -= static_cast<float>(1U << (bits - 1));
-  return Tensor::from_grid(DType::kI8, codes);
+Tensor signed_bytes(const Levels& codes, Index bits) {
+  const auto middle = static_cast<float>(1U << (bits - 1));
+  return codes.mapped([&](float code) { return code - middle; }).as_tensor(DType::kI8);
 }
 
 /// uint8 [rows, cols * 3 / 4]. The columns fill whole words.
-Tensor packed_six_bits(Grid<float> levels, const Minifloat& format) {
-  for (float& level : levels.cells()) level = static_cast<float>(format.encode(level));
-  const Tensor words = packed_words(levels, 6, Along::kCols);
+Tensor packed_six_bits(const Levels& levels, const Minifloat& format) {
+  const Levels codes = levels.mapped([&](float level) { return format.encode(level); });
+  const Tensor words = packed_words(codes, 6, Along::kCols);
   return Tensor::from_bits(DType::kU8, {levels.rows(), levels.cols() / 4 * 3}, words.bytes());
 }
 
@@ -156,7 +156,7 @@ TensorMap codes_of(const QuantizedMatrix& matrix, const Tool& tool) {
   const Quantization& weights = matrix.scheme.weights;
   if (weights.element == Element::kInteger)
     return {{"weight", signed_bytes(matrix.levels, weights.bits)}};
-  if (weights.bits == 8) return {{"weight", Tensor::from_grid(DType::kF8E4M3, matrix.levels)}};
+  if (weights.bits == 8) return {{"weight", matrix.levels.as_tensor(DType::kF8E4M3)}};
   return {{std::string(tool.packed_codes),
            weights.bits == 4 ? packed_e2m1(matrix.levels)
                              : packed_six_bits(matrix.levels, minifloat_of(weights))}};
@@ -193,7 +193,7 @@ TensorMap encode(const QuantizedMatrix& matrix, DType dtype) {
                  .reshaped(shape_of_scales(matrix, tool));
   }
   if (weights.element == Element::kInteger && tool.always_has_zero_points)
-    tensors["weight_zero_point"] = signed_bytes(matrix.zeros, 8).reshaped(scales.shape());
+    tensors["weight_zero_point"] = signed_bytes(Levels(matrix.zeros), 8).reshaped(scales.shape());
   return tensors;
 }
 

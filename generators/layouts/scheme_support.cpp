@@ -121,6 +121,11 @@ std::optional<Scheme> SchemeSupport::judged_as(const Scheme& asked) const {
   return std::nullopt;
 }
 
+void SchemeSupport::keep_float_activations() {
+  std::erase_if(activations,
+                [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+}
+
 void SchemeSupport::add_every_scheme() {
   const bool reads_files =
       layouts.empty() || std::ranges::any_of(layouts, [](const std::string& id) {

@@ -38,6 +38,8 @@ struct SchemeSupport {
   /// A checkpoint's scheme as it is, or with float activations, whichever can be judged.
   std::optional<Scheme> judged_as(const Scheme& asked) const;
 
+  /// Withdraws every claim to quantize activations.
+  void keep_float_activations();
   /// Adds every scheme that a kernel's gate should turn away if it cannot run it. An implementation
   /// that knows only unpacked layouts gets no other, and no tensor that it does not expect.
   void add_every_scheme();

@@ -14,7 +14,7 @@ constexpr Quantization kInt8ByTensor{Element::kInteger, 8, 0, 0};
 constexpr Quantization kInt8ByBlock{Element::kInteger, 8, 128, 128};
 
 TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
-  TensorMap tensors{{"codes", Tensor::from_grid(DType::kU8, matrix.levels)},
+  TensorMap tensors{{"codes", matrix.levels.as_tensor(DType::kU8)},
                     {"scales", Tensor::from_grid(dtype, matrix.scales)},
                     {"zero_points", Tensor::from_grid(DType::kU8, matrix.zeros)}};
   if (matrix.scheme.act_order) tensors["group_map"] = group_map_tensor(matrix);
@@ -25,10 +25,10 @@ TensorMap encode_integers(const QuantizedMatrix& matrix, DType dtype) {
 Tensor float_code_tensor(const QuantizedMatrix& matrix) {
   const Quantization& weights = matrix.scheme.weights;
   if (weights.bits == 8)
-    return Tensor::from_grid(*dtype_named(kElementNames(weights.element)), matrix.levels);
+    return matrix.levels.as_tensor(*dtype_named(kElementNames(weights.element)));
   const Minifloat& format = minifloat_of(weights);
-  return Tensor::generate(DType::kU8, {matrix.rows(), matrix.cols()},
-                          [&](Index i) { return format.encode(matrix.levels.cells()[i]); });
+  return matrix.levels.mapped([&](float level) { return format.encode(level); })
+      .as_tensor(DType::kU8);
 }
 
 TensorMap encode_floats(const QuantizedMatrix& matrix, DType /*dtype*/) {
@@ -46,7 +46,7 @@ TensorMap encode_floats(const QuantizedMatrix& matrix, DType /*dtype*/) {
 
 TensorMap encode_nf4(const QuantizedMatrix& matrix, DType dtype) {
   const std::vector<float> levels = nf4_codes(matrix.scheme, dtype).levels;
-  return {{"codes", Tensor::from_grid(DType::kU8, nf4_codes_of(matrix.levels))},
+  return {{"codes", nf4_codes_of(matrix.levels).as_tensor(DType::kU8)},
           {"scales", Tensor::from_grid(DType::kF32, matrix.scales)},
           {"levels", Tensor::from_bits<float>(DType::kF32, {std::ssize(levels)}, levels)}};
 }

@@ -16,6 +16,19 @@ constexpr int kDrawsToHitAClass = 30000;
 /// A space in which this many draws give no case counts as empty.
 constexpr int kDrawsToFindACase = 100000;
 
+Params draw_case(const CaseSpace& space, Index seed, Index index) {
+  // RapidCheck keeps the state of a draw in globals.
+  static std::mutex drawing;
+  const std::scoped_lock lock(drawing);
+  const rc::Gen<Params> cases = rc::gen::exec([&] {
+    Params drawn = space.at(index);
+    return drawn.set("seed", choose_between(0, (Index{1} << 31) - 1));
+  });
+  const rc::Random random(
+      rc::Random::Key{static_cast<std::uint64_t>(seed), static_cast<std::uint64_t>(index), 0, 0});
+  return cases(random, rc::kNominalSize).value();
+}
+
 }  // namespace
 
 Params CaseSpace::at(Index index) const {
@@ -47,16 +60,10 @@ std::vector<std::string> ListedSpace::classify(const Params& params) const {
 }
 
 Params generate_case(const CaseSpace& space, Index seed, Index index) {
-  // RapidCheck keeps the state of a draw in globals.
-  static std::mutex drawing;
-  const std::scoped_lock lock(drawing);
-  const rc::Gen<Params> cases = rc::gen::exec([&] {
-    Params drawn = space.at(index);
-    return drawn.set("seed", choose_between(0, (Index{1} << 31) - 1));
-  });
-  const rc::Random random(
-      rc::Random::Key{static_cast<std::uint64_t>(seed), static_cast<std::uint64_t>(index), 0, 0});
-  return cases(random, rc::kNominalSize).value();
+  Params drawn = draw_case(space, seed, index);
+  const Index first = index - index % space.cases_per_seed();
+  if (first != index) drawn.set("seed", draw_case(space, seed, first).seed());
+  return drawn;
 }
 
 Params shrink_case(const CaseSpace& space, const Params& failing,

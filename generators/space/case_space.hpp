@@ -37,6 +37,8 @@ class CaseSpace {
   virtual std::vector<std::string> classify(const Params& params) const = 0;
   /// For cases that imitate a real model: a sentence for each thing that is not the model's own.
   virtual std::vector<std::string> substitutions() const { return {}; }
+  /// This many successive cases have one seed, so that they can share data that is dear to make.
+  virtual Index cases_per_seed() const { return 1; }
 };
 
 /// Case `index` of a run, with its seed.

@@ -23,6 +23,8 @@ struct Resizing {
   Params preferred;
   /// See CaseSpace.
   std::vector<std::string> substitutions;
+  /// The cases of each round through the targets have one seed.
+  bool shares_seeds = false;
 };
 
 /// Cases of another space, with some of their parameters replaced.
@@ -38,6 +40,7 @@ class ResizedSpace final : public CaseSpace {
   std::vector<std::string> edge_classes() const override;
   std::vector<std::string> classify(const Params& params) const override;
   std::vector<std::string> substitutions() const override { return resizing_.substitutions; }
+  Index cases_per_seed() const override { return resizing_.shares_seeds ? std::ssize(cases_) : 1; }
 
  private:
   Resizing resizing_;

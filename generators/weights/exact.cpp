@@ -62,9 +62,9 @@ QuantizedMatrix sparse_matrix(const Scheme& scheme, DType dtype, Index rows, Ind
   const Index strata = std::min(pattern.per_row, cols);
   const Index shift = random.below(cols);
   for (Index row = 0; row < rows; ++row) {
-    for (Index col = 0; float& level : matrix.levels.row(row)) level = matrix.zero_at(row, col++);
+    for (Index col = 0; col < cols; ++col) matrix.levels.set(row, col, matrix.zero_at(row, col));
     if (pattern.only_column >= 0) {
-      matrix.levels(row, pattern.only_column) += 1;
+      matrix.levels.set(row, pattern.only_column, matrix.zero_at(row, pattern.only_column) + 1);
       continue;
     }
     for (Index stratum = 0; stratum < strata; ++stratum) {
@@ -73,9 +73,9 @@ QuantizedMatrix sparse_matrix(const Scheme& scheme, DType dtype, Index rows, Ind
       // The rows take turns along a stratum. The first row reaches the very last column.
       const Index place =
           (row == 0 ? width - 1 : shift + row * std::max<Index>(width / rows, 1)) % width;
-      float& level = matrix.levels(row, first + place);
-      const std::vector<float> near = levels_near(book, level, pattern.largest);
-      level = near[random.below(std::ssize(near))];
+      const Index col = first + place;
+      const std::vector<float> near = levels_near(book, matrix.levels(row, col), pattern.largest);
+      matrix.levels.set(row, col, near[random.below(std::ssize(near))]);
     }
   }
   return matrix;

@@ -95,7 +95,7 @@ void add_zero_groups(QuantizedMatrix& matrix, DType dtype, Random random) {
         matrix.scales(row, group) = matrix.matrix_scale * encoder.storable_scale(0, dtype);
     }
     for (Index col = 0; col < matrix.cols(); ++col) {
-      if (is_zero[matrix.group_map[col]]) matrix.levels(row, col) = matrix.zero_at(row, col);
+      if (is_zero[matrix.group_map[col]]) matrix.levels.set(row, col, matrix.zero_at(row, col));
     }
   }
 }

@@ -23,6 +23,22 @@ double typical_weight(Index cols) {
   return 1 / std::sqrt(static_cast<double>(cols));
 }
 
+MatrixBytes bytes_of_matrix(const Scheme& scheme, DType dtype, Index weights) {
+  // Only its encoder knows what a layout stores, so it is given a sample, much smaller than the
+  // matrix where that can be.
+  const Index unit = natural_size_unit(scheme);
+  const Index side = ceil_div(weights > Index{1} << 20 ? 512 : 32, unit) * unit;
+  const QuantizedMatrix sample = MatrixMaker(scheme, dtype, Random(0)).dense(side, side);
+  Index stored = 0;
+  for (const auto& [suffix, tensor] : encoder_of(scheme.layout).encode(sample, dtype))
+    stored += tensor.size_in_bytes();
+  const Index logical = side * side * (scheme.quantized() ? 1 : 2) +
+                        std::ssize(sample.scales.cells()) * Index{sizeof(double) + sizeof(float)};
+  // Far past any machine, and short of an overflow.
+  const Index samples = ceil_div(std::min(weights, Index{1} << 40), side * side);
+  return {samples * logical, samples * stored};
+}
+
 MatrixMaker::MatrixMaker(const Scheme& scheme, DType dtype, Random random)
     : scheme_(scheme),
       dtype_(dtype),
@@ -42,7 +58,7 @@ QuantizedMatrix MatrixMaker::extreme(Index rows, Index cols) {
 
 QuantizedMatrix MatrixMaker::constant(Index rows, Index cols) {
   QuantizedMatrix matrix = blank(rows, cols);
-  std::ranges::fill(matrix.levels.cells(), raised_level_);
+  matrix.levels = {rows, cols, raised_level_};
   for (double& scale : matrix.scales.cells()) {
     scale = scale_near(typical_weight(cols) / (raised_level_ - codes_.zero), matrix);
   }
@@ -57,7 +73,7 @@ QuantizedMatrix MatrixMaker::selector(Index rows, Index cols, double magnitude,
   for (Index row = 0; row < rows; ++row) {
     const std::optional<Index> col = column_of(row);
     if (!col) continue;
-    matrix.levels(row, *col) = raised_level_;
+    matrix.levels.set(row, *col, raised_level_);
     matrix.scales(matrix.block_of(row), matrix.group_map[*col]) =
         scale_near(magnitude / (raised_level_ - codes_.zero), matrix);
   }
@@ -66,7 +82,7 @@ QuantizedMatrix MatrixMaker::selector(Index rows, Index cols, double magnitude,
 
 QuantizedMatrix MatrixMaker::blank(Index rows, Index cols) const {
   QuantizedMatrix matrix(scheme_, rows, cols);
-  std::ranges::fill(matrix.levels.cells(), codes_.zero);
+  matrix.levels = {rows, cols, codes_.zero};
   std::ranges::fill(matrix.zeros.cells(), codes_.zero);
   matrix.float_codes = codes_.floats;
   if (encoder_.has_matrix_scale) {
@@ -84,11 +100,11 @@ QuantizedMatrix MatrixMaker::blank(Index rows, Index cols) const {
 
 QuantizedMatrix MatrixMaker::drawn_from(const std::vector<float>& levels, Index rows, Index cols) {
   QuantizedMatrix matrix = blank(rows, cols);
-  const auto any_level = [&] { return levels[random_.below(std::ssize(levels))]; };
-  std::ranges::generate(matrix.levels.cells(), any_level);
+  const auto any_place = [&, count = std::ssize(levels)](Index) { return random_.below(count); };
+  matrix.levels = {rows, cols, levels, any_place};
   if (!scheme_.weights.symmetric) {
     std::ranges::generate(matrix.zeros.cells(),
-                          [&] { return std::max(any_level(), codes_.lowest_zero); });
+                          [&] { return std::max(levels[any_place(0)], codes_.lowest_zero); });
   }
 
   double variance = 0;

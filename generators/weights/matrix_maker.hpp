@@ -46,4 +46,13 @@ class MatrixMaker {
 /// The size of a weight in a dense matrix of this width.
 double typical_weight(Index cols);
 
+struct MatrixBytes {
+  /// As a QuantizedMatrix.
+  Index logical;
+  /// In its layout.
+  Index stored;
+};
+/// About what a matrix of that many weights takes.
+MatrixBytes bytes_of_matrix(const Scheme& scheme, DType dtype, Index weights);
+
 }  // namespace qc

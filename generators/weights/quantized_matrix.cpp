@@ -33,8 +33,20 @@ Index QuantizedMatrix::coded_group_size() const {
 
 void QuantizedMatrix::read_coded(Index row, CodedRow& coded) const {
   const Index block = block_of(row);
-  coded.type = CodedRow::Levels::kFloats;
-  coded.levels = std::as_bytes(levels.row(row)).data();
+  const std::span<const std::uint8_t> codes = levels.row_of_bytes(row);
+  const auto is_whole = [](float zero) {
+    return zero == static_cast<float>(static_cast<int>(zero));
+  };
+  if (!codes.empty() && std::ranges::all_of(zeros.row(block), is_whole)) {
+    coded.type = CodedRow::Levels::kBytes;
+    coded.levels = std::as_bytes(codes).data();
+  } else {
+    coded.gathered.resize(cols() * sizeof(float));
+    levels.read_row(row, {reinterpret_cast<float*>(coded.gathered.data()),
+                          coded.gathered.size() / sizeof(float)});
+    coded.type = CodedRow::Levels::kFloats;
+    coded.levels = coded.gathered.data();
+  }
   coded.scales.assign(scales.row(block).begin(), scales.row(block).end());
   coded.zero_points.assign(zeros.row(block).begin(), zeros.row(block).end());
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "generators/weights/levels.hpp"
 #include "references/quant/scheme.hpp"
 #include "references/quant/weight_matrix.hpp"
 
@@ -32,7 +33,7 @@ class QuantizedMatrix final : public WeightMatrix {
 
   Scheme scheme;
   /// What each code stands for: the unsigned code of an integer layout, or a small float's value.
-  Grid<float> levels;
+  Levels levels;
   /// [blocks of rows, groups of columns]
   Grid<double> scales;
   Grid<float> zeros;

@@ -85,7 +85,7 @@ bool is_float(DType dtype) {
 }
 
 bool is_fp8(DType dtype) {
-  return dtype == DType::kF8E4M3 || dtype == DType::kF8E4M3Fnuz || dtype == DType::kF8E5M2;
+  return is_float(dtype) && size_of(dtype) == 1;
 }
 
 const Minifloat& minifloat_of(DType dtype) {

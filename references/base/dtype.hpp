@@ -31,7 +31,7 @@ enum class DType {
 
 Index size_of(DType dtype);
 bool is_float(DType dtype);
-/// A one-byte float that holds values. E8M0, which holds only scales, is not one.
+/// A one-byte float, E8M0 included.
 bool is_fp8(DType dtype);
 
 /// The format of a signed float type of at most 32 bits.

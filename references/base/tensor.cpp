@@ -1,6 +1,7 @@
 #include "references/base/tensor.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 #include <stdexcept>
 
@@ -25,9 +26,15 @@ std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape, ", "));
 }
 
+struct Tensor::Stack {
+  std::vector<Tensor> slices;
+  std::once_flag joining;
+  std::shared_ptr<const std::byte> joined;
+};
+
 Tensor::Tensor(DType dtype, Shape shape, std::vector<std::byte> bytes)
     : dtype_(dtype), shape_(std::move(shape)) {
-  if (std::ssize(bytes) != size() * size_of(dtype)) {
+  if (std::ssize(bytes) != size_in_bytes()) {
     throw std::logic_error(fmt::format("{} bytes are not {}", bytes.size(), type_and_shape()));
   }
   const auto owner = std::make_shared<std::vector<std::byte>>(std::move(bytes));
@@ -46,11 +53,39 @@ Tensor Tensor::generate(DType dtype, Shape shape, const std::function<double(Ind
 }
 
 std::span<const std::byte> Tensor::bytes() const {
-  return {data_.get(), static_cast<std::size_t>(size() * size_of(dtype_))};
+  return {data(), static_cast<std::size_t>(size_in_bytes())};
+}
+
+std::vector<std::span<const std::byte>> Tensor::pieces() const {
+  if (!stack_) return {bytes()};
+  std::vector<std::span<const std::byte>> all(stack_->slices.size());
+  std::ranges::transform(stack_->slices, all.begin(), &Tensor::bytes);
+  return all;
+}
+
+const std::byte* Tensor::joined() const {
+  constexpr Index kMostBytesInMemory = 64 << 20;
+  std::call_once(stack_->joining, [&] {
+    if (size_in_bytes() > kMostBytesInMemory) {
+      // The mapping outlives the file's name, and the system may page it out like a checkpoint.
+      const TemporaryDirectory scratch;
+      write_file(scratch.path() / "stacked", pieces());
+      stack_->joined = map_file(scratch.path() / "stacked").data;
+      return;
+    }
+    std::vector<std::byte> all;
+    for (const auto piece : pieces()) all.insert(all.end(), piece.begin(), piece.end());
+    stack_->joined = Tensor(dtype_, shape_, std::move(all)).data_;
+  });
+  return stack_->joined.get();
 }
 
 double Tensor::at(Index position) const {
-  return load_element(dtype_, data_.get() + position * size_of(dtype_));
+  return load_element(dtype_, data() + position * size_of(dtype_));
+}
+
+void Tensor::read(Index first, Index stride, std::span<double> values) const {
+  for (Index i = 0; double& value : values) value = at(first + stride * i++);
 }
 
 Grid<double> Tensor::to_grid() const {
@@ -64,7 +99,9 @@ Tensor Tensor::reshaped(Shape shape) const {
   if (element_count(shape) != size()) {
     throw std::logic_error(fmt::format("{} cannot become {}", type_and_shape(), to_string(shape)));
   }
-  return {dtype_, std::move(shape), data_};
+  Tensor result = *this;
+  result.shape_ = std::move(shape);
+  return result;
 }
 
 std::string Tensor::type_and_shape() const {
@@ -77,21 +114,19 @@ bool Tensor::operator==(const Tensor& other) const {
 }
 
 Tensor stack(std::span<const Tensor> tensors) {
-  constexpr Index kMostBytesInMemory = 64 << 20;
-  const DType dtype = tensors.front().dtype();
-  Shape shape = tensors.front().shape();
-  shape.insert(shape.begin(), std::ssize(tensors));
-  std::vector<std::span<const std::byte>> parts(tensors.size());
-  std::ranges::transform(tensors, parts.begin(), &Tensor::bytes);
-  if (element_count(shape) * size_of(dtype) > kMostBytesInMemory) {
-    // The mapping outlives the file's name, and the system may page it out like a checkpoint.
-    const TemporaryDirectory scratch;
-    write_file(scratch.path() / "stacked", parts);
-    return {dtype, std::move(shape), map_file(scratch.path() / "stacked").data};
+  Tensor result;
+  result.dtype_ = tensors.front().dtype();
+  result.shape_ = tensors.front().shape();
+  result.shape_.insert(result.shape_.begin(), std::ssize(tensors));
+  for (const Tensor& tensor : tensors) {
+    if (tensor.size_in_bytes() != tensors.front().size_in_bytes()) {
+      throw std::logic_error(
+          fmt::format("{} is no slice of {}", tensor.type_and_shape(), result.type_and_shape()));
+    }
   }
-  std::vector<std::byte> bytes;
-  for (const auto part : parts) bytes.insert(bytes.end(), part.begin(), part.end());
-  return {dtype, std::move(shape), std::move(bytes)};
+  result.stack_ = std::make_shared<Tensor::Stack>();
+  result.stack_->slices.assign(tensors.begin(), tensors.end());
+  return result;
 }
 
 }  // namespace qc

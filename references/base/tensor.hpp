@@ -21,7 +21,8 @@ Shape row_major_strides(const Shape& shape);
 /// "[2, 3]"
 std::string to_string(const Shape& shape);
 
-/// An immutable row-major array. Copies share the bytes, which may lie in a mapped file.
+/// An immutable row-major array. Copies share the bytes, which may lie in a mapped file, or in the
+/// tensors that it was stacked from.
 class Tensor {
  public:
   Tensor() = default;
@@ -47,11 +48,17 @@ class Tensor {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   Index size() const { return element_count(shape_); }
-  const std::byte* data() const { return data_.get(); }
+  /// The first call of either copies a stack's tensors side by side.
+  const std::byte* data() const { return stack_ ? joined() : data_.get(); }
   std::span<const std::byte> bytes() const;
+  /// The same bytes, in as many runs as they lie in. Nothing is copied.
+  std::vector<std::span<const std::byte>> pieces() const;
+  Index size_in_bytes() const { return size() * size_of(dtype_); }
 
   /// The element at a row-major position.
   double at(Index position) const;
+  /// Fills `values` with the elements from a row-major position on, `stride` apart.
+  void read(Index first, Index stride, std::span<double> values) const;
   /// The values, with all dimensions but the last folded into rows.
   Grid<double> to_grid() const;
   Tensor reshaped(Shape shape) const;
@@ -62,14 +69,21 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
+  struct Stack;
+  friend Tensor stack(std::span<const Tensor> tensors);
+  const std::byte* joined() const;
+
   DType dtype_ = DType::kU8;
   Shape shape_{0};
+  /// One of these two holds the bytes.
   std::shared_ptr<const std::byte> data_;
+  std::shared_ptr<Stack> stack_;
 };
 
 using TensorMap = std::map<std::string, Tensor, std::less<>>;
 
-/// Joins tensors of one type and shape along a new first dimension.
+/// Joins tensors of one type and shape along a new first dimension. It shares their bytes, so a
+/// layer's experts can be written or sent as one tensor without a second copy.
 Tensor stack(std::span<const Tensor> tensors);
 
 }  // namespace qc

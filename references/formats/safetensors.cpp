@@ -152,11 +152,11 @@ void write_safetensors(const std::filesystem::path& path, const TensorMap& tenso
   Index offset = 0;
   for (const auto* entry : order) {
     const Tensor& tensor = entry->second;
-    const Index end = offset + std::ssize(tensor.bytes());
+    const Index end = offset + tensor.size_in_bytes();
     text += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
                         compact(entry->first), safetensors_name_of(tensor.dtype()),
                         fmt::join(tensor.shape(), ","), offset, end);
-    parts.push_back(tensor.bytes());
+    for (const auto piece : tensor.pieces()) parts.push_back(piece);
     offset = end;
   }
   text += '}';

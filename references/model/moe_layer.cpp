@@ -16,14 +16,21 @@ namespace {
 constexpr std::string_view kLaterParts = "shared_expert_gate post_mlp_layernorm";
 
 /// Some layouts keep a module's settings as JSON in a tensor of bytes, whose length then varies.
-void pad_alike(std::vector<Tensor>& texts) {
-  const Index longest = std::ranges::max(texts, {}, &Tensor::size).size();
-  for (Tensor& text : texts)
-    text = Tensor::generate(DType::kU8, {longest},
-                            [&](Index i) { return i < text.size() ? text.at(i) : ' '; });
+bool may_be_text(const Tensor& tensor) {
+  return tensor.dtype() == DType::kU8 && tensor.shape().size() == 1;
 }
 
 }  // namespace
+
+Tensor stack_over_experts(std::vector<Tensor> tensors) {
+  const Index longest = std::ranges::max(tensors, {}, &Tensor::size).size();
+  for (Tensor& text : tensors) {
+    if (!may_be_text(text) || text.size() == longest) continue;
+    text = Tensor::generate(DType::kU8, {longest},
+                            [&](Index i) { return i < text.size() ? text.at(i) : ' '; });
+  }
+  return stack(tensors);
+}
 
 MoeLayer::MoeLayer(const Checkpoint& checkpoint, Index layer, std::optional<Activation> activation)
     : block_(checkpoint, layer), model_(checkpoint.config()), layer_(layer) {
@@ -73,14 +80,13 @@ TensorMap MoeLayer::stacked_tensors() const {
       const Tensor& model = checkpoint.tensor(name);
       std::vector<Tensor> parts;
       parts.reserve(experts().size());
-      const bool is_text = model.dtype() == DType::kU8 && model.shape().size() == 1;
       for (Index expert = 0; expert < std::ssize(experts()); ++expert) {
         const StoredModule stored = module(expert, projection);
-        parts.push_back(is_text ? stored.tensor(suffix)
-                                : stored.tensor(suffix, model.dtype(), model.shape()));
+        parts.push_back(may_be_text(model) ? stored.tensor(suffix)
+                                           : stored.tensor(suffix, model.dtype(), model.shape()));
       }
-      if (is_text) pad_alike(parts);
-      result.emplace(fmt::format("{}.{}", kProjections[projection], suffix), stack(parts));
+      result.emplace(fmt::format("{}.{}", kProjections[projection], suffix),
+                     stack_over_experts(std::move(parts)));
     }
   }
   return result;

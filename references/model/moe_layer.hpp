@@ -49,4 +49,8 @@ class MoeLayer {
   StoredExperts stored_;
 };
 
+/// One tensor of each expert's module, as `moe.experts` gets them: stacked, and text padded with
+/// spaces to one length.
+Tensor stack_over_experts(std::vector<Tensor> tensors);
+
 }  // namespace qc

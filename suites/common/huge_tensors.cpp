@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "generators/layouts/encoder.hpp"
 #include "suites/common/extremes.hpp"
@@ -17,8 +16,6 @@ namespace qc {
 namespace {
 
 constexpr Index kSignedLimit = Index{1} << 31;
-/// The case, the shared memory and the implementation each hold the tensors.
-constexpr Index kCopiesInMemory = 3;
 
 enum class Huge { kWeights, kInput, kOutput };
 constexpr EnumNames<Huge, 3> kHugeNames("tensor", "weights", "input", "output");
@@ -27,27 +24,30 @@ Call::Argument& argument_of(Call& call, std::string_view name) {
   return *std::ranges::find(call.arguments, name, &Call::Argument::name);
 }
 
-/// Repeats arguments along their first dimension. Throws Skip if memory would not hold them.
+/// Repeats arguments along their first dimension.
 void repeat(Call& call, Index times,
             const std::function<bool(const Call::Argument&)>& is_repeated) {
-  Index bytes = 0;
-  for (const Call::Argument& argument : call.arguments) {
-    if (is_repeated(argument))
-      bytes += times * element_count(argument.layout.shape) * size_of(argument.layout.dtype);
-  }
-  if (kCopiesInMemory * bytes > ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE))
-    throw Skip(
-        fmt::format("it needs {} GB of memory", ceil_div(kCopiesInMemory * bytes, 1'000'000'000)));
   for (Call::Argument& argument : call.arguments) {
     if (!is_repeated(argument)) continue;
     argument.layout.shape.front() *= times;
     argument.layout.strides = row_major_strides(argument.layout.shape);
     if (!argument.contents) continue;
-    const std::span<const std::byte> once = argument.contents->bytes();
-    std::vector<std::byte> all;
-    all.reserve(times * once.size());
-    for (Index copy = 0; copy < times; ++copy) all.insert(all.end(), once.begin(), once.end());
-    argument.contents = Tensor(argument.layout.dtype, argument.layout.shape, std::move(all));
+    argument.contents =
+        stack(std::vector(times, *argument.contents)).reshaped(argument.layout.shape);
+  }
+}
+
+/// Throws Skip if memory would not hold the call's tensors. The tier has this property whatever
+/// the machine, so that is no error.
+void make_room_for(const Call& call, Trial& trial) {
+  // Each lies in shared memory and in the implementation, and an output in the reply too.
+  Index bytes = 0;
+  for (const auto& [name, layout, contents] : call.arguments)
+    bytes += (contents ? 2 : 3) * element_count(layout.shape) * size_of(layout.dtype);
+  try {
+    trial.make_room({.memory = bytes});
+  } catch (const InputError&) {
+    throw Skip(fmt::format("it needs {} GB of memory", ceil_div(bytes, 1'000'000'000)));
   }
 }
 
@@ -111,14 +111,19 @@ void check(const Params& params, Trial& trial) {
   const Index elements = params.size("elements");
   // Shared, since the trial keeps the functions for longer than this runs.
   const auto shape = std::make_shared<Shape>();
-  const auto enlarge = [=](Call& call) {
+  const auto enlarge = [=, &trial](Call& call) {
     const bool dense =
         call.operation == "linear.apply" && encoder_of(params.text("layout")).is_unpacked() &&
         (huge != Huge::kWeights || (params.integer("block_rows") == 1 && params.size("m") == 1));
     if (!dense && call.operation != "moe.experts")
       throw Skip("the tensors of that call cannot be repeated");
     *shape = argument_of(call, "output").layout.shape;
-    return dense ? enlarge_layer(call, huge, elements) : enlarge_experts(call, elements);
+    if (dense) {
+      enlarge_layer(call, huge, elements);
+    } else {
+      enlarge_experts(call, elements);
+    }
+    make_room_for(call, trial);
   };
   const auto fold = [=](Reply& reply) {
     reply.outputs["output"] = folded(reply.outputs.at("output"), *shape);

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "generators/cases/moe/checkpoint.hpp"
 #include "generators/cases/moe/sample.hpp"
 #include "generators/weights/exact.hpp"
 #include "references/formats/methods/method.hpp"
@@ -46,7 +45,7 @@ Call one_call_form(const LayerSource& source) {
   call.set("intermediate", expert.intermediate());
   set_activation(call, expert.activation);
   for (const auto& [name, tensor] :
-       source.unpacked.empty() ? stored_experts(source) : source.unpacked)
+       source.tensors.empty() ? stored_experts(source) : source.tensors)
     call.input(name, tensor);
   return call;
 }
@@ -67,19 +66,6 @@ void set_activation(Call& call, const Activation& activation) {
   if (activation.kind != Activation::Kind::kSilu && activation.kind != Activation::Kind::kGptOss)
     call.set("activation", kActivationNames(activation.kind));
   if (activation.limit != 0) call.set("swiglu_limit", activation.limit);
-}
-
-LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
-                        const std::vector<QuantizedExpert>& logical) {
-  LayerSource source{trial.new_directory(), moe_case.layer,  block_name(moe_case),
-                     as_experts(logical),   moe_case.scheme, make_static_scales(moe_case)};
-  source.exact = moe_case.data == MoeData::kExact;
-  if (encoder_of(moe_case.scheme.layout).is_unpacked()) {
-    source.unpacked = unpacked_experts(moe_case, logical);
-  } else {
-    write_moe_checkpoint(source.checkpoint, moe_case, logical);
-  }
-  return source;
 }
 
 Handle load_rank(Trial& trial, const LayerSource& source, Parallelism parallelism,
@@ -120,7 +106,7 @@ LayerUnderTest::LayerUnderTest(Trial& trial, const LayerSource& source, Parallel
   require_declared(support, source.experts, parallelism);
   family_ = support.family;
   if (loads_checkpoints(declaration, family_)) {
-    if (!source.unpacked.empty()) throw Skip("an unpacked layout goes only to moe.experts");
+    if (!source.tensors.empty()) throw Skip("an unpacked layout goes only to moe.experts");
     for (const Shard& shard : shards_of(source.experts, parallelism))
       calls_.emplace_back("moe.forward", load_rank(trial, source, parallelism, shard));
   } else {

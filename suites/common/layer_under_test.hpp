@@ -10,7 +10,7 @@
 
 namespace qc {
 
-/// A layer on disk, and its true weights.
+/// A layer as it is stored, and its true weights.
 struct LayerSource {
   std::filesystem::path checkpoint;
   Index layer;
@@ -21,15 +21,11 @@ struct LayerSource {
   /// With the activations that the implementation is asked for.
   Scheme scheme;
   StaticScales input_scales;
-  /// In place of the checkpoint, if the layout is unpacked.
-  TensorMap unpacked;
+  /// What moe.experts gets. If there are any, there is no checkpoint.
+  TensorMap tensors;
   /// The weights and the tokens are those of an exact case.
   bool exact = false;
 };
-
-/// Writes a case's checkpoint into a folder of the trial's.
-LayerSource write_layer(Trial& trial, const MoeCase& moe_case,
-                        const std::vector<QuantizedExpert>& logical);
 
 /// Sets the attributes that name an activation. Plain SiLU has none.
 void set_activation(Call& call, const Activation& activation);

@@ -84,7 +84,8 @@ std::shared_ptr<QuantizedMatrix> fused(const std::vector<SharedWeights>& parts) 
   for (Index target = 0; const SharedWeights& part : parts) {
     const QuantizedMatrix& logical = *quantized_of(*part);
     for (Index row = 0; row < logical.rows(); ++row, ++target) {
-      std::ranges::copy(logical.levels.row(row), whole->levels.row(target).begin());
+      for (Index col = 0; col < logical.cols(); ++col)
+        whole->levels.set(target, col, logical.levels(row, col));
       std::ranges::copy(logical.scales.row(logical.block_of(row)),
                         whole->scales.row(target).begin());
       std::ranges::copy(logical.zeros.row(logical.block_of(row)), whole->zeros.row(target).begin());

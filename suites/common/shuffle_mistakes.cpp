@@ -26,10 +26,10 @@ void move_codes(QuantizedMatrix& matrix, Tensor (*shuffle)(const Tensor&)) {
   const Shape shape{matrix.rows(), matrix.cols() / in_byte};
   if (shape[0] % kShuffledRowMultiple != 0 || shape[1] % kShuffledRowMultiple != 0) return;
   const std::vector<Index> sources = sources_in(shape, shuffle);
-  const Grid<float> right = matrix.levels;
-  for (Index i = 0; float& level : matrix.levels.cells()) {
-    level = right.cells()[sources[i / in_byte] * in_byte + i % in_byte];
-    ++i;
+  const Levels right = matrix.levels;
+  for (Index i = 0; i < matrix.rows() * matrix.cols(); ++i) {
+    matrix.levels.set(i / matrix.cols(), i % matrix.cols(),
+                      right.at(sources[i / in_byte] * in_byte + i % in_byte));
   }
 }
 

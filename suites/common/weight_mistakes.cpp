@@ -180,7 +180,7 @@ void add_code_mistakes(Mistakes& mistakes) {
   }
   from_facts("the weights are read transposed", quantized_of,
              [](const StoredRow& row, double, Index col) {
-               return row.logical->levels.cells()[col * row.logical->rows() + row.index];
+               return row.logical->levels.at(col * row.logical->rows() + row.index);
              });
   from_facts("codes are read as signed where they are unsigned, or the reverse", known_integers,
              [](const StoredRow& row, double code, Index) {

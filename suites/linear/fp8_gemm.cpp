@@ -143,6 +143,9 @@ BlockScaled input_of(const Params& params) {
 }
 
 void check_gemm(const Params& params, Trial& trial) {
+  // The codes, their shuffled copy or their levels, the call, and the implementation's own.
+  constexpr Index kCopies = 4;
+  trial.make_room({.memory = kCopies * params.size("outputs") * width_of(params, kGemmBlock)});
   const BlockScaled input = input_of(params);
   Consumer(params, trial, input.codes.shape()[1])
       .check(input.codes, in_form(input.scales, scale_form_of(params)),

@@ -9,6 +9,7 @@
 #include "generators/cases/moe/sample.hpp"
 #include "generators/model/linear_share.hpp"
 #include "generators/weights/exact.hpp"
+#include "generators/weights/matrix_maker.hpp"
 #include "suites/common/linear_mistakes.hpp"
 #include "suites/common/schemes.hpp"
 
@@ -95,6 +96,12 @@ LinearCase declared_case(const Params& params, const Declaration& declaration) {
 }
 
 LinearSource make_source(Trial& trial, const LinearCase& layer) {
+  // It is stored in this process, in a call or a file, and in an implementation on the CPU.
+  const auto [logical, stored] = bytes_of_matrix(layer.scheme, layer.dtype, layer.n * layer.k);
+  const Index on_disk = layer.module == LinearModule::kNone ? 0 : stored;
+  trial.make_room(
+      {.memory = logical + (runs_on_cpu(trial.declaration()) ? 3 : 2) * stored - on_disk,
+       .disk = on_disk});
   const std::vector<QuantizedLinear> shards = make_shards(layer);
   LinearSource source{layer.scheme, make_input_scale(layer), layer.kind()};
   source.exact = layer.data == LinearData::kExact;

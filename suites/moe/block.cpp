@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "generators/files/checkpoint_writer.hpp"
 #include "references/model/families.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/moe/block_stand_in.hpp"
 #include "suites/moe/properties.hpp"
@@ -26,8 +27,7 @@ struct BlockSupport : MoeSupport {
         shared(declaration.words("moe.block_shared")) {
     declaration.require({"moe.block"});
     tp = ep = {1};
-    std::erase_if(activations,
-                  [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+    keep_float_activations();
     std::erase_if(layouts, [&](const std::string& layout) {
       const Encoder& encoder = encoder_of(layout);
       return encoder.is_unpacked() || !can_be_judged_in(encoder.schemes.front()) ||
@@ -51,19 +51,37 @@ struct BlockSupport : MoeSupport {
   Words shared;
 };
 
+struct WrittenBlock {
+  GeneratedBlock generated;
+  std::filesystem::path folder;
+};
+
+std::shared_ptr<const WrittenBlock> write_block(Trial& trial, BlockCase block_case) {
+  block_case.layer = weights_of(block_case.layer);
+  // The shared experts count as that many more routed ones.
+  MoeCase all = block_case.layer;
+  all.experts += ceil_div(block_case.shared_width, all.intermediate);
+  return trial.reusable<WrittenBlock>(
+      to_string(block_case.params()), room_to_generate(all, true, trial.declaration()),
+      [&](const std::filesystem::path& folder) {
+        WrittenBlock written{GeneratedBlock(block_case), folder};
+        const MoeCheckpoint checkpoint = std::exchange(written.generated.checkpoint, {});
+        write_checkpoint(folder, checkpoint.config, checkpoint.tensors, block_case.layer.files);
+        return written;
+      });
+}
+
 void matches_reference(const Params& params, Trial& trial) {
   const Declaration& declaration = trial.declaration();
   const BlockCase block_case = BlockCase::from(params);
   if (!BlockSupport(declaration).fits(block_case))
     throw Skip("not declared: this architecture, scheme or size");
 
-  const GeneratedBlock generated(block_case);
+  const auto written = write_block(trial, block_case);
+  const auto& [generated, folder] = *written;
   const Numerics numerics = declaration.numerics("moe");
   const std::optional<Tensor> tokens = surely_routed_tokens(block_case, generated.block, numerics);
   if (!tokens) throw Skip("under these numerics, every token is near a tie in the router");
-  const std::filesystem::path folder = trial.new_directory();
-  write_checkpoint(folder, generated.checkpoint.config, generated.checkpoint.tensors,
-                   block_case.layer.files);
 
   const Reply reply = trial.invoke(Call("moe.block")
                                        .set("checkpoint", folder.string())
@@ -210,7 +228,7 @@ Property moe_real_block_property() {
   const auto resizing = [](const RealSizes& model, const Scope& scope) {
     require_experts(model);
     const BlockSupport support(scope.declaration);
-    Resizing result;
+    Resizing result{.shares_seeds = true};
     const MoeCase layer = layer_like(model, support, result.substitutions);
     BlockCase block = block_like(model.block, layer, support.families,
                                  support.size_unit(layer.scheme), result.substitutions);
@@ -219,6 +237,7 @@ Property moe_real_block_property() {
     // No token can be left out of the reference, so batches stay small.
     for (const Index tokens : real_token_counts(std::min(scope.tier, Tier::kStandard))) {
       block.layer.tokens = tokens;
+      block.layer.batch = std::ssize(result.targets);
       result.targets.push_back({fmt::format("tokens {}", tokens), {block.params()}});
     }
     const Index unit = support.size_unit(layer.scheme);

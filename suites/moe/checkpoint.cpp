@@ -9,7 +9,7 @@
 #include "generators/cases/quantize/quant_case.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/model/moe_layer.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/common/schemes.hpp"
 #include "suites/moe/properties.hpp"
@@ -50,6 +50,14 @@ MoeLayer layer_to_check(const Checkpoint& checkpoint, Index number) {
   throw InputError(checkpoint.directory(),
                    "the experts of " + layer.block() +
                        " have the same weights in every row, so no error bound holds for them");
+}
+
+/// With its router and its shared experts.
+Index bytes_of(const Checkpoint& checkpoint, const MoeLayer& layer) {
+  Index bytes = 0;
+  for (const std::string& name : checkpoint.names_starting_with(layer.block() + "."))
+    bytes += checkpoint.tensor(name).size_in_bytes();
+  return bytes;
 }
 
 /// What no declaration covers, so that an implementation may refuse the layer.
@@ -132,6 +140,11 @@ void matches_reference(const Params& params, Trial& trial) {
 
   std::optional<std::string> reason = beyond_any_declaration(checkpoint, layer);
   if (!reason) reason = support.unsupported(moe_case);
+  // The layer is on disk already. Its cases only share the room that it takes when it is sent.
+  const bool loaded = loads_checkpoints(trial.declaration(), support.family);
+  trial.reusable<bool>(fmt::format("{} {}", params.text("checkpoint"), layer.block()),
+                       room_to_send(bytes_of(checkpoint, layer), loaded, trial.declaration()),
+                       [](const std::filesystem::path&) { return true; });
   trial.allow_refusal_if(reason, [&] {
     LayerUnderTest(trial, source, moe_case.parallelism).check_sample(tokens, moe_case.seed);
   });

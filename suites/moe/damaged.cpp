@@ -6,7 +6,7 @@
 
 #include "generators/cases/moe/checkpoint.hpp"
 #include "generators/files/checkpoint_writer.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/moe/properties.hpp"
 

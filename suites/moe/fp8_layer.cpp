@@ -8,7 +8,7 @@
 #include "generators/cases/linear/shuffles.hpp"
 #include "generators/cases/moe/fp8_space.hpp"
 #include "generators/layouts/parts.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/harness/check/stride_contract.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
@@ -19,24 +19,22 @@ namespace {
 
 using enum MistakeKind;
 
+/// An implementation that is not told of such layers would keep their activations float.
+MoeCase declared_case(const Params& params, const Declaration& declaration) {
+  MoeCase moe_case = fp8_layer_case(params);
+  if (!declaration.has("fp8.layouts")) throw Skip("fp8.layouts is not declared");
+  return moe_case;
+}
+
 /// A generated case, loaded.
 struct Prepared {
   Prepared(const Params& params, Trial& trial)
       : moe_case(declared_case(params, trial.declaration())),
-        experts(make_experts(moe_case)),
-        source(write_layer(trial, moe_case, experts)),
-        layer(trial, source, moe_case.parallelism) {}
-
-  /// An implementation that is not told of such layers would keep their activations float.
-  static MoeCase declared_case(const Params& params, const Declaration& declaration) {
-    MoeCase moe_case = fp8_layer_case(params);
-    if (!declaration.has("fp8.layouts")) throw Skip("fp8.layouts is not declared");
-    return moe_case;
-  }
+        source(generated_layer(trial, moe_case)),
+        layer(trial, *source, moe_case.parallelism) {}
 
   MoeCase moe_case;
-  std::vector<QuantizedExpert> experts;
-  LayerSource source;
+  std::shared_ptr<const LayerSource> source;
   LayerUnderTest layer;
 };
 
@@ -60,7 +58,7 @@ Hypotheses fp8_weight_hypotheses(const Grid<double>& expected) {
 
 /// A rank's share of one projection of its experts, one below the other.
 struct StackedWeights {
-  Grid<float> levels;
+  Levels levels;
   /// One for each row and group.
   Grid<double> scales;
   Index experts;
@@ -85,8 +83,8 @@ StackedWeights stack_weights(const std::vector<QuantizedExpert>& experts, const 
   for (Index row = 0; row < count; ++row) {
     const QuantizedMatrix& matrix = *matrices[row / rows.count];
     const Index source = rows.first + row % rows.count;
-    std::ranges::copy(matrix.levels.row(source).subspan(cols.first, cols.count),
-                      logical.levels.row(row).begin());
+    for (Index col = 0; col < cols.count; ++col)
+      logical.levels.set(row, col, matrix.levels(source, cols.first + col));
     for (Index group = 0; group < logical.scales.cols(); ++group) {
       logical.scales(row, group) =
           matrix.scales(matrix.block_of(source), matrix.group_map[cols.first] + group);
@@ -146,8 +144,10 @@ void expect_fp8_weights(Trial& trial, const Reply& reply, const std::string& nam
 
 void processes_weights(const Params& params, Trial& trial) {
   trial.declaration().require({"moe.load", "moe.weights"});
-  const Prepared prepared(params, trial);
-  const auto& [moe_case, experts, source, layer] = prepared;
+  const MoeCase moe_case = declared_case(params, trial.declaration());
+  const std::vector<QuantizedExpert> experts = make_experts(moe_case);
+  const LayerSource source = write_layer(trial, moe_case, experts);
+  const LayerUnderTest layer(trial, source, moe_case.parallelism);
   const std::vector<Shard> shards = shards_of(source.experts, moe_case.parallelism);
   for (std::size_t rank = 0; rank < shards.size(); ++rank) {
     const Reply reply = trial.invoke(Call("moe.weights", layer.ranks()[rank].handle));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/harness/diagnosis/diagnoser.hpp"
 #include "suites/moe/properties.hpp"
 

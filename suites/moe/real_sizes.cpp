@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/real_size_property.hpp"
 #include "suites/moe/properties.hpp"
 
@@ -20,10 +20,12 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
   require_experts(model);
   const MoeSupport support = moe_support(scope.declaration);
   const std::vector<Index> token_counts = real_token_counts(scope.tier);
-  Resizing result;
+  // The cases with dense tokens then have one layer, and each has a batch of its own.
+  Resizing result{.shares_seeds = true};
   MoeCase layer = layer_like(model, support, result.substitutions);
   for (const Index tokens : token_counts) {
     layer.tokens = tokens;
+    layer.batch = std::ssize(result.targets);
     result.targets.push_back({fmt::format("tokens {}", tokens), {layer.params()}});
   }
 
@@ -32,6 +34,7 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
   const auto add_widest = [&](const char* name, Index Parallelism::* kind,
                               const std::vector<Index>& sizes) {
     MoeCase split = layer;
+    split.batch = std::ssize(result.targets);
     for (const Index size : sizes) {
       split.parallelism.*kind = size;
       if (fits(split, support)) most.*kind = std::max(most.*kind, size);
@@ -45,6 +48,7 @@ Resizing resizing(const RealSizes& model, const Scope& scope) {
 
   // Dense sums of thousands of terms have wide bounds, and probes do not.
   layer.extra = MoeExtra::kNone;
+  layer.batch = 0;
   for (const MoeData data : {MoeData::kGateProbe, MoeData::kUpProbe, MoeData::kDownProbe}) {
     layer.data = data;
     result.targets.push_back({kMoeDataNames(data) + " data", {layer.params()}});
@@ -64,8 +68,8 @@ std::optional<std::string> unsupported_reason(const Params& params,
 
 void matches_reference(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
-  const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
-  LayerUnderTest(trial, source, moe_case.parallelism)
+  const auto source = generated_layer(trial, moe_case);
+  LayerUnderTest(trial, *source, moe_case.parallelism)
       .check_sample(make_tokens(moe_case), moe_case.seed);
 }
 

@@ -10,7 +10,7 @@
 #include "generators/space/product_space.hpp"
 #include "generators/space/random.hpp"
 #include "references/ops/router.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_mistakes.hpp"
 

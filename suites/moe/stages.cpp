@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "generators/space/product_space.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/layer_mistakes.hpp"
-#include "suites/common/layer_under_test.hpp"
 #include "suites/moe/properties.hpp"
 #include "suites/moe/stage_mistakes.hpp"
 

@@ -7,7 +7,7 @@
 #include "generators/cases/moe/sample.hpp"
 #include "generators/cases/moe/stress_edges.hpp"
 #include "suites/common/extremes.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/common/state.hpp"
 #include "suites/moe/properties.hpp"
 

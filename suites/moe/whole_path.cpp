@@ -4,21 +4,21 @@
 #include <algorithm>
 
 #include "generators/cases/moe/sample.hpp"
-#include "suites/common/layer_under_test.hpp"
+#include "suites/common/generated_layer.hpp"
 #include "suites/moe/properties.hpp"
 
 namespace qc {
 namespace {
 
-/// A generated case, on disk.
+/// A generated case, ready to send.
 struct Prepared {
   Prepared(const Params& params, Trial& trial)
       : moe_case(MoeCase::from(params)),
-        source(write_layer(trial, moe_case, make_experts(moe_case))),
+        source(generated_layer(trial, moe_case)),
         tokens(make_tokens(moe_case)) {}
 
   MoeCase moe_case;
-  LayerSource source;
+  std::shared_ptr<const LayerSource> source;
   RoutedTokens tokens;
 };
 
@@ -38,7 +38,7 @@ Labels named(const std::string& output) {
 void follows_token_order(const Params& params, Trial& trial) {
   require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
-  const LayerUnderTest layer(trial, source, moe_case.parallelism);
+  const LayerUnderTest layer(trial, *source, moe_case.parallelism);
   // A rotation moves every token, which a shuffle might not.
   std::vector<Index> order(moe_case.tokens);
   const Index shift = 1 + Random(moe_case.seed).below(moe_case.tokens - 1);
@@ -55,11 +55,11 @@ void follows_token_order(const Params& params, Trial& trial) {
 void agrees_when_sharded(const Params& params, Trial& trial) {
   require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
-  const LayerUnderTest whole(trial, source, {});
+  const LayerUnderTest whole(trial, *source, {});
   const Grid<double> first = whole.forward(tokens);
   const Estimates bound = checked(trial, whole, first, tokens);
   // The references differ only where ranks quantize their shares of an input apart.
-  const LayerUnderTest sharded(trial, source, moe_case.parallelism);
+  const LayerUnderTest sharded(trial, *source, moe_case.parallelism);
   const Grid<double> second = sharded.forward(tokens);
   trial.expect_agreement(first, bound, second, sharded.expected(tokens),
                          named("the sum over ranks"));
@@ -68,7 +68,7 @@ void agrees_when_sharded(const Params& params, Trial& trial) {
 void agrees_when_launched_again(const Params& params, Trial& trial) {
   require_declared_case(params, trial.declaration());
   const auto [moe_case, source, tokens] = Prepared(params, trial);
-  const LayerUnderTest layer(trial, source, moe_case.parallelism);
+  const LayerUnderTest layer(trial, *source, moe_case.parallelism);
   const Grid<double> first = layer.forward(tokens);
   const Estimates bound = checked(trial, layer, first, tokens);
   trial.reverse_schedule();
@@ -80,8 +80,8 @@ void matches_with_extra(const Params& params, Trial& trial) {
   const MoeCase moe_case = MoeCase::from(params);
   require_extra(support_of(moe_case.scheme, trial.declaration()), moe_case.extra);
   require_declared_case(params, trial.declaration());
-  const LayerSource source = write_layer(trial, moe_case, make_experts(moe_case));
-  const LayerUnderTest layer(trial, source, moe_case.parallelism);
+  const auto source = generated_layer(trial, moe_case);
+  const LayerUnderTest layer(trial, *source, moe_case.parallelism);
   const auto [sent, meant] = make_batch(moe_case);
   // It has no output to judge, but the next batch has.
   if (moe_case.extra == MoeExtra::kEmptyBatch) layer.forward(emptied(sent));
@@ -206,8 +206,7 @@ std::unique_ptr<CaseSpace> declared_moe_cases(const Scope& scope, const MoeFocus
   MoeSupport support = moe_support(scope.declaration);
   if (applies_to != nullptr) {
     // Stages are defined on float inputs.
-    std::erase_if(support.activations,
-                  [](const std::string& claim) { return !claim.ends_with(kFloatActivations); });
+    support.keep_float_activations();
     std::erase_if(support.layouts, [&](const std::string& layout) {
       const Encoder& encoder = encoder_of(layout);
       return !applies_to(encoder) || !support.can_be_judged_in(encoder.schemes.front());
@@ -224,7 +223,7 @@ void moe_matches_reference(const Params& params, Trial& trial) {
   const Prepared prepared(params, trial);
   const MoeSupport support = support_of(prepared.moe_case.scheme, trial.declaration());
   trial.allow_refusal_if(support.unsupported(prepared.moe_case), [&] {
-    const LayerUnderTest layer(trial, prepared.source, prepared.moe_case.parallelism);
+    const LayerUnderTest layer(trial, *prepared.source, prepared.moe_case.parallelism);
     const bool sequence = prepared.moe_case.sequence;
     if (sequence) layer.check(tokens_at(prepared.tokens, {prepared.moe_case.tokens - 1}));
     layer.check(prepared.tokens);

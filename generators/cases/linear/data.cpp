@@ -212,8 +212,8 @@ QuantizedMatrix unpacked(const WeightMatrix& stored, const Scheme& scheme, DType
       const double scale = scales[matrix.group_map[col]];
       const auto level =
           static_cast<float>((scale == 0 ? 0 : values[col] / scale) + matrix.zero_at(row, col));
-      matrix.levels(row, col) =
-          *std::lower_bound(book.levels.begin(), book.levels.end() - 1, level);
+      matrix.levels.set(row, col,
+                        *std::lower_bound(book.levels.begin(), book.levels.end() - 1, level));
     }
   }
   return matrix;

@@ -45,8 +45,13 @@ std::shared_ptr<QuantizedMatrix> BlockScaled::values() const {
   auto matrix = std::make_shared<QuantizedMatrix>(scheme, codes.shape()[0], codes.shape()[1]);
   matrix->float_codes = true;
   matrix->scales = scales.to_grid();
-  for (Index i = 0; float& level : matrix->levels.cells())
-    level = static_cast<float>(codes.at(i++));
+  std::vector<float> by_byte(256);
+  for (std::uint8_t code = 0; float& level : by_byte) {
+    const std::byte byte{code++};
+    level = static_cast<float>(load_element(codes.dtype(), &byte));
+  }
+  matrix->levels = {matrix->rows(), matrix->cols(), by_byte,
+                    [bytes = codes.data()](Index i) { return std::to_integer<Index>(bytes[i]); }};
   return matrix;
 }
 

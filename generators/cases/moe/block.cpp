@@ -209,7 +209,7 @@ std::optional<Tensor> surely_routed_tokens(const BlockCase& block_case, const Mo
   const double deviation = std::sqrt(static_cast<double>(runs));
   const BlockReference reference(block, layer.dtype, numerics);
   const Grid<double> directions = block.router.weights->dequantize();
-  Random random = Random(layer.seed).fork("tokens");
+  Random random = Random(layer.seed).fork("tokens", layer.batch);
   Grid<double> tokens(layer.tokens, layer.hidden);
   std::vector<bool> sure(layer.tokens);
   for (Index round = 0; round < kStepsOfDraw * kDraws; ++round) {

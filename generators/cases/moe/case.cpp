@@ -70,6 +70,7 @@ void MoeCase::fields(Fields& fields) {
     if (fields.optional(name, *exponent == 0)) fields.integer(name, *exponent);
   }
   if (fields.optional("sequence", !sequence)) fields.flag("sequence", sequence);
+  if (fields.optional("batch", batch == 0)) fields.integer("batch", batch);
   fields.integer("seed", seed);
 }
 

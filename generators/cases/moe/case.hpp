@@ -70,6 +70,8 @@ struct MoeCase {
   MoeExponents exponents;
   /// The last token is also sent alone before the batch, and the first one after it.
   bool sequence = false;
+  /// Cases that differ in this have the same weights, and other dense tokens.
+  Index batch = 0;
 
   /// Throws InputError if the parameters make no well-formed case.
   static MoeCase from(const Params& params);

@@ -10,6 +10,7 @@
 #include "generators/weights/matrix_maker.hpp"
 #include "references/formats/layouts/stored_module.hpp"
 #include "references/model/families.hpp"
+#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {
@@ -43,20 +44,14 @@ class Encodings {
 /// The rows of two tensors of one shape: all of the first and then the second, or by turns.
 Tensor joined_rows(const Tensor& first, const Tensor& second, bool by_turns) {
   const std::size_t run = first.bytes().size() / (by_turns ? first.shape()[0] : 1);
-  std::vector<std::byte> bytes;
-  for (std::size_t at = 0; at < first.bytes().size(); at += run) {
-    for (const Tensor* source : {&first, &second})
-      std::ranges::copy(source->bytes().subspan(at, run), std::back_inserter(bytes));
+  std::vector<std::byte> bytes(2 * first.bytes().size());
+  for (std::size_t at = 0; 2 * at < bytes.size(); at += run) {
+    std::copy_n(first.data() + at, run, &bytes[2 * at]);
+    std::copy_n(second.data() + at, run, &bytes[2 * at + run]);
   }
   Shape shape = first.shape();
   shape[0] *= 2;
   return {first.dtype(), shape, std::move(bytes)};
-}
-
-TensorMap with_bias(TensorMap tensors, const std::vector<double>& bias, DType dtype) {
-  if (!bias.empty())
-    tensors["bias"] = Tensor::generate(dtype, {std::ssize(bias)}, [&](Index i) { return bias[i]; });
-  return tensors;
 }
 
 Tensor inputs_first(const Tensor& weight) {
@@ -66,22 +61,36 @@ Tensor inputs_first(const Tensor& weight) {
                           [&](Index i) { return weight.at(i % rows * cols + i / rows); });
 }
 
+TensorMap joined_rows(const TensorMap& gate, const TensorMap& up, bool by_turns) {
+  TensorMap both;
+  for (const auto& [suffix, tensor] : gate)
+    both[suffix] = joined_rows(tensor, up.at(suffix), by_turns);
+  return both;
+}
+
 TensorMap stacked_experts(const std::string& prefix, const MoeCase& moe_case,
                           const std::vector<QuantizedExpert>& experts) {
   Encodings encodings(moe_case);
-  const auto encoded = [&](const QuantizedMatrix& matrix, const std::vector<double>& bias) {
-    return with_bias(encodings.of(matrix), bias, moe_case.dtype);
+  const bool by_turns = moe_case.is_gpt_oss();
+  const auto bias_of = [&](const std::vector<double>& bias) {
+    if (bias.empty()) return TensorMap();
+    return TensorMap{{"bias", Tensor::generate(moe_case.dtype, {std::ssize(bias)},
+                                               [&](Index i) { return bias[i]; })}};
   };
   std::map<std::string, std::vector<Tensor>> slices;
-  for (const QuantizedExpert& expert : experts) {
-    const auto& [gate_bias, up_bias, down_bias] = expert.biases;
-    const TensorMap up = encoded(*expert.up, up_bias);
-    for (const auto& [suffix, gate] : encoded(*expert.gate, gate_bias)) {
-      slices[stacked_name(prefix + "gate_up_proj", suffix)].push_back(
-          joined_rows(gate, up.at(suffix), moe_case.is_gpt_oss()));
-    }
-    for (const auto& [suffix, down] : encoded(*expert.down, down_bias))
-      slices[stacked_name(prefix + "down_proj", suffix)].push_back(down);
+  const auto add = [&](const char* projection, const TensorMap& tensors) {
+    for (const auto& [suffix, tensor] : tensors)
+      slices[stacked_name(prefix + projection, suffix)].push_back(tensor);
+  };
+  // Experts that share a gate share an up too.
+  std::map<const QuantizedMatrix*, TensorMap> joined;
+  for (const auto& [gate, up, down, activation, biases] : experts) {
+    const auto [both, is_new] = joined.try_emplace(gate.get());
+    if (is_new) both->second = joined_rows(encodings.of(*gate), encodings.of(*up), by_turns);
+    add("gate_up_proj", both->second);
+    add("gate_up_proj", joined_rows(bias_of(biases[0]), bias_of(biases[1]), by_turns));
+    add("down_proj", encodings.of(*down));
+    add("down_proj", bias_of(biases[2]));
   }
   TensorMap tensors;
   for (auto& [name, each_expert] : slices) {
@@ -169,7 +178,8 @@ MoeCheckpoint moe_checkpoint(const MoeCase& moe_case, const std::vector<Quantize
   return {config, std::move(tensors)};
 }
 
-TensorMap unpacked_experts(const MoeCase& moe_case, const std::vector<QuantizedExpert>& experts) {
+TensorMap expert_tensors(const MoeCase& moe_case, const std::vector<QuantizedExpert>& experts) {
+  if (moe_case.is_gpt_oss()) return stacked_experts("", moe_case, experts);
   Encodings encodings(moe_case);
   std::map<std::string, std::vector<Tensor>> slices;
   for (const QuantizedExpert& expert : experts) {
@@ -180,7 +190,7 @@ TensorMap unpacked_experts(const MoeCase& moe_case, const std::vector<QuantizedE
     }
   }
   TensorMap tensors;
-  for (const auto& [name, each_expert] : slices) tensors[name] = stack(each_expert);
+  for (const auto& [name, each_expert] : slices) tensors[name] = stack_over_experts(each_expert);
   return tensors;
 }
 

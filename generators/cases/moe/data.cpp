@@ -121,16 +121,6 @@ QuantizedExpert make_expert(const MoeCase& moe_case, Index expert) {
                    reads_out ? readout() : random_matrix(hidden, units));
 }
 
-/// A layer of a real model's size would not fit in memory, so its experts pair the gate and up of
-/// one of its first few with the down of another. The number is a prime, so that an index that is
-/// off by one, or by a power of two, never reaches the same weights.
-Index pool_size(const MoeCase& moe_case) {
-  const Index weights = moe_case.hidden * moe_case.intermediate;
-  if (moe_case.experts <= (Index{1} << 26) / weights) return moe_case.experts;
-  if (weights <= Index{1} << 22) return 11;
-  return weights <= Index{1} << 24 ? 5 : 3;
-}
-
 /// One bias in eight puts its unit near a limit. Probes have none, which would hide the weights.
 std::array<std::vector<double>, 3> make_gpt_oss_biases(const MoeCase& moe_case, Index expert) {
   Random random = Random(moe_case.seed).fork("biases", expert);
@@ -176,8 +166,12 @@ std::shared_ptr<const QuantizedMatrix> dithered(const QuantizedMatrix& constant,
     if (constant.float_codes) return minifloat_of(weights).round(level);
     return std::min(std::round(level), power_of_two(static_cast<int>(weights.bits) - 1) - 1);
   };
-  for (float& level : result->levels.cells())
-    level = zero + static_cast<float>(nearest((level - zero) * random.uniform(0.5, 1.5)));
+  for (Index row = 0; row < constant.rows(); ++row) {
+    for (Index col = 0; col < constant.cols(); ++col) {
+      const double level = nearest((constant.levels(row, col) - zero) * random.uniform(0.5, 1.5));
+      result->levels.set(row, col, zero + static_cast<float>(level));
+    }
+  }
   return result;
 }
 
@@ -224,7 +218,7 @@ RoutedTokens make_raw_tokens(const MoeCase& moe_case) {
   const Random random(moe_case.seed);
   RoutedTokens tokens{{},
                       make_routing(moe_case.routing, moe_case.tokens, moe_case.experts,
-                                   moe_case.top_k, random.fork("routing"))};
+                                   moe_case.top_k, random.fork("routing", moe_case.batch))};
   if (moe_case.data == MoeData::kExact) {
     make_exact(moe_case, random.fork("exact"), tokens);
     return tokens;
@@ -232,8 +226,8 @@ RoutedTokens make_raw_tokens(const MoeCase& moe_case) {
   if (moe_case.is_probe()) {
     aim_probes(moe_case, random.fork("probes"), tokens);
   } else {
-    tokens.hidden_states =
-        random.fork("tokens").normal_tensor(moe_case.dtype, {moe_case.tokens, moe_case.hidden});
+    tokens.hidden_states = random.fork("tokens", moe_case.batch)
+                               .normal_tensor(moe_case.dtype, {moe_case.tokens, moe_case.hidden});
   }
   if (moe_case.scheme.activations)
     tokens.hidden_states = with_own_magnitudes(tokens.hidden_states, moe_case);
@@ -278,10 +272,19 @@ double wide_weight(Index token, double share, const Random& random) {
 
 }  // namespace
 
+// The number is a prime, so that an index that is off by one, or by a power of two, never reaches
+// the same weights.
+Index distinct_experts(const MoeCase& moe_case) {
+  const Index weights = moe_case.hidden * moe_case.intermediate;
+  if (moe_case.experts <= (Index{1} << 26) / weights) return moe_case.experts;
+  if (weights <= Index{1} << 22) return 11;
+  return weights <= Index{1} << 24 ? 5 : 3;
+}
+
 std::vector<QuantizedExpert> make_experts(const MoeCase& moe_case) {
   std::vector<QuantizedExpert> experts;
   experts.reserve(moe_case.experts);
-  const Index pool = pool_size(moe_case);
+  const Index pool = distinct_experts(moe_case);
   for (Index expert = 0; expert < moe_case.experts; ++expert) {
     experts.push_back(expert < pool ? make_pooled_expert(moe_case, expert)
                                     : experts[expert % pool]);

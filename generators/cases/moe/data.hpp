@@ -36,6 +36,10 @@ struct StaticScales {
 /// the identity in float32.
 inline constexpr double kExactToken = 32;
 
+/// How many experts have matrices of their own. A real model's layer would not fit in memory, so
+/// its other experts pair the gate and up of one of these with the down of another.
+Index distinct_experts(const MoeCase& moe_case);
+
 // Each is a function of the case alone. Saved cases depend on that: to make other data, add a
 // parameter or a value of one, and leave what the existing ones give as it is.
 

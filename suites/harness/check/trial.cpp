@@ -61,6 +61,18 @@ std::filesystem::path Trial::new_directory() {
   }
 }
 
+void Trial::make_room(const Room& needed) {
+  if (needed.is_large()) implementation_.make_room(needed);
+}
+
+std::shared_ptr<const void> Trial::reuse_or_make(const std::string& key, const Room& needed,
+                                                 const LargeCases::Make& make) {
+  if (needed.is_large() && !spec().debugging)
+    return implementation_.reuse_or_make(key, needed, make);
+  make_room(needed);
+  return make(new_directory());
+}
+
 Reply Trial::invoke(Call call) {
   // A saved case may be run on an implementation that would never have been sent it.
   if (call.operation != protocol::kReleaseOperation) declaration().require({call.operation});

@@ -2,9 +2,11 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 #include "references/base/files.hpp"
@@ -88,6 +90,18 @@ class Trial {
   bool is_tolerant() const { return options_.tolerant; }
   /// A new empty folder, removed when the case ends unless it is being debugged.
   std::filesystem::path new_directory();
+  /// Comes before a case takes that much. Throws InputError if the machine has no room.
+  void make_room(const Room& needed);
+  /// The same, and then gives what `make` returns for an empty folder. A large case gets what the
+  /// last one has made instead, if the key is the same, so the key must name all that decides it.
+  template <class T>
+  std::shared_ptr<const T> reusable(const std::string& key, const Room& needed,
+                                    const std::function<T(const std::filesystem::path&)>& make) {
+    return std::static_pointer_cast<const T>(
+        reuse_or_make(typeid(T).name() + key, needed, [&](const std::filesystem::path& folder) {
+          return std::make_shared<const T>(make(folder));
+        }));
+  }
 
   Reply invoke(Call call);
   /// The latest value of each fact, since the last call that took no state.
@@ -133,6 +147,8 @@ class Trial {
   const Evidence& evidence() const { return evidence_; }
 
  private:
+  std::shared_ptr<const void> reuse_or_make(const std::string& key, const Room& needed,
+                                            const LargeCases::Make& make);
   /// Holds each element to its bound. False if the bounds did not decide.
   bool judge(const Grid<double>& actual, const Estimates& expected, const Labels& labels,
              const Hypotheses& hypotheses);

@@ -46,7 +46,8 @@ class TriggerSearch {
         run_(run),
         deadline_(std::chrono::steady_clock::now() + budget),
         names_(base_.names()) {
-    std::erase(names_, "seed");
+    // These only choose the data.
+    for (const char* name : {"seed", "batch"}) std::erase(names_, name);
     std::ranges::sort(names_);
     for (const std::string& name : names_) seen_[name].failing = {base_.value(name)};
   }

@@ -41,6 +41,12 @@ std::uint64_t poison_of(DType dtype) {
   }
 }
 
+/// The first byte of `wanted` that `found` does not have in the same place.
+std::optional<Index> first_difference(const std::byte* found, std::span<const std::byte> wanted) {
+  if (wanted.empty() || std::memcmp(found, wanted.data(), wanted.size()) == 0) return std::nullopt;
+  return std::mismatch(wanted.begin(), wanted.end(), found).first - wanted.begin();
+}
+
 }  // namespace
 
 GuardedBuffer::GuardedBuffer(std::string name, StridedLayout layout, std::optional<Tensor> contents,
@@ -91,6 +97,14 @@ Json GuardedBuffer::describe() const {
 
 void GuardedBuffer::write(std::span<std::byte> arena) const {
   const auto storage = arena.subspan(storage_.first, storage_.count);
+  if (is_contiguous_input()) {
+    fill_with_poison(storage.first(guard_bytes_));
+    fill_with_poison(storage.subspan(guard_bytes_ + layout_.span_bytes()));
+    auto target = storage.begin() + guard_bytes_;
+    for (const auto piece : contents_->pieces())
+      target = std::copy(piece.begin(), piece.end(), target);
+    return;
+  }
   // What an earlier call left between the rows must not decide how a stray read turns out.
   if (parts_ > 1) discard_pages(storage);
   for (Index part = 0; part < parts_; ++part)
@@ -106,42 +120,15 @@ void GuardedBuffer::write(std::span<std::byte> arena) const {
 void GuardedBuffer::check_untouched(std::span<const std::byte> arena,
                                     const std::string& operation) const {
   const auto storage = arena.subspan(storage_.first, storage_.count);
-  if (contents_ && layout_.strides == row_major_strides(layout_.shape)) {
-    // An input may be a whole layer's weights, so it is copied only to say what is wrong with it.
-    std::vector<std::byte> poison(storage_.count - layout_.span_bytes() + kAlignment);
-    fill_with_poison(poison);
-    const auto holds = [&](Index first, std::span<const std::byte> bytes) {
-      return bytes.empty() || std::memcmp(&storage[first], bytes.data(), bytes.size()) == 0;
-    };
-    const Index past = guard_bytes_ + layout_.span_bytes();
-    if (holds(0, std::span(poison).first(guard_bytes_)) &&
-        holds(guard_bytes_, contents_->bytes()) &&
-        holds(past, std::span(poison).first(storage_.count - past))) {
-      return;
-    }
-  }
+  if (is_contiguous_input()) return check_contiguous_input(storage, operation);
   const Tensor elements = layout_.gather(storage.subspan(guard_bytes_));
-  const Index width = size_of(layout_.dtype);
-
-  if (const std::optional<Index> stray = first_stray_byte(storage, elements)) {
-    const Index byte = *stray - guard_bytes_;
-    const Index past_end = byte - layout_.span_bytes();
-    const std::string where =
-        byte < 0        ? fmt::format("{} elements before its start", ceil_div(-byte, width))
-        : past_end >= 0 ? fmt::format("{} elements past its end", past_end / width + 1)
-                        : fmt::format("between its rows, at offset {}", byte / width);
-    throw Failure(FailureKind::kOutOfBoundsWrite, operation,
-                  fmt::format("wrote outside {} ({}, strides {}): first {}", name_,
-                              elements.type_and_shape(), to_string(layout_.strides), where));
-  }
-  if (contents_ && elements != *contents_) {
-    const auto before = contents_->bytes();
-    const Index position =
-        (std::ranges::mismatch(before, elements.bytes()).in1 - before.begin()) / width;
-    throw Failure(FailureKind::kInputChanged, operation,
-                  fmt::format("changed its input {}: {} was {}, and is {}", name_,
-                              coordinates_of(position, layout_.shape), contents_->at(position),
-                              elements.at(position)));
+  if (const std::optional<Index> stray = first_stray_byte(storage, elements))
+    throw_stray_write(*stray - guard_bytes_, operation);
+  if (!contents_) return;
+  if (const std::optional<Index> byte = first_difference(elements.data(), contents_->bytes())) {
+    const Index width = size_of(layout_.dtype);
+    const Index start = *byte / width * width;
+    throw_changed(start / width, contents_->data() + start, elements.data() + start, operation);
   }
 }
 
@@ -166,7 +153,54 @@ Tensor GuardedBuffer::read(std::span<const std::byte> arena, const std::string& 
                             count, name_, coordinates_of(first, layout_.shape)));
 }
 
+bool GuardedBuffer::is_contiguous_input() const {
+  return contents_ && layout_.strides == row_major_strides(layout_.shape);
+}
+
+void GuardedBuffer::check_contiguous_input(std::span<const std::byte> storage,
+                                           const std::string& operation) const {
+  const std::byte* elements = storage.data() + guard_bytes_;
+  const Index span = layout_.span_bytes();
+  for (const Range guard :
+       {Range{-guard_bytes_, guard_bytes_}, Range{span, storage_.count - guard_bytes_ - span}}) {
+    std::vector<std::byte> poison(guard.count);
+    fill_with_poison(poison);
+    if (const std::optional<Index> byte = first_difference(elements + guard.first, poison))
+      throw_stray_write(guard.first + *byte, operation);
+  }
+  const Index width = size_of(layout_.dtype);
+  for (Index first = 0; const auto piece : contents_->pieces()) {
+    if (const std::optional<Index> byte = first_difference(elements + first, piece)) {
+      const Index start = *byte / width * width;
+      throw_changed((first + start) / width, &piece[start], elements + first + start, operation);
+    }
+    first += std::ssize(piece);
+  }
+}
+
+void GuardedBuffer::throw_stray_write(Index byte, const std::string& operation) const {
+  const Index width = size_of(layout_.dtype);
+  const Index past_end = byte - layout_.span_bytes();
+  const std::string where =
+      byte < 0        ? fmt::format("{} elements before its start", ceil_div(-byte, width))
+      : past_end >= 0 ? fmt::format("{} elements past its end", past_end / width + 1)
+                      : fmt::format("between its rows, at offset {}", byte / width);
+  throw Failure(
+      FailureKind::kOutOfBoundsWrite, operation,
+      fmt::format("wrote outside {} ({} {}, strides {}): first {}", name_, name_of(layout_.dtype),
+                  to_string(layout_.shape), to_string(layout_.strides), where));
+}
+
+void GuardedBuffer::throw_changed(Index position, const std::byte* was, const std::byte* is,
+                                  const std::string& operation) const {
+  throw Failure(FailureKind::kInputChanged, operation,
+                fmt::format("changed its input {}: {} was {}, and is {}", name_,
+                            coordinates_of(position, layout_.shape),
+                            load_element(layout_.dtype, was), load_element(layout_.dtype, is)));
+}
+
 void GuardedBuffer::fill_with_poison(std::span<std::byte> memory) const {
+  if (memory.empty()) return;
   // Bytes that are read may hold scales. All ones is a NaN as float16, E4M3 and E8M0 alike, so a
   // stray read shows even if it is multiplied by zero.
   const std::uint64_t poison =
@@ -187,10 +221,9 @@ std::optional<Index> GuardedBuffer::first_stray_byte(std::span<const std::byte> 
   side_by_side.scatter(elements, std::span(expected).subspan(guard_bytes_));
 
   for (Index part = 0; part < parts_; ++part) {
-    const auto found = storage.subspan(part * part_stride_, part_bytes_);
     const auto wanted = std::span(expected).subspan(part * part_bytes_, part_bytes_);
-    if (std::memcmp(found.data(), wanted.data(), part_bytes_) != 0)
-      return part * part_stride_ + (std::ranges::mismatch(found, wanted).in1 - found.begin());
+    if (const std::optional<Index> byte = first_difference(&storage[part * part_stride_], wanted))
+      return part * part_stride_ + *byte;
   }
   return std::nullopt;
 }

@@ -25,9 +25,7 @@ class GuardedBuffer {
   Index end() const { return end_; }
 
   /// Has an FP8 output start as zeros, so that it counts as written.
-  void clear_if_fp8() {
-    cleared_ = is_output() && is_float(layout_.dtype) && size_of(layout_.dtype) == 1;
-  }
+  void clear_if_fp8() { cleared_ = is_output() && is_fp8(layout_.dtype); }
   Json describe() const;
   void write(std::span<std::byte> arena) const;
   /// Throws Failure if anything but an output's elements has changed.
@@ -36,6 +34,14 @@ class GuardedBuffer {
   Tensor read(std::span<const std::byte> arena, const std::string& operation) const;
 
  private:
+  /// Such an input may be a whole layer's weights, so it is never copied, nor written twice.
+  bool is_contiguous_input() const;
+  void check_contiguous_input(std::span<const std::byte> storage,
+                              const std::string& operation) const;
+  /// `byte` counts from the first element.
+  [[noreturn]] void throw_stray_write(Index byte, const std::string& operation) const;
+  [[noreturn]] void throw_changed(Index position, const std::byte* was, const std::byte* is,
+                                  const std::string& operation) const;
   void fill_with_poison(std::span<std::byte> memory) const;
   /// The first byte of the storage that is neither poison nor one of these elements.
   std::optional<Index> first_stray_byte(std::span<const std::byte> storage,

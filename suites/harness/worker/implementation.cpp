@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
+#include <exception>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -189,6 +191,14 @@ Reply Implementation::invoke(const Call& call) {
     const bool is_grave = failure.kind == kCrash || failure.kind == kHang ||
                           failure.kind == kOutOfBoundsWrite || failure.kind == kLateWrite;
     if (is_grave && !worker_->outlived_stop) worker_.reset();
+    // How much memory an implementation takes for itself is not known beforehand.
+    if (large_cases_.in_progress() && failure.kind == kCrash &&
+        std::string_view(failure.what()).starts_with(ending_of(SIGKILL))) {
+      throw InputError(fmt::format(
+          "the worker was killed in {} of a large case, as happens when memory runs out. That is "
+          "no failed check: run it with more memory",
+          call.operation));
+    }
     throw;
   } catch (const Skip&) {
     if (worker_->ended) worker_.reset();
@@ -196,7 +206,36 @@ Reply Implementation::invoke(const Call& call) {
   }
 }
 
+void Implementation::make_room(const Room& needed) {
+  empty_arena();
+  large_cases_.begin(needed);
+}
+
+std::shared_ptr<const void> Implementation::reuse_or_make(const std::string& key,
+                                                          const Room& needed,
+                                                          const LargeCases::Make& make) {
+  if (std::shared_ptr<const void> kept = large_cases_.resume(key)) return kept;
+  make_room(needed);
+  return large_cases_.keep(key, make);
+}
+
 void Implementation::release_all() {
+  std::exception_ptr failure;
+  try {
+    release_state();
+  } catch (const Failure&) {
+    failure = std::current_exception();
+  }
+  if (large_cases_.in_progress() && room_is_shared()) empty_arena();
+  large_cases_.end();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Implementation::empty_arena() {
+  if (worker_) discard_pages(worker_->arena.map());
+}
+
+void Implementation::release_state() {
   if (!worker_ || !std::exchange(worker_->holds_state, false)) return;
   try {
     invoke(Call(protocol::kReleaseOperation));

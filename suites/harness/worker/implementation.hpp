@@ -9,6 +9,7 @@
 
 #include "suites/harness/contract/call.hpp"
 #include "suites/harness/contract/declaration.hpp"
+#include "suites/harness/worker/large_cases.hpp"
 
 namespace qc {
 
@@ -76,7 +77,13 @@ class Implementation {
   /// Throws Skip at a limit of the interpreter. The attribute "schedule" also decides whether rows
   /// are padded.
   Reply invoke(const Call& call);
-  /// Frees what load operations kept. Throws Failure.
+  /// Begins a large case, and frees what earlier ones have left. Throws InputError if the machine
+  /// has no room for it.
+  void make_room(const Room& needed);
+  /// The same, with the result of `make`, unless the last large case has kept that under the key.
+  std::shared_ptr<const void> reuse_or_make(const std::string& key, const Room& needed,
+                                            const LargeCases::Make& make);
+  /// Ends a case, and frees what load operations kept. Throws Failure.
   void release_all();
   /// The next call gets a new worker, unless starting one is dear, as with an engine or a card.
   void replace_worker_if_cheap();
@@ -85,9 +92,13 @@ class Implementation {
   struct Worker;
   void start();
   Reply exchange(const Call& call);
+  void release_state();
+  void empty_arena();
 
   ImplementationSpec spec_;
   Declaration declaration_;
+  /// It outlives the worker, which may have its files open.
+  LargeCases large_cases_;
   std::unique_ptr<Worker> worker_;
 };
 

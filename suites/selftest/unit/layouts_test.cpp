@@ -77,8 +77,7 @@ TEST(Layouts, EncodeTheTensorsThatTheirLibrariesWrite) {
   });
 }
 
-template <class T>
-plain::Matrix as_matrix(const Grid<T>& grid) {
+plain::Matrix as_matrix(const auto& grid) {
   return plain::Matrix::NullaryExpr(grid.rows(), grid.cols(),
                                     [&](Index row, Index col) -> double { return grid(row, col); });
 }

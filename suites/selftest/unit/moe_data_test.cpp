@@ -48,7 +48,7 @@ TEST(MoeData, OneGateWeightMovesOneOutputOfAProbeToken) {
   std::vector<QuantizedExpert> logical = make_experts(moe_case);
   const Grid<double> before = values_of(expected_output(moe_case, as_experts(logical)));
   auto changed = std::make_shared<QuantizedMatrix>(*logical[0].gate);
-  changed->levels(7, 9) += 1;
+  changed->levels.set(7, 9, changed->levels(7, 9) + 1);
   logical[0].gate = changed;
   const Grid<double> after = values_of(expected_output(moe_case, as_experts(logical)));
 

@@ -1,12 +1,18 @@
+#include "suites/common/real_sizes.hpp"
+
+#include <cmath>
 #include <map>
+#include <numeric>
 
 #include <gtest/gtest.h>
 
+#include "generators/cases/moe/checkpoint.hpp"
 #include "generators/space/product_space.hpp"
 #include "generators/space/resized_space.hpp"
+#include "generators/weights/matrix_maker.hpp"
 #include "references/base/files.hpp"
 #include "references/base/tensor.hpp"
-#include "suites/common/real_size_property.hpp"
+#include "references/model/moe_layer.hpp"
 
 namespace qc {
 namespace {
@@ -66,6 +72,61 @@ TEST(ResizedSpace, KeepsToWhatFitsAndShrinksAllSizesFirst) {
   const std::vector<std::string> expected{"rows=2 cols=2 bits=8", "rows=8 cols=2 bits=8",
                                           "rows=2 cols=900 bits=8"};
   EXPECT_EQ(steps, expected);
+}
+
+TEST(ResizedSpace, GivesEachRoundOneSeedIfAskedTo) {
+  const ProductSpace small({{"rows", std::vector<Index>{1, 2}}});
+  const ResizedSpace space(
+      small,
+      {.targets = {{"few", {{{"rows", Index{8}}}}}, {"many", {{{"rows", Index{900}}}}}},
+       .shares_seeds = true},
+      [](const Params&) { return true; });
+  const auto seed_of = [&](Index index) { return generate_case(space, 1, index).seed(); };
+  EXPECT_EQ(seed_of(0), seed_of(1));
+  EXPECT_NE(seed_of(1), seed_of(2));
+  EXPECT_EQ(seed_of(2), seed_of(3));
+}
+
+TEST(Levels, KeepMinusZeroAndMoreLevelsThanAByteCounts) {
+  Grid<float> grid(20, 30);
+  for (int i = 0; float& level : grid.cells()) level = -static_cast<float>(i++);
+  const Levels turned = Levels(grid).transposed();
+  EXPECT_TRUE(std::signbit(turned(0, 0)));
+  for (Index i = 0; i < 600; ++i) ASSERT_EQ(turned(i % 30, i / 30), grid.cells()[i]);
+}
+
+TEST(ExpertTensors, AreThoseThatTheCheckpointHoldsInEveryLayout) {
+  for (const Encoder& encoder : encoders()) {
+    for (const Scheme& scheme :
+         {encoder.schemes.back(),
+          encoder.activated.empty() ? encoder.schemes.front() : encoder.activated.back()}) {
+      const Index unit = std::lcm<Index>(32, natural_size_unit(scheme));
+      MoeCase layer{.scheme = scheme, .experts = 3, .hidden = unit, .intermediate = unit};
+      layer.stacked = layer.is_gpt_oss();
+      const std::vector<QuantizedExpert> experts = make_experts(layer);
+      const TemporaryDirectory folder;
+      write_moe_checkpoint(folder.path(), layer, experts);
+      const Checkpoint checkpoint(folder.path());
+      EXPECT_TRUE(expert_tensors(layer, experts) == MoeLayer(checkpoint, 0).stacked_tensors())
+          << to_string(layer.params());
+    }
+  }
+}
+
+TEST(BytesOfMatrix, AreCloseToWhatEachLayoutStores) {
+  constexpr Index kRows = 640;
+  constexpr Index kCols = 2048;
+  for (const char* layout : {"gptq-v2", "modelopt-nvfp4", "fp8-block", "unpacked"}) {
+    const Encoder& encoder = encoder_of(layout);
+    const Scheme& scheme = encoder.schemes.front();
+    const QuantizedMatrix matrix = MatrixMaker(scheme, DType::kF16, Random(1)).dense(kRows, kCols);
+    double stored = 0;
+    for (const auto& [suffix, tensor] : encoder.encode(matrix, DType::kF16))
+      stored += static_cast<double>(tensor.size_in_bytes());
+    EXPECT_NEAR(static_cast<double>(bytes_of_matrix(scheme, DType::kF16, kRows * kCols).stored),
+                stored, 0.02 * stored)
+        << layout;
+  }
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ bool gives(const Reading& reading, const std::vector<TensorMap>& replies,
 Reading without_fp8(Reading reading, const std::vector<TensorMap>& replies) {
   for (Factor& factor : reading) {
     const Tensor& tensor = replies[factor.calls.front()].at(factor.tensor);
-    if (factor.bits == 0 && is_float(tensor.dtype()) && size_of(tensor.dtype()) == 1) {
+    if (factor.bits == 0 && is_fp8(tensor.dtype())) {
       factor.bits = 8;
       for (int code = 0; code < 256; ++code) {
         const auto byte = static_cast<std::byte>(code);
