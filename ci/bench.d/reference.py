@@ -22,11 +22,12 @@ from reference_layer import BUILD, TOP_K, Sizes, TorchLayer, write_layer
 from safetensors.torch import load_file, save_file
 
 SIZES = Sizes(experts=128, hidden=2048, intermediate=768)
-LEAST_SPEEDUP = {1: 4, 64: 4, 512: 1.5}
-MOST_COST_OF_BOUND, MOST_GROWTH = 3, 11
+# By tokens, the least speed-up over PyTorch: with the bound, and of the whole process without it.
+LEAST_SPEEDUPS = {1: (4, 0), 64: (4, 10), 512: (1.5, 4)}
+MOST_GROWTH = 11
 
 PARSER = argparse.ArgumentParser(description=__doc__)
-PARSER.add_argument("--runs", type=int, default=3, help="of which the best is shown")
+PARSER.add_argument("--runs", type=int, default=5, help="of which the best is shown")
 PARSER.add_argument("--processor-time", action="store_true", help="summed over the threads")
 OPTIONS = PARSER.parse_args()
 
@@ -94,14 +95,11 @@ def compare(model: Path, timer: Timer, tokens: int, ceiling: float) -> bool:
     )
     torch.testing.assert_close(results[0], load_file(out)["moe_output"], rtol=1e-4, atol=1e-4)
     operations = 2 * tokens * TOP_K * 3 * SIZES.hidden * SIZES.intermediate
-    print(
-        f"{tokens:6} {theirs:7.3f} s {ours:7.3f} s {theirs / ours:4.1f}x {process:7.3f} s "
-        f"{theirs / process:4.1f}x {bounded:7.3f} s {bounded / ours:4.2f}x "
-        f"{operations / ours / ceiling:8.0%}",
-        flush=True,
-    )
-    slowest = ours if tokens == 1 else max(ours, process)
-    return theirs / slowest >= LEAST_SPEEDUP[tokens] and bounded / ours <= MOST_COST_OF_BOUND
+    cells = [f"{time:6.3f} s {theirs / time:5.1f}x" for time in (bounded, ours, process)]
+    share = operations / ours / ceiling
+    print(f"{tokens:6} {theirs:7.3f} s  {'  '.join(cells)} {share:8.0%}", flush=True)
+    with_bound, whole_process = LEAST_SPEEDUPS[tokens]
+    return theirs / bounded >= with_bound and theirs / process >= whole_process
 
 
 def growth(label: str, small: Callable[[], float], large: Callable[[], float]) -> bool:
@@ -137,8 +135,8 @@ def main() -> int:
         with Timer(model) as timer:
             ceiling = float64_ceiling(timer)
             print(f"{threads} threads, {ceiling / 1e9:.0f} GFLOP/s in float64 at the most")
-            print("tokens   PyTorch       reference   whole process   with the bound  ceiling")
-            held = [compare(model, timer, tokens, ceiling) for tokens in LEAST_SPEEDUP]
+            print("tokens   PyTorch   with the bound       without it    whole process  ceiling")
+            held = [compare(model, timer, tokens, ceiling) for tokens in LEAST_SPEEDUPS]
             held.append(scales_linearly(model, timer))
     return 0 if all(held) else 1
 

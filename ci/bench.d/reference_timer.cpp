@@ -2,15 +2,16 @@
 // each line "values FILE" or "PRESET FILE" with seconds, and "peak -" with operations a second.
 // With a second argument, the seconds are processor time.
 
+#include <algorithm>
+#include <array>
 #include <chrono>
+#include <cmath>
 #include <ctime>
 #include <exception>
 #include <iostream>
+#include <numeric>
+#include <stdexcept>
 #include <string>
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 #include "references/base/parallel.hpp"
 #include "references/formats/safetensors.hpp"
@@ -36,34 +37,31 @@ double seconds_for(const Work& work) {
 }
 
 constexpr Index kSteps = 20'000'000;
-constexpr Index kSums = 12;
 
-#ifdef __x86_64__
-[[gnu::target("avx2,fma")]] void multiply_and_add(Index /*thread*/, Range /*cols*/) {
-  __m256d factor = _mm256_setzero_pd();
-  __m256d sums[kSums] = {};
-  asm volatile("" : "+x"(factor));
-  for (Index step = 0; step < kSteps; ++step) {
-#pragma GCC unroll 12
-    for (__m256d& sum : sums) {
-      __m256d next = _mm256_fmadd_pd(factor, factor, sum);
-      asm volatile("" : "+x"(next));
-      sum = next;
+/// kSums chains of multiply-adds, which the compiler keeps in vector registers.
+template <std::size_t kSums>
+void multiply_and_add(Index thread, Range /*cols*/) {
+  std::array<double, kSums> sums{};
+  std::iota(sums.begin(), sums.end(), static_cast<double>(thread));
+  vectorized([&result = sums] {
+    std::array<double, kSums> held = result;
+    for (Index step = 0; step < kSteps; ++step) {
+#pragma GCC unroll 96
+      for (std::size_t i = 0; i < kSums; ++i) held[i] = std::fma(held[i], 0.5, 1.0);
     }
-  }
+    result = held;
+  });
+  if (std::ranges::max(sums) != 2) throw std::logic_error("the sums did not converge");
 }
-#endif
 
-/// Multiply-adds on registers alone, on every thread: no float64 product with AVX2 is faster.
+/// Multiply-adds on twelve registers alone, on every thread: no float64 product is faster.
 double peak_operations_a_second() {
-#ifdef __x86_64__
-  if (instruction_set() == InstructionSet::kAvx2) {
-    const WorkGrid work{.items = usable_cores(), .cost = usable_cores() * kSteps * kSums * 4};
-    return 2 * static_cast<double>(work.cost) /
-           seconds_for([&] { in_parallel(work, multiply_and_add); });
-  }
-#endif
-  return 0;
+  const bool widest = instruction_set().width == InstructionSet::Width::kAvx512;
+  const WorkGrid work{.items = usable_cores(),
+                      .cost = usable_cores() * kSteps * (widest ? 96 : 48)};
+  return 2 * static_cast<double>(work.cost) / seconds_for([&] {
+           in_parallel(work, widest ? multiply_and_add<96> : multiply_and_add<48>);
+         });
 }
 
 double answer(const MoeLayer& layer, const std::string& request, const std::string& file) {

@@ -30,10 +30,6 @@ long long nearest_integer(double value) {
 
 }  // namespace
 
-double power_of_two(int exponent) {
-  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
-}
-
 int exponent_of(double value) {
   return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
 }

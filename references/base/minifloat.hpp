@@ -44,7 +44,9 @@ inline constexpr Minifloat kE2m1fn{2, 1, 1, Minifloat::Specials::kNone};
 inline constexpr Minifloat kSymmetricInt8{1, 6, -5, Minifloat::Specials::kNone};
 
 /// 2^exponent, for an exponent within float64's normal range. Far cheaper than std::ldexp.
-double power_of_two(int exponent);
+inline double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
 
 /// floor(log2 |value|) of a normal float64; -1023 for zero.
 int exponent_of(double value);

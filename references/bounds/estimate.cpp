@@ -1,7 +1,9 @@
 #include "references/bounds/estimate.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "references/bounds/estimate_run.hpp"
 #include "references/ops/fast/instruction_set.hpp"
@@ -11,6 +13,21 @@ namespace {
 
 double squared(double value) {
   return value * value;
+}
+
+/// `odds` is exp(-x).
+Estimate silu_given(const Estimate& x, double odds, double exp_error) {
+  // |silu'| never exceeds 1.1, and |silu''| never exceeds 1/2.
+  constexpr double kSteepest = 1.1;
+  const double sigmoid = 1 / (1 + odds);
+  const double slope = std::abs(sigmoid * (1 + x.value * (1 - sigmoid)));
+  Estimate result{x.value * sigmoid, std::min(kSteepest, slope + x.worst / 4) * x.worst,
+                  squared(slope + x.bound() / 4) * x.variance};
+  result.add_error(std::abs(result.value) *
+                   (4 * kUnitRoundoff * (2 + std::abs(x.value)) + exp_error));
+  // Below about -88, exp(-x) overflows float32 and the quotient is zero.
+  result.add_error(x.value < -80 ? std::abs(result.value) : 0);
+  return result;
 }
 
 /// The rules for runs are in this file so that the rules for one estimate are inlined into them.
@@ -47,7 +64,10 @@ Rounding::Rounding(DType dtype, bool towards_zero)
       truncates(towards_zero) {}
 
 double Rounding::error_at(double magnitude) const {
-  return RoundingError<double>(*this)(magnitude);
+  constexpr auto kExponent = std::bit_cast<std::uint64_t>(HUGE_VAL);
+  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
+  const double lowest = magnitude == 0 ? 0 : power_of_two(min_exponent);
+  return (binade < lowest ? lowest : binade) * power_of_two(-precision);
 }
 
 Estimate Rounding::operator()(Estimate unrounded) const {
@@ -74,17 +94,7 @@ Estimate operator*(const Estimate& left, const Estimate& right) {
 }
 
 Estimate silu(const Estimate& x, double exp_error) {
-  // |silu'| never exceeds 1.1, and |silu''| never exceeds 1/2.
-  constexpr double kSteepest = 1.1;
-  const double sigmoid = 1 / (1 + std::exp(-x.value));
-  const double slope = std::abs(sigmoid * (1 + x.value * (1 - sigmoid)));
-  Estimate result{x.value * sigmoid, std::min(kSteepest, slope + x.worst / 4) * x.worst,
-                  squared(slope + x.bound() / 4) * x.variance};
-  result.add_error(std::abs(result.value) *
-                   (4 * kUnitRoundoff * (2 + std::abs(x.value)) + exp_error));
-  // Below about -88, exp(-x) overflows float32 and the quotient is zero.
-  if (x.value < -80) result.add_error(std::abs(result.value));
-  return result;
+  return silu_given(x, std::exp(-x.value), exp_error);
 }
 
 Estimate either(const Estimate& first, const Estimate& second) {
@@ -115,6 +125,22 @@ EstimateRun rounded(const EstimateRun& run, const Rounding& rounding) {
 EstimateRun operator*(const EstimateRun& run, const Estimate& factor) {
   EstimateRun result;
   for_each_lane([&, factor](Index lane) { result.set(lane, run.at(lane) * factor); });
+  return result;
+}
+
+EstimateRun operator*(const EstimateRun& left, const EstimateRun& right) {
+  EstimateRun result;
+  for_each_lane([&](Index lane) { result.set(lane, left.at(lane) * right.at(lane)); });
+  return result;
+}
+
+EstimateRun silu(const EstimateRun& x, double exp_error) {
+  EstimateRun::Lanes odds;
+  std::ranges::transform(x.value, odds.begin(), [](double value) { return std::exp(-value); });
+  EstimateRun result;
+  for_each_lane([&, exp_error](Index lane) {
+    result.set(lane, silu_given(x.at(lane), odds[lane], exp_error));
+  });
   return result;
 }
 

@@ -4,9 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <limits>
 #include <span>
-#include <type_traits>
 
 #include "references/bounds/estimate.hpp"
 
@@ -28,13 +26,15 @@ struct EstimateRun {
     for (Index lane = 0; Estimate& cell : cells) cell = at(lane++);
   }
 
-  alignas(32) Lanes value;
+  alignas(64) Lanes value;
   Lanes worst;
   Lanes variance;
 };
 
 EstimateRun rounded(const EstimateRun& run, const Rounding& rounding);
 EstimateRun operator*(const EstimateRun& run, const Estimate& factor);
+EstimateRun operator*(const EstimateRun& left, const EstimateRun& right);
+EstimateRun silu(const EstimateRun& x, double exp_error);
 
 /// An UnorderedSum in each lane.
 class UnorderedSums {
@@ -55,32 +55,5 @@ inline double root_or_more(double value) {
   const auto root = std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) + kOne + 1) / 2);
   return value == 0 ? 0 : root;
 }
-
-/// Rounding::error_at in float or double, in a form that the compiler can vectorize.
-template <class Real>
-class RoundingError {
- public:
-  explicit RoundingError(const Rounding& rounding)
-      : lowest_binade_(two_to(rounding.min_exponent)), relative_(two_to(-rounding.precision)) {}
-
-  Real operator()(Real value) const {
-    constexpr auto kExponent = std::bit_cast<Bits>(Limits::infinity());
-    const auto binade = std::bit_cast<Real>(std::bit_cast<Bits>(value) & kExponent);
-    const Real lowest = value == 0 ? 0 : lowest_binade_;
-    return (binade < lowest ? lowest : binade) * relative_;
-  }
-
- private:
-  using Limits = std::numeric_limits<Real>;
-  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
-
-  static Real two_to(int exponent) {
-    const int biased = exponent + Limits::max_exponent - 1;
-    return std::bit_cast<Real>(static_cast<Bits>(biased) << (Limits::digits - 1));
-  }
-
-  Real lowest_binade_;
-  Real relative_;
-};
 
 }  // namespace qc

@@ -88,4 +88,17 @@ Estimate activated(const Activation& activation, const Estimate& gate, const Est
   return step(gated, dtype, numerics) * linear;
 }
 
+EstimateRun activated(const Activation& activation, const EstimateRun& gate, const EstimateRun& up,
+                      DType dtype, const Numerics& numerics) {
+  // Nearly every model has this one, so it alone takes whole vectors.
+  if (activation.kind == Activation::Kind::kSilu && activation.limit == 0) {
+    const EstimateRun gated = silu(gate, exp_error(numerics));
+    return (numerics.rounds_every_step ? rounded(gated, numerics.store(dtype)) : gated) * up;
+  }
+  EstimateRun result;
+  for (Index lane = 0; lane < kRunLength; ++lane)
+    result.set(lane, activated(activation, gate.at(lane), up.at(lane), dtype, numerics));
+  return result;
+}
+
 }  // namespace qc

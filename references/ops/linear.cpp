@@ -44,47 +44,47 @@ void for_each_part(Index x_rows, const WeightBlock& weights,
 
 }  // namespace
 
-void Projection::for_each_run(const Estimates& x, Range batch, Range outputs,
-                              const UseRun& use) const {
-  if (x.cols() == 0) return;
+void Projection::for_each_run(const Batch<Estimate>& x, Range outputs, const UseRun& use) const {
+  if (weights.cols.count == 0) return;
   const WeightBlock block = some_outputs(weights, outputs);
-  const Index width = slice_width(x.cols(), numerics);
-  ValueProduct values(x, batch, width);
-  ErrorProduct errors({x, batch, width, dtype, numerics});
+  const Index width = slice_width(block.cols.count, numerics);
+  Panel panel(block);
+  ValueProduct values(x, width);
+  ErrorProduct errors({x, width, dtype, numerics});
   std::optional<ZeroPointError> zero_points;
   if (ZeroPointError::arises_in(block))
-    zero_points.emplace(x, batch, width, block, dtype, numerics);
+    zero_points.emplace(x, width, block, panel, dtype, numerics);
 
-  const Index slices = ceil_div(x.cols(), width);
-  std::vector<EstimateRun> terms(slices + (bias.empty() ? 0 : 1));
-  for (Panel panel(block); panel.advance();) {
+  const Index slice_count = ceil_div(block.cols.count, width);
+  std::vector<EstimateRun> terms(slice_count + (bias.empty() ? 0 : 1));
+  const std::span<EstimateRun> slices = std::span(terms).first(slice_count);
+  const Index narrow_width = numerics.narrow_sum_width;
+  while (panel.advance()) {
     const Range held = panel.outputs();
-    const PanelSums& sums = values.times(panel);
-    errors.multiply(panel);
+    errors.multiply(panel, values);
     if (zero_points) zero_points->read_groups(panel);
+    const Grid<double> whole = narrow_width != 0 ? panel.dequantized() : Grid<double>();
     if (!bias.empty())
       std::copy_n(&bias[block.rows.first + held.first], held.count, terms.back().value.begin());
-    for (Index row = 0; row < batch.count; ++row) {
-      for (Index slice = 0; slice < slices; ++slice)
-        errors.estimate(sums, slice, row, terms[slice]);
-      if (zero_points) zero_points->add_to(terms, row);
-      if (numerics.narrow_sum_width != 0)
-        add_narrow_sum_error(x.row(batch.first + row), panel, numerics.narrow_sum_width, terms[0]);
-      if (numerics.rounds_before_scale)
-        round_before_scale(std::span(terms).first(slices), numerics.store(dtype));
-      use(batch.first + row, {outputs.first + held.first, held.count}, terms);
+    for (Index row = 0; row < std::ssize(x); ++row) {
+      errors.estimate(row, slices);
+      if (zero_points) zero_points->add_to(slices, row);
+      if (narrow_width != 0) add_narrow_sum_error(x[row], whole, narrow_width, slices.front());
+      if (numerics.rounds_before_scale) round_before_scale(slices, numerics.store(dtype));
+      use(row, {outputs.first + held.first, held.count}, terms);
     }
   }
 }
 
 Estimates Projection::of(const Estimates& x, bool stored) const {
   Estimates result(x.rows(), weights.rows.count);
-  const UseRun write = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
-    sum_of_terms(terms, dtype, numerics, stored)
-        .copy_to(result.row(row).subspan(cols.first, cols.count));
-  };
-  for_each_part(x.rows(), weights,
-                [&](Range batch, Range outputs) { for_each_run(x, batch, outputs, write); });
+  for_each_part(x.rows(), weights, [&](Range rows, Range outputs) {
+    const auto write = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+      sum_of_terms(terms, dtype, numerics, stored)
+          .copy_to(result.row(rows.first + row).subspan(cols.first, cols.count));
+    };
+    for_each_run(batch_of(x, rows), outputs, write);
+  });
   return result;
 }
 
@@ -109,17 +109,23 @@ EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const 
 Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights) {
   Grid<double> result(x.rows(), weights.rows.count);
   if (x.cols() == 0) return result;
-  for_each_part(x.rows(), weights, [&](Range batch, Range outputs) {
-    ValueProduct values(x, batch, x.cols());
-    for (Panel panel(some_outputs(weights, outputs)); panel.advance();) {
-      const PanelSums& sums = values.times(panel);
-      for (Index row = 0; row < batch.count; ++row) {
-        std::copy_n(sums.at(0, row), panel.outputs().count,
-                    &result(batch.first + row, outputs.first + panel.outputs().first));
-      }
-    }
+  for_each_part(x.rows(), weights, [&](Range rows, Range outputs) {
+    ValueProduct batch(batch_of(x, rows), x.cols());
+    for_each_run(batch, some_outputs(weights, outputs),
+                 [&](Index row, Index first, std::span<const double> values) {
+                   std::ranges::copy(values, &result(rows.first + row, outputs.first + first));
+                 });
   });
   return result;
+}
+
+void for_each_run(ValueProduct& x, const WeightBlock& weights,
+                  const std::function<void(Index, Index, std::span<const double>)>& use) {
+  for (Panel panel(weights); panel.advance();) {
+    const PanelSums& sums = x.times(panel);
+    for (Index row = 0; row < x.rows(); ++row)
+      use(row, panel.outputs().first, std::span(sums.at(0, row), panel.outputs().count));
+  }
 }
 
 Estimates gemm(const Estimates& x, const WeightBlock& weights, DType dtype,

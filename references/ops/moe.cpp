@@ -19,11 +19,45 @@ WeightBlock cols_of(const Linear& layer, Range cols) {
 }
 
 /// The outputs `rows` of a layer whose input stays float.
-plain::Matrix layer_values(const Grid<double>& x, const Linear& layer, Range rows) {
-  plain::Matrix outputs = plain::view(gemm_values(x, rows_of(layer, rows)));
+plain::Matrix layer_values(ValueProduct& x, const Linear& layer, Range rows) {
+  plain::Matrix outputs(x.rows(), rows.count);
+  for_each_run(x, rows_of(layer, rows), [&](Index row, Index first, std::span<const double> run) {
+    std::ranges::copy(run, &outputs(row, first));
+  });
   if (!layer.bias.empty())
     outputs.rowwise() += plain::view(layer.bias).segment(rows.first, rows.count);
   return outputs;
+}
+
+/// Gives `use` the activation of some of an expert's units, a run at a time.
+void activate(const Expert& expert, const Batch<Estimate>& x, Range units, DType dtype,
+              const Numerics& numerics,
+              const std::function<void(Index row, Range cols, const EstimateRun&)>& use) {
+  const bool stored = numerics.rounds_intermediates;
+  const auto project = [&](const Linear& layer, const auto& take) {
+    Projection{rows_of(layer, units), dtype, numerics_of(layer, numerics), layer.bias}.for_each_run(
+        x, {0, units.count}, [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+          take(row, cols, sum_of_terms(terms, dtype, numerics, stored));
+        });
+  };
+  Grid<EstimateRun> gates(ceil_div(units.count, kRunLength), std::ssize(x));
+  project(expert.gate, [&](Index row, Range cols, const EstimateRun& gate) {
+    gates(cols.first / kRunLength, row) = gate;
+  });
+  project(expert.up, [&](Index row, Range cols, const EstimateRun& up) {
+    const EstimateRun product =
+        activated(expert.activation, gates(cols.first / kRunLength, row), up, dtype, numerics);
+    use(row, cols, stored ? rounded(product, numerics.store(dtype)) : product);
+  });
+}
+
+/// Fetches a sum into the cache, a panel before it is needed. GCC would drop a call of this, as one
+/// that has no effect.
+[[gnu::always_inline]] inline void fetch(const Grid<UnorderedSums>& sums, Index token, Index run) {
+  if (run >= sums.cols()) return;
+  const auto bytes = std::as_bytes(sums.row(token).subspan(run, 1));
+  for (std::size_t line = 0; line < bytes.size(); line += kLineBytes)
+    __builtin_prefetch(&bytes[line], 1, 2);
 }
 
 /// The weighted sum over each token's experts, by each route that the numerics permit, for some
@@ -44,7 +78,7 @@ class TopKSum {
   const Numerics& numerics_;
   Rounding partial_;
   Rounding store_;
-  /// The second GEMM weights its accumulator and adds it to the token's row. [runs, tokens]
+  /// The second GEMM weights its accumulator and adds it to the token's row. [tokens, runs]
   Grid<UnorderedSums> fused_;
   /// Each expert's output is stored, then weighted, then added: in float32, unless every step is
   /// rounded.
@@ -60,38 +94,39 @@ TopKSum::TopKSum(Index tokens, Range channels, DType dtype, const Numerics& nume
       numerics_(numerics),
       partial_(numerics.partial_sum(dtype)),
       store_(numerics.store(dtype)),
-      fused_(ceil_div(channels.count, kRunLength), tokens),
-      stepwise_(numerics.rounds_intermediates ? fused_.rows() : 0, tokens),
+      fused_(tokens, ceil_div(channels.count, kRunLength)),
+      stepwise_(tokens, numerics.rounds_intermediates ? fused_.cols() : 0),
       step_(numerics.rounds_every_step ? store_ : numerics.accumulator()),
-      weighted_first_(numerics.rounds_intermediates && !numerics.splits_k ? fused_.rows() : 0,
-                      tokens) {}
+      weighted_first_(tokens,
+                      numerics.rounds_intermediates && !numerics.splits_k ? fused_.cols() : 0) {}
 
 void TopKSum::add(Index token, Index first_channel, double weight,
                   std::span<const EstimateRun> terms, bool is_stored) {
   const Index run = (first_channel - channels_.first) / kRunLength;
+  for (const auto* sums : {&fused_, &stepwise_, &weighted_first_}) fetch(*sums, token, run + 1);
   const Estimate factor{weight};
-  for (const EstimateRun& term : terms) fused_(run, token).add(term * factor, partial_);
-  if (stepwise_.rows() == 0 || (is_stored && !numerics_.rounds_every_step)) return;
+  for (const EstimateRun& term : terms) fused_(token, run).add(term * factor, partial_);
+  if (stepwise_.cols() == 0 || (is_stored && !numerics_.rounds_every_step)) return;
   const EstimateRun output = sum_of_terms(terms, dtype_, numerics_, true);
-  stepwise_(run, token).add(output * step_(factor), step_);
-  if (weighted_first_.rows() == 0) return;
+  stepwise_(token, run).add(output * step_(factor), step_);
+  if (weighted_first_.cols() == 0) return;
   const EstimateRun weighted = sum_of_terms(terms, dtype_, numerics_, false) * factor;
-  weighted_first_(run, token).add(rounded(weighted, store_), step_);
+  weighted_first_(token, run).add(rounded(weighted, store_), step_);
 }
 
 void TopKSum::add_total_to(Estimates& result) const {
   const auto total_of = [&](const UnorderedSums& sums, const Rounding& rounding, bool is_stored) {
     return is_stored ? sums.total(rounding) : rounded(sums.total(rounding), store_);
   };
-  for (Index run = 0; run < fused_.rows(); ++run) {
-    const Index first = channels_.first + run * kRunLength;
-    for (Index token = 0; token < fused_.cols(); ++token) {
-      const EstimateRun fused = total_of(fused_(run, token), partial_, numerics_.splits_k);
-      const EstimateRun stepwise = stepwise_.rows() == 0 ? fused
-                                                         : total_of(stepwise_(run, token), step_,
+  for (Index token = 0; token < fused_.rows(); ++token) {
+    for (Index run = 0; run < fused_.cols(); ++run) {
+      const Index first = channels_.first + run * kRunLength;
+      const EstimateRun fused = total_of(fused_(token, run), partial_, numerics_.splits_k);
+      const EstimateRun stepwise = stepwise_.cols() == 0 ? fused
+                                                         : total_of(stepwise_(token, run), step_,
                                                                     numerics_.rounds_every_step);
       const EstimateRun weighted_first =
-          weighted_first_.rows() == 0 ? fused : total_of(weighted_first_(run, token), step_, false);
+          weighted_first_.cols() == 0 ? fused : total_of(weighted_first_(token, run), step_, false);
       for (Index lane = 0; lane < std::min(kRunLength, channels_.end() - first); ++lane) {
         Estimate& cell = result(token, first + lane);
         cell = cell + either(either(fused.at(lane), stepwise.at(lane)), weighted_first.at(lane));
@@ -187,9 +222,11 @@ Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<doub
     const ExpertBatches batches(routing, shard.experts);
     Estimates inner(routing.tokens() * routing.top_k(), units.count);
     batches.for_each(units.count, 2 * x.cols(), [&](const ExpertBatch& batch, Range part) {
-      batch.scatter(activate(experts[batch.expert], batch.gather(x, routing.top_k()),
-                             {units.first + part.first, part.count}),
-                    part.first, inner);
+      const auto keep = [&](Index row, Range cols, const EstimateRun& run) {
+        run.copy_to(inner.row(batch.slots[row]).subspan(part.first + cols.first, cols.count));
+      };
+      activate(experts[batch.expert], batch.rows_in(x, routing.top_k()),
+               {units.first + part.first, part.count}, dtype_, numerics_, keep);
     });
     inner = input_of(experts.front().down, std::move(inner), dtype_, numerics_);
 
@@ -203,28 +240,12 @@ Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<doub
         const Expert& expert = experts[batch.expert];
         Projection down{cols_of(expert.down, units), dtype_, numerics_of(expert.down, numerics_)};
         if (shard.tp_rank == 0) down.bias = expert.down.bias;
-        down.for_each_run(batch.gather(inner), {0, std::ssize(batch.slots)}, channels, add);
+        down.for_each_run(batch.rows_in(inner), channels, add);
       }
       sum.add_total_to(result);
     });
   }
   return result;
-}
-
-Estimates MoeReference::activate(const Expert& expert, const Estimates& x, Range units) const {
-  const bool stored = numerics_.rounds_intermediates;
-  const auto project = [&](const Linear& layer) {
-    return Projection{rows_of(layer, units), dtype_, numerics_of(layer, numerics_), layer.bias}.of(
-        x, stored);
-  };
-  Estimates inner = project(expert.gate);
-  const Estimates up = project(expert.up);
-  const Rounding store = numerics_.store(dtype_);
-  for (std::size_t i = 0; Estimate& cell : inner.cells()) {
-    cell = activated(expert.activation, cell, up.cells()[i++], dtype_, numerics_);
-    if (stored) cell = store(cell);
-  }
-  return inner;
 }
 
 Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hidden_states,
@@ -236,7 +257,7 @@ Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hid
   Grid<double> inner(routing.tokens() * routing.top_k(), experts.front().intermediate());
   batches.for_each(inner.cols(), 2 * hidden, [&](const ExpertBatch& batch, Range units) {
     const Expert& expert = experts[batch.expert];
-    const Grid<double> x = batch.gather(hidden_states, routing.top_k());
+    ValueProduct x(batch.rows_in(hidden_states, routing.top_k()), hidden);
     const plain::Matrix activated = plain::activated(
         expert.activation, layer_values(x, expert.gate, units), layer_values(x, expert.up, units));
     batch.scatter(plain::to_grid(activated), units.first, inner);
@@ -246,8 +267,8 @@ Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hid
   batches.for_each_part(hidden, inner.cols(), [&](Range channels) {
     auto totals = plain::view(result).middleCols(channels.first, channels.count);
     for (const ExpertBatch& batch : batches.all()) {
-      const plain::Matrix outputs =
-          layer_values(batch.gather(inner), experts[batch.expert].down, channels);
+      ValueProduct x(batch.rows_in(inner), inner.cols());
+      const plain::Matrix outputs = layer_values(x, experts[batch.expert].down, channels);
       for (Index row = 0; const Index slot : batch.slots)
         totals.row(slot / routing.top_k()) += routing.weights.cells()[slot] * outputs.row(row++);
     }

@@ -56,7 +56,6 @@ class MoeReference {
  private:
   Estimate activate_unit(const Activation& kind, const Estimate& gate, const Estimate& up,
                          bool stored) const;
-  Estimates activate(const Expert& expert, const Estimates& x, Range units) const;
 
   DType dtype_;
   Numerics numerics_;

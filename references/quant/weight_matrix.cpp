@@ -1,23 +1,9 @@
 #include "references/quant/weight_matrix.hpp"
 
-#include <cstdint>
-#include <cstring>
-
-#include "references/base/minifloat.hpp"
+#include "references/base/elements.hpp"
 
 namespace qc {
 namespace {
-
-/// Reads 16-bit elements that lie `stride` apart.
-template <float (*kDecode)(std::uint32_t)>
-void read_halves(const std::byte* source, Index stride, std::span<double> values) {
-  for (Index position = 0; double& value : values) {
-    std::uint16_t code = 0;
-    std::memcpy(&code, source + position * sizeof code, sizeof code);
-    value = kDecode(code);
-    position += stride;
-  }
-}
 
 class FloatWeights final : public WeightMatrix {
  public:
@@ -28,14 +14,7 @@ class FloatWeights final : public WeightMatrix {
         col_stride_(transposed ? rows() : 1) {}
 
   void dequantize_row(Index row, std::span<double> values) const override {
-    const Index first = row * row_stride_;
-    if (tensor_.dtype() == DType::kBF16) {
-      read_halves<decode_bfloat16>(tensor_.data() + 2 * first, col_stride_, values);
-    } else if (tensor_.dtype() == DType::kF16) {
-      read_halves<decode_float16>(tensor_.data() + 2 * first, col_stride_, values);
-    } else {
-      for (Index col = 0; col < cols(); ++col) values[col] = tensor_.at(first + col * col_stride_);
-    }
+    read_floats(tensor_, row * row_stride_, col_stride_, values);
   }
 
  private:

@@ -142,7 +142,7 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   const auto scale = [size, scales = module.tensor(layout->scales)](Index row, Index group) {
     return scales.at(group * size.rows + row);
   };
-  WeightParts parts{{read, &integer_levels(8)}, scale, [flip](Index, Index) { return flip; }};
+  WeightParts parts{{read, &integer_levels(8)}, scale, GroupTable(flip)};
   if (module.has(layout->zeros)) {
     parts.zero = [=, zeros = module.tensor(layout->zeros)](Index row, Index group) {
       const Index word = group * zeros.shape()[1] + row / kPerWord;

@@ -79,8 +79,8 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
   const Index groups = scheme.weights.groups_in(size.cols);
   WeightParts parts{
       .codes = codes_in_rows(module.tensor("weight_packed"), integer_levels(bits)),
-      .scale = scale_table(module.tensor("weight_scale"), groups),
-      .zero = [bits](Index, Index) { return 1U << (bits - 1); },
+      .scale = GroupTable(module.tensor("weight_scale"), groups),
+      .zero = GroupTable(1U << (bits - 1)),
       .group_map = stored_group_map(module, "weight_g_idx", groups),
   };
   if (!scheme.weights.symmetric) {
@@ -121,7 +121,7 @@ SharedWeights w8a8_weights(const StoredModule& module, const Scheme& scheme, Mat
       8, [](std::uint32_t code) { return code - (code < 128 ? 0.0 : 256.0); });
   return weights_from(scheme, size,
                       {codes_in_rows(module.tensor("weight"), levels),
-                       scale_table(module.tensor("weight_scale"), 1)});
+                       GroupTable(module.tensor("weight_scale"), 1)});
 }
 
 struct SmallFloat {

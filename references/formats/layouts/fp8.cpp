@@ -74,9 +74,9 @@ std::vector<TensorSpec> tensors(const Scheme& scheme, MatrixSize size) {
 SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSize size) {
   static const CodeLevels levels(8, [](std::uint32_t code) { return kE4m3fn.decode(code); });
   const Tensor scales = module.tensor(scale_name(scheme));
-  auto scale = scale_table(scales, scheme.weights.groups_in(size.cols));
+  auto scale = GroupTable(scales, scheme.weights.groups_in(size.cols));
   if (scales_divide(module.checkpoint().quantization_config()))
-    scale = [stored = scale](Index block, Index group) { return 1 / stored(block, group); };
+    scale = [stored = scale](Index block, Index group) { return 1 / stored.at(block, group); };
   return weights_from(scheme, size, {codes_in_rows(module.tensor("weight"), levels), scale});
 }
 

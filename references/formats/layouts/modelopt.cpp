@@ -57,8 +57,8 @@ SharedWeights int4_weights(const StoredModule& module, const Scheme& scheme, Mat
   return weights_from(
       scheme, size,
       {{read, &even},
-       scale_table(module.tensor("weight_scale"), scheme.weights.groups_in(size.cols)),
-       [](Index, Index) { return 8; }});
+       GroupTable(module.tensor("weight_scale"), scheme.weights.groups_in(size.cols)),
+       GroupTable(8)});
 }
 
 }  // namespace

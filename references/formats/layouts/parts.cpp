@@ -8,6 +8,8 @@
 
 #include <fmt/core.h>
 
+#include "references/base/elements.hpp"
+
 namespace qc {
 namespace {
 
@@ -27,7 +29,9 @@ class ScaledWeights final : public WeightMatrix {
 
   void dequantize_row(Index row, std::span<double> values) const override {
     const Index block = row / block_rows_;
-    const auto zero_of = [&](Index group) { return parts_.zero ? parts_.zero(block, group) : 0; };
+    const auto zero_of = [&](Index group) {
+      return parts_.zero ? parts_.zero->at(block, group) : 0;
+    };
     std::vector<std::byte> scratch;
     const std::byte* codes = parts_.codes.read(row, scratch);
     const CodeLevels& levels = *parts_.codes.levels;
@@ -36,13 +40,13 @@ class ScaledWeights final : public WeightMatrix {
       for (Index group = 0; group < groups; ++group) {
         const Index first = group * group_size_;
         levels.dequantize(codes, {first, std::min(group_size_, cols() - first)},
-                          parts_.scale(block, group), zero_of(group), values.data());
+                          parts_.scale.at(block, group), zero_of(group), values.data());
       }
       return;
     }
     std::vector<std::pair<double, double>> scale_and_zero(groups);
     for (Index group = 0; group < groups; ++group)
-      scale_and_zero[group] = {parts_.scale(block, group), zero_of(group)};
+      scale_and_zero[group] = {parts_.scale.at(block, group), zero_of(group)};
     levels.dequantize(codes, {0, cols()}, 1, 0, values.data());
     for (Index col = 0; double& value : values) {
       const auto [scale, zero] = scale_and_zero[parts_.group_map[col++]];
@@ -55,11 +59,26 @@ class ScaledWeights final : public WeightMatrix {
   }
   Group group_at(Index row, Index group) const override {
     const Index block = row / block_rows_;
-    if (!parts_.zero) return {parts_.scale(block, group)};
-    return {parts_.scale(block, group), parts_.zero(block, group), bits_};
+    if (!parts_.zero) return {parts_.scale.at(block, group)};
+    return {parts_.scale.at(block, group), parts_.zero->at(block, group), bits_};
+  }
+
+  Index coded_group_size() const override {
+    const bool integers = has_levels(4) || has_levels(8);
+    return integers && parts_.zero && parts_.group_map.empty() ? group_size_ : 0;
+  }
+  void read_coded(Index row, CodedRow& coded) const override {
+    coded.type = has_levels(4) ? CodedRow::Levels::kNibbles : CodedRow::Levels::kBytes;
+    coded.levels = parts_.codes.read(row, coded.gathered);
+    coded.scales.resize(ceil_div(cols(), group_size_));
+    coded.zero_points.resize(coded.scales.size());
+    parts_.scale.read(row / block_rows_, coded.scales);
+    parts_.zero->read(row / block_rows_, coded.zero_points);
   }
 
  private:
+  bool has_levels(Index bits) const { return parts_.codes.levels == &integer_levels(bits); }
+
   Index bits_;
   Index block_rows_;
   Index group_size_;
@@ -122,6 +141,23 @@ CodeRows codes_in_rows(Tensor codes, const CodeLevels& levels) {
           &levels};
 }
 
+double GroupTable::at(Index block, Index group) const {
+  if (const auto* stored = std::get_if<Stored>(&source_))
+    return stored->table.at(block * stored->groups + group);
+  if (const auto* rule = std::get_if<Computed>(&source_)) return (*rule)(block, group);
+  return std::get<double>(source_);
+}
+
+void GroupTable::read(Index block, std::span<double> groups) const {
+  if (const auto* stored = std::get_if<Stored>(&source_)) {
+    read_floats(stored->table, block * stored->groups, 1, groups);
+  } else if (const auto* rule = std::get_if<Computed>(&source_)) {
+    for (Index group = 0; double& value : groups) value = (*rule)(block, group++);
+  } else {
+    std::ranges::fill(groups, std::get<double>(source_));
+  }
+}
+
 SharedWeights weights_from(const Scheme& scheme, MatrixSize size, WeightParts parts) {
   return std::make_shared<ScaledWeights>(scheme, size, std::move(parts));
 }
@@ -148,13 +184,7 @@ std::vector<Index> stored_group_map(const StoredModule& module, std::string_view
   return map;
 }
 
-std::function<double(Index, Index)> scale_table(Tensor scales, Index groups) {
-  return [scales = std::move(scales), groups](Index block, Index group) {
-    return scales.at(block * groups + group);
-  };
-}
-
-std::function<double(Index, Index)> exponent_table(Tensor scales, Index groups) {
+GroupTable exponent_table(Tensor scales, Index groups) {
   return [scales = std::move(scales), groups](Index block, Index group) {
     return load_element(DType::kF8E8M0, scales.data() + block * groups + group);
   };

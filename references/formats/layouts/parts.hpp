@@ -2,8 +2,11 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <variant>
 #include <vector>
 
 #include "references/formats/layouts/decoder.hpp"
@@ -30,7 +33,7 @@ class CodeLevels {
   alignas(16) std::array<std::array<double, 2>, 256> levels_{};
 };
 
-/// Each code stands for itself.
+/// Each code stands for itself. The zero points of such codes are whole numbers.
 const CodeLevels& integer_levels(Index bits);
 
 struct CodeRows {
@@ -42,14 +45,37 @@ struct CodeRows {
 /// For a tensor whose first dimension is the rows.
 CodeRows codes_in_rows(Tensor codes, const CodeLevels& levels);
 
-/// How to read weight = scale * (level - zero) from a module's tensors. The functions hold copies
+/// A number for each block of rows and group of columns.
+class GroupTable {
+ public:
+  GroupTable() = default;
+  /// The same number everywhere.
+  explicit GroupTable(double constant) : source_(constant) {}
+  /// A row-major tensor of any type.
+  GroupTable(Tensor table, Index groups) : source_(Stored{std::move(table), groups}) {}
+  template <std::invocable<Index, Index> Rule>
+  GroupTable(Rule rule) : source_(std::in_place_type<Computed>, std::move(rule)) {}
+
+  double at(Index block, Index group) const;
+  void read(Index block, std::span<double> groups) const;
+
+ private:
+  struct Stored {
+    Tensor table;
+    Index groups;
+  };
+  using Computed = std::function<double(Index block, Index group)>;
+
+  std::variant<double, Stored, Computed> source_;
+};
+
+/// How to read weight = scale * (level - zero) from a module's tensors. The parts hold copies
 /// of the tensors, so the weights outlive the checkpoint.
 struct WeightParts {
   CodeRows codes;
-  /// By block of rows, and group of columns.
-  std::function<double(Index block, Index group)> scale;
+  GroupTable scale;
   /// Only integer codes have one.
-  std::function<double(Index block, Index group)> zero;
+  std::optional<GroupTable> zero;
   /// Each column's group. Empty: groups are runs.
   std::vector<Index> group_map;
 };
@@ -65,11 +91,8 @@ std::uint32_t packed_code(const Tensor& words, Index first, Index stride, Index 
 std::vector<Index> stored_group_map(const StoredModule& module, std::string_view suffix,
                                     Index groups);
 
-/// A row-major table with a scale for each block and group, in any float type.
-std::function<double(Index, Index)> scale_table(Tensor scales, Index groups);
-
-/// The same for powers of two, which are E8M0 in a tensor of any one-byte type.
-std::function<double(Index, Index)> exponent_table(Tensor scales, Index groups);
+/// A row-major table of powers of two, which are E8M0 in a tensor of any one-byte type.
+GroupTable exponent_table(Tensor scales, Index groups);
 
 /// Throws InputError unless the tensor's one value is positive and finite.
 double positive_scalar(const StoredModule& module, std::string_view suffix);

@@ -190,17 +190,16 @@ CodeRows six_bit_codes(const Tensor& packed, Index cols, const CodeLevels& level
   return {read, &levels};
 }
 
-std::function<double(Index, Index)> scales_of(const StoredModule& module, const Scheme& scheme,
-                                              Index groups) {
+GroupTable scales_of(const StoredModule& module, const Scheme& scheme, Index groups) {
   const Layout& layout = layout_of(scheme);
   const Tensor scales = module.tensor(layout.scales);
-  if (scheme.weights.scale == ScaleType::kFloat) return scale_table(scales, groups);
+  if (scheme.weights.scale == ScaleType::kFloat) return {scales, groups};
   if (scheme.weights.scale == ScaleType::kE8m0) return exponent_table(scales, groups);
   const double global = layout.global.divide ? positive_scalar(module, layout.global.weights)
                                              : module.tensor(layout.global.weights).at(0);
-  return [global, divide = layout.global.divide, of_group = scale_table(scales, groups)](
+  return [global, divide = layout.global.divide, of_group = GroupTable(scales, groups)](
              Index row, Index group) {
-    return divide ? of_group(row, group) / global : of_group(row, group) * global;
+    return divide ? of_group.at(row, group) / global : of_group.at(row, group) * global;
   };
 }
 
@@ -213,10 +212,10 @@ SharedWeights decode(const StoredModule& module, const Scheme& scheme, MatrixSiz
                     scales_of(module, scheme, groups)};
   const double middle = 1U << (weights.bits - 1);
   if (reads_zero_points(scheme) && module.has("weight_zero_point")) {
-    parts.zero = [middle, stored = scale_table(module.tensor("weight_zero_point"), groups)](
-                     Index block, Index group) { return middle + stored(block, group); };
+    parts.zero = [middle, stored = GroupTable(module.tensor("weight_zero_point"), groups)](
+                     Index block, Index group) { return middle + stored.at(block, group); };
   } else if (weights.element == Element::kInteger) {
-    parts.zero = [middle](Index, Index) { return middle; };
+    parts.zero = GroupTable(middle);
   }
   return weights_from(scheme, size, std::move(parts));
 }

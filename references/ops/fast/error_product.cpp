@@ -1,5 +1,7 @@
 #include "references/ops/fast/error_product.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -42,9 +44,9 @@ void add_inputs(std::span<const Estimate> inputs, double weight_variance, InputS
 /// with κ = 1 + 2^(p+1) γ. Its variance is at least Vw² + a²r²/3. By Cauchy and Schwarz, the
 /// square of the first's sum is at most Σ((2 + γ)² e²/V + 3κ²) times the second's sum.
 std::optional<Grid<double>> worst_over_variance(const ErrorInputs& inputs) {
-  if (!inputs.weight_rounding || inputs.x.cols() < kDenseTerms) return std::nullopt;
+  if (!inputs.weight_rounding || inputs.cols < kDenseTerms) return std::nullopt;
   const double relative_step = power_of_two(-inputs.weight_rounding->precision);
-  Grid<double> factors(inputs.sum_errors.rows(), inputs.rows.count);
+  Grid<double> factors(inputs.sum_errors.rows(), inputs.rows);
   for (Index row = 0; row < factors.cols(); ++row) {
     InputSums sums;
     for (const auto& [cols, slice] : inputs.stretches) {
@@ -61,18 +63,29 @@ std::optional<Grid<double>> worst_over_variance(const ErrorInputs& inputs) {
   return factors;
 }
 
-/// Every eighth weight stands for the rest.
-bool is_dense(const Panel& panel, Index cols) {
-  constexpr Index kStep = 8;
-  for (Index row = 0; row < panel.outputs().count; ++row) {
-    const double* weights = panel.tile(row, {0, cols}).first;
-    Index nonzeros = 0;
-    for (Index col = 0; col < cols && nonzeros < kDenseTerms; col += kStep)
-      nonzeros += weights[col] != 0 ? kStep : 0;
-    if (nonzeros < kDenseTerms) return false;
+/// Counts the nonzero weights in each row of a panel. Every eighth weight stands for the rest.
+class Density {
+ public:
+  void add(const Tile& tile) {
+    constexpr Index kStep = 8;
+    const Index first = ceil_div(tile.stretch.cols.first, kStep) * kStep - tile.stretch.cols.first;
+    for (Index row = 0; row < kTileRows; ++row) {
+      Index& nonzeros = nonzeros_[tile.first_row + row];
+      if (nonzeros >= kDenseTerms) continue;
+      Index found = 0;
+      for (Index col = first; col < tile.weights.cols; col += kStep)
+        found += static_cast<Index>(tile.weights.row(row)[col] != 0);
+      nonzeros += kStep * found;
+    }
   }
-  return true;
-}
+
+  bool is_dense(Index rows) const {
+    return std::ranges::min(std::span(nonzeros_).first(rows)) >= kDenseTerms;
+  }
+
+ private:
+  std::array<Index, kPanelRows> nonzeros_{};
+};
 
 }  // namespace
 
@@ -81,43 +94,66 @@ ErrorProduct::ErrorProduct(ErrorInputs inputs)
       worst_over_variance_(worst_over_variance(inputs_)),
       variance_product_(inputs_) {}
 
-void ErrorProduct::multiply(const Panel& panel) {
-  variance_ = &variance_product_.times(panel);
+void ErrorProduct::multiply(const Panel& panel, ValueProduct& values) {
+  const auto begin_worst = [&] {
+    if (!worst_product_) worst_product_.emplace(inputs_);
+    worst_product_->clear();
+    worst_ = &worst_product_->sums();
+  };
   worst_ = nullptr;
-  if (worst_over_variance_ && is_dense(panel, inputs_.x.cols())) return;
-  if (!worst_product_) worst_product_.emplace(inputs_);
-  worst_ = &worst_product_->times(panel);
+  if (!worst_over_variance_) begin_worst();
+  variance_product_.clear();
+  Density density;
+  const auto add = [&](const Tile& tile) {
+    variance_product_.add(tile);
+    if (worst_ != nullptr) {
+      worst_product_->add(tile);
+    } else {
+      density.add(tile);
+    }
+  };
+  bool in_range = stays_in_range([&] { values_ = &values.times(panel, std::ref(add)); });
+  if (worst_ == nullptr && !density.is_dense(panel.outputs().count)) {
+    begin_worst();
+    in_range &= stays_in_range([&] {
+      panel.for_each_tile(inputs_.stretches, [&](const Tile& tile) { worst_product_->add(tile); });
+    });
+  }
+  if (in_range) return;
+  variance_product_.redo_in_float64(panel);
+  if (worst_ != nullptr) worst_product_->redo_in_float64(panel);
 }
 
-void ErrorProduct::estimate(const PanelSums& values, Index slice, Index row,
-                            EstimateRun& result) const {
-  const double* value = values.at(slice, row);
-  const double* variance = variance_->at(slice, row);
-  const double* worst = worst_ != nullptr ? worst_->at(slice, row) : nullptr;
-  const double factor = worst_ != nullptr ? 0 : (*worst_over_variance_)(slice, row);
-  const double of_sum = inputs_.sum_errors(slice, row).variance;
-  const Estimate underflow = inputs_.sum_errors(slice, row).underflow;
-  vectorized([=, &result] {
+void ErrorProduct::estimate(Index row, std::span<EstimateRun> slices) const {
+  vectorized([&] {
+    for (Index slice = 0; EstimateRun& result : slices) {
+      const double* value = values_->at(slice, row);
+      const double* variance = variance_product_.sums().at(slice, row);
+      const double factor = worst_ != nullptr ? 0 : (*worst_over_variance_)(slice, row);
+      const SumError error = inputs_.sum_errors(slice, row);
 #pragma omp simd
-    for (Index lane = 0; lane < kRunLength; ++lane) {
-      const double of_terms = kUpward * variance[lane];
-      result.set(lane, {value[lane], root_or_more(factor * of_terms),
-                        of_terms + of_sum * value[lane] * value[lane]});
+      for (Index lane = 0; lane < kRunLength; ++lane) {
+        const double of_terms = kUpward * variance[lane];
+        const Estimate sum{value[lane], root_or_more(factor * of_terms),
+                           of_terms + error.variance * value[lane] * value[lane]};
+        result.set(lane, {sum.value, sum.worst + error.underflow.worst,
+                          sum.variance + error.underflow.variance});
+      }
+      if (worst_ != nullptr) {
+        const double* worst = worst_->at(slice, row);
+#pragma omp simd
+        for (Index lane = 0; lane < kRunLength; ++lane)
+          result.worst[lane] = kUpward * worst[lane] + error.underflow.worst;
+      }
+      ++slice;
     }
-    if (worst == nullptr) return;
-#pragma omp simd
-    for (Index lane = 0; lane < kRunLength; ++lane) result.worst[lane] = kUpward * worst[lane];
   });
-  if (underflow.worst > 0) {
-    for (Index lane = 0; lane < kRunLength; ++lane) result.set(lane, result.at(lane) + underflow);
-  }
-  if (!inputs_.runs_through || slice != 0) return;
+  if (!inputs_.runs_through) return;
   // The running sum then grows to the size of the whole result. The first slice bears that.
   for (Index lane = 0; lane < kRunLength; ++lane) {
     double whole = 0;
-    for (Index each = 0; each < inputs_.sum_errors.rows(); ++each)
-      whole += values.at(each, row)[lane];
-    result.variance[lane] += of_sum * whole * whole;
+    for (const EstimateRun& slice : slices) whole += slice.value[lane];
+    slices.front().variance[lane] += inputs_.sum_errors(0, row).variance * whole * whole;
   }
 }
 

@@ -17,9 +17,10 @@ class ErrorProduct {
   ErrorProduct(const ErrorProduct&) = delete;
   ErrorProduct& operator=(const ErrorProduct&) = delete;
 
-  void multiply(const Panel& panel);
-  /// For one row of the batch and one slice, after multiply(): the values with their errors.
-  void estimate(const PanelSums& values, Index slice, Index row, EstimateRun& result) const;
+  /// Multiplies the values too, in the same pass over the panel.
+  void multiply(const Panel& panel, ValueProduct& values);
+  /// For one row of the batch, after multiply(): each slice's values with their errors.
+  void estimate(Index row, std::span<EstimateRun> slices) const;
 
  private:
   ErrorInputs inputs_;
@@ -28,7 +29,7 @@ class ErrorProduct {
   std::optional<Grid<double>> worst_over_variance_;
   TermProduct<ErrorTerm::kVariance> variance_product_;
   std::optional<TermProduct<ErrorTerm::kWorst>> worst_product_;
-  const PanelSums* variance_ = nullptr;
+  const PanelSums* values_ = nullptr;
   /// Null if it was not summed.
   const PanelSums* worst_ = nullptr;
 };

@@ -2,11 +2,13 @@
 // so is the variance. docs/judging.md has both.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "references/ops/fast/panel.hpp"
+#include "references/ops/fast/weight_terms.hpp"
 
 namespace qc {
 
@@ -22,16 +24,17 @@ struct SumError {
 
 /// A batch of activations, and what the numerics make of it.
 struct ErrorInputs {
-  /// `all` must outlive this.
-  ErrorInputs(const Estimates& all, Range batch, Index slice_width, DType dtype,
+  /// The batch must outlive this.
+  ErrorInputs(const Batch<Estimate>& batch, Index slice_width, DType dtype,
               const Numerics& numerics);
 
-  std::span<const Estimate> at(Index row, Range cols) const {
-    return x.row(rows.first + row).subspan(cols.first, cols.count);
+  std::span<const Estimate> at(Index row, Range some) const {
+    return x[row].subspan(some.first, some.count);
   }
 
-  const Estimates& x;
-  Range rows;
+  const Batch<Estimate>& x;
+  Index rows;
+  Index cols;
   std::vector<Stretch> stretches;
   std::optional<Rounding> weight_rounding;
   /// Whether one float32 sum may run through all slices, and err by more than they do apart. A
@@ -44,11 +47,12 @@ struct ErrorInputs {
   std::vector<std::optional<SumError>> shared_errors;
 };
 
-enum class ErrorTerm { kWorst, kVariance };
-
 /// Covers every rounding of a term that is computed in float32: a few in its two operands, and
 /// one for each addition within a stretch, which has at most two terms to a column.
 inline constexpr double kUpward = 1 + 1.01 * (2 * kStretchCols + 16) * kUnitRoundoff;
+
+/// Whether `work` has neither overflowed nor underflowed, so that all its errors are relative.
+bool stays_in_range(const std::function<void()>& work);
 
 /// One of the two dot products, with one panel after another. It is computed in float32, or in
 /// float64 where that range is left.
@@ -57,22 +61,31 @@ class TermProduct {
  public:
   explicit TermProduct(const ErrorInputs& inputs);
 
-  /// The sums are still to be multiplied by kUpward.
-  const PanelSums& times(const Panel& panel);
+  /// Begins a panel. Its tiles are then added, and it is redone if that has left the range.
+  void clear() { sums_.clear(); }
+  void add(const Tile& tile);
+  void redo_in_float64(const Panel& panel);
+
+  /// They are still to be multiplied by kUpward.
+  const PanelSums& sums() const { return sums_; }
 
  private:
-  /// The activations' side of the terms, for each stretch.
   template <class Real>
-  using Factors = std::vector<AlignedRows<Real>>;
+  struct Operands {
+    /// The activations' side of the terms, for each stretch.
+    std::vector<AlignedRows<Real>> factors;
+    /// The weights' side, for the tile at hand.
+    AlignedRows<Real> terms{kTileRows, 2 * kStretchCols};
+  };
 
   template <class Real>
-  Factors<Real> factors_in() const;
+  Operands<Real> operands_in() const;
   template <class Real>
-  void multiply(const Factors<Real>& factors, const Panel& panel);
+  void multiply(const Operands<Real>& operands, const Tile& tile);
 
   const ErrorInputs& inputs_;
-  std::optional<Factors<float>> narrow_;
-  std::optional<Factors<double>> wide_;
+  std::optional<Operands<float>> narrow_;
+  std::optional<Operands<double>> wide_;
   PanelSums sums_;
 };
 

@@ -1,7 +1,6 @@
 #include "references/ops/fast/expert_batches.hpp"
 
 #include "references/base/parallel.hpp"
-#include "references/ops/fast/panel.hpp"
 
 namespace qc {
 namespace {

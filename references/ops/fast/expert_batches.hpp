@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "references/ops/fast/panel.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {
@@ -12,6 +13,14 @@ namespace qc {
 /// Slots that go through one expert together.
 struct ExpertBatch {
   /// The rows of `source` that the slots read, where each row serves `slots_per_row` of them.
+  template <class T>
+  Batch<T> rows_in(const Grid<T>& source, Index slots_per_row = 1) const {
+    Batch<T> rows;
+    for (const Index slot : slots) rows.push_back(source.row(slot / slots_per_row));
+    return rows;
+  }
+
+  /// A copy of those rows.
   template <class T>
   Grid<T> gather(const Grid<T>& source, Index slots_per_row = 1) const {
     Grid<T> rows(std::ssize(slots), source.cols());

@@ -1,10 +1,11 @@
-// The product of gemm.hpp in pieces, for an operation that uses each while it is still in cache.
+// The product of linear.hpp in pieces, for an operation that uses each while it is still in cache.
 #pragma once
 
 #include <functional>
 #include <span>
 
 #include "references/bounds/estimate_run.hpp"
+#include "references/ops/fast/panel.hpp"
 #include "references/ops/linear.hpp"
 
 namespace qc {
@@ -16,8 +17,8 @@ using UseRun = std::function<void(Index row, Range cols, std::span<const Estimat
 
 /// x · weightsᵀ + bias, as an implementation with these numerics computes it.
 struct Projection {
-  /// For one of batches_of(x.rows()) and some columns of the result, on this thread.
-  void for_each_run(const Estimates& x, Range batch, Range outputs, const UseRun& use) const;
+  /// For some columns of the result, on this thread.
+  void for_each_run(const Batch<Estimate>& x, Range outputs, const UseRun& use) const;
   /// All of the result, summed by sum_of_terms().
   Estimates of(const Estimates& x, bool stored) const;
 
@@ -34,5 +35,9 @@ EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const 
 
 /// x · weightsᵀ in float64, with no bound.
 Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights);
+/// The same for one batch, on this thread. `use` takes neighbouring elements of a row.
+void for_each_run(
+    ValueProduct& x, const WeightBlock& weights,
+    const std::function<void(Index row, Index first_col, std::span<const double>)>& use);
 
 }  // namespace qc

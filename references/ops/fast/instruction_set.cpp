@@ -1,25 +1,37 @@
 #include "references/ops/fast/instruction_set.hpp"
 
+#include <hwy/targets.h>
+
 namespace qc {
 namespace {
 
-InstructionSet best_instruction_set() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::kAvx2;
-#endif
-  return InstructionSet::kBaseline;
+InstructionSet::Width width_of(std::int64_t target) {
+  using enum InstructionSet::Width;
+  // Highway numbers its targets from the best down, and x86's first.
+  if (target <= HWY_AVX3) return kAvx512;
+  return target == HWY_AVX2 ? kAvx2 : kBaseline;
 }
 
-InstructionSet in_use = best_instruction_set();
+InstructionSet in_use = instruction_sets().front();
 
 }  // namespace
 
-InstructionSet instruction_set() {
+const std::vector<InstructionSet>& instruction_sets() {
+  static const std::vector<InstructionSet> sets = [] {
+    std::vector<InstructionSet> found;
+    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets())
+      found.push_back({target, hwy::TargetName(target), width_of(target)});
+    return found;
+  }();
+  return sets;
+}
+
+const InstructionSet& instruction_set() {
   return in_use;
 }
 
-void use_instruction_set(InstructionSet chosen) {
+void use_instruction_set(const InstructionSet& chosen) {
+  hwy::SetSupportedTargetsForTest(chosen.target);
   in_use = chosen;
 }
 

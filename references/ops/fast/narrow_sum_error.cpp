@@ -44,14 +44,13 @@ Loss loss_of(std::span<const Estimate> x, const double* weights) {
 
 }  // namespace
 
-void add_narrow_sum_error(std::span<const Estimate> x, const Panel& panel, Index width,
+void add_narrow_sum_error(std::span<const Estimate> x, const Grid<double>& weights, Index width,
                           EstimateRun& run) {
-  for (Index lane = 0; lane < panel.outputs().count; ++lane) {
-    const double* weights = panel.tile(lane, {0, std::ssize(x)}).first;
+  for (Index lane = 0; lane < weights.rows(); ++lane) {
     Loss total;
     for (Index first = 0; first < std::ssize(x); first += width) {
       const Loss loss =
-          loss_of(x.subspan(first, std::min(width, std::ssize(x) - first)), weights + first);
+          loss_of(x.subspan(first, std::min(width, std::ssize(x) - first)), &weights(lane, first));
       total = {total.worst + loss.worst, total.bias + loss.bias, total.variance + loss.variance};
     }
     const double deviation = std::sqrt(total.variance) + total.bias / kSigmas;

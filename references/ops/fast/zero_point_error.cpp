@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
+
+#include "references/ops/fast/instruction_set.hpp"
 
 namespace qc {
 namespace {
@@ -13,6 +16,24 @@ struct GroupSums {
   double magnitude = 0;
   double squares = 0;
   double nonzeros = 0;
+
+  void add(std::span<const Estimate> inputs) {
+    vectorized([this, cells = inputs.data(), count = std::ssize(inputs)] {
+      double values = signed_sum;
+      double sizes = magnitude;
+      double powers = squares;
+      double counted = nonzeros;
+#pragma omp simd reduction(+ : values, sizes, powers, counted)
+      for (Index i = 0; i < count; ++i) {
+        const double size = std::abs(cells[i].value) + cells[i].worst;
+        values += cells[i].value;
+        sizes += size;
+        powers += cells[i].value * cells[i].value;
+        counted += size == 0 ? 0.0 : 1.0;
+      }
+      *this = {values, sizes, powers, counted};
+    });
+  }
 
   /// Of an error that is partly common to all the weights, and partly each one's own.
   double weight_in_variance() const { return signed_sum * signed_sum + squares; }
@@ -38,57 +59,79 @@ Estimate rounded_zero_error(const GroupSums& sums, Index bits, const Rounding& r
   return {0, 2 * error * sums.magnitude, error * error * sums.weight_in_variance() / 3};
 }
 
+/// Neighbouring columns of a block that are in one group.
+struct GroupRun {
+  Range cols;
+  Index group;
+};
+
+/// For each slice of K, the runs in it.
+std::vector<std::vector<GroupRun>> runs_of(const WeightBlock& weights, Index group_size,
+                                           Index slice_width) {
+  std::vector<std::vector<GroupRun>> slices(ceil_div(weights.cols.count, slice_width));
+  for (Index col = 0, count = 1; col < weights.cols.count; col += count) {
+    const Index in_matrix = weights.cols.first + col;
+    if (group_size != 0) {
+      count = std::min({group_size - in_matrix % group_size, slice_width - col % slice_width,
+                        weights.cols.count - col});
+    }
+    const Index group = weights.matrix->group_of(in_matrix);
+    std::vector<GroupRun>& runs = slices[col / slice_width];
+    if (runs.empty() || runs.back().group != group) runs.push_back({{col, 0}, group});
+    runs.back().cols.count += count;
+  }
+  return slices;
+}
+
 }  // namespace
 
-ZeroPointError::ZeroPointError(const Estimates& x, Range rows, Index slice_width,
-                               const WeightBlock& weights, DType dtype, const Numerics& numerics)
-    : weights_(weights), terms_(rows.count) {
-  std::vector<Index> group_of(x.cols());
-  for (Index col = weights.cols.first; Index& group : group_of)
-    group = weights.matrix->group_of(col++);
-  scales_ = {std::ranges::max(group_of) + 1, kPanelRows};
+ZeroPointError::ZeroPointError(const Batch<Estimate>& x, Index slice_width,
+                               const WeightBlock& weights, const Panel& panel, DType dtype,
+                               const Numerics& numerics)
+    : terms_(x.size()) {
+  const std::vector<std::vector<GroupRun>> slices =
+      runs_of(weights, panel.group_size(), slice_width);
+  scales_ = {std::ranges::max(std::views::join(slices), {}, &GroupRun::group).group + 1,
+             kPanelRows};
   const Index bits = bits_of(weights);
 
   std::vector<GroupSums> groups(scales_.rows());
-  for (Index row = 0; row < rows.count; ++row) {
-    for (Index first = 0; first < x.cols(); first += slice_width) {
-      for (Index col = first; col < std::min(first + slice_width, x.cols()); ++col) {
-        const Estimate& input = x(rows.first + row, col);
-        if (input.is_exactly_zero()) continue;
-        GroupSums& sums = groups[group_of[col]];
-        sums.signed_sum += input.value;
-        sums.magnitude += std::abs(input.value) + input.worst;
-        sums.squares += input.value * input.value;
-        ++sums.nonzeros;
-      }
-      for (Index group = 0; group < std::ssize(groups); ++group) {
-        const GroupSums sums = std::exchange(groups[group], {});
+  for (Index row = 0; row < std::ssize(x); ++row) {
+    for (Index slice = 0; const std::vector<GroupRun>& runs : slices) {
+      for (const auto& [cols, group] : runs)
+        groups[group].add(x[row].subspan(cols.first, cols.count));
+      for (const GroupRun& run : runs) {
+        const GroupSums sums = std::exchange(groups[run.group], {});
         if (sums.nonzeros == 0) continue;
         Estimate error = late_subtraction_error(sums, bits, dtype, numerics);
         if (numerics.rounds_zero_points)
           error = error + rounded_zero_error(sums, bits, numerics.store(dtype));
-        terms_[row].push_back({first / slice_width, group, error.worst, error.variance});
+        terms_[row].push_back({slice, run.group, error.worst, error.variance});
       }
+      ++slice;
     }
   }
 }
 
 void ZeroPointError::read_groups(const Panel& panel) {
-  const Index first = weights_.rows.first + panel.outputs().first;
   for (Index row = 0; row < panel.outputs().count; ++row) {
     for (Index group = 0; group < scales_.rows(); ++group)
-      scales_(group, row) = std::abs(weights_.matrix->group_at(first + row, group).scale);
+      scales_(group, row) = std::abs(panel.scale(row, group));
   }
 }
 
 void ZeroPointError::add_to(std::span<EstimateRun> slices, Index row) const {
-  for (const Term& term : terms_[row]) {
-    EstimateRun& run = slices[term.slice];
-    for (Index lane = 0; const double scale : scales_.row(term.group)) {
-      run.worst[lane] += term.worst * scale;
-      run.variance[lane++] += term.variance * scale * scale;
+  vectorized([&] {
+    for (const Term term : terms_[row]) {
+      EstimateRun& run = slices[term.slice];
+      const double* scales = scales_.row(term.group).data();
+#pragma omp simd
+      for (Index lane = 0; lane < kRunLength; ++lane) {
+        run.worst[lane] += term.worst * scales[lane];
+        run.variance[lane] += term.variance * scales[lane] * scales[lane];
+      }
     }
-  }
+  });
 }
 
 }  // namespace qc

@@ -15,8 +15,8 @@ namespace qc {
 class ZeroPointError {
  public:
   static bool arises_in(const WeightBlock& weights) { return bits_of(weights) != 0; }
-  ZeroPointError(const Estimates& x, Range rows, Index slice_width, const WeightBlock& weights,
-                 DType dtype, const Numerics& numerics);
+  ZeroPointError(const Batch<Estimate>& x, Index slice_width, const WeightBlock& weights,
+                 const Panel& panel, DType dtype, const Numerics& numerics);
 
   void read_groups(const Panel& panel);
   /// Adds the error to the slices of one row of the batch, for the panel last read.
@@ -35,7 +35,6 @@ class ZeroPointError {
     double variance;
   };
 
-  WeightBlock weights_;
   /// For each row of the batch.
   std::vector<std::vector<Term>> terms_;
   /// [groups, rows of the panel]

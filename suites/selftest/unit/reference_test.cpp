@@ -33,11 +33,9 @@ const Scheme& int4() {
 class Reference : public testing::Test {
  protected:
   ~Reference() override {
-    use_instruction_set(best_);
+    use_instruction_set(instruction_sets().front());
     set_reference_threads(usable_cores());
   }
-
-  InstructionSet best_ = instruction_set();
 };
 
 /// `run` has the inputs that one float32 sum may take, and `carried` a result whose roundings this
@@ -119,13 +117,14 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
 std::vector<Estimates> fast_slices(const Estimates& x, const Projection& projection) {
   const Index outputs = projection.weights.rows.count;
   std::vector<Estimates> slices;
-  const UseRun keep = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
-    slices.resize(terms.size(), Estimates(x.rows(), outputs));
-    for (std::size_t i = 0; i < terms.size(); ++i)
-      terms[i].copy_to(slices[i].row(row).subspan(cols.first, cols.count));
-  };
-  for (const Range batch : batches_of(x.rows()))
-    projection.for_each_run(x, batch, {0, outputs}, keep);
+  for (const Range rows : batches_of(x.rows())) {
+    const UseRun keep = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+      slices.resize(terms.size(), Estimates(x.rows(), outputs));
+      for (std::size_t i = 0; i < terms.size(); ++i)
+        terms[i].copy_to(slices[i].row(rows.first + row).subspan(cols.first, cols.count));
+    };
+    projection.for_each_run(batch_of(x, rows), {0, outputs}, keep);
+  }
   return slices;
 }
 
@@ -177,7 +176,8 @@ TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
   Numerics odd_slices = numerics_named("truncating");
   odd_slices.offset_form = false;
   odd_slices.k_slice = 300;
-  for (const InstructionSet set : {InstructionSet::kBaseline, best_}) {
+  for (const InstructionSet& set : instruction_sets()) {
+    SCOPED_TRACE(set.name);
     use_instruction_set(set);
     for (const Numerics& numerics : {Numerics{}, numerics_named("default"), odd_slices}) {
       for (const Index rows : {1, 4, 5, 7}) {
@@ -258,7 +258,8 @@ TEST_F(Reference, ALinearLayerHasThePlainValuesUnderEveryPresetAndInstructionSet
   const Linear layer = dense_layer(19, 544, Random(5));
   const Grid<double> x = normal_grid(67, 544);
   const plain::Matrix expected = plain::linear(plain::view(x), layer);
-  for (const InstructionSet set : {InstructionSet::kBaseline, best_}) {
+  for (const InstructionSet& set : instruction_sets()) {
+    SCOPED_TRACE(set.name);
     use_instruction_set(set);
     for (const Numerics& numerics : numerics_presets()) {
       const Estimates found = linear(exactly(x), layer, {0, 19}, {0, 544}, DType::kF16, numerics);
