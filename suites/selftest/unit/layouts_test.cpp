@@ -13,6 +13,8 @@
 #include "references/formats/methods/method.hpp"
 #include "references/formats/safetensors.hpp"
 #include "references/model/dense_layer.hpp"
+#include "references/ops/fast/instruction_set.hpp"
+#include "references/ops/fast/panel.hpp"
 #include "references/ops/plain.hpp"
 #include "references/quant/activation_formats.hpp"
 #include "suites/harness/run/runner.hpp"
@@ -99,6 +101,15 @@ std::vector<Scheme> with_each_activation(const Encoder& encoder, const Scheme& w
   return schemes;
 }
 
+/// What the fast products take for the weights, without the first and the last column.
+plain::Matrix inner_weights(const WeightMatrix& weights) {
+  Panel panel({weights, {0, weights.rows()}, {1, weights.cols() - 2}});
+  plain::Matrix all(weights.rows(), weights.cols() - 2);
+  while (panel.advance())
+    all.middleRows(panel.outputs().first, panel.outputs().count) = plain::view(panel.dequantized());
+  return all;
+}
+
 /// Whether a matrix comes back from a checkpoint with its scheme and its values.
 testing::AssertionResult survives_a_checkpoint(const Encoder& encoder,
                                                const QuantizedMatrix& matrix, DType dtype) {
@@ -124,6 +135,12 @@ testing::AssertionResult survives_a_checkpoint(const Encoder& encoder,
       input_scale_of({checkpoint, "linear"}, scheme) != input_scale)
     return testing::AssertionFailure() << "another input scale";
   const plain::Matrix expected = plainly_dequantized(matrix);
+  const plain::Matrix inner = expected.middleCols(1, expected.cols() - 2);
+  for (const InstructionSet& set : std::views::reverse(instruction_sets())) {
+    use_instruction_set(set);
+    if (inner_weights(*decoded.weights) != inner || inner_weights(matrix) != inner)
+      return testing::AssertionFailure() << "other weights in a panel, with " << set.name;
+  }
   return testing::AssertionResult(plain::view(decoded.weights->dequantize()) == expected &&
                                   plain::view(matrix.dequantize()) == expected);
 }

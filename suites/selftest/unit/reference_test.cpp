@@ -2,6 +2,7 @@
 // docs/judging.md applied one term at a time.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <map>
@@ -13,6 +14,7 @@
 #include "generators/cases/moe/sample.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/base/parallel.hpp"
+#include "references/ops/activation.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/fast/instruction_set.hpp"
 #include "references/ops/fast/panel.hpp"
@@ -221,6 +223,40 @@ TEST_F(Reference, KeepsItsBoundOutsideTheRangeOfFloat32) {
                          numerics_named("default"));
     for (double& scale : w.scales.row(17)) scale *= size;
     expect_follows_rules(tokens(2, 64, 1), WeightBlock(w), DType::kBF16, numerics_named("default"));
+  }
+}
+
+TEST_F(Reference, ReadsNoWeightBesideItsBlock) {
+  Grid<double> weights(20, 40, NAN);
+  plain::view(weights).block(1, 3, 9, 21).setOnes();
+  const SharedWeights w = float_weights(Tensor::from_grid(DType::kF32, weights));
+  const Estimates found =
+      gemm(exactly({2, 21, 1.0}), {*w, {1, 9}, {3, 21}}, DType::kF16, numerics_named("default"));
+  for (const Estimate& cell : found.cells()) {
+    EXPECT_EQ(cell.value, 21);
+    EXPECT_LT(cell.worst + cell.variance, 0.1);
+  }
+}
+
+TEST_F(Reference, ActivatesARunAsItDoesEachOfItsLanes) {
+  const Estimates inputs = tokens(2, kRunLength, 60, 1e-3);
+  std::array<EstimateRun, 2> runs;
+  for (Index i = 0; const Estimate& cell : inputs.cells()) {
+    runs[i / kRunLength].set(i % kRunLength, cell);
+    ++i;
+  }
+  for (const InstructionSet& set : instruction_sets()) {
+    use_instruction_set(set);
+    for (const Numerics& numerics : numerics_presets()) {
+      const EstimateRun run = activated({}, runs[0], runs[1], DType::kBF16, numerics);
+      for (Index lane = 0; lane < kRunLength; ++lane) {
+        const Estimate one =
+            activated({}, inputs(0, lane), inputs(1, lane), DType::kBF16, numerics);
+        ASSERT_EQ(std::tuple(run.value[lane], run.worst[lane], run.variance[lane]),
+                  std::tuple(one.value, one.worst, one.variance))
+            << set.name << ' ' << numerics.id;
+      }
+    }
   }
 }
 
