@@ -1,6 +1,8 @@
 #include "references/base/tensor.hpp"
 
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <mutex>
 #include <numeric>
 #include <stdexcept>
@@ -10,6 +12,20 @@
 #include "references/base/files.hpp"
 
 namespace qc {
+namespace {
+
+/// Reads 16-bit elements that lie `stride` apart.
+template <float (*kDecode)(std::uint32_t)>
+void read_halves(const std::byte* source, Index stride, std::span<double> values) {
+  for (Index position = 0; double& value : values) {
+    std::uint16_t code = 0;
+    std::memcpy(&code, source + position * sizeof code, sizeof code);
+    value = kDecode(code);
+    position += stride;
+  }
+}
+
+}  // namespace
 
 Index element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
@@ -85,13 +101,19 @@ double Tensor::at(Index position) const {
 }
 
 void Tensor::read(Index first, Index stride, std::span<double> values) const {
-  for (Index i = 0; double& value : values) value = at(first + stride * i++);
+  if (dtype_ == DType::kBF16) {
+    read_halves<decode_bfloat16>(data() + 2 * first, stride, values);
+  } else if (dtype_ == DType::kF16) {
+    read_halves<decode_float16>(data() + 2 * first, stride, values);
+  } else {
+    for (Index i = 0; double& value : values) value = at(first + i++ * stride);
+  }
 }
 
 Grid<double> Tensor::to_grid() const {
   const Index cols = shape_.empty() ? 1 : shape_.back();
   Grid<double> grid(cols == 0 ? 0 : size() / cols, cols);
-  for (Index i = 0; double& cell : grid.cells()) cell = at(i++);
+  read(0, 1, grid.cells());
   return grid;
 }
 

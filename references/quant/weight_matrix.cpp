@@ -1,7 +1,5 @@
 #include "references/quant/weight_matrix.hpp"
 
-#include "references/base/elements.hpp"
-
 namespace qc {
 namespace {
 
@@ -14,7 +12,7 @@ class FloatWeights final : public WeightMatrix {
         col_stride_(transposed ? rows() : 1) {}
 
   void dequantize_row(Index row, std::span<double> values) const override {
-    read_floats(tensor_, row * row_stride_, col_stride_, values);
+    tensor_.read(row * row_stride_, col_stride_, values);
   }
 
  private:

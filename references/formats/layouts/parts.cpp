@@ -8,8 +8,6 @@
 
 #include <fmt/core.h>
 
-#include "references/base/elements.hpp"
-
 namespace qc {
 namespace {
 
@@ -150,7 +148,7 @@ double GroupTable::at(Index block, Index group) const {
 
 void GroupTable::read(Index block, std::span<double> groups) const {
   if (const auto* stored = std::get_if<Stored>(&source_)) {
-    read_floats(stored->table, block * stored->groups, 1, groups);
+    stored->table.read(block * stored->groups, 1, groups);
   } else if (const auto* rule = std::get_if<Computed>(&source_)) {
     for (Index group = 0; double& value : groups) value = (*rule)(block, group++);
   } else {
