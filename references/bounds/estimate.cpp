@@ -34,8 +34,10 @@ Estimate silu_given(const Estimate& x, double odds, double exp_error) {
 template <class Rule>
 void for_each_lane(const Rule& rule) {
   vectorized([&] {
+    // A copy stays in registers. GCC does not vectorize a loop that loads under a condition.
+    const Rule local = rule;
 #pragma omp simd
-    for (Index lane = 0; lane < kRunLength; ++lane) rule(lane);
+    for (Index lane = 0; lane < kRunLength; ++lane) local(lane);
   });
 }
 
@@ -118,7 +120,7 @@ Estimate UnorderedSum::total(const Rounding& rounding) const {
 
 EstimateRun rounded(const EstimateRun& run, const Rounding& rounding) {
   EstimateRun result;
-  for_each_lane([&](Index lane) { result.set(lane, rounding(run.at(lane))); });
+  for_each_lane([&, rounding](Index lane) { result.set(lane, rounding(run.at(lane))); });
   return result;
 }
 
@@ -145,7 +147,7 @@ EstimateRun silu(const EstimateRun& x, double exp_error) {
 }
 
 void UnorderedSums::add(const EstimateRun& terms, const Rounding& rounding) {
-  for_each_lane([&](Index lane) {
+  for_each_lane([&, rounding](Index lane) {
     const Estimate term = terms.at(lane);
     sum_.set(lane, sum_.at(lane) + rounding(term));
     positive_[lane] += term.value > 0 ? term.value : 0;
@@ -158,7 +160,7 @@ EstimateRun UnorderedSums::total(const Rounding& rounding) const {
   EstimateRun total = sum_;
   const auto most_terms = static_cast<int>(std::ranges::max(terms_));
   for (int addition = 1; addition < most_terms; ++addition) {
-    for_each_lane([&, addition](Index lane) {
+    for_each_lane([&, rounding, addition](Index lane) {
       const double peak = std::max(positive_[lane], negative_[lane]);
       const Estimate before{peak, total.worst[lane], total.variance[lane]};
       const Estimate after = rounding(before);
