@@ -11,6 +11,7 @@
 #include "suites/harness/check/failure.hpp"
 #include "suites/harness/worker/arena.hpp"
 #include "suites/harness/worker/emulation.hpp"
+#include "suites/harness/worker/failed_call.hpp"
 #include "suites/harness/worker/guarded_buffer.hpp"
 #include "suites/harness/worker/installation.hpp"
 #include "suites/harness/worker/launchers.hpp"
@@ -74,6 +75,28 @@ void skip_if_hip_lacks_function(std::string_view message) {
   if (name.starts_with("hip") || name.starts_with("__hip"))
     throw interpreter_limit(
         fmt::format("the interpreter does not support the runtime call {}", name));
+}
+
+/// Fills the reply's tensors. Throws unless the call succeeded and wrote just what it should.
+void read_results(const Call& call, const JsonView& answer,
+                  const std::vector<GuardedBuffer>& buffers, std::span<const std::byte> arena,
+                  Reply& reply) {
+  for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);
+  if (const std::string status = answer["status"].text(); status != "ok") {
+    if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
+    if (status == "skipped") throw Skip(answer["message"].text_or(""));
+    const FailureKind kind = status == "refused" || status == "late-write"
+                                 ? kFailureNames.parse(status)
+                                 : FailureKind::kError;
+    throw Failure(kind, call.operation, answer["message"].text_or(""));
+  }
+  for (const GuardedBuffer& buffer : buffers) {
+    if (buffer.is_output())
+      reply.outputs.emplace(buffer.name(), buffer.read(arena, call.operation));
+  }
+  for (const auto& [name, description] : answer["tensors"].members()) {
+    reply.given.emplace(name, read_given(description, arena));
+  }
 }
 
 }  // namespace
@@ -272,22 +295,10 @@ Reply Implementation::exchange(const Call& call) {
   for (const auto& [mnemonic, count] : answer["instructions"].members())
     reply.instructions[mnemonic] = count.integer();
   worker_->holds_state |= reply.handle != 0;
-  const std::span<const std::byte> arena = worker_->arena.map();
-  for (const GuardedBuffer& buffer : buffers) buffer.check_untouched(arena, call.operation);
-  if (const std::string status = answer["status"].text(); status != "ok") {
-    if (status == "device-lost") throw DeviceLost(answer["message"].text_or(""));
-    if (status == "skipped") throw Skip(answer["message"].text_or(""));
-    const FailureKind kind = status == "refused" || status == "late-write"
-                                 ? kFailureNames.parse(status)
-                                 : FailureKind::kError;
-    throw Failure(kind, call.operation, answer["message"].text_or(""));
-  }
-  for (const GuardedBuffer& buffer : buffers) {
-    if (buffer.is_output())
-      reply.outputs.emplace(buffer.name(), buffer.read(arena, call.operation));
-  }
-  for (const auto& [name, description] : answer["tensors"].members()) {
-    reply.given.emplace(name, read_given(description, arena));
+  try {
+    read_results(call, answer, buffers, worker_->arena.map(), reply);
+  } catch (const Failure& failure) {
+    throw FailedCall(failure, reply.facts);
   }
   return reply;
 }

@@ -161,6 +161,33 @@ def test_a_constant_that_is_lost_is_red(this_python):
     assert complaint_of(exported) is None
 
 
+KEEPS_FLOATS = """
+import numpy as np
+import quantcheck
+
+declared = {"dtypes": "float16", "linear.bits": 8, "linear.features": "channel"}
+declared |= {"linear.activations": "int8-token"}
+implementation = quantcheck.Implementation(declared, tensors="numpy")
+
+@implementation.operation("linear.apply")
+def apply(call):
+    call.fact("activations", "float")
+    weights = (call["codes"] - 128.0) * call["scales"].astype(np.float64)
+    BUG
+    return (call["input"] @ weights.T).astype(np.float16)
+"""
+
+
+@pytest.mark.parametrize("bug", ["assert False", "return None"])
+def test_a_call_that_fails_is_judged_by_the_facts_that_it_stated(bug, this_python):
+    Path("k.py").write_text(KEEPS_FLOATS.replace("BUG", bug))
+    case = failing_case("run", "--impl", "k.py", "--suite", "linear.whole_path", "--cases", 1)
+    exported = export(case, "--impl", "k.py")
+    assert complaint_of(exported)
+    Path("k.py").write_text(KEEPS_FLOATS.replace("BUG", ""))
+    assert complaint_of(exported) is None
+
+
 def test_a_skipped_case_is_not_exported():
     case = write_case(witness_case("gptq-v2-read-as-v1", "moe.processing"))
     export(case, "--impl", compiled(LINEAR), status=77)

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "suites/harness/run/runner.hpp"
+#include "suites/harness/worker/failed_call.hpp"
 
 namespace qc {
 namespace {
@@ -128,13 +129,16 @@ CaseResult Recording::record(Index most_calls) {
         return reply;
       }
     } catch (const Failure& failure) {
+      if (const auto* answered = dynamic_cast<const FailedCall*>(&failure)) {
+        for (const auto& [name, value] : answered->facts) real_facts[name] = value;
+      }
       // Any other failure may have taken the worker, and its state, with it.
       if (failure.kind != FailureKind::kRefused && failure.kind != FailureKind::kError)
         most_calls = number;
     }
     stood_in_.push_back(true);
     Reply reply = stand_in.answer(calls);
-    // What the implementation said as it loaded, such as how it quantizes, still holds.
+    // What the implementation said before it failed, such as how it quantizes, still holds.
     for (const auto& [name, value] : real_facts) reply.facts[name] = value;
     return reply;
   };

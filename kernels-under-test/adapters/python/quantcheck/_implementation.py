@@ -67,9 +67,11 @@ class Call:
     The tensors' memory is reused once the operation returns: clone what you keep.
     """
 
-    def __init__(self, values: Mapping[str, Any], state: Any) -> None:
+    def __init__(
+        self, values: Mapping[str, Any], state: Any, facts: dict[str, str] | None = None
+    ) -> None:
         self._values = values
-        self._facts: dict[str, str] = {}
+        self._facts = {} if facts is None else facts
         self._kept: list[Any] = []
         #: What a load operation passed to `keep`.
         self.state = state

@@ -134,8 +134,13 @@ class Worker:
         if request["operation"] == "release":
             self._states.clear()
             return {"status": "ok"}
+        # A call that fails has its facts too, for the test that `export` makes of it.
+        facts: dict[str, str] = {}
+        return self._outcome_of(request, facts) | {"facts": facts}
+
+    def _outcome_of(self, request: Message, facts: dict[str, str]) -> Message:
         try:
-            return self._run(request)
+            return self._run(request, facts)
         except api.Refusal as refusal:
             return {"status": "refused", "message": str(refusal)}
         except api.Skip as skip:
@@ -149,12 +154,12 @@ class Worker:
                 os.abort()
             return _error(error)
 
-    def _run(self, request: Message) -> Message:
+    def _run(self, request: Message, facts: dict[str, str]) -> Message:
         arena = self._map(request["free_offset"])
         views = {name: self._library.view(arena, each) for name, each in request["tensors"].items()}
         tensors = {name: tensor for name, (tensor, _) in views.items()}
         state = self._states[request["handle"] - 1] if request["handle"] else None
-        call = api.Call(request["attributes"] | tensors, state)
+        call = api.Call(request["attributes"] | tensors, state, facts)
 
         given: dict[str, Any] = {}
 
@@ -191,7 +196,6 @@ class Worker:
         self._states += call._kept
         return {
             "status": "ok",
-            "facts": call._facts,
             "handle": len(self._states) if call._kept else 0,
             "tensors": self._give(given, request["free_offset"]),
         }
