@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import failures, quantcheck, quantcheck_json
+from support import SOURCE, failures, quantcheck, quantcheck_json
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("this_python")
@@ -91,3 +91,21 @@ def test_a_pinned_kernel_is_judged_only_on_the_cases_that_it_takes():
 def test_a_misspelled_kernel_is_named():
     printed = quantcheck("run", "--impl", "torch-fp8", "--set", "kernel=tenser", status=2).stderr
     assert "it has no kernel 'tenser'" in printed and "Did you mean 'tensor'?" in printed
+
+
+def test_a_layer_that_gemlite_does_not_implement_is_refused(tmp_path):
+    triton = SOURCE / ".cache/triton"
+    if not triton.exists():
+        pytest.importorskip("triton")
+    package = tmp_path / "checkout" / "gemlite"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text(
+        "def GemLiteLinear(W_nbits, group_size, *sizes, scaled_activations, **types):\n"
+        "    raise NotImplementedError('no groups of 16')"
+    )
+    (package / "dtypes.py").write_text("import torch\nTORCH_TO_DTYPE = {torch.float16: 1}")
+    (package / "core.py").write_text("def get_matmul_type(tokens, bits): return 'GEMM'")
+    case = SOURCE / "golden/expected/gemlite/groups-of-16-are-accepted-and-misread.json"
+    env = {"PYTHONPATH": str(triton), "TRITON_INTERPRET": "1"}
+    result = quantcheck("replay", case, "--impl", "gemlite@checkout", env=env, status=77)
+    assert "refused, outside the declaration" in result.stdout

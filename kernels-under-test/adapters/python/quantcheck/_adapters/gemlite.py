@@ -81,15 +81,19 @@ def apply(call: Call) -> Any:
     kernels.report(call, kernel, activations)
     outputs, inputs = codes.shape
     quantized = activations != "float"
-    layer = linear(
-        call["bits"],
-        call["group_size"] or inputs,
-        inputs,
-        outputs,
-        input_dtype=types[codes.dtype if quantized else x.dtype],
-        output_dtype=types[x.dtype],
-        scaled_activations=quantized,
-    )
+    try:
+        layer = linear(
+            call["bits"],
+            call["group_size"] or inputs,
+            inputs,
+            outputs,
+            input_dtype=types[codes.dtype if quantized else x.dtype],
+            output_dtype=types[x.dtype],
+            scaled_activations=quantized,
+        )
+    except NotImplementedError as error:
+        # This is how GemLite refuses a layer.
+        raise Refusal(str(error)) from error
     zeros = None if quantized else call["zero_points"].to(x.dtype)
     layer.pack(codes, call["scales"], zeros, call.get("bias"))
     fence(layer.scales)
