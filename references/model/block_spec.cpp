@@ -39,7 +39,7 @@ constexpr std::string_view kSharedLimitsKeys =
 constexpr std::string_view kUnrelatedWords =
     "aux loss jitter dropout checkpointing dtype fp32 implementation attn attention qkv "
     "kv index indexer mamba conv time vision mtp";
-/// These ask transformers to return more, or say which layers have experts. The tensors tell that.
+/// Keys that ask transformers to return more, or repeat which layers have experts.
 constexpr std::string_view kUnrelatedKeys = "output_router_logits output_scores layer_group_size";
 constexpr std::string_view kRouterWords =
     "router routing routed route scoring score selection topk renormalize group";

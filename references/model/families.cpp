@@ -45,12 +45,12 @@ constexpr RouterRule grouped_sigmoid(double scaling, Index groups = 1, Index top
           .top_groups = top_groups};
 }
 
-/// The same with no groups, and always renormalized.
+/// DeepSeek-V3's router with no groups, and always renormalized.
 constexpr RouterRule biased_sigmoid(double scaling) {
   return grouped_sigmoid(scaling, 0, 0, kAlways);
 }
 
-/// The same again, with the scoring that the config names.
+/// A router like biased_sigmoid(), with the scoring that the config names.
 constexpr RouterRule biased(Scoring scoring, double scaling) {
   return {.scoring = scoring, .reads_scoring = true, .choice_bias = kOnScores, .scaling = scaling};
 }
@@ -84,8 +84,8 @@ constexpr ModelFamily kStep{.router = biased_sigmoid(1),
                             .activation_key = "",
                             .inert_keys = "use_moe"};
 
-/// First those that the generators write, in an order on which each seed's cases depend. Then the
-/// rest, by name.
+/// The families that the generators write come first, in an order on which each seed's cases
+/// depend. The rest follow by name.
 constexpr auto kFamilies = std::to_array<ModelFamily>({
     {.id = "llama", .dense = true, .usual_layers = true, .architecture = "LlamaForCausalLM"},
     {.id = "qwen3",

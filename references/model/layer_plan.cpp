@@ -21,7 +21,7 @@ constexpr std::string_view kFirstDenseWidthKeys =
 constexpr std::string_view kOtherDenseWidthKeys = "ffn_hidden_size ffn_dim n_inner d_ff";
 constexpr std::string_view kSharedCountKeys =
     "n_shared_experts num_shared_experts moe_num_shared_experts num_shared_expert";
-/// These are the width of all shared experts, and the next is that of each.
+/// The keys of the width of all shared experts. The next is the key of the width of each.
 constexpr std::string_view kSharedWidthKeys =
     "shared_expert_intermediate_size shared_experts_intermediate_size shared_intermediate_size "
     "share_expert_dim share_expert_dims";

@@ -25,7 +25,7 @@ constexpr auto kNamings = std::to_array<Naming>({
     {kProjections},
     {kMixtralProjections},
     {{"linear_gate", "up_proj", "down_proj"}},
-    {{"gate_up_proj", "gate_up_proj", "down_proj"}},
+    {kFusedProjections},
     {{"input_linear", "input_linear", "output_linear"}},
     {{"fc1", "fc1", "fc2"}},
     {.names = {"w13_weight", "w13_weight", "w2_weight"}, .interleaved = true},
@@ -122,12 +122,11 @@ class Reader {
             projection(expert, 2, inputs_first || naming_.down_inputs_first)};
   }
 
-  /// Some architectures stack float experts with the inputs first. No sizes fit both ways.
   bool is_inputs_first() {
     if (!result_.stacked) return false;
-    const DecodedModule both = block_.slice(result_.name_of(0, 0), 0, count_);
+    const SharedWeights both = block_.slice(result_.name_of(0, 0), 0, count_).weights;
     const SharedWeights down = block_.slice(result_.name_of(0, 2), 0, count_).weights;
-    return both.weights->cols() == 2 * down->rows() && both.weights->rows() == down->cols();
+    return are_inputs_first({both->rows(), both->cols()}, {down->rows(), down->cols()});
   }
 
   Expert read_fused(Index expert) {
@@ -202,6 +201,10 @@ Linear read_linear(StoredBlock& block, std::string_view name, MatrixSize size) {
   Linear layer{block.matrix(name).weights};
   require_size(block, name, *layer.weights, size);
   return layer;
+}
+
+bool are_inputs_first(MatrixSize gate_up, MatrixSize down) {
+  return gate_up.cols == 2 * down.rows && gate_up.rows == down.cols;
 }
 
 }  // namespace qc

@@ -36,6 +36,12 @@ std::vector<Expert> read_shared_experts(StoredBlock& block, const BlockSpec& spe
 /// The weights of a module, which must be of this size.
 Linear read_linear(StoredBlock& block, std::string_view name, MatrixSize size);
 
+/// Whether a stack of fused gate and up, and its stack of down, are stored with the inputs first,
+/// as some architectures have them. The sizes are one expert's, and none fit both ways.
+bool are_inputs_first(MatrixSize gate_up, MatrixSize down);
+
+/// The usual names where gate and up are one matrix.
+inline constexpr Projections kFusedProjections{"gate_up_proj", "gate_up_proj", "down_proj"};
 /// The names in a block of the modules that hold shared experts. Spaces part them.
 inline constexpr std::string_view kSharedModules =
     "shared_experts shared_expert shared_mlp ../share_expert";

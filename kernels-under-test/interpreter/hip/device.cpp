@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kVersion = 70'100'000, kAbsent = -1;
 
-/// Of hipDeviceProp_t: before HIP 6, and since.
+/// The layout of hipDeviceProp_t, of which there is one before HIP 6 and one since.
 struct Layout {
   std::size_t size, architecture_name;
 };

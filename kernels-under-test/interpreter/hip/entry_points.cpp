@@ -91,7 +91,7 @@ void qc_interpreter_set_instruction_limit(uint64_t instructions) {
   call([&](Runtime& runtime) { runtime.instruction_limit = instructions; });
 }
 
-/// For the functions that the build writes from OtherCalls.cmake.
+/// The body of the functions that the build writes from OtherCalls.cmake.
 extern "C" int qc_unsupported_call(const char* name) {
   return call([&](Runtime&) { interpreter::unsupported(std::string("the runtime call ") + name); });
 }

@@ -98,7 +98,7 @@ QC_HIP_API Error hipStreamGetFlags(const Stream* stream, u32* flags) {
   return call([&](Runtime&) { give(flags, address_of(stream) > 2 ? stream->flags : 0); });
 }
 
-/// None is: capture into a graph is not supported.
+/// No stream is capturing, since capture into a graph is not supported.
 QC_HIP_API Error hipStreamIsCapturing(Stream* /*stream*/, int* status) {
   return call([&](Runtime&) { give(status, 0); });
 }
@@ -142,7 +142,7 @@ QC_HIP_API Error hipEventElapsedTime(float* milliseconds, const Event* start, co
   });
 }
 
-/// For what only tunes a GPU, such as hipFuncSetCacheConfig.
+/// The body of the functions that only tune a GPU, such as hipFuncSetCacheConfig.
 QC_HIP_API Error qc_ignored_call() {
   return kSuccess;
 }

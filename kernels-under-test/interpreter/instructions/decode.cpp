@@ -5,7 +5,7 @@
 namespace interpreter {
 namespace {
 
-/// The first that knows a mnemonic has it.
+/// The groups of instructions. The first that knows a mnemonic decodes it.
 constexpr Action (*kGroups[])(Instruction&) = {
     decode_scalar_alu, decode_scalar_memory, decode_cross_lane,
     decode_matrix,     decode_small_floats,  decode_packed,

@@ -108,7 +108,7 @@ Action shortcut(const VectorInstruction& general) {
   };
 }
 
-/// For the scalar unit's floats, and the transcendentals that write a scalar register.
+/// An action for the scalar unit's floats, and the transcendentals that write a scalar register.
 Action with_scalar_result(const VectorInstruction& general) {
   return [general](Wave& wave) {
     Row buffers[kMostSources][2], result[kResultRows];

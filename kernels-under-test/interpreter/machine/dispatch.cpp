@@ -5,7 +5,7 @@
 namespace interpreter {
 namespace {
 
-/// For a kernel whose depth of calls the compiler does not know. HIP's default is 1,024.
+/// The stack of a kernel whose depth of calls the compiler does not know. HIP's default is 1,024.
 constexpr u32 kDynamicStackBytes = 16 << 10;
 constexpr u32 kLargestScratch = 256 << 10;
 /// A kernel whose arguments are preloaded starts with this much code that loads them itself.

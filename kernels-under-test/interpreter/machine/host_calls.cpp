@@ -7,7 +7,7 @@
 namespace interpreter {
 namespace {
 
-/// Each wave may hold one. A stack's links have a packet's number in their low bits, and are not 0.
+/// Each wave may hold a packet. A stack's links have its number in their low bits, and are not 0.
 constexpr u64 kPackets = 64;
 constexpr u32 kPrintService = 2;
 

@@ -42,7 +42,7 @@ Program::Program(const CodeObject& object, const Kernel& kernel, const Architect
       kernel_(kernel),
       target_(target_of(object, kernel.descriptor, architecture)) {}
 
-/// Says whether the block goes on after it.
+/// Decodes one more instruction, and says whether the block goes on after it.
 bool Program::append_instruction(Block& block) const {
   const u64 pc = block.end;
   const std::string_view code = object_.code_at(pc);

@@ -70,7 +70,7 @@ class Naming {
   }
 
  private:
-  /// With its dot. Empty where the experts lie directly in the layer.
+  /// The name of the MoE block and a dot. Empty where the experts lie directly in the layer.
   std::string moe_block(const LayerPlan& layer) const {
     if (single_blocks_) return "mixer.";
     if (family_ != nullptr) return fmt::format("{}.", family_->moe_block);
@@ -86,7 +86,7 @@ class Naming {
     return usual.empty() ? all.front() : usual;
   }
 
-  /// False unless the entry starts with the whole name of a layer.
+  /// Takes the stack's name from an entry that starts with a whole layer's. False for any other.
   bool take_stack_from(std::string_view entry) {
     constexpr std::string_view kLayers = "layers";
     const std::string_view stack = entry.substr(0, entry.find(kLayers) + kLayers.size());
@@ -170,7 +170,7 @@ const Entry* entry_with_other_names(const ModuleSelection& selection, Block bloc
   const Entry* found = nullptr;
   for (const Entry& entry : selection.entries) {
     const std::optional<Block> meant = block_in(entry.text);
-    // One that does match shows that the assumed names are right.
+    // An entry that does match shows that the assumed names are right.
     if (entry.uses > 0 && meant == block) return nullptr;
     if (found == nullptr && entry.uses == 0 && meant.value_or(block) == block &&
         !names_no_projection(entry))

@@ -13,7 +13,7 @@ struct CacheScales {
   bool values = false;
 };
 
-/// For each layer that has any, by its name.
+/// The cache scales of each layer that has any, by the layer's name.
 std::map<std::string_view, CacheScales> stored_scales(const LayerSurvey& survey) {
   std::map<std::string_view, CacheScales> found;
   for (const Module& module : survey.model.modules) {

@@ -40,7 +40,7 @@ class CompletenessCheck {
     }
     check_cache_scales(survey_, findings_);
     if (!survey_.is_usual && !survey_.layers.empty()) say_what_was_not_found();
-    // With no prefix it may be a base model or a draft model, which borrows both ends.
+    // A model with no prefix may be a base model or a draft model, which borrows both ends.
     if (mentions(survey_.stack, ".") || survey_.in_any_layer().contains("ffn_norm")) check_ends();
     check_other_parts();
   }
@@ -213,7 +213,7 @@ class CompletenessCheck {
   Findings& findings_;
   /// The different sets of children that layers have.
   std::set<Names> makeups_;
-  /// Those that at least half of the layers have.
+  /// The norms that at least half of the layers have.
   std::vector<std::string> usual_norms_;
   bool found_experts_ = false;
   bool has_gaps_ = false;

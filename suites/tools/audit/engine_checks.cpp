@@ -39,7 +39,7 @@ ModuleKind kind_of(const Place& place) {
   return place.split == Split::kInputs ? ModuleKind::kRow : ModuleKind::kColumn;
 }
 
-/// Zero where the headers do not tell.
+/// The size of the module's matrix, with zero where the headers do not tell.
 MatrixSize size_of(const Model& model, const Module& module) {
   const Scheme as_float;
   const Scheme* scheme = module.storage == Storage::kFloat ? &as_float : module.scheme();

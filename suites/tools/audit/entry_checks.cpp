@@ -11,7 +11,7 @@ namespace {
 
 using enum Entry::ReadAs;
 
-/// For a config alone, whose modules are known only in part.
+/// This much can be told of a config alone, whose modules are known only in part.
 bool names_a_layer_past_the_last(const Entry& entry, const ModelSpec& architecture) {
   const std::optional<Index> layer = layer_of(entry.text);
   const Range draft = architecture.draft_layers();
@@ -49,7 +49,7 @@ void offer_as_names(const Entry& pattern, std::string_view reader,
 }  // namespace
 
 void check_entries(const Model& model, Findings& findings) {
-  // These are errors already, with a fix of their own.
+  // An entry that is too wide is an error already, with a fix of its own.
   std::set<const Entry*> too_wide;
   std::map<const Entry*, std::vector<const Module*>> excluded;
   bool stores_head = false;
@@ -61,7 +61,7 @@ void check_entries(const Model& model, Findings& findings) {
     stores_head = stores_head || module.place.role == Role::kHead;
     if (const std::optional<Index> layer = layer_of(module.name())) layers.insert(*layer);
   }
-  // That is a finding already, and no fault of the entry.
+  // An absent layer is a finding already, and no fault of the entry.
   const auto names_absent_layer = [&](const Entry& entry) {
     const std::optional<Index> layer = layer_of(entry.text);
     return layer && *layer < model.architecture.layers() && !layers.contains(*layer);

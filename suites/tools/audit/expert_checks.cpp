@@ -26,10 +26,9 @@ std::vector<const StoredTensor*> stacks_of(std::string_view name, const Module& 
   return stacks;
 }
 
-class ExpertCheck {
+class ExpertCheck : LayerCheck {
  public:
-  ExpertCheck(const LayerSurvey& survey, const Layer& layer, Findings& findings)
-      : survey_(survey), layer_(layer), findings_(findings) {}
+  using LayerCheck::LayerCheck;
 
   bool run() {
     std::optional<std::string_view> block;
@@ -173,15 +172,6 @@ class ExpertCheck {
                     bias),
         bias);
   }
-
-  void missing(std::string_view name, std::string_view reason) {
-    survey_.report_missing(layer_, name, no_weights(reason), findings_);
-  }
-
-  const LayerSurvey& survey_;
-  const ModelSpec& architecture_ = survey_.architecture;
-  const Layer& layer_;
-  Findings& findings_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 
 struct Projection {
   std::string_view role;
-  /// It writes the hidden state, and ranks split its inputs. Otherwise the other way round.
+  /// Whether it writes the hidden state. Ranks then split its inputs, and otherwise its outputs.
   bool closes;
 };
 
@@ -128,7 +128,7 @@ void check_metadata(const GgufFile& file, Findings& findings) {
   }
 }
 
-/// False unless they are all there, and of one model.
+/// Checks the files of a split model. False unless they are all there, and of one model.
 bool check_parts(const GgufParts& parts, Findings& findings) {
   if (parts.is_renamed()) {
     findings.not_checked(

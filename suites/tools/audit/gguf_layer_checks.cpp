@@ -44,7 +44,7 @@ const Needs& gguf_layer_needs() {
   return needs;
 }
 
-/// What it needs as well if feed-forward blocks have a gate.
+/// What a layer needs as well if feed-forward blocks have a gate.
 const Needs& gguf_gate_needs() {
   static const Needs needs{{{"ffn_up"}, {"ffn_gate"}},
                            {{"ffn_up_exps"}, {"ffn_gate_exps"}},
@@ -52,7 +52,7 @@ const Needs& gguf_gate_needs() {
   return needs;
 }
 
-/// And if every layer has attention and a feed-forward block.
+/// What a layer needs as well if every layer has attention and a feed-forward block.
 const Needs& gguf_plain_needs() {
   static const Needs needs{{{}, {"attn_q", "attn_qkv", "attn_q_b"}},
                            {{}, {"attn_k", "attn_qkv", "attn_kv_a_mqa"}},

@@ -17,7 +17,7 @@ struct Width {
   std::string_view source;
 };
 
-/// 0 if it is absent, a list with one for each layer, or too large to be a size.
+/// A size in the metadata. 0 if it is absent, a list with one for each layer, or too large.
 Index stated(const GgufFile& first, std::string_view key) {
   const Index size = first.model_integer(key).value_or(0);
   return size > 0 && size <= Index{1} << 24 ? size : 0;
@@ -37,7 +37,7 @@ Width width_of_heads(const GgufFile& first, std::string_view role) {
           "head_count_kv and the length of a head"};
 }
 
-/// Nothing if the role is no projection whose shape is known.
+/// The width that the metadata gives a projection. Nothing if the role's shape is not known.
 std::optional<Width> width_of(const GgufFile& first, std::string_view role) {
   if (role == "token_embd" || role == "output") {
     if (const std::optional<Index> tokens = first.array_size("tokenizer.ggml.tokens"))

@@ -10,7 +10,7 @@
 
 namespace qc::audit {
 
-/// Only modules that have weights count. Its names are views of the Model's.
+/// The modules of one layer that have weights. Its names are views of the Model's.
 struct Layer {
   Index number = 0;
   /// Such as "model.layers.3".
@@ -61,6 +61,23 @@ bool is_feed_forward(std::string_view block);
 std::string path_of(std::string_view parent, std::string_view child);
 /// The end of a finding's message: "REASON, but the checkpoint has no weights for it."
 std::string no_weights(std::string_view reason);
+
+/// The base of the checks that look for what one layer lacks.
+class LayerCheck {
+ public:
+  LayerCheck(const LayerSurvey& survey, const Layer& layer, Findings& findings)
+      : survey_(survey), layer_(layer), findings_(findings) {}
+
+ protected:
+  void missing(std::string_view name, std::string_view reason) {
+    survey_.report_missing(layer_, name, no_weights(reason), findings_);
+  }
+
+  const LayerSurvey& survey_;
+  const ModelSpec& architecture_ = survey_.architecture;
+  const Layer& layer_;
+  Findings& findings_;
+};
 
 /// Prefixes and modules that no engine would map. False if they spoil the other checks.
 bool check_names(const LayerSurvey& survey, Findings& findings);

@@ -31,7 +31,7 @@ constexpr auto kLeftovers = std::to_array<std::pair<std::string_view, std::strin
     {"language_model.vision_tower.", kExtraPrefix},
 });
 
-/// False if there are any in the names of layers.
+/// Reports what wrappers and tools have left in names. False if the names of layers have any.
 bool check_leftovers(const Model& model, Findings& findings) {
   bool spoils_layers = false;
   for (const Module& module : model.modules) {

@@ -82,10 +82,9 @@ bool has_known_part(std::string_view child) {
   return known.contains(child);
 }
 
-class ProjectionCheck {
+class ProjectionCheck : LayerCheck {
  public:
-  ProjectionCheck(const LayerSurvey& survey, const Layer& layer, Findings& findings)
-      : survey_(survey), layer_(layer), findings_(findings) {}
+  using LayerCheck::LayerCheck;
 
   void run() {
     Names doubtful;
@@ -161,15 +160,6 @@ class ProjectionCheck {
     return {
         {{}, {"q_proj", "qkv_proj"}}, {{}, {"k_proj", "qkv_proj"}}, {{}, {"v_proj", "qkv_proj"}}};
   }
-
-  void missing(std::string_view name, std::string_view reason) {
-    survey_.report_missing(layer_, name, no_weights(reason), findings_);
-  }
-
-  const LayerSurvey& survey_;
-  const ModelSpec& architecture_ = survey_.architecture;
-  const Layer& layer_;
-  Findings& findings_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 /// No larger --tp is offered, which keeps the search short.
 constexpr Index kMostOffered = 256;
 
-/// With the --ep that was asked for if it fits, and else with the least that does.
+/// Ranks that fit at this --tp: with the --ep that was asked for, or else the least that fits.
 std::optional<Ranks> fitting_at(const std::set<RankNeed>& needs, Index tp, Index asked_ep) {
   const bool has_experts = std::ranges::count(needs, RankNeed::Over::kExpertRanks, &RankNeed::over);
   const auto fits = [&](Index ep) {

@@ -24,7 +24,7 @@ struct Packing {
   MatrixSize scaled;
 };
 
-/// Nothing if its format is not known.
+/// The packing of the modules under a rule. Nothing if their format is not known.
 std::optional<Packing> packing_of(const Rule& rule) {
   if (rule.outline)
     return Packing{rule.outline->id, rule.outline->alignment(), rule.outline->alignment()};
@@ -260,7 +260,7 @@ class SplitCheck {
   const Ranks ranks_ = model_.ranks;
   const bool assumed_ = model_.evidence == Evidence::kConfig;
   std::set<RankNeed> needs_;
-  /// They are held back until the ranks that fit are known.
+  /// Errors are held back until the ranks that fit are known.
   std::vector<Finding> errors_;
   /// Where the heads do not divide, that is why attention's matrices do not.
   bool splits_heads_ = false;

@@ -209,7 +209,7 @@ Faults faults_in_outline(const Module& module, const Outline& outline) {
   return {};
 }
 
-/// Those of the reading that fits best.
+/// The module's faults, under the reading that fits best.
 Faults faults_of(const Model& model, const Module& module) {
   std::optional<Faults> fewest;
   for (const Rule* rule : module.decision.rules) {
@@ -226,7 +226,7 @@ Faults faults_of(const Model& model, const Module& module) {
   return fewest.value_or(Faults());
 }
 
-/// Where the codes are wrong, each tensor beside them seems to be.
+/// Keeps one fault of each check. Where the codes are wrong, each tensor beside them seems to be.
 Faults one_of_each_check(Faults faults) {
   Faults joined;
   for (Finding& fault : faults) {

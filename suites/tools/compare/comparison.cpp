@@ -12,7 +12,7 @@
 namespace qc::compare {
 namespace {
 
-/// Each holds some tens of megabytes of the files, and more would only wait for the disk.
+/// Each thread holds some tens of megabytes of the files, and more would only wait for the disk.
 constexpr Index kMostThreads = 6;
 /// About the multiply-adds that comparing a weight takes.
 constexpr Index kCostOfWeight = 16;
@@ -91,7 +91,7 @@ class Comparison {
     return found;
   }
 
-  /// Also notes in `outcomes` what the smoothing was.
+  /// Fits the modules of one block, and notes in `outcomes` what the smoothing was.
   std::vector<Fit> fit_block(const Places& block, std::span<const InputFactors> candidates,
                              std::span<Outcome> outcomes) const {
     std::vector<Fit> fits;

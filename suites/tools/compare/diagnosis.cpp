@@ -94,7 +94,7 @@ std::optional<Damage> zeroed_range(const Fit& fit) {
   if (rows_hit == 0 ||
       (runs.weights < 2 * kShortestRun * rows_hit && 2 * rows_hit <= fit.target.rows))
     return std::nullopt;
-  // They must hold most of the excess error of the rows that are bad, or of all.
+  // The runs must hold most of the excess error of the rows that are bad, or of all.
   const Sums& rows = fit.measured.rows;
   const Values excess = rows.error - rows.noise;
   const double to_explain = !fit.bad_cols.empty() && fit.bad_rows.empty()

@@ -16,7 +16,7 @@ struct Damage {
   std::string message;
 };
 
-/// For a fit that does not hold. It names a cause only if that accounts for the error.
+/// Describes a fit that does not hold. It names a cause only if that accounts for the error.
 Damage diagnose(const Fit& fit);
 
 /// Values that cannot be right however the weights were transformed: NaNs, and runs of one value.

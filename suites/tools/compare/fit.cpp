@@ -23,7 +23,7 @@ constexpr float kWorstCompensation = 12;
 constexpr float kGrossError = 0.2F;
 /// The mean error, in steps. Rounding down gives a half.
 constexpr double kMostOffset = 0.3;
-/// Of a mean, beyond which it is not chance.
+/// The standard deviations of a mean, beyond which it is not chance.
 constexpr float kDeviations = 6;
 /// Calibration singles out inputs, but not this many neighbours.
 constexpr Index kNeighbours = 4;
@@ -80,7 +80,7 @@ struct Compensation {
       : usual(std::clamp(median_of(measured.rows.error / measured.rows.noise), 1.0F, 9.0F)),
         room(Values::Ones(measured.peaks.size())) {
     if (!quantized) return;
-    // It spreads the error of a very large weight's group over the whole row.
+    // GPTQ spreads the error of a very large weight's group over the whole row.
     const Sums& rows = measured.rows;
     const float usual_peak = std::max(2.0F, median_of(measured.peaks));
     room = room.max((measured.peaks / usual_peak).square() / 2)

@@ -11,7 +11,7 @@
 namespace qc::compare {
 namespace {
 
-/// Tools add and drop these in front of a name.
+/// The segments that tools add and drop in front of a name.
 constexpr std::string_view kWrappers =
     "model language_model text_model thinker llm backbone transformer base_model module _orig_mod";
 

@@ -37,7 +37,7 @@ Matrix decoded_matrix(Index rows, Index cols, std::function<SharedWeights()> dec
 /// Row i is row `source(i)` of the whole.
 Matrix picked_rows(Matrix whole, Index rows, std::function<Index(Index)> source);
 Matrix transposed(Matrix matrix);
-/// With a factor for each row and for each column. Either may be empty.
+/// The matrix times a factor for each row and for each column. Either list may be empty.
 Matrix scaled(Matrix matrix, Values of_rows, Values of_cols);
 
 /// The sizes of Sylvester's orthonormal Hadamard matrices that mix runs of a matrix's outputs, and

@@ -150,7 +150,7 @@ void not_checked(Pairing& pairing, std::string module, std::string message) {
       {audit::Severity::kWarning, "not-checked", std::move(module), std::move(message)});
 }
 
-/// One that is unreadable among its readable like is damaged. Otherwise its layout may be new.
+/// A module that is unreadable among its readable like is damaged. Otherwise its layout may be new.
 void report_unreadable(const Parameters& model, bool understood, bool is_original,
                        Pairing& pairing) {
   std::map<std::string, std::pair<Index, Index>> unreadable_of_all;

@@ -30,7 +30,7 @@ struct Precision {
   std::function<std::vector<Index>()> group_map;
 };
 
-/// Without the group map.
+/// The precision of a decoded module, without its group map.
 Precision precision_of(const DecodedModule& module);
 /// `weighted`: the file says that an importance matrix was used.
 Precision precision_of(const BlockType& type, bool weighted);

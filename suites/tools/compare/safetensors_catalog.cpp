@@ -3,11 +3,11 @@
 
 #include <fmt/core.h>
 
-#include "references/base/text.hpp"
 #include "references/formats/layouts/config_schemes.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/formats/methods/rotations.hpp"
 #include "references/model/model_spec.hpp"
+#include "references/model/stored_experts.hpp"
 #include "suites/tools/audit/inventory.hpp"
 #include "suites/tools/compare/catalog.hpp"
 #include "suites/tools/compare/keys.hpp"
@@ -40,8 +40,10 @@ bool holds_codes(const audit::StoredTensor& tensor) {
 }
 
 bool is_stack(const std::string& module, const Shape& shape) {
-  return shape.size() >= 3 && shape[0] <= kMostExperts && element_count(shape) != 0 &&
-         lists("gate_proj up_proj gate_up_proj down_proj", projection_of(key_of(module)));
+  if (shape.size() < 3 || shape[0] > kMostExperts || element_count(shape) == 0) return false;
+  const std::string key = key_of(module);
+  return std::ranges::count(kProjections, projection_of(key)) != 0 ||
+         std::ranges::count(kFusedProjections, projection_of(key)) != 0;
 }
 
 std::vector<Index> group_map_of(const WeightMatrix& weights) {
@@ -106,7 +108,7 @@ class Reader {
     }
   }
 
-  /// Gives the names of the tensors that it has read, or none if it could not.
+  /// Adds a packed module. Gives the names of the tensors that it read, or none if it could not.
   std::vector<std::string> add_packed(const StoredModule& module, const std::string& name,
                                       std::optional<Index> expert) {
     Parameter& parameter = add({}, name, false, expert);
@@ -175,8 +177,8 @@ void transpose(Parameter& parameter) {
   parameter.precision.group_size = 0;
 }
 
-/// Some architectures store stacked experts with the inputs first, and no sizes fit both ways.
-/// GPT-2 stores its float projections so.
+/// Transposes what is stored with the inputs first: some stacked experts, and GPT-2's float
+/// projections.
 void put_outputs_first(std::vector<Parameter>& parameters, bool is_gpt2) {
   std::map<std::string_view, Parameter*> by_key;
   for (Parameter& parameter : parameters) by_key[parameter.key] = &parameter;
@@ -187,8 +189,9 @@ void put_outputs_first(std::vector<Parameter>& parameters, bool is_gpt2) {
       transpose(parameter);
     if (projection != "gate_up_proj" || parameter.part.empty()) continue;
     const auto down = by_key.find(sibling_of(parameter.key, "down_proj"));
-    if (down != by_key.end() && parameter.values.cols == 2 * down->second->values.rows &&
-        parameter.values.rows == down->second->values.cols) {
+    if (down != by_key.end() &&
+        are_inputs_first({parameter.values.rows, parameter.values.cols},
+                         {down->second->values.rows, down->second->values.cols})) {
       transpose(parameter);
       transpose(*down->second);
     }

@@ -155,7 +155,7 @@ class Linker {
   }
 
   Link& link_;
-  /// Without smoothing.
+  /// The fits without smoothing.
   const Fit first_;
   const Fit second_;
   std::vector<Index> feeding_;

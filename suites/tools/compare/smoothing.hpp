@@ -19,7 +19,7 @@ struct InputFactors {
   std::optional<Index> norm;
 };
 
-/// Those that make up for a changed norm, which may scale by its weights or by one more than them.
+/// The factors that make up for a changed norm, which may scale by its weights or by one more.
 std::vector<InputFactors> factors_of_norm(const Pair& norm, Index place);
 /// The original with those factors, and then its rotation.
 Matrix expected_of(const Pair& pair, const InputFactors& inputs);
@@ -39,7 +39,7 @@ struct Link {
   std::optional<double> shared_factor;
 };
 
-/// For two modules of which the first feeds the second, from their fits without smoothing.
+/// Links two modules of which the first feeds the second, given their fits without smoothing.
 Link link_of(Fit first, Fit second, Index heads);
 Level level_of(const Values& factors);
 

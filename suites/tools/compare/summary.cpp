@@ -12,7 +12,7 @@
 namespace qc::compare {
 namespace {
 
-/// Of some parameters, those that differ for no known cause.
+/// Counts the parameters that differ for no known cause, among some.
 struct Tally {
   Index all = 0;
   Index different = 0;
@@ -49,7 +49,7 @@ Tallies tallies_of(const Pairing& pairing, const std::vector<Outcome>& outcomes)
   return tallies;
 }
 
-/// Empty unless the float model is not the one that was quantized.
+/// Why the float model is not the one that was quantized. Empty if it is.
 std::string other_model(const Tallies& tallies) {
   const auto& [matrices, floats, vectors, embedding_differs] = tallies;
   if (!matrices.mostly()) {

@@ -9,7 +9,7 @@
 
 namespace qc::compare {
 
-/// Afterwards an outcome has damage only if that is an error.
+/// Revises the outcomes, so that one has damage only if that is an error.
 void weigh_outcomes(const Pairing& pairing, std::vector<Outcome>& outcomes);
 
 }  // namespace qc::compare

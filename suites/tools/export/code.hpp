@@ -14,7 +14,7 @@ namespace qc {
 
 struct Code {
   Code() = default;
-  /// Of our own words. Anyone else's text must go through literal().
+  /// Only for our own words. Anyone else's text must go through literal().
   Code(const char* both) : python(both), cpp(both) {}
   Code(const std::string& both) : python(both), cpp(both) {}
   Code(std::string in_python, std::string in_cpp)
@@ -29,7 +29,7 @@ struct Code {
 
 Code operator+(Code left, const Code& right);
 Code joined(const std::vector<Code>& parts, const Code& separator);
-/// One level deeper, but for its first line.
+/// The code one level deeper, but for its first line.
 Code indented(Code code);
 
 Code literal(const Params::Value& value);

@@ -28,7 +28,7 @@ struct Factor {
   std::vector<Index> positions;
 };
 
-/// Its factors are multiplied, element by element.
+/// Values as a product of factors, element by element.
 using Reading = std::vector<Factor>;
 
 /// A tensor of a reply.
@@ -47,7 +47,7 @@ class DataFlow {
   /// The recording must outlive this.
   explicit DataFlow(const Recording& recording);
 
-  /// Of the recording's own, in order.
+  /// The keys of the recording's own expectations, in order.
   const std::vector<Key>& keys() const { return recorded_.keys; }
   /// Empty if the values come from no reply. Nothing if they come in a way that no Reading tells.
   std::optional<Reading> reading_of(const Key& key, Side side);

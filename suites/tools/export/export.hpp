@@ -18,7 +18,7 @@ struct ExportedTest {
   std::filesystem::path report;
   /// The shell command that runs the test.
   std::string command;
-  /// All that it consists of.
+  /// All the files that the test consists of.
   std::vector<std::filesystem::path> files;
 };
 

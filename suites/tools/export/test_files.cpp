@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using enum Subject::Kind;
 
-/// These decide how an engine's kernels run, so a test repeats what they were at its export.
+/// Variables that decide how an engine's kernels run. A test repeats what they were at its export.
 constexpr auto kEngineVariables = std::to_array({"TRITON_INTERPRET", "TORCHDYNAMO_DISABLE"});
 
 std::string path_from(const fs::path& folder, const fs::path& file) {

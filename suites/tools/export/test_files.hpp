@@ -23,7 +23,7 @@ struct Subject {
   bool emulated;
   /// A path, or an adapter's name.
   std::string target;
-  /// To import from. Empty if there is none.
+  /// The checkout to import from. Empty if there is none.
   std::string checkout;
   /// The Python that runs it. Any will do for a library.
   std::string python = "python3";

@@ -4,11 +4,12 @@
 #include <array>
 #include <limits>
 #include <map>
-#include <ranges>
 #include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
+
+#include "suites/harness/contract/strided_tensor.hpp"
 
 namespace qc::audit {
 namespace {
@@ -21,15 +22,6 @@ constexpr std::size_t kMostApart = 4;
 constexpr double kHuge = 0x1p24;
 /// Longer than the padding and the dead rows of a matrix usually are.
 constexpr Index kLeastHoleBytes = Index{1} << 20;
-
-/// "[7, 3, 0]"
-std::string coordinates_of(Index position, Shape shape) {
-  for (Index& extent : std::views::reverse(shape)) {
-    const Index size = std::exchange(extent, position % extent);
-    position /= size;
-  }
-  return to_string(shape);
-}
 
 /// A model is deepened with layers that add nothing: both of their closing projections are zero.
 void excuse_silent_layers(std::vector<Fault>& faults) {

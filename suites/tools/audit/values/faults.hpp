@@ -23,7 +23,7 @@ struct Fault {
   std::optional<Index> silences_layer;
 };
 
-/// Those of one module.
+/// The faults of one module.
 class Faults {
  public:
   explicit Faults(std::string module = "") : module_(std::move(module)) {}
@@ -43,11 +43,11 @@ enum class Infinities { kNone, kNegative, kBoth };
 
 std::optional<Fault> non_finite_in(const TalliedTensor& tensor,
                                    Infinities allowed = Infinities::kNone);
-/// For a matrix of weights, or scales that multiply.
+/// A value that is too large for a matrix of weights, or for scales that multiply.
 std::optional<Fault> huge_value_in(const TalliedTensor& tensor);
-/// For a scale that kernels divide by, or that serves a whole matrix.
+/// A value that is unusable as a scale that kernels divide by, or that serves a whole matrix.
 std::optional<Fault> unusable_scale_in(const TalliedTensor& tensor);
-/// For the weights or codes of a projection: a long stretch of zeros among other values.
+/// A long stretch of zeros among the other weights or codes of a projection.
 std::optional<Fault> hole_in(const TalliedTensor& tensor);
 /// `where` is from TalliedTensor::in_experts().
 Fault zero_weights(const std::string& where, Severity severity,

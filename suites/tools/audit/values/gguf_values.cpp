@@ -12,8 +12,6 @@
 namespace qc::audit {
 namespace {
 
-/// It stays in a core's cache between the read and the scan.
-constexpr Index kPieceBytes = Index{1} << 17;
 constexpr Index kTensorsPerTask = 4;
 
 struct TensorInFile {
@@ -40,7 +38,7 @@ DType plain_type_of(const BlockType& type) {
   return type.id == "f64" ? DType::kF64 : DType::kU8;
 }
 
-/// Of the values of a plain tensor, or the scales of a quantized one.
+/// Tallies the values of a plain tensor, or the scales of a quantized one.
 TalliedTensor tally_of(const TensorInFile& source, ReadProgress& progress) {
   const GgufTensor& tensor = *source.tensor;
   const BlockType& type = *tensor.type;
@@ -68,7 +66,7 @@ TalliedTensor tally_of(const TensorInFile& source, ReadProgress& progress) {
   return result;
 }
 
-/// Those of attention and of feed-forward blocks, experts included.
+/// Whether it is a projection of attention or of a feed-forward block, experts included.
 bool is_projection(std::string_view role) {
   if (role.ends_with("_exps")) role.remove_suffix(std::string_view("_exps").size());
   if (role.ends_with("_shexp")) role.remove_suffix(std::string_view("_shexp").size());

@@ -3,7 +3,7 @@
 namespace qc::audit {
 namespace {
 
-/// As a decoder calls it. A stacked projection's "_scale_inv" is its "weight_scale_inv".
+/// A decoder's name for the tensor. A stacked projection's "_scale_inv" is its "weight_scale_inv".
 std::string suffix_of(const StoredTensor& tensor) {
   const std::string& ending = tensor.ending;
   if (ending.empty()) return "weight";

@@ -17,9 +17,6 @@ namespace qc::audit {
 
 /// A tensor of a safetensors file. It has been tallied, and can be read again.
 struct TensorData : TalliedTensor {
-  /// It stays in a core's cache between the read and the scan.
-  static constexpr Index kPieceBytes = Index{1} << 17;
-
   /// Calls `visit` with each piece of some of the tensor's bytes, in order.
   template <class Visit>
   void read(Range part, const Visit& visit, Index piece_bytes = kPieceBytes) const {
@@ -51,7 +48,7 @@ struct TensorData : TalliedTensor {
   DType dtype = DType::kU8;
   TensorUse use = TensorUse::kOther;
   std::shared_ptr<const InputFile> file;
-  /// In the file.
+  /// Where it lies in the file.
   Range bytes;
 };
 
@@ -62,13 +59,13 @@ struct ModuleData {
   const TensorData* weights() const { return weights_at ? &tensors[*weights_at] : nullptr; }
 
   const Module& module;
-  /// Those that its tensors stack, or 0.
+  /// The number of experts that its tensors stack, or 0.
   Index experts = 0;
   /// Null unless it is packed, and its tensors are those of a scheme that the config gives it.
   const Scheme* scheme = nullptr;
-  /// Of one expert, if it has a scheme whose headers tell that.
+  /// The size of one expert, if it has a scheme whose headers tell that.
   std::optional<MatrixSize> size;
-  /// Those that hold any values, and could be read.
+  /// The tensors that hold any values, and could be read.
   std::vector<TensorData> tensors;
   std::optional<std::size_t> weights_at;
 };

@@ -71,7 +71,7 @@ TalliedTensor::Test zeros_test_for(const TensorData& weights) {
   };
 }
 
-/// For a module whose weights, or those of an expert, are all zero.
+/// The fault of a module whose weights, or those of an expert, are all zero.
 std::optional<Fault> fault_of_zeros(const ModuleData& data) {
   const std::optional<Severity> severity = severity_of_zeros(data);
   if (!severity) return std::nullopt;
@@ -94,7 +94,7 @@ std::optional<Fault> unfilled_scales_in(const ModuleData& data) {
                            scales->name, scales->in_experts(&Tally::all_zero))};
 }
 
-/// False if the values are too far gone for the other rules to say more.
+/// Checks the numbers themselves. False if they are too far gone for the other rules to say more.
 bool check_numbers(const ModuleData& data, Faults& faults) {
   for (const TensorData& tensor : data.tensors) {
     // The words of a name are looked at only where that can matter.

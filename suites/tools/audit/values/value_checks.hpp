@@ -11,6 +11,9 @@
 
 namespace qc::audit {
 
+/// How much is read at a time. It stays in a core's cache between the read and the scan.
+inline constexpr Index kPieceBytes = Index{1} << 17;
+
 /// Counts the bytes that have been read, for any number of threads.
 class ReadProgress {
  public:

@@ -37,7 +37,7 @@ class Histogram {
   Index levels() const { return Index{1} << bits_; }
   Index total() const { return std::reduce(counts_.begin(), counts_.end()); }
   bool holds_only(Index value) const { return counts_[value] == total(); }
-  /// Of the values after `offset` is added to each, with a wrap. Then the variance of that mean.
+  /// The mean of the values after `offset` is added to each, with a wrap, and that mean's variance.
   std::pair<double, double> mean(Index offset) const {
     const auto count = static_cast<double>(total());
     double sum = 0;
@@ -55,7 +55,7 @@ class Histogram {
   std::array<Index, 256> counts_{};
 };
 
-/// Of GPTQ's zero points, up to a number of bytes. A row of them may end within a word.
+/// Counts GPTQ's zero points, up to a number of bytes. A row of them may end within a word.
 Histogram histogram_of(const TensorData& zeros, Index bits, Index outputs, Index most_bytes) {
   const Index row_bytes = zeros.shape.back() * size_of(zeros.dtype);
   const Index rows = std::min(zeros.bytes.count / row_bytes, ceil_div(most_bytes, row_bytes));
@@ -64,8 +64,7 @@ Histogram histogram_of(const TensorData& zeros, Index bits, Index outputs, Index
     for (Index at = 0; at < std::ssize(piece); at += row_bytes)
       histogram.add(piece.subspan(at, row_bytes), outputs);
   };
-  zeros.read({0, rows * row_bytes}, add_rows,
-             ceil_div(TensorData::kPieceBytes, row_bytes) * row_bytes);
+  zeros.read({0, rows * row_bytes}, add_rows, ceil_div(kPieceBytes, row_bytes) * row_bytes);
   return histogram;
 }
 
@@ -89,7 +88,7 @@ void sample_mean_weight(const ModuleData& data, const TensorData& zeros, ZeroPoi
   sample.variance = of_code + of_zero;
 }
 
-/// For zero points that each have an int32 to themselves. Codes have a byte, with a sign or not.
+/// Finds an int32 zero point that is outside the range of codes of a byte, with a sign or not.
 std::optional<Fault> out_of_range_in(const TensorData& zeros) {
   std::optional<Fault> fault;
   if (zeros.dtype != DType::kI32) return fault;
