@@ -114,7 +114,8 @@ void dequantize_rows(std::span<const CodedRow> rows, Index group_size, Range col
   using enum CodedRow::Levels;
   if (std::ranges::count(rows, rows.front().type, &CodedRow::type) != std::ssize(rows)) {
     for (Index row = 0; row < std::ssize(rows); ++row)
-      dequantize_rows(rows.subspan(row, 1), group_size, cols, ahead, weights.part({row, 1}, {0, cols.count}));
+      dequantize_rows(rows.subspan(row, 1), group_size, cols, ahead,
+                      weights.part({row, 1}, {0, cols.count}));
     return;
   }
   switch (rows.front().type) {

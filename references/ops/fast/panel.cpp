@@ -72,8 +72,8 @@ void Panel::write(Range rows, Range cols, const StridedRows<double>& target) con
     return;
   }
   // Where rows are stored one after another, the same columns of the next panel lie this far on.
-  const bool stored =
-      coded_[0].gathered.empty() && coded_[1].gathered.empty() && outputs_.end() + kPanelRows <= weights_.rows.count;
+  const bool stored = coded_[0].gathered.empty() && coded_[1].gathered.empty() &&
+                      outputs_.end() + kPanelRows <= weights_.rows.count;
   const Index ahead = stored ? kPanelRows * (coded_[1].levels - coded_[0].levels) : 0;
   dequantize(std::span(coded_).subspan(rows.first, rows.count), group_size_, cols, ahead, target);
 }
