@@ -29,7 +29,7 @@ HWY_INLINE void store_sums(Tag tag, hn::Vec<Tag>* vectors, hn::TFromD<Tag>* sums
   } else {
     constexpr int kHalf = (kCount + 1) / 2;
 #pragma GCC unroll 8
-    for (int i = 0; i < kHalf; ++i) {
+    for (Index i = 0; i < kHalf; ++i) {
       const auto low = vectors[2 * i];
       const auto high = vectors[kCount == 1 ? 0 : 2 * i + 1];
       vectors[i] = hn::Add(ConcatEven(tag, high, low), ConcatOdd(tag, high, low));
