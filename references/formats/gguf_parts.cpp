@@ -31,4 +31,18 @@ GgufParts::GgufParts(const GgufFile& file)
   }
 }
 
+std::vector<const GgufTensor*> GgufParts::tensors() const {
+  std::vector<const GgufTensor*> all;
+  for (const GgufFile* file : files_) {
+    for (const GgufTensor& tensor : file->tensors()) all.push_back(&tensor);
+  }
+  return all;
+}
+
+const GgufFile& GgufParts::part_with(std::string_view tensor) const {
+  const auto found = std::ranges::find_if(
+      files_, [&](const GgufFile* file) { return file->find(tensor) != nullptr; });
+  return found == files_.end() ? *files_.front() : **found;
+}
+
 }  // namespace qc

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "references/formats/gguf.hpp"
@@ -22,6 +23,13 @@ class GgufParts {
   const std::vector<std::string>& absent() const { return absent_; }
   /// The file's name does not tell which the others are.
   bool is_renamed() const { return std::ssize(files_) + std::ssize(absent_) != count_; }
+
+  /// Of all the parts that are there, in order.
+  std::vector<const GgufTensor*> tensors() const;
+  /// Null if no part has a tensor of that name.
+  const GgufTensor* find(std::string_view name) const { return part_with(name).find(name); }
+  /// The part that has a tensor of this name, or else the first that is there.
+  const GgufFile& part_with(std::string_view tensor) const;
 
  private:
   Index count_;

@@ -7,16 +7,16 @@
 
 namespace qc {
 
-GgufExperts::GgufExperts(const GgufFile& file, Index layer)
-    : gate(file.find(tensor_name(layer, "gate"))),
-      up(file.find(tensor_name(layer, "up"))),
-      gate_up(file.find(tensor_name(layer, "gate_up"))),
-      down(file.find(tensor_name(layer, "down"))) {}
+GgufExperts::GgufExperts(const GgufParts& parts, Index layer)
+    : gate(parts.find(tensor_name(layer, "gate"))),
+      up(parts.find(tensor_name(layer, "up"))),
+      gate_up(parts.find(tensor_name(layer, "gate_up"))),
+      down(parts.find(tensor_name(layer, "down"))) {}
 
-std::vector<Index> GgufExperts::layers_in(const GgufFile& file) {
+std::vector<Index> GgufExperts::layers_in(const GgufParts& parts) {
   std::set<Index> layers;
-  for (const GgufTensor& tensor : file.tensors()) {
-    const GgufName name(tensor.name);
+  for (const GgufTensor* tensor : parts.tensors()) {
+    const GgufName name(tensor->name);
     if (name.layer && name.role.starts_with("ffn_") && name.role.ends_with("_exps.weight"))
       layers.insert(*name.layer);
   }

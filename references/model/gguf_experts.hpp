@@ -4,17 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "references/formats/gguf.hpp"
+#include "references/formats/gguf_parts.hpp"
 
 namespace qc {
 
 /// One layer's experts, as llama.cpp stacks them: each tensor is [experts, outputs, inputs].
 struct GgufExperts {
-  /// Those of the layer that the file has. In a model split over files, that may be only some.
-  GgufExperts(const GgufFile& file, Index layer);
+  /// Those of the layer that any part has.
+  GgufExperts(const GgufParts& parts, Index layer);
 
   /// The layers that have any, in order.
-  static std::vector<Index> layers_in(const GgufFile& file);
+  static std::vector<Index> layers_in(const GgufParts& parts);
   /// Such as "blk.3.ffn_up_exps.weight" for the projection "up".
   static std::string tensor_name(Index layer, std::string_view projection);
 

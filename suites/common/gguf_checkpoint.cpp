@@ -1,10 +1,10 @@
-// The products, on the weights of a GGUF file that the user gives.
+// The products, on the weights of a GGUF model that the user gives, in one file or in several.
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "generators/cases/moe/data.hpp"
 #include "generators/space/product_space.hpp"
@@ -28,6 +28,20 @@ GgufFile open_checkpoint(const Scope& scope) {
   return GgufFile(std::filesystem::absolute(*path).lexically_normal());
 }
 
+/// A pass must not stand for weights that are not there.
+void require_all(const GgufParts& parts) {
+  if (parts.absent().empty()) return;
+  throw InputError(parts.files().front()->path(),
+                   fmt::format("is a part of a split model, and these are not beside it: {}",
+                               fmt::join(parts.absent(), ", ")));
+}
+
+void note_if_alone(const GgufParts& parts, Trial& trial) {
+  if (parts.is_renamed())
+    trial.note(fmt::format("one of {} parts was checked, since its name leads to no other",
+                           parts.count()));
+}
+
 bool is_quantized_matrix(const GgufTensor& tensor) {
   return (tensor.type == nullptr || tensor.type->quantized()) && element_count(tensor.shape) > 0 &&
          (tensor.shape.size() == 2 || tensor.shape.size() == 3);
@@ -42,7 +56,7 @@ const BlockType& judged_type(const GgufTensor& tensor) {
 }
 
 /// The same rows of each chosen expert. A matrix counts as a stack of one.
-BlockStack read_stack(const GgufFile& file, const GgufTensor& tensor, const Sizes& experts,
+BlockStack read_stack(const GgufParts& parts, const GgufTensor& tensor, const Sizes& experts,
                       Range rows) {
   const Index height = tensor.shape.at(tensor.shape.size() - 2);
   BlockStack stack;
@@ -55,7 +69,8 @@ BlockStack read_stack(const GgufFile& file, const GgufTensor& tensor, const Size
       for (const double value : values) {
         any_nonzero |= value != 0;
         if (std::isfinite(static_cast<float>(value))) continue;
-        file.reject(tensor.name, fmt::format("has a weight that is not finite, in row {}",
+        parts.part_with(tensor.name)
+            .reject(tensor.name, fmt::format("has a weight that is not finite, in row {}",
                                              expert * height + rows.first + row));
       }
     }
@@ -77,7 +92,10 @@ Routing route_to_all(const Params& params, const Sizes& experts) {
 }
 
 void matrix_matches(const Params& params, Trial& trial) {
-  const GgufFile file(params.text("checkpoint"));
+  const GgufFile named(params.text("checkpoint"));
+  const GgufParts parts(named);
+  note_if_alone(parts, trial);
+  const GgufFile& file = parts.part_with(params.text("tensor"));
   const GgufTensor& tensor = file.tensor(params.text("tensor"));
   if (!is_quantized_matrix(tensor)) file.reject(tensor.name, "is not a quantized matrix");
   const BlockType& type = judged_type(tensor);
@@ -90,7 +108,7 @@ void matrix_matches(const Params& params, Trial& trial) {
   const Index count =
       std::min(height, std::max(kLeastRows, params.size("weights") / width / std::ssize(experts)));
   const BlockStack stack =
-      read_stack(file, tensor, experts, {random.fork("rows").below(height - count + 1), count});
+      read_stack(parts, tensor, experts, {random.fork("rows").below(height - count + 1), count});
   const Tensor input = make_input(InputKind::kDense, params.dtype(), params.size("tokens"), width,
                                   random.fork("input"));
   trial.allow_refusal_if(KquantSupport(trial.declaration()).unsupported(type, params.dtype()), [&] {
@@ -102,11 +120,12 @@ void matrix_matches(const Params& params, Trial& trial) {
 
 /// Of tensors with one role and type: the first in the quick tier, the last too in the standard
 /// one, and then all.
-std::vector<std::string> sample_matrices(const GgufFile& file, Tier tier) {
+std::vector<std::string> sample_matrices(const GgufParts& parts, Tier tier) {
   std::map<std::pair<std::string, std::string_view>, std::vector<std::string>> alike;
-  for (const GgufTensor& tensor : file.tensors()) {
-    if (!is_quantized_matrix(tensor)) continue;
-    alike[{GgufName(tensor.name).role, tensor.type ? tensor.type->id : ""}].push_back(tensor.name);
+  for (const GgufTensor* tensor : parts.tensors()) {
+    if (!is_quantized_matrix(*tensor)) continue;
+    alike[{GgufName(tensor->name).role, tensor->type ? tensor->type->id : ""}].push_back(
+        tensor->name);
   }
   std::vector<std::string> sample;
   for (const auto& [kind, names] : alike) {
@@ -122,9 +141,11 @@ std::vector<std::string> sample_matrices(const GgufFile& file, Tier tier) {
 
 std::unique_ptr<CaseSpace> matrix_cases(const Scope& scope) {
   const GgufFile file = open_checkpoint(scope);
+  const GgufParts parts(file);
+  require_all(parts);
   scope.declaration.require({"kquant.matmul"});
   const KquantSupport support(scope.declaration);
-  const std::vector<std::string> names = sample_matrices(file, scope.tier);
+  const std::vector<std::string> names = sample_matrices(parts, scope.tier);
   if (names.empty()) throw Skip("the file has no quantized matrix");
   return std::make_unique<ProductSpace>(std::vector<ProductSpace::Axis>{
       {"checkpoint", std::vector{file.path().string()}},
@@ -137,19 +158,23 @@ std::unique_ptr<CaseSpace> matrix_cases(const Scope& scope) {
 
 void experts_match(const Params& params, Trial& trial) {
   const GgufFile file(params.text("checkpoint"));
-  const GgufExperts layer(file, params.integer("layer"));
+  const GgufParts parts(file);
+  note_if_alone(parts, trial);
+  const GgufExperts layer(parts, params.integer("layer"));
   const GgufTensor* gate = layer.gate_up ? layer.gate_up : layer.gate;
   const GgufTensor* up = layer.gate_up ? layer.gate_up : layer.up;
   if (!gate || !up || !layer.down) throw Skip("the file lacks one of gate, up and down");
   const Shape& shape = layer.down->shape;
   if (shape.size() != 3 || element_count(shape) == 0)
-    file.reject(layer.down->name, "is " + to_string(shape) + ", which is no stack of matrices");
+    parts.part_with(layer.down->name)
+        .reject(layer.down->name, "is " + to_string(shape) + ", which is no stack of matrices");
 
   const KquantSupport support(trial.declaration());
   std::optional<std::string> unsupported_reason;
   for (const GgufTensor* tensor : {gate, up, layer.down}) {
     if (tensor != layer.down && tensor->shape != layer.shape_beside_down(*tensor)) {
-      file.reject(tensor->name, fmt::format("is {}, which does not fit a down projection of {}",
+      parts.part_with(tensor->name)
+          .reject(tensor->name, fmt::format("is {}, which does not fit a down projection of {}",
                                             to_string(tensor->shape), to_string(shape)));
     }
     const BlockType& type = judged_type(*tensor);
@@ -160,9 +185,9 @@ void experts_match(const Params& params, Trial& trial) {
   const Sizes experts = choose_experts(shape[0], random.fork("experts"));
   const Index hidden = shape[1];
   const Index units = shape[2];
-  const BlockExperts weights{read_stack(file, *gate, experts, {0, units}),
-                             read_stack(file, *up, experts, {layer.gate_up ? units : 0, units}),
-                             read_stack(file, *layer.down, experts, {0, hidden})};
+  const BlockExperts weights{read_stack(parts, *gate, experts, {0, units}),
+                             read_stack(parts, *up, experts, {layer.gate_up ? units : 0, units}),
+                             read_stack(parts, *layer.down, experts, {0, hidden})};
   const Tensor input = make_input(InputKind::kOnGrid, params.dtype(), params.size("tokens"), hidden,
                                   random.fork("input"));
   trial.allow_refusal_if(unsupported_reason, [&] {
@@ -172,8 +197,10 @@ void experts_match(const Params& params, Trial& trial) {
 
 std::unique_ptr<CaseSpace> experts_cases(const Scope& scope) {
   const GgufFile file = open_checkpoint(scope);
+  const GgufParts parts(file);
+  require_all(parts);
   scope.declaration.require({"kquant.experts"});
-  Sizes layers = GgufExperts::layers_in(file);
+  Sizes layers = GgufExperts::layers_in(parts);
   if (layers.empty()) throw Skip("the file has no stacked experts");
   // The first and last layers are the ones most often given other types.
   if (scope.tier <= Tier::kStandard && layers.size() > 3)

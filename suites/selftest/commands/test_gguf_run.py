@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from gguf_files import DOWN, EXPERTS, FUTURE, Q5_0, Q8_1, UP, generate, llama_quantize, write
+from gguf_files import DOWN, EXPERTS, FUTURE, MODEL, Q5_0, Q8_1, UP, generate, llama_quantize, write
 from support import failures, quantcheck, quantcheck_json
 
 BOTH = {"kquant.checkpoint", "kquant.checkpoint_experts"}
@@ -80,3 +80,18 @@ def test_a_damaged_file_is_named_with_the_cause(options, cause):
     message = quantcheck("run", "--checkpoint", path, status=2).stderr
     assert path.name in message
     assert cause in message
+
+
+def test_every_part_of_a_split_model_is_checked():
+    paths = []
+    for number, name in enumerate(EXPERTS):
+        part = write({name: EXPERTS[name]}, MODEL | {"split.count": 3, "split.no": number})
+        paths.append(part.rename(f"m-{number + 1:05}-of-00003.gguf"))
+    for path in (paths[0], paths[2], "."):
+        report = run(path)
+        assert judged(report) == BOTH
+        assert all(name in str(report["properties"][0]["edges"]) for name in EXPERTS)
+
+    alone = paths[2].rename("alone.gguf")
+    assert "one of 3 parts" in quantcheck("run", "--checkpoint", alone).stdout
+    assert paths[2].name in quantcheck("run", "--checkpoint", paths[0], status=2).stderr

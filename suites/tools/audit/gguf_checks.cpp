@@ -180,11 +180,11 @@ ModuleCounts check_gguf(const GgufFile& file, Ranks ranks, Findings& findings) {
   ModuleCounts counts;
   Splits splits(ranks);
   bool has_experts = false;
+  for (const Index layer : GgufExperts::layers_in(parts)) {
+    check_experts(GgufExperts(parts, layer), first.model_integer("expert_count"), findings);
+    has_experts = true;
+  }
   for (const GgufFile* part : parts.files()) {
-    for (const Index layer : GgufExperts::layers_in(*part)) {
-      check_experts(GgufExperts(*part, layer), first.model_integer("expert_count"), findings);
-      has_experts = true;
-    }
     for (const GgufTensor& tensor : part->tensors()) {
       check_type(tensor, findings);
       check_gguf_size(first, tensor, findings);
