@@ -87,3 +87,17 @@ def test_vllm_loads_each_rank_of_a_linear_module():
         "run", *installed("vllm"), "--suite", "linear.sharding", "--expect", expected("vllm")
     )
     assert any(report["kernels"].values())
+
+
+@pytest.mark.parametrize(
+    ("backend", "words"), [("triton", "makes 0"), ("trition", "mean 'triton'")]
+)
+def test_a_misspelt_back_end_is_named(backend, words, tmp_path):
+    (tmp_path / "adapter.py").write_text(
+        "import sys, unittest.mock\n"
+        "sys.modules['torch'] = unittest.mock.Mock()\n"
+        "from quantcheck._adapters._sessions import chosen_backend\n"
+        "assert chosen_backend(lambda: ['auto', 'triton']) == 'triton'\n"
+    )
+    options = ["--impl", "adapter.py", "--set", f"backend={backend}"]
+    assert words in quantcheck("run", *options, status=2, env=THIS_PYTHON).stderr

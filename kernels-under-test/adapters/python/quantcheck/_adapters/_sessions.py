@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import torch
 
-from quantcheck import Refusal
-from quantcheck._implementation import Skip
+from quantcheck import Refusal, option
+from quantcheck._implementation import Skip, no_such
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,14 @@ class LoneRank:
 
     def rank(self) -> int:
         return self.rank_in_group
+
+
+def chosen_backend(known: Callable[[], Iterable[str]]) -> str:
+    """The value of `--set backend=`, or "". A slip in it would look like a refusal of each case."""
+    backend = option("backend", "")
+    if backend and backend not in (names := list(known())):
+        raise no_such("back end", backend, names)
+    return backend
 
 
 @contextmanager

@@ -4,13 +4,14 @@ import os
 
 import torch
 
-from quantcheck import Implementation, option
+from quantcheck import Implementation
 from quantcheck._adapters._emulation import (
     architecture_to_emulate,
     declare_emulation,
     triton_compiles,
 )
 from quantcheck._adapters._kernels import uses_fnuz
+from quantcheck._adapters._sessions import chosen_backend
 from quantcheck._adapters.sglang import _emulation, sglang
 from quantcheck._adapters.sglang._block import SglangBlocks
 from quantcheck._adapters.sglang._linear import SglangLinears
@@ -25,7 +26,6 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 on_gpu = torch.cuda.is_available()
 device = "cuda" if on_gpu else "cpu"
 emulated = architecture_to_emulate("gfx950")
-backend = option("backend", "")
 has_marlin = on_gpu and torch.version.hip is None
 
 implementation = Implementation(
@@ -52,6 +52,9 @@ if emulated:
     _emulation.emulate(sglang, emulated)
 
 sessions = SglangSessions(sglang, device)
+backend = chosen_backend(
+    lambda: [each.value for each in sglang.find("srt.layers.moe.utils:MoeRunnerBackend")]
+)
 experts = SglangExperts(sglang, sessions, backend)
 models = SglangModels(sglang, sessions, experts)
 experts.offer(implementation)

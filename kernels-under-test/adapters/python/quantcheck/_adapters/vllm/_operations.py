@@ -3,15 +3,17 @@
 import gc
 import importlib.util
 import os
+import typing
 
 import torch
 
-from quantcheck import Implementation, option
+from quantcheck import Implementation
 from quantcheck._adapters._emulation import (
     architecture_to_emulate,
     declare_emulation,
     triton_compiles,
 )
+from quantcheck._adapters._sessions import chosen_backend
 from quantcheck._adapters.vllm import _emulation, _quantizers, vllm
 from quantcheck._adapters.vllm._block import VllmBlocks
 from quantcheck._adapters.vllm._linear import VllmLinears
@@ -72,10 +74,11 @@ if on_gpu and not emulated and torch.version.hip is None:
     implementation.declare("loading.numerics", "rounded-before-scale float-zero-points")
 
 sessions = VllmSessions(vllm, device)
-experts = VllmExperts(vllm, sessions, option("backend", ""))
+backend = chosen_backend(lambda: typing.get_args(vllm.find("config.kernel:MoEBackend")))
+experts = VllmExperts(vllm, sessions, backend)
 models = VllmModels(vllm, sessions, experts)
 experts.offer(implementation)
-VllmBlocks(vllm, sessions, option("backend", "")).offer(implementation)
+VllmBlocks(vllm, sessions, backend).offer(implementation)
 VllmLinears(vllm, sessions, implementation, emulated=bool(emulated)).offer(implementation)
 implementation.operation("loading.resolve")(models.resolve)
 implementation.operation("loading.load")(models.load)
