@@ -1,13 +1,11 @@
-"""RMSNorm with FP8 quantization, and its consumer, in plain PyTorch.
-
-Run: quantcheck run --impl torch_fp8.py --suite fp8
-"""
+"""RMSNorm with FP8 quantization in groups, in plain PyTorch."""
 
 import quantcheck
 import torch
 
 GROUP = 128
 
+# What your kernel supports. For tensors on a GPU, add device="cuda".
 implementation = quantcheck.Implementation(
     {
         "fp8.numerics": "float32",
@@ -18,9 +16,8 @@ implementation = quantcheck.Implementation(
 )
 
 
-@implementation.operation("fp8.rms_quant")
-def rms_quant(call: quantcheck.Call) -> dict[str, torch.Tensor]:
-    results, x = {}, call["input"].float()
+def norm_and_quantize(call: quantcheck.Call, x: torch.Tensor) -> dict[str, torch.Tensor]:
+    results, x = {}, x.float()
     if "residual" in call:
         x = x + call["residual"].float()
         results["sum"] = x.to(call["sum"].dtype)
@@ -36,8 +33,7 @@ def rms_quant(call: quantcheck.Call) -> dict[str, torch.Tensor]:
     return results
 
 
-@implementation.operation("fp8.gemm")
-def gemm(call: quantcheck.Call) -> torch.Tensor:
-    x = call["input"].float() * call["input_scales"].repeat_interleave(GROUP, 1)
-    blocks = call["weight_scales"].repeat_interleave(GROUP, 0).repeat_interleave(GROUP, 1)
-    return (x @ (call["weight"].float() * blocks).T).to(call["output"].dtype)
+@implementation.operation("fp8.rms_quant")
+def rms_quant(call: quantcheck.Call) -> dict[str, torch.Tensor]:
+    """Gives quantized [M, N], scales [M, N / 128] in the form asked for, and perhaps sum."""
+    return norm_and_quantize(call, call["input"])  # Call your kernel here.

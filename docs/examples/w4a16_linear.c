@@ -1,5 +1,4 @@
-/* A W4A16 linear layer as a quantcheck plug-in: int4 in groups, bfloat16 activations.
- * Replace the loops in linear_apply with a call to your kernel. */
+/* A W4A16 linear layer as a quantcheck plug-in: int4 in groups, bfloat16 activations. */
 #include <quantcheck/plugin.h>
 #include <string.h>
 
@@ -34,7 +33,7 @@ static qc_status linear_apply(qc_call* call) {
   const qc_tensor* bias = call->tensor(call, "bias");                   /* [N], or NULL */
   uint16_t* y = output->data;
 
-  for (int64_t token = 0; token < m; ++token) {
+  for (int64_t token = 0; token < m; ++token) { /* Call your kernel here. */
     for (int64_t row = 0; row < n; ++row) {
       float sum = 0;
       for (int64_t first = 0; first < k; first += group_size) {

@@ -1,5 +1,4 @@
-/* A W4A16 MoE layer as a quantcheck plug-in: symmetric int4 in groups, bfloat16 activations.
- * Replace the loops in moe_experts with a call to your kernel. */
+/* A W4A16 MoE layer as a quantcheck plug-in: symmetric int4 in groups, bfloat16 activations. */
 #include <math.h>
 #include <quantcheck/plugin.h>
 #include <stdlib.h>
@@ -63,7 +62,7 @@ static qc_status moe_experts(qc_call* call) {
   if (x == NULL) return call->fail(call, "out of memory");
   float* y = x + hidden;
   float* h = y + hidden;
-  for (int64_t token = 0; token < input->shape[0]; ++token) {
+  for (int64_t token = 0; token < input->shape[0]; ++token) { /* Call your kernel here. */
     for (int64_t i = 0; i < hidden; ++i) {
       x[i] = from_bf16(((const uint16_t*)input->data)[token * hidden + i]);
       y[i] = 0;

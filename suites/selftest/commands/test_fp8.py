@@ -98,8 +98,11 @@ def example_with(old="", new=""):
     return ["run", "--impl", "mine.py"]
 
 
-def test_the_manuals_example_passes():
-    report = quantcheck_json(*example_with(), "--suite", "fp8")
+def test_the_manuals_producer_feeds_its_consumer():
+    arguments = example_with()
+    consumer = (SOURCE / "docs/examples/torch_fp8_gemm.py").read_text()
+    Path("mine.py").write_text(EXAMPLE + consumer[consumer.index("@implementation") :])
+    report = quantcheck_json(*arguments, "--suite", "fp8")
     passed = {checked["id"] for checked in report["properties"] if checked["passed"]}
     assert passed == {"fp8.rms_quant", "fp8.gemm", "fp8.into_gemm", "fp8.sizes", "fp8.fences"}
 

@@ -17,6 +17,7 @@ OPTIONS = {
     "compare": "--report",
     "export": f"{IMPLEMENTATION} --out --no-trigger",
     "generate": "--layout --exclude --family --shapes-from --seed --out",
+    "init": "--language --out",
     "list": "",
     "merge": "--report --verbose",
     "mutate": "--seed --shard --jobs --report --impl --bugs --set --numerics --timeout --suite "
@@ -40,6 +41,7 @@ OF_MUTATE = "format version release implementation tier seed killed survived mut
 # `run` or `merge` are those of golden/samples/reports.
 MEMBERS = {
     "list suites": {"[]": "id summary"},
+    "init": {"": "out operation line commands"},
     "list nothing": {"": "error"},
     "generate --layout awq --out model": {"": "out case notes"},
     "audit model --tp 64": {

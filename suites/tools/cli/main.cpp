@@ -73,7 +73,8 @@ ExitStatus dispatch(int argc, char** argv, bool& as_json) {
                "quantcheck");
   app.set_version_flag("--version", "quantcheck " QUANTCHECK_VERSION);
   app.require_subcommand(0, 1);
-  app.footer(as_footer({"run --impl ./my_kernels.so", "audit ./model --tp 8", "run --help"}));
+  app.footer(
+      as_footer({"init", "run --impl ./my_kernels.so", "audit ./model --tp 8", "run --help"}));
   std::map<std::string, std::unique_ptr<Command>> commands;
   for (const auto make : RegisteredCommand::all()) commands[make()->help().name] = make();
   for (const auto& [name, command] : commands) add_command(app, *command, as_json);
