@@ -38,7 +38,7 @@ def seconds_outside_the_operation(folder: Path, cases: int) -> float:
     options = ["--impl", "timed.py", "--suite", "moe.activation", "--seed", "1", "--json"]
     start = time.perf_counter()
     report = subprocess.check_output(
-        [str(COMMAND), "run", *options, "--cases", str(cases)],
+        [str(COMMAND), "run", "--jobs", "1", *options, "--cases", str(cases)],
         cwd=folder,
         env={**os.environ, "QUANTCHECK_PYTHON": sys.executable},
     )

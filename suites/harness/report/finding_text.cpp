@@ -60,6 +60,12 @@ std::string to_text(const Finding& finding) {
   } else if (diagnosis.searched) {
     text += field("cause", "not known: no one mistake explains both this case and another");
   }
+  if (!finding.passes_as.empty()) {
+    text +=
+        field("bounds", fmt::format("it passes with the numerics '{}'. If your kernel rounds in "
+                                    "that way,\nrun `quantcheck calibrate` to find what to declare",
+                                    finding.passes_as));
+  }
   if (finding.runs > 1) text += field("rerun", reruns_of(finding));
   if (!finding.replay.empty()) text += field("replay", finding.replay);
   if (!finding.entry.is_null()) text += field("expect", compact(finding.entry));

@@ -32,6 +32,8 @@ struct Finding {
   /// Empty and null if they were not varied.
   std::string trigger;
   Json entry;
+  /// Looser numerics under which the case passes, if they were looked for and there are any.
+  std::string passes_as;
 
   /// Whether both are failures of one kind in one operation, with one trigger and no other cause.
   bool repeats(const Finding& other) const;

@@ -166,6 +166,7 @@ Json to_json(const Finding& finding) {
         merged(with_diagnosis(finding.stage->second), {{"property", finding.stage->first}});
   if (!finding.trigger.empty())
     object.update({{"trigger", finding.trigger}, {"expect", finding.entry}});
+  if (!finding.passes_as.empty()) object["passes_as"] = finding.passes_as;
   if (!finding.file.empty())
     object.update({{"file", finding.file.string()}, {"replay", finding.replay}});
   return object;
@@ -179,7 +180,8 @@ Finding finding_from(const JsonView& object) {
                   .replay = object["replay"].text_or(""),
                   .runs = count_from(object["runs"]),
                   .failing_runs = count_from(object["failing_runs"]),
-                  .trigger = object["trigger"].text_or("")};
+                  .trigger = object["trigger"].text_or(""),
+                  .passes_as = object["passes_as"].text_or("")};
   if (object["expect"].is_object()) finding.entry = copy_of(object["expect"], kEntryDepth);
   if (finding.replay.empty() && !finding.file.empty())
     finding.replay = "quantcheck replay " + shell_word(finding.file.string());

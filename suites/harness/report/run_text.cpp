@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -91,6 +92,8 @@ std::string failures_of_all_cases(const PropertyResult& result) {
   if (const std::string bias = result.bias(); !bias.empty()) {
     text += printable(fmt::format("FAILED {}: the test of gain\n", result.id)) +
             field("what", bias) +
+            field("bounds",
+                  "if your kernel truncates, run `quantcheck calibrate` to find what to declare") +
             field("replay", "no one case shows it, so run this property again with the same seed") +
             "\n";
   }
@@ -116,15 +119,21 @@ std::string suite_lines(const RunReport& report) {
   const bool judged_any = report.totals().judged > 0;
   std::map<std::string, PropertyResult> suites;
   std::map<std::string, PropertyResult> remarks;
+  std::set<std::string> offered;
   for (PropertyResult result : report.properties) {
     const std::string suite = result.id.substr(0, result.id.find('.'));
     if (result.real_model || std::ranges::count(report.named, result.id) > result.judged())
       remarks[suite].add({.skips = result.skips, .notes = result.notes});
+    if (result.planned > 0) offered.insert(suite);
     result.edge_counts.clear();
     suites[suite].add(result);
   }
   std::string text;
   for (const auto& [name, suite] : suites) {
+    if (judged_any && report.named.empty() && !offered.contains(name) && !remarks.contains(name)) {
+      text += fmt::format("{:<9} not offered, {} skipped\n", printable(name), suite.skipped());
+      continue;
+    }
     const bool asked_in_vain =
         suite.judged() == 0 && (!judged_any || std::ranges::count(report.named, name) != 0);
     const PropertyResult& shown = asked_in_vain ? suite : remarks[name];

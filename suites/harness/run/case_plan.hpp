@@ -26,7 +26,8 @@ struct RunOptions {
   std::optional<Params> given_case;
   /// Leave a property at its first failure, and neither shrink nor explain it.
   bool first_failure_only = false;
-  /// The time in which to look for each failure's trigger.
+  /// The time in which to look for each failure's trigger. With none, nor are looser numerics
+  /// tried.
   std::chrono::seconds trigger_budget{0};
 };
 

@@ -8,6 +8,7 @@
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/diagnosis/explanation.hpp"
 #include "suites/harness/diagnosis/trigger.hpp"
+#include "suites/harness/run/looser_numerics.hpp"
 #include "suites/harness/worker/protocol.hpp"
 
 namespace qc {
@@ -78,6 +79,13 @@ std::optional<std::pair<std::string, Failure>> first_failing_stage(const Propert
       return std::pair(id, *found);
   }
   return std::nullopt;
+}
+
+/// Whether it fails every time, by its values, and no mistake but too little precision is named.
+bool may_be_rounding(const Finding& finding) {
+  const std::optional<Cause>& cause = finding.failure.diagnosis.cause;
+  return finding.failure.kind == FailureKind::kWrongValues &&
+         finding.failing_runs == finding.runs && (!cause || cause->kind == MistakeKind::kOverflow);
 }
 
 std::string text_or_nothing(const Params& params, std::string_view name) {
@@ -221,7 +229,11 @@ Finding Runner::study(const Params& params, std::size_t side, Failure failure,
         const CaseRun ran = run(simpler);
         return counts(ran) ? ran.results[side].failure : std::nullopt;
       });
-  return investigate(property_, simplest, failure, failing, options_.trigger_budget);
+  Finding finding = investigate(property_, simplest, failure, failing, options_.trigger_budget);
+  // Shrinking stops where a case barely fails, so the case as it was drawn must pass too.
+  if (options_.trigger_budget.count() > 0 && may_be_rounding(finding))
+    finding.passes_as = numerics_that_pass(property_, {simplest, params}, failing);
+  return finding;
 }
 
 Finding Runner::study(const Params& params, const Failure& failure) const {

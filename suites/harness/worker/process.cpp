@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <fstream>
 #include <map>
 #include <optional>
 #include <system_error>
@@ -102,6 +103,14 @@ std::string part_of(const Descriptor& log, off_t first, off_t bytes) {
   return text;
 }
 
+/// How long a process has been ready to run, and has waited for a core.
+Seconds time_without_core(pid_t id) {
+  Index running = 0;
+  Index waiting = 0;
+  std::ifstream(fmt::format("/proc/{}/schedstat", id)) >> running >> waiting;
+  return std::chrono::nanoseconds(waiting);
+}
+
 /// Gives up after a while, and leaves the child to be reaped.
 void await_exit(pid_t child, Seconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
@@ -168,14 +177,16 @@ void Process::send(const std::string& line) {
 }
 
 std::string Process::receive(Seconds timeout, const std::string& operation) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  // The clock stops while others have the cores, so that a busy machine does not look like a hang.
+  const auto now = [&] { return std::chrono::steady_clock::now() - time_without_core(id_); };
+  const auto deadline = now() + timeout;
   idle_ = false;
   while (true) {
     if (std::optional<std::string> line = socket_.take_line()) {
       idle_ = true;
       return *std::move(line);
     }
-    const Seconds left = deadline - std::chrono::steady_clock::now();
+    const Seconds left = deadline - now();
     if (left.count() <= 0) {
       reap();
       throw Failure(FailureKind::kHang, operation,

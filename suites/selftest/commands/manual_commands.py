@@ -18,7 +18,7 @@ SET_ASIDE = {
     r"mutate --source --since": "it builds a copy of the checkout; ci/gate runs it",
     r"quantcheck bisect ": "it needs a history; test_bisect.py makes one",
     r"make_layout_vectors": "it needs the format's own library",
-    r"torch_\w+\.py": "it needs PyTorch; test_python_worker.py runs it",
+    r"--impl my_kernel\.py": "it needs PyTorch; test_init.py runs it",
 }
 PAGES_SET_ASIDE = {"docs/rocm-ci.md": "test_installed.py runs it, on an installed tree"}
 

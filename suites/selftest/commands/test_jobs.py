@@ -10,6 +10,8 @@ import pytest
 from scripted import ENVIRONMENT, scripted
 from support import COMMAND, misbehaving, quantcheck, quantcheck_json
 
+HAS_GPU = any(any(Path("/dev").glob(name)) for name in ("kfd", "nvidiactl", "dxg", "dri/renderD*"))
+
 
 @pytest.mark.parametrize(("fault", "status"), [("none", 0), ("crash", 1), ("read-past-input", 1)])
 def test_the_number_of_jobs_changes_nothing(fault, status):
@@ -31,9 +33,74 @@ def test_jobs_run_at_the_same_time_each_in_its_own_worker():
     assert len(list(Path().glob("*.here"))) == 3
 
 
-def test_one_job_is_the_default():
-    quantcheck(*scripted("Path(f'{os.getpid()}.here').touch()"), env=ENVIRONMENT)
-    assert len(list(Path().glob("*.here"))) == 1
+def workers_by_default(*options, env=None, **declarations):
+    """The first one's first call lasts until a second has had the time to be asked for."""
+    waiting = """
+        patience = 0 if Path("waited").exists() else 3
+        deadline = time.monotonic() + patience
+        while len(list(Path().glob("*.here"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        Path("waited").touch()
+    """
+    arguments = scripted(waiting, "Path(f'{os.getpid()}.here').touch()", **declarations)
+    quantcheck(*arguments, *options, env=ENVIRONMENT | (env or {}), all_cores=True)
+    return len(list(Path().glob("*.here")))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2 or HAS_GPU, reason="it needs cores and no GPU")
+def test_all_cores_are_the_default():
+    assert 1 < workers_by_default() <= len(os.sched_getaffinity(0))
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ([], {"architecture": "gfx942"}),
+        ([], {"env": {"OMP_NUM_THREADS": str(2 * os.cpu_count())}}),
+        (["--wrap", "nice"], {}),
+    ],
+)
+def test_one_job_is_the_default_where_more_could_do_harm(options, keywords):
+    assert workers_by_default(*options, **keywords) == 1
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_worker_has_two_threads_for_any_number_of_jobs(jobs, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    arguments = scripted("assert os.environ['OMP_NUM_THREADS'] == '2'")
+    quantcheck(*arguments, "--jobs", jobs, env=ENVIRONMENT)
+
+
+def test_code_that_can_run_only_once_at_a_time_goes_on_with_one_job():
+    locking = """
+        try:
+            Path("lock").touch(exist_ok=False)
+        except FileExistsError:
+            Path("tried").touch()
+            raise RuntimeError("the port is taken")
+    """
+    waiting = """
+        while not Path("tried").exists():
+            time.sleep(0.01)
+        time.sleep(0.05)
+    """
+    result = quantcheck(*scripted(waiting, locking), "--jobs", 3, env=ENVIRONMENT)
+    assert result.stderr.count("going on with fewer jobs") == 1
+    assert "the port is taken" in result.stderr
+
+
+def test_waiting_for_a_core_is_no_hang():
+    crowded = """
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        others = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(3)]
+        until = time.monotonic() + 1.5
+        while time.monotonic() < until:
+            pass
+        for other in others:
+            other.kill()
+    """
+    case = ["--case", "intermediate=32 tokens=1 dtype=float32 seed=1", "--timeout", 1]
+    quantcheck(*scripted(crowded), *case, env=ENVIRONMENT)
 
 
 def test_a_worker_exits_normally_so_that_profilers_can_write():

@@ -50,6 +50,19 @@ def test_the_cause_is_named(edit, cause):
     assert failure["params"]["m"] == 1
 
 
+def test_a_failure_that_is_only_rounding_names_the_numerics_that_pass():
+    rounded = ("(float)level;", "from_bf16(to_bf16((float)level * from_bf16(scales[group])));")
+    library = compiled(LINEAR, ("part * from_bf16(scales[group])", "part"), rounded)
+    run = ["run", "--impl", library, "--suite", "linear.whole_path"]
+    (failure,) = failures(quantcheck_json(*run, status=1, trigger=True))
+    quantcheck("replay", failure["file"], "--impl", library, status=1)
+    quantcheck("replay", failure["file"], "--impl", library, "--numerics", failure["passes_as"])
+    assert "quantcheck calibrate" in quantcheck(*run, status=1, trigger=True).stdout
+
+    compiled(LINEAR, ("(float)level;", "(float)(level * level);"))
+    assert "passes_as" not in failures(quantcheck_json(*run, status=1, trigger=True))[0]
+
+
 def test_a_width_that_is_neither_refused_nor_right_fails():
     edits = [
         ('call->integer(call, "bits", 0) != 4', "0"),

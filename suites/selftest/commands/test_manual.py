@@ -84,7 +84,7 @@ def follow(furnished, tmp_path_factory):
         for command in commands:
             if first_match(SET_ASIDE, command):
                 assert_its_options_exist(command)
-            elif command not in done or "--report" in command:
+            elif command not in done or "--report" in command or " init" in command:
                 run(command)
                 done.add(command)
 

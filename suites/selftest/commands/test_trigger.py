@@ -91,7 +91,8 @@ def test_a_green_run_prints_a_line_for_each_suite_and_counts_what_it_skips():
     assert [line.split()[0] for line in lines[2:-2]] == sorted(suites)
     skipped = [int(line.partition(" skipped")[0].split()[-1]) for line in lines[2:-2]]
     assert sum(skipped) == report["skipped"] > 50
-    assert "not offered" in quantcheck(*arguments, "--verbose", env=ENVIRONMENT).stdout
+    assert [line.split()[0] for line in lines[2:-2] if "not offered" not in line] == ["moe"]
+    assert "is not offered" in quantcheck(*arguments, "--verbose", env=ENVIRONMENT).stdout
 
 
 def test_repro_of_all_bugs_prints_only_those_that_do_not_reproduce():

@@ -7,9 +7,12 @@
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/bug_record.hpp"
+#include "suites/harness/run/jobs/job_count.hpp"
+#include "suites/harness/run/looser_numerics.hpp"
 #include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/command.hpp"
+#include "suites/tools/mutation/gate.hpp"
 
 namespace qc {
 namespace {
@@ -52,17 +55,6 @@ std::vector<const Property*> numeric_tests_of(const BugRecord& bug, const Declar
   return properties;
 }
 
-/// Each preset, and then the default one and the loosest with each addition.
-Words candidates() {
-  Words all = ids_of(numerics_presets());
-  const std::string loosest = all.back();
-  for (const std::string& preset : {std::string(kDefaultNumerics), loosest}) {
-    for (const Numerics& addition : numerics_additions())
-      all.push_back(fmt::format("{} {}", preset, addition.id));
-  }
-  return all;
-}
-
 class CalibrateCommand final : public Command {
  public:
   Help help() const override {
@@ -83,13 +75,13 @@ class CalibrateCommand final : public Command {
     options.first_failure_only = true;
     const std::vector<const Property*> properties = selection_.properties();
     catch_interruptions();
-    const ImplementationSpec spec = implementation_.applied_to(selection_.defaults());
+    const ImplementationSpec spec = selection_.implementation(implementation_);
     Implementation implementation(spec);
     output.text(fmt::format("{}; {} tier, seed {}\n\n", describe(implementation), selection_.tier(),
                             options.seed));
 
     Attempt last;
-    for (const std::string& preset : candidates()) {
+    for (const std::string& preset : numerics_candidates()) {
       implementation.judge_by(preset);
       last = attempt(properties, implementation, options);
       if (!last.bias.empty()) {
@@ -126,18 +118,23 @@ class CalibrateCommand final : public Command {
     output.text(fmt::format("{:<15} passes\n\nDeclare numerics as '{}'.\n", preset, preset));
 
     const Declaration builtin = Implementation({}).declaration();
-    Index tried = 0;
-    std::vector<std::string> missed;
-    for (const BugRecord& bug : known_bugs()) {
-      const std::vector<const Property*> tests = numeric_tests_of(bug, builtin, suites);
-      if (tests.empty()) continue;
-      ++tried;
-      Implementation with_bug({.mutants = {bug.id}, .numerics = preset});
-      const RunOptions generated{
-          .tier = options.tier, .seed = options.seed, .first_failure_only = true};
-      const Attempt seen = attempt(tests, with_bug, generated);
-      if (!seen.failure && seen.bias.empty()) missed.push_back(bug.id);
-    }
+    std::vector<BugRecord> bugs = known_bugs();
+    std::erase_if(
+        bugs, [&](const BugRecord& bug) { return numeric_tests_of(bug, builtin, suites).empty(); });
+    const RunOptions generated{
+        .tier = options.tier, .seed = options.seed, .first_failure_only = true};
+    const auto is_missed = [&](Index bug) {
+      Implementation with_bug({.mutants = {bugs[bug].id}, .numerics = preset});
+      const Attempt seen =
+          attempt(numeric_tests_of(bugs[bug], builtin, suites), with_bug, generated);
+      return Json(!seen.failure && seen.bias.empty());
+    };
+    const Index tried = std::ssize(bugs);
+    std::set<std::string> missed;
+    in_jobs(tried, JobCount({}, {}, generated).settled(false), is_missed,
+            [&](Index bug, const JsonView& answer) {
+              if (answer.boolean()) missed.insert(bugs[bug].id);
+            });
     output.text(fmt::format("Of {} known bugs that show only in the numbers, it would miss {}.\n",
                             tried,
                             missed.empty() ? "none" : fmt::format("{}", fmt::join(missed, ", "))));

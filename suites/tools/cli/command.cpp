@@ -12,12 +12,14 @@
 #include "references/formats/gguf.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/case_file.hpp"
+#include "suites/harness/run/jobs/job_count.hpp"
 #include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/launchers.hpp"
 
 namespace qc {
 namespace {
 
+constexpr Index kMostJobs = 512;
 /// A real layer takes far longer to load and to emulate than a generated one.
 constexpr double kRealSizeTimeoutSeconds = 900;
 /// A slow interpreter must not look like a kernel that hangs. It finds an endless loop by itself.
@@ -42,6 +44,12 @@ void remove_options(CLI::App& app, const Words& names) {
 
 CLI::Validator count_up_to(Index most) {
   return CLI::Range(Index{1}, most).description("");
+}
+
+void add_jobs_option(CLI::App& app, std::optional<Index>& jobs, const std::string& what) {
+  app.add_option("--jobs", jobs, what + " at a time. Default: one for each core, or 1 with a GPU")
+      ->type_name("N")
+      ->check(count_up_to(kMostJobs));
 }
 
 void Output::text(const std::string& lines) const {
@@ -217,10 +225,11 @@ RunOptions Selection::run_options() const {
   return options;
 }
 
-ImplementationSpec Selection::defaults() const {
-  ImplementationSpec spec;
-  if (input() != Input::kGenerated) spec.timeout_seconds = kRealSizeTimeoutSeconds;
-  return spec;
+ImplementationSpec Selection::implementation(const ImplementationOptions& options) const {
+  if (input() != Input::kGenerated)
+    return options.applied_to({.timeout_seconds = kRealSizeTimeoutSeconds});
+  limit_worker_threads();
+  return options.applied_to({});
 }
 
 void Selection::save(Finding& finding, const ImplementationSpec& spec) const {

@@ -21,8 +21,8 @@ enum class ExitStatus { kHeld = 0, kFailed = 1, kUnusable = 2, kNothingRan = 77 
 void remove_options(CLI::App& app, const Words& names);
 /// Accepts a value that counts something.
 CLI::Validator count_up_to(Index most = 1'000'000'000);
-/// For --jobs.
-inline constexpr Index kMostJobs = 512;
+/// `what` is done so many at a time, such as "Cases".
+void add_jobs_option(CLI::App& app, std::optional<Index>& jobs, const std::string& what);
 
 /// Standard output: text as it comes, or with --json, one value at the end and nothing else.
 class Output {
@@ -104,8 +104,8 @@ class Selection {
   std::vector<const Property*> properties() const;
   RunOptions run_options() const;
 
-  /// What an implementation is run with, unless options say otherwise.
-  ImplementationSpec defaults() const;
+  /// What these cases are run on. For generated ones, this also limits its threads.
+  ImplementationSpec implementation(const ImplementationOptions& options) const;
   const std::string& tier() const { return tier_; }
   std::vector<std::filesystem::path> expected_files() const {
     return {expected_files_.begin(), expected_files_.end()};

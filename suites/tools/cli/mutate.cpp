@@ -5,10 +5,10 @@
 #include <fmt/core.h>
 
 #include "references/base/lookup.hpp"
-#include "references/base/parallel.hpp"
 #include "suites/harness/check/catalogue.hpp"
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/report/report_folder.hpp"
+#include "suites/harness/run/jobs/job_count.hpp"
 #include "suites/harness/run/run_shard.hpp"
 #include "suites/harness/worker/installation.hpp"
 #include "suites/tools/cli/command.hpp"
@@ -137,10 +137,7 @@ class MutateCommand final : public Command {
     app.add_option("--seed", seed_, "Of the cases, and of --count. Default: 1")->type_name("N");
     app.add_option("--shard", shard_, "Take part I of N of the bugs or mutants, from 1")
         ->type_name("I/N");
-    app.add_option("--jobs", jobs_,
-                   "Mutants at a time. Default: 1, or all cores for our own kernels")
-        ->type_name("N")
-        ->check(count_up_to(kMostJobs));
+    add_jobs_option(app, jobs_, "Mutants");
     app.add_option("--report", report_, "Write Stryker's JSON, and ours with JUnit XML and HTML")
         ->type_name("DIR");
     app.add_flag("--source", source_, "Mutate the source, in a copy of the tree");
@@ -150,12 +147,10 @@ class MutateCommand final : public Command {
   ExitStatus run(const Output& output) override {
     if (!source_ && source_options_.any_given())
       throw InputError("--plan, --file, --build, --since, --count and --work need --source");
-    const bool ours =
-        implementation_.applied_to({}).name == "builtin" && !source_options_.has_plan();
-    GateOptions gate{selection_.properties(), selection_.run_options(),
-                     jobs_.value_or(ours ? usable_cores() : 1),
-                     [&](const std::string& lines) { output.text(lines); },
-                     implementation_.timeout()};
+    GateOptions gate{.properties = selection_.properties(),
+                     .run = selection_.run_options(),
+                     .print = [&](const std::string& lines) { output.text(lines); },
+                     .mutant_timeout_seconds = implementation_.timeout()};
     gate.run.seed = seed_.value_or(kDefaultSeed);
 
     std::optional<ReportFolder> folder;
@@ -219,14 +214,16 @@ class MutateCommand final : public Command {
   }
 
   ExitStatus run_catalogue(GateOptions gate, Json& report) const {
-    const ImplementationSpec spec = implementation_.applied_to({});
+    const ImplementationSpec spec = selection_.implementation(implementation_);
     if (!implementation_.has_own_bugs() && !spec.name.starts_with("builtin")) {
       throw InputError(fmt::format(
           "our known bugs are not in {}; give the records of its own with --bugs, or use --source",
           spec.name));
     }
     const auto [described, declaration] = [&] {
+      const JobCount jobs(jobs_, spec, gate.run);
       const Implementation started(spec);
+      gate.jobs = jobs.settled(claims_gpu(started.declaration()));
       return std::pair(describe(started), started.declaration());
     }();
     gate.print(fmt::format("{}; {} tier, seed {}\n", described, selection_.tier(), gate.run.seed));
@@ -259,8 +256,12 @@ class MutateCommand final : public Command {
     return problems.empty() ? ExitStatus::kHeld : ExitStatus::kFailed;
   }
 
-  ExitStatus run_source(const GateOptions& gate, Json& report) const {
+  ExitStatus run_source(GateOptions gate, Json& report) const {
     const MutationPlan plan = source_options_.plan(implementation_);
+    // Each job builds a copy of the tree, and what another project's build needs is not known.
+    const bool ours =
+        !source_options_.has_plan() && implementation_.applied_to({}).name == "builtin";
+    gate.jobs = ours ? JobCount(jobs_, {}, gate.run).settled(false) : jobs_.value_or(1);
     Campaign campaign = source_options_.campaign(plan, ids_, gate.run.seed);
     campaign.mutants = this_shard_of(campaign.mutants);
     if (campaign.mutants.empty()) throw Unavailable("there is nothing to mutate in those lines");

@@ -8,6 +8,7 @@
 
 #include "references/formats/safetensors.hpp"
 #include "suites/harness/report/finding_text.hpp"
+#include "suites/harness/run/jobs/job_count.hpp"
 #include "suites/harness/worker/emulation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/tools/cli/saved_case.hpp"
@@ -71,6 +72,7 @@ class ReplayCommand final : public Command {
     const Property& property = case_.property();
     const std::string description = to_string(case_.params());
     ImplementationSpec spec = case_.spec();
+    if (property.input == Input::kGenerated) limit_worker_threads();
     TrialOptions options;
     if (debug_) {
       spec.debugging = start_debugging(output);

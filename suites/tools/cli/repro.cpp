@@ -228,7 +228,7 @@ class ReproCommand final : public Command {
     if (implementation_.has_name()) throw InputError("--red and --green take the place of --impl");
     require_implementation(red_);
     require_implementation(green_);
-    ImplementationSpec red = implementation_.applied_to(selection_.defaults());
+    ImplementationSpec red = selection_.implementation(implementation_);
     ImplementationSpec green = red;
     red.name = red_;
     green.name = green_;
@@ -266,7 +266,7 @@ class ReproCommand final : public Command {
     }
     selection_.properties();  // Refuses a mistyped --suite.
     const std::vector<BugRecord> bugs = chosen_bugs();
-    Implementation green(implementation_.applied_to({}));
+    Implementation green(selection_.implementation(implementation_));
     output.text(describe(green) + "\n\n");
     Json results = Json::array();
     Words left_out;

@@ -79,7 +79,7 @@ class RunCommand final : public Command {
     return {"run",
             "Check an implementation on generated cases, or on a checkpoint",
             {"run --suite moe", "run --impl ./my_kernels.so --tier standard",
-             "run --jobs 8 --for 10m --report out", "run --seed 7 --shard 2/2 --report shard-2",
+             "run --for 10m --report out", "run --seed 7 --shard 2/2 --report shard-2",
              "run --checkpoint ./model", "run --suite moe --mutant rdna3-moe-n-first-layout"}};
   }
 
@@ -88,9 +88,7 @@ class RunCommand final : public Command {
     selection_.add_to(app);
     app.add_option("--case", case_, "Run just this case of one property, as a failure prints it")
         ->type_name("CASE");
-    app.add_option("--jobs", jobs_, "Cases at a time, each with a worker of its own. Default: 1")
-        ->type_name("N")
-        ->check(count_up_to(kMostJobs));
+    add_jobs_option(app, jobs_, "Cases");
     app.add_option("--for", seconds_, "Draw cases until this time is up, such as 90s, 10m or 2h")
         ->type_name("TIME")
         ->transform(in_seconds());
@@ -102,7 +100,7 @@ class RunCommand final : public Command {
   }
 
   ExitStatus run(const Output& output) override {
-    Workload workload{implementation_.applied_to(selection_.defaults()), selection_.properties(),
+    Workload workload{selection_.implementation(implementation_), selection_.properties(),
                       selection_.run_options()};
     if (!case_.empty()) workload.options.given_case = given_case(workload);
     if (!no_trigger_) workload.options.trigger_budget = kTriggerBudget;
@@ -129,9 +127,16 @@ class RunCommand final : public Command {
       for (Finding& finding : result.findings) selection_.save(finding, workload.spec);
       output.text(text.of(result));
     };
-    run.finish({.concluded = show, .progressed = [&](const Progress& progress) {
-                  line.show(progress.share_done, counts);
-                }});
+    const auto warn = [&](const std::string& reason) {
+      line.erase();
+      fmt::print(stderr,
+                 "quantcheck: going on with fewer jobs, since a further worker failed: {}\n",
+                 printable(reason));
+    };
+    run.finish(
+        {.concluded = show,
+         .progressed = [&](const Progress& progress) { line.show(progress.share_done, counts); },
+         .not_started = warn});
     line.erase();
     return summary_.deliver(report, text, output);
   }
@@ -168,7 +173,7 @@ class RunCommand final : public Command {
   ImplementationOptions implementation_;
   Selection selection_;
   Summary summary_;
-  Index jobs_ = 1;
+  std::optional<Index> jobs_;
   std::string case_;
   std::optional<double> seconds_;
   bool no_trigger_ = false;

@@ -157,6 +157,7 @@ function failureCard(failure) {
     ["trigger", failure.trigger],
     ["stage", stage && `${stage.property} is the first to fail alone: ${stage.kind}\n${stage.message}`],
     ["cause", cause ? `${cause.words} (${cause.kind})` : failure.cause_searched && "not known"],
+    ["bounds", failure.passes_as && `it passes with the numerics '${failure.passes_as}'`],
     ["replay", replay, "dd.command"],
     ["expect", failure.expect && JSON.stringify(failure.expect), "dd.command"],
   ].filter(([, text]) => text);

@@ -2,11 +2,16 @@
 
 #include "suites/harness/report/finding_text.hpp"
 #include "suites/harness/run/jobs/job.hpp"
+#include "suites/harness/run/jobs/job_count.hpp"
 
 namespace qc {
 
 std::string plan_request() {
   return compact(Json{{"plan", true}});
+}
+
+std::string start_request() {
+  return compact(Json{{"start", true}});
 }
 
 std::string request_for(const Task& task) {
@@ -24,8 +29,12 @@ std::string CaseServer::answer(const std::string& request) {
 }
 
 Json CaseServer::respond(const JsonView& request) {
-  if (!implementation_) implementation_.emplace(workload_.spec);
-  if (request["plan"].present()) return Json{{"report", to_json(plan())}};
+  if (request["start"].present()) return start();
+  if (request["plan"].present()) {
+    implementation_.emplace(workload_.spec);
+    return Json{{"report", to_json(plan())},
+                {"claims_gpu", claims_gpu(implementation_->declaration())}};
+  }
   if (const JsonView entry = request["witness"]; entry.present()) {
     return Json::object(
         {{"witness_passed", witness_passes(workload_.options.expected.at(entry.integer()))}});
@@ -40,6 +49,13 @@ Json CaseServer::respond(const JsonView& request) {
     return merged(answer,
                   {{"finding", to_json(cases.study(params, finding_from(finding).failure))}});
   return merged(answer, {{"outcome", to_json(cases.outcome_of(cases.run(params)))}});
+}
+
+Json CaseServer::start() try {
+  implementation_.emplace(workload_.spec);
+  return Json{{"started", true}};
+} catch (const std::exception& error) {
+  return Json{{"started", false}, {"reason", error.what()}};
 }
 
 RunReport CaseServer::plan() {

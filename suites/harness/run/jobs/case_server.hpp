@@ -18,14 +18,17 @@ struct Workload {
   RunOptions options;
 };
 
-/// Answered by "report": a RunReport with the implementation, the plans and the entries.
+/// Answered by "report", a RunReport with the implementation, the plans and the entries, and by
+/// "claims_gpu".
 std::string plan_request();
+/// Answered by "started" when the worker is ready, or is not and there is a "reason".
+std::string start_request();
 /// Answered by "property", and "index" and "outcome" or, for a study, "finding".
 std::string request_for(const Task& task);
 /// For a position in RunOptions::expected. Answered by "witness_passed".
 std::string witness_request(Index entry);
 
-/// Lives in a job, and starts its worker at the first request.
+/// Lives in a job. Its first request must be for the plan or to start.
 class CaseServer {
  public:
   explicit CaseServer(const Workload& workload) : workload_(workload) {}
@@ -34,6 +37,7 @@ class CaseServer {
 
  private:
   Json respond(const JsonView& request);
+  Json start();
   RunReport plan();
   bool witness_passes(const ExpectedFailure& entry);
   const Runner& cases_of(Index property);

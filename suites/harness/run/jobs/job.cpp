@@ -25,6 +25,7 @@
 #include "suites/harness/worker/implementation.hpp"
 #include "suites/harness/worker/interruption.hpp"
 #include "suites/harness/worker/process.hpp"
+#include "suites/harness/worker/room.hpp"
 
 namespace qc {
 namespace {
@@ -141,19 +142,30 @@ JobPool::JobPool(Index most, Job::Start start)
     : most_(most), start_([most, start = std::move(start)] {
         set_reference_threads(std::max<Index>(1, usable_cores() / most));
         return start();
-      }) {}
+      }) {
+  if (most > 1) share_room();
+}
 
 JobPool::~JobPool() {
   for (Job& job : jobs_) job.dismiss();
 }
 
+bool JobPool::has_idle_job() const {
+  return !std::ranges::all_of(jobs_, &Job::busy);
+}
+
 bool JobPool::has_room() const {
-  return std::ranges::count_if(jobs_, &Job::busy) < most_;
+  return has_idle_job() || size() < most_;
 }
 
 void JobPool::submit(const std::string& request) {
   const auto idle = std::ranges::find(jobs_, false, &Job::busy);
   (idle == jobs_.end() ? jobs_.emplace_back(start_) : *idle).send(request);
+}
+
+void JobPool::drop_last() {
+  jobs_.pop_back();
+  limit(size());
 }
 
 std::optional<std::string> JobPool::wait() {

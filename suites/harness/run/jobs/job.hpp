@@ -57,9 +57,15 @@ class JobPool {
   JobPool(const JobPool&) = delete;
   JobPool& operator=(const JobPool&) = delete;
 
+  Index size() const { return std::ssize(jobs_); }
+  bool has_idle_job() const;
   bool has_room() const;
-  /// There must be room.
+  /// There must be room. An idle job gets it, or else a new one.
   void submit(const std::string& request);
+  /// Starts no more jobs than this.
+  void limit(Index most) { most_ = most; }
+  /// Ends the job whose answer wait() gave last, and starts no other.
+  void drop_last();
   /// An answer, if one comes within a moment. Throws Interrupted, and what Job::receive does.
   std::optional<std::string> wait();
 

@@ -11,7 +11,8 @@
 namespace qc {
 
 struct ParallelOptions {
-  Index jobs = 1;
+  /// See JobCount for the default.
+  std::optional<Index> jobs;
   RunShard shard;
   /// How long to go on starting cases, in place of ending with the plan.
   std::optional<Seconds> duration;
@@ -32,6 +33,8 @@ class ParallelRun {
     std::function<void(PropertyResult&)> concluded;
     /// Several times a second at least.
     std::function<void(const Progress&)> progressed;
+    /// With the reason, if a further worker cannot start. The run goes on without it.
+    std::function<void(const std::string&)> not_started;
   };
 
   /// Starts the implementation and plans the cases, or throws what stopped that. After an
@@ -45,6 +48,8 @@ class ParallelRun {
  private:
   /// Waits for the answer that has this member.
   JsonView ask(const std::string& request, const char* member);
+  /// An answer, if one comes within a moment and is not to a request to start.
+  std::optional<JsonView> receive();
   void advance(Schedule& schedule);
   void try_witnesses();
 
@@ -53,6 +58,9 @@ class ParallelRun {
   ParallelOptions parallel_;
   /// Gone when the run has finished, and every process with it.
   std::optional<JobPool> pool_;
+  /// The jobs whose workers are not ready yet.
+  Index starting_ = 0;
+  Observer observer_;
   RunReport report_;
 };
 

@@ -15,6 +15,13 @@ Schedule::Schedule(RunReport& report, bool endless) : report_(report), endless_(
   }
 }
 
+bool Schedule::has_next() const {
+  for (Index property = 0; property < std::ssize(lanes_); ++property) {
+    if (has_cases(property)) return true;
+  }
+  return !studies_.empty();
+}
+
 std::optional<Task> Schedule::next() {
   if (!studies_.empty()) {
     Task study = std::move(studies_.front());

@@ -26,6 +26,7 @@ class Schedule {
   /// take turns and go on past their plans until stop().
   Schedule(RunReport& report, bool endless);
 
+  bool has_next() const;
   /// Nothing, if all that can be done for now has been handed out.
   std::optional<Task> next();
   void record(Index property, Index index, const CaseOutcome& outcome);

@@ -183,6 +183,9 @@ inline void register_tests(const std::vector<std::string>& options, const std::s
     }
   }
 
+  // Runners start tests side by side, and count one core for each.
+  if (std::count(run.begin(), run.end(), "--jobs") == 0) run.insert(run.end(), {"--jobs", "1"});
+
   auto* tally = new detail::Tally(named);  // GoogleTest owns its listeners and its tests.
   testing::UnitTest::GetInstance()->listeners().Append(tally);
   std::istringstream properties(listed.printed);
