@@ -60,7 +60,12 @@ def seconds_for(work: Callable[[], object]) -> float:
 
 
 def best_of(runs: int, *contenders: Callable[[], float]) -> list[float]:
-    rounds = [[contender() for contender in contenders] for _ in range(runs)]
+    def alone(contender: Callable[[], float]) -> float:
+        # PyTorch's threads spin for a fifth of a second after their work, and would take a core.
+        time.sleep(0.3)
+        return contender()
+
+    rounds = [[alone(contender) for contender in contenders] for _ in range(runs)]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
