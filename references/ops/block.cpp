@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/plain.hpp"
@@ -17,15 +18,16 @@ using plain::view;
 /// A score is rounded, and so are the sum that it is divided by, the quotient and its multiple.
 constexpr int kRoundingsOfWeight = 4;
 
-Matrix projected(const Matrix& x, const std::optional<Linear>& layer) {
+Matrix projected(Matrix x, const std::optional<Linear>& layer) {
   if (!layer) return x;
   Matrix y = view(gemm_values(to_grid(x), WeightBlock(*layer->weights)));
   if (!layer->bias.empty()) y.rowwise() += view(layer->bias);
   return y;
 }
 
-Matrix normed(const Matrix& x, const std::optional<RmsNorm>& norm) {
-  return norm ? plain::rms_norm(x, *norm) : x;
+Matrix normed(Matrix x, const std::optional<RmsNorm>& norm) {
+  if (norm) x = plain::rms_norm(x, *norm);
+  return x;
 }
 
 /// Each of `rows` tokens goes to expert 0 alone, with weight 1.
@@ -84,7 +86,7 @@ double relative_error(const Rounding& rounding, const Numerics& numerics) {
 
 Grid<double> block_values(const MoeBlock& block, const Grid<double>& hidden_states,
                           const Routing& routing) {
-  const Matrix x = view(hidden_states);
+  const auto x = view(hidden_states);
   const Matrix inputs = normed(projected(x, block.into_experts), block.input_norm);
   Matrix sum = projected(routed_values(block, inputs, routing), block.from_experts);
   if (block.shared) {
@@ -97,7 +99,7 @@ Grid<double> block_values(const MoeBlock& block, const Grid<double>& hidden_stat
   }
   sum *= block.output_scale;
   if (!block.output_bias.empty()) sum.rowwise() += view(block.output_bias);
-  return to_grid(normed(sum, block.output_norm));
+  return to_grid(normed(std::move(sum), block.output_norm));
 }
 
 std::vector<bool> BlockReference::routes_surely(const Grid<double>& hidden_states) const {
