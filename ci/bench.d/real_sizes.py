@@ -85,7 +85,8 @@ def holds(name: str, layer_bytes: int, *options: str | Path) -> bool:
                 time.sleep(0.02)
         seconds = time.monotonic() - start
         output.seek(0)
-        passed = [each["passed"] for each in json.load(output).get("properties", [])]
+        report = json.load(output)
+    passed = [each["passed"] for each in report.get("properties", [])]
     most = 1.2 * layer_bytes + 1e9
     print(
         f"{name}: {sum(passed)} cases passed in {seconds:.0f} s, of {sum(map(bool, passed))} of "
@@ -93,7 +94,8 @@ def holds(name: str, layer_bytes: int, *options: str | Path) -> bool:
         f"{layer_bytes / 1e9:.2f} GB, which allows {most / 1e9:.2f} GB",
         flush=True,
     )
-    return process.returncode == 0 and all(passed) and peak < most
+    # A run of two cases exits 1 for the edge classes that it leaves out.
+    return "error" not in report and not report["failed"] and all(passed) and peak < most
 
 
 def at_qwen_sizes(folder: Path) -> Iterator[bool]:

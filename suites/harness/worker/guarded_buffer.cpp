@@ -101,8 +101,7 @@ void GuardedBuffer::write(std::span<std::byte> arena) const {
     fill_with_poison(storage.first(guard_bytes_));
     fill_with_poison(storage.subspan(guard_bytes_ + layout_.span_bytes()));
     auto target = storage.begin() + guard_bytes_;
-    for (const auto piece : contents_->pieces())
-      target = std::copy(piece.begin(), piece.end(), target);
+    for (const auto piece : contents_->pieces()) target = std::ranges::copy(piece, target).out;
     return;
   }
   // What an earlier call left between the rows must not decide how a stray read turns out.

@@ -91,25 +91,25 @@ def logged(key):
 
 
 def test_a_layer_serves_each_case_of_its_weights_and_gives_way_to_the_next():
-    assert quantcheck_json(*RUN, "--cases", 3)["passed"] == 3
-    one_token, many_tokens, probe = logged("files")
+    assert quantcheck_json(*RUN)["passed"] == 5
+    one_token, many_tokens, probe, *_ = logged("files")
     assert one_token == many_tokens != probe
     assert len(one_token) == len(probe) == 1
-    assert len(set(logged("token"))) == 3
+    assert len(set(logged("token")[:2])) == 2
 
 
 def test_a_layer_whose_file_was_written_to_is_made_again():
-    assert quantcheck_json(*RUN, "--cases", 2, "--set", "fault=writes")["passed"] == 2
+    assert quantcheck_json(*RUN, "--set", "fault=writes")["passed"] == 5
 
 
 def test_jobs_take_turns_and_keep_nothing():
-    assert quantcheck_json(*RUN, "--cases", 3, "--jobs", 3)["passed"] == 3
-    assert [len(files) for files in logged("files")] == [1, 1, 1]
+    assert quantcheck_json(*RUN, "--jobs", 2)["passed"] == 5
+    assert [len(files) for files in logged("files")] == [1] * 5
 
 
 def test_a_layer_in_one_call_is_not_on_disk_too():
-    assert quantcheck_json(*RUN, "--cases", 2, "--set", "form=experts")["passed"] == 2
-    assert logged("files") == [[], []]
+    assert quantcheck_json(*RUN, "--set", "form=experts")["passed"] == 5
+    assert logged("files") == [[]] * 5
 
 
 def test_a_change_to_the_last_experts_weights_is_found():
