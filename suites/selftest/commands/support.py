@@ -16,11 +16,11 @@ COMMAND = BUILD / "bin" / "quantcheck"
 SEED = os.environ.get("QUANTCHECK_SEED", "1")
 
 
-def command_line(arguments, seed=SEED, trigger=False, all_cores=False):
+def command_line(arguments, seed=SEED, trigger=False):
     """With the seed where the command would pick a fresh one, so that one tree gives one answer.
 
     A failure's trigger takes dozens of calls to find, so it is looked for only on request. Tests
-    run side by side, so a command has one job unless `all_cores` leaves it the choice.
+    run side by side, so a command has one job unless it is given more.
     """
     words = list(map(str, arguments))
     draws_cases = words[:1] in (["run"], ["calibrate"]) or "--red" in words
@@ -28,16 +28,16 @@ def command_line(arguments, seed=SEED, trigger=False, all_cores=False):
         words[1:1] = ["--seed", seed]
     if words[:1] in (["run"], ["replay"], ["export"]) and not trigger:
         words.insert(1, "--no-trigger")
-    has_jobs = all_cores or any(word.startswith("--jobs") for word in words)
+    has_jobs = any(word.startswith("--jobs") for word in words)
     if words[:1] == ["run"] and not has_jobs:
         words[1:1] = ["--jobs", "1"]
     return [COMMAND, *words]
 
 
-def quantcheck(*arguments, status=0, env=None, seed=SEED, trigger=False, all_cores=False):
+def quantcheck(*arguments, status=0, env=None, seed=SEED, trigger=False):
     """Runs the command, checks its exit status (one, or any of a tuple), and gives the process."""
     result = subprocess.run(
-        command_line(arguments, seed, trigger, all_cores),
+        command_line(arguments, seed, trigger),
         capture_output=True,
         text=True,
         check=False,

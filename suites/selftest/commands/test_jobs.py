@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from scripted import ENVIRONMENT, scripted
-from support import COMMAND, misbehaving, quantcheck, quantcheck_json
+from support import BUILD, COMMAND, misbehaving, quantcheck, quantcheck_json
 
 HAS_GPU = any(any(Path("/dev").glob(name)) for name in ("kfd", "nvidiactl", "dxg", "dri/renderD*"))
 
@@ -33,23 +33,23 @@ def test_jobs_run_at_the_same_time_each_in_its_own_worker():
     assert len(list(Path().glob("*.here"))) == 3
 
 
-def workers_by_default(*options, env=None, **declarations):
-    """The first one's first call lasts until a second has had the time to be asked for."""
-    waiting = """
-        patience = 0 if Path("waited").exists() else 3
-        deadline = time.monotonic() + patience
+def workers_by_default(*options, command=(COMMAND, "run"), patience=1, env=None, **declarations):
+    """The first call waits so many seconds for a second worker."""
+    waiting = f"""
+        deadline = time.monotonic() + (0 if Path("waited").exists() else {patience})
         while len(list(Path().glob("*.here"))) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
         Path("waited").touch()
     """
-    arguments = scripted(waiting, "Path(f'{os.getpid()}.here').touch()", **declarations)
-    quantcheck(*arguments, *options, env=ENVIRONMENT | (env or {}), all_cores=True)
+    arguments = scripted(waiting, "Path(f'{os.getpid()}.here').touch()", **declarations)[1:]
+    variables = os.environ | ENVIRONMENT | {"QUANTCHECK_SEED": "fresh"} | (env or {})
+    subprocess.run([*command, *map(str, arguments), *options], env=variables, check=True)
     return len(list(Path().glob("*.here")))
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2 or HAS_GPU, reason="it needs cores and no GPU")
 def test_all_cores_are_the_default():
-    assert 1 < workers_by_default() <= len(os.sched_getaffinity(0))
+    assert 1 < workers_by_default(patience=25) <= len(os.sched_getaffinity(0))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,10 @@ def test_all_cores_are_the_default():
         ([], {"architecture": "gfx942"}),
         ([], {"env": {"OMP_NUM_THREADS": str(2 * os.cpu_count())}}),
         (["--wrap", "nice"], {}),
+        ([], {"command": [BUILD / "lib/quantcheck/run-entry", "entry", "quick"]}),
+        ([], {"command": [BUILD / "bin/quantcheck-gtest"]}),
     ],
+    ids=["gpu", "threads", "wrap", "ctest", "googletest"],
 )
 def test_one_job_is_the_default_where_more_could_do_harm(options, keywords):
     assert workers_by_default(*options, **keywords) == 1

@@ -101,6 +101,7 @@ PASSING = {
     "generate": ["--layout", "awq", "--out", "other"],
     "reference": ["model", "--layer", 1, "--input", "in.safetensors", "--out", "out.safetensors"],
     "list": ["suites"],
+    "init": [],
 }
 
 
