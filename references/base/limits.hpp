@@ -25,6 +25,9 @@ inline constexpr Index kTensorValues = Index{1} << 48;
 inline constexpr Index kTensorNameBytes = 1'024;
 inline constexpr Index kTensors = kJsonMembers;
 inline constexpr Index kShards = 100'000;
+/// A width or a count that a config states, and the experts of one layer.
+inline constexpr Index kModelSize = Index{1} << 24;
+inline constexpr Index kExperts = 65'536;
 /// That an audit assumes for a config without weights.
 inline constexpr Index kAssumedModules = 500'000;
 /// Of a model that is generated after a config. A mistyped one must not fill the disk.

@@ -26,6 +26,10 @@ inline bool lists(std::string_view words, std::string_view word) {
   return std::ranges::count(split(words, ' '), word) != 0;
 }
 
+inline bool mentions(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 /// "1 token", "2 tokens".
 inline std::string counted(std::int64_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");

@@ -3,6 +3,8 @@
 #include <array>
 #include <span>
 
+#include "references/base/limits.hpp"
+
 namespace qc {
 namespace {
 
@@ -29,9 +31,8 @@ constexpr auto kMoeSizes = std::to_array<Renaming>({
 });
 
 void copy_sizes(const JsonView& from, std::span<const Renaming> keys, Json& config) {
-  constexpr Index kLargestSize = Index{1} << 24;
   for (const auto& [key, usual] : keys) {
-    if (from[key].present()) config[usual] = from[key].integer_in(0, kLargestSize);
+    if (from[key].present()) config[usual] = from[key].integer_in(0, limits::kModelSize);
   }
 }
 

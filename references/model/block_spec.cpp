@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 
 namespace qc {
@@ -12,8 +13,6 @@ namespace {
 using enum ModelSpec::Size;
 using enum BlockFeature;
 
-constexpr Index kMostExperts = 1 << 16;
-constexpr Index kLargestSize = Index{1} << 24;
 constexpr double kUsualJitter = 0.01;
 
 // The names that architectures give to one setting. Where a config has several, they must agree.
@@ -87,7 +86,7 @@ BlockSpec::BlockSpec(const ModelSpec& model, Index layer)
 }
 
 Index BlockSpec::experts() const {
-  return count(kExperts, kMostExperts);
+  return count(kExperts, limits::kExperts);
 }
 
 Index BlockSpec::top_k() const {
@@ -202,19 +201,20 @@ Index BlockSpec::identity_experts() const {
   if (!has(kIdentityExperts)) return 0;
   require_text("zero_expert_type", "identity");
   const JsonView number = settings_["zero_expert_num"];
-  return number.present() ? number.integer_in(0, kMostExperts) : 0;
+  return number.present() ? number.integer_in(0, limits::kExperts) : 0;
 }
 
 Index BlockSpec::routed_shared_experts() const {
   if (!has(kRoutedSharedExperts)) return 0;
   require(settings_["shared_expert_sink"].boolean_or(true), settings_["shared_expert_sink"]);
-  return settings_[family_.shared.key].integer_in(1, kMostExperts);
+  return settings_[family_.shared.key].integer_in(1, limits::kExperts);
 }
 
 Index BlockSpec::latent_size() const {
-  if (has(kNormedLatentExperts)) return settings_["moe_hidden_size"].integer_in(1, kLargestSize);
+  if (has(kNormedLatentExperts))
+    return settings_["moe_hidden_size"].integer_in(1, limits::kModelSize);
   const JsonView size = settings_["moe_latent_size"];
-  return has(kLatentExperts) && size.present() ? size.integer_in(1, kLargestSize) : 0;
+  return has(kLatentExperts) && size.present() ? size.integer_in(1, limits::kModelSize) : 0;
 }
 
 double BlockSpec::output_scale() const {

@@ -13,8 +13,6 @@ namespace {
 
 using enum ModelSpec::Size;
 
-constexpr Index kLargestSize = Index{1} << 24;
-
 /// The keys that the plan reads beside ModelSpec's. Of each list, the first that is there counts.
 constexpr std::string_view kFirstDenseWidthKeys =
     "dense_intermediate_size first_dense_intermediate_size mlp_only_intermediate_size";
@@ -29,17 +27,10 @@ constexpr std::string_view kEachSharedWidthKey = "moe_shared_expert_intermediate
 constexpr std::string_view kLatentWidthKeys =
     "moe_latent_size routed_expert_hidden_size moe_hidden_size";
 
-bool mentions(std::string_view text, std::string_view word) {
-  return text.find(word) != std::string_view::npos;
-}
-
-Index positive_or(Index size, Index fallback) {
-  return size > 0 ? size : fallback;
-}
-
 Index size_in(const JsonView& value) {
-  return value.is_integer() && value.integer() <= kLargestSize ? std::max<Index>(value.integer(), 0)
-                                                               : 0;
+  return value.is_integer() && value.integer() <= limits::kModelSize
+             ? std::max<Index>(value.integer(), 0)
+             : 0;
 }
 
 /// Reads the settings of one layer.

@@ -6,14 +6,13 @@
 
 #include <fmt/core.h>
 
+#include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 
 namespace qc {
 namespace {
 
 using enum ModelSpec::Size;
-
-constexpr Index kLargestSize = Index{1} << 24;
 
 /// Each size's keys, in the order of Size. The first that a config has counts.
 constexpr auto kSizeKeys = std::to_array<std::pair<ModelSpec::Size, std::string_view>>({
@@ -52,10 +51,6 @@ bool is_set(const JsonView& flag) {
   return flag.is_boolean() && flag.boolean();
 }
 
-Index positive_or(Index size, Index fallback) {
-  return size > 0 ? size : fallback;
-}
-
 }  // namespace
 
 ModelSpec::ModelSpec(const ModelConfig& config)
@@ -72,7 +67,7 @@ ModelSpec::ModelSpec(const ModelConfig& config)
     const auto found = std::ranges::find_if(keys, [&](auto key) { return text_[key].present(); });
     const JsonView stated = text_[found == keys.end() ? keys.front() : *found];
     const bool is_size = stated.is_integer() && stated.integer() > 0;
-    sizes_.push_back({stated, is_size ? stated.integer_in(1, kLargestSize) : 0});
+    sizes_.push_back({stated, is_size ? stated.integer_in(1, limits::kModelSize) : 0});
   }
   // Dory saves each pair of its layers as one, and Nemotron-H may only list its layers.
   layers_ = id_ == "dory" ? size(kLayers) / 2

@@ -11,6 +11,11 @@
 
 namespace qc {
 
+/// The size, or the fallback where the config gives none.
+constexpr Index positive_or(Index size, Index fallback) {
+  return size > 0 ? size : fallback;
+}
+
 /// The structure of a language model, from its config and its row of the table of families. Nothing
 /// else but its BlockSpec reads those keys of a config. All failures are InputErrors.
 class ModelSpec {

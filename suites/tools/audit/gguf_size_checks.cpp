@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "references/base/limits.hpp"
 #include "references/base/text.hpp"
 #include "references/model/gguf_experts.hpp"
 #include "suites/tools/audit/gguf_model.hpp"
@@ -20,7 +21,7 @@ struct Width {
 /// A size in the metadata. 0 if it is absent, a list with one for each layer, or too large.
 Index stated(const GgufFile& first, std::string_view key) {
   const Index size = first.model_integer(key).value_or(0);
-  return size > 0 && size <= Index{1} << 24 ? size : 0;
+  return size > 0 && size <= limits::kModelSize ? size : 0;
 }
 
 Width width_of_heads(const GgufFile& first, std::string_view role) {

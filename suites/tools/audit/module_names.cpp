@@ -173,10 +173,6 @@ std::string_view parent_of(std::string_view name) {
   return name.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
-bool mentions(std::string_view name, std::string_view part) {
-  return name.find(part) != std::string_view::npos;
-}
-
 std::string_view last_segment(std::string_view name) {
   return name.substr(name.rfind('.') + 1);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "references/base/grid.hpp"
+#include "references/base/text.hpp"
 
 namespace qc::audit {
 
@@ -74,7 +75,6 @@ std::string_view publishers_name(std::string_view projection);
 std::string_view last_segment(std::string_view name);
 /// All but the last segment.
 std::string_view parent_of(std::string_view name);
-bool mentions(std::string_view name, std::string_view part);
 /// The N of "layers.N".
 std::optional<Index> layer_of(std::string_view name);
 /// Nothing unless the whole segment is a number.

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "references/base/limits.hpp"
 #include "references/formats/layouts/config_schemes.hpp"
 #include "references/formats/methods/method.hpp"
 #include "references/formats/methods/rotations.hpp"
@@ -18,7 +19,6 @@ namespace {
 
 /// A convolution's last dimension is too short for a row.
 constexpr Index kShortestRow = 16;
-constexpr Index kMostExperts = 1 << 16;
 
 /// An InputError's message without the file's name.
 std::string cause_of(const InputError& error) {
@@ -40,7 +40,7 @@ bool holds_codes(const audit::StoredTensor& tensor) {
 }
 
 bool is_stack(const std::string& module, const Shape& shape) {
-  if (shape.size() < 3 || shape[0] > kMostExperts || element_count(shape) == 0) return false;
+  if (shape.size() < 3 || shape[0] > limits::kExperts || element_count(shape) == 0) return false;
   const std::string key = key_of(module);
   return std::ranges::count(kProjections, projection_of(key)) != 0 ||
          std::ranges::count(kFusedProjections, projection_of(key)) != 0;
