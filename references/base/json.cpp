@@ -63,11 +63,11 @@ bool is_wide(std::string_view text) {
 
 /// The number of bytes before the first that is not UTF-8.
 std::size_t utf8_length(std::string_view text) {
-  using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  // Not the locale's: the wheel runs on C++ runtimes whose locales lack this facet.
+  struct Utf8 : std::codecvt<char32_t, char8_t, std::mbstate_t> {};
   const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
   std::mbstate_t state{};
-  return std::use_facet<Utf8>(std::locale::classic())
-      .length(state, bytes, bytes + text.size(), text.size());
+  return Utf8().length(state, bytes, bytes + text.size(), text.size());
 }
 
 }  // namespace
