@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import BUILD, SOURCE, failures, plugin, quantcheck, quantcheck_json
@@ -20,6 +21,8 @@ def builtin(backend):
 
 def tool(name, *arguments):
     program = shutil.which(f"{name}-22") or shutil.which(name) or pytest.skip(f"{name} is absent")
+    # The bundler looks for llvm-objcopy beside itself, so it must not run by Debian's link.
+    program = Path(program).resolve()
     return subprocess.run([program, *arguments], capture_output=True, text=True, check=True).stdout
 
 
