@@ -24,8 +24,8 @@ struct ExpertBatch {
   template <class T>
   Grid<T> gather(const Grid<T>& source, Index slots_per_row = 1) const {
     Grid<T> rows(std::ssize(slots), source.cols());
-    for (Index i = 0; i < rows.rows(); ++i)
-      std::ranges::copy(source.row(slots[i] / slots_per_row), rows.row(i).begin());
+    for (Index i = 0; const std::span<const T> row : rows_in(source, slots_per_row))
+      std::ranges::copy(row, rows.row(i++).begin());
     return rows;
   }
 
