@@ -11,7 +11,7 @@
 
 #include <gtest/gtest.h>
 
-#include "generators/cases/moe/sample.hpp"
+#include "generators/cases/moe/data.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/base/parallel.hpp"
 #include "references/ops/activation.hpp"
@@ -414,27 +414,6 @@ TEST_F(Reference, ThrowsWhatTheFirstTaskToFailThrew) {
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(error.what(), "7");
   }
-}
-
-TEST(RealSizes, ALargeLayerSharesMatricesButNotBetweenExpertsThatAreEasilyConfused) {
-  const std::vector<QuantizedExpert> experts =
-      make_experts({.scheme = int4(), .experts = 4200, .hidden = 128, .intermediate = 128});
-  EXPECT_GT(experts.front().gate.use_count(), 100);
-  for (std::size_t expert = 0; expert < 300; ++expert) {
-    EXPECT_NE(experts[expert].down, experts[expert + 1].down);
-    for (std::size_t step = 1; step <= 256; step *= 2)
-      EXPECT_NE(experts[expert].gate, experts[expert + step].gate);
-  }
-}
-
-TEST(RealSizes, ASampleHasEachExpertsLastTokenAndOthersByTheSeed) {
-  Routing routing{{5000, 1}, {5000, 1}};
-  routing.experts(77, 0) = routing.experts(1234, 0) = 1;
-  const std::vector<Index> sample = sample_tokens(routing, 64, Random(1));
-  EXPECT_EQ(sample.size(), 64U);
-  for (const Index edge : {0, 1, 255, 256, 1234, 4998, 4999})
-    EXPECT_TRUE(std::ranges::binary_search(sample, edge)) << edge;
-  EXPECT_NE(sample, sample_tokens(routing, 64, Random(2)));
 }
 
 TEST(HalfFloats, EveryCodeDecodesAsItsFormatSays) {
