@@ -160,12 +160,16 @@ std::vector<MoeEdge> sharding_edges(const MoeSupport& support) {
 }
 
 std::vector<MoeEdge> extra_edges(const MoeSupport& support) {
-  // Engines have one path for float experts and another for quantized ones.
+  // Engines have one path for float experts and another for quantized ones, and a loader for each
+  // layout.
   const auto name_of = [](MoeExtra extra, const Scheme& scheme) {
+    using enum MoeExtra;
     std::string name = kMoeExtraNames(extra);
     if (scheme.activations && !extras_of(activation_of(extra)).empty()) name += ", quantized";
     if (!scheme.quantized() && !extras_of(activation_of(extra)).empty()) name += ", float";
-    if (extra == MoeExtra::kSeparateGateUp) name += scheme.act_order ? " maps" : " scales";
+    if (extra == kStaticActOrder || extra == kPartialGroup || extra == kSeparateGateUp ||
+        extra == kZeroPointsAllZero)
+      name += " in " + scheme.layout;
     return name;
   };
   Edges edges;
