@@ -3,7 +3,7 @@ target_link_libraries(quantcheck-references PRIVATE hwy::hwy PkgConfig::PCRE2)
 # Vectors whose length is unknown when compiling cannot be kept in arrays, so Arm uses NEON.
 file(GLOB fast CONFIGURE_DEPENDS ops/fast/*.cpp)
 set_property(SOURCE ${fast} APPEND PROPERTY COMPILE_DEFINITIONS
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  HWY_WANT_AVX3_DL "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
 add_executable(reference-timer EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/ci/bench.d/reference_timer.cpp)
 target_link_libraries(reference-timer PRIVATE quantcheck-references)

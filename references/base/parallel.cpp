@@ -73,7 +73,9 @@ void run_on_threads(Index threads, Index tasks, const std::function<void(Index)>
 }
 
 void run_parts(Index threads, const WorkGrid& work, const std::function<void(Index, Range)>& task) {
-  const Index wanted = threads == 1 ? 1 : ceil_div(kPartsPerThread * threads, work.items);
+  // The columns of one item cost alike, so they need no evening out.
+  const Index wanted =
+      threads == 1 || work.items == 1 ? threads : ceil_div(kPartsPerThread * threads, work.items);
   const Index even = std::min(ceil_div(work.cols, wanted), work.widest);
   const Index width = ceil_div(even, work.unit) * work.unit;
   const Index parts = ceil_div(work.cols, width);

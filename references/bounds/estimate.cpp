@@ -66,10 +66,12 @@ Rounding::Rounding(DType dtype, bool towards_zero)
       truncates(towards_zero) {}
 
 double Rounding::error_at(double magnitude) const {
-  constexpr auto kExponent = std::bit_cast<std::uint64_t>(HUGE_VAL);
-  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
-  const double lowest = magnitude == 0 ? 0 : power_of_two(min_exponent);
-  return (binade < lowest ? lowest : binade) * power_of_two(-precision);
+  // As integers, the exponents are compared in one instruction.
+  constexpr auto kExponent = std::bit_cast<std::int64_t>(HUGE_VAL);
+  const auto binade = std::max(std::bit_cast<std::int64_t>(magnitude) & kExponent,
+                               std::bit_cast<std::int64_t>(power_of_two(min_exponent)));
+  const double error = std::bit_cast<double>(binade) * power_of_two(-precision);
+  return magnitude == 0 ? 0 : error;
 }
 
 Estimate Rounding::operator()(Estimate unrounded) const {
@@ -150,16 +152,16 @@ void UnorderedSums::add(const EstimateRun& terms, const Rounding& rounding) {
   for_each_lane([&, rounding](Index lane) {
     const Estimate term = terms.at(lane);
     sum_.set(lane, sum_.at(lane) + rounding(term));
-    positive_[lane] += term.value > 0 ? term.value : 0;
-    negative_[lane] -= term.value > 0 ? 0 : term.value;
+    positive_[lane] += std::max(term.value, 0.0);
+    negative_[lane] -= std::min(term.value, 0.0);
     terms_[lane] += std::abs(term.value) + term.worst == 0 ? 0.0 : 1.0;
   });
+  ++runs_;
 }
 
 EstimateRun UnorderedSums::total(const Rounding& rounding) const {
   EstimateRun total = sum_;
-  const auto most_terms = static_cast<int>(std::ranges::max(terms_));
-  for (int addition = 1; addition < most_terms; ++addition) {
+  for (int addition = 1; addition < runs_; ++addition) {
     for_each_lane([&, rounding, addition](Index lane) {
       const double peak = std::max(positive_[lane], negative_[lane]);
       const Estimate before{peak, total.worst[lane], total.variance[lane]};

@@ -10,7 +10,7 @@
 
 namespace qc {
 
-inline constexpr Index kRunLength = 16;
+inline constexpr Index kRunLength = 64;
 
 struct EstimateRun {
   using Lanes = std::array<double, kRunLength>;
@@ -47,6 +47,7 @@ class UnorderedSums {
   EstimateRun::Lanes positive_{};
   EstimateRun::Lanes negative_{};
   EstimateRun::Lanes terms_{};
+  int runs_ = 0;
 };
 
 /// At least the square root, and at most 7% more: a tangent to it, made by halving the exponent.

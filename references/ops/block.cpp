@@ -18,15 +18,15 @@ using plain::view;
 /// A score is rounded, and so are the sum that it is divided by, the quotient and its multiple.
 constexpr int kRoundingsOfWeight = 4;
 
-Matrix projected(Matrix x, const std::optional<Linear>& layer) {
+Grid<double> projected(Grid<double> x, const std::optional<Linear>& layer) {
   if (!layer) return x;
-  Matrix y = view(gemm_values(to_grid(x), WeightBlock(*layer->weights)));
-  if (!layer->bias.empty()) y.rowwise() += view(layer->bias);
+  Grid<double> y = gemm_values(x, WeightBlock(*layer->weights));
+  if (!layer->bias.empty()) view(y).rowwise() += view(layer->bias);
   return y;
 }
 
-Matrix normed(Matrix x, const std::optional<RmsNorm>& norm) {
-  if (norm) x = plain::rms_norm(x, *norm);
+Grid<double> normed(Grid<double> x, const std::optional<RmsNorm>& norm) {
+  if (norm) view(x) = plain::rms_norm(view(x), *norm);
   return x;
 }
 
@@ -39,14 +39,14 @@ Routing to_first_expert(Index rows) {
 
 /// Each chosen expert's output, [tokens · top_k, hidden], before its weight unless that goes on the
 /// input.
-Matrix slot_outputs(const MoeBlock& block, const Matrix& x, const Routing& routing) {
+Matrix slot_outputs(const MoeBlock& block, const Grid<double>& x, const Routing& routing) {
   const std::span<const Index> experts = routing.experts.cells();
   Routing alone = to_first_expert(std::ssize(experts));
   std::ranges::copy(experts, alone.experts.cells().begin());
   Grid<double> inputs(std::ssize(experts), x.cols());
   for (Index slot = 0; slot < inputs.rows(); ++slot) {
     const double weight = block.weights_on_input ? routing.weights.cells()[slot] : 1;
-    view(inputs).row(slot) = weight * x.row(slot / routing.top_k());
+    view(inputs).row(slot) = weight * view(x).row(slot / routing.top_k());
   }
   Matrix outputs = view(moe_values(block.experts, inputs, alone));
   for (Index slot = 0; slot < outputs.rows() && !block.expert_norms.empty(); ++slot)
@@ -54,17 +54,17 @@ Matrix slot_outputs(const MoeBlock& block, const Matrix& x, const Routing& routi
   return outputs;
 }
 
-Matrix routed_values(const MoeBlock& block, const Matrix& x, const Routing& routing) {
+Grid<double> routed_values(const MoeBlock& block, const Grid<double>& x, const Routing& routing) {
   if (block.weights_on_input || !block.expert_norms.empty()) {
     Matrix weights = view(routing.weights);
     if (block.weights_on_input) weights.setOnes();
-    return plain::top_k_sum(slot_outputs(block, x, routing), weights);
+    return to_grid(plain::top_k_sum(slot_outputs(block, x, routing), weights));
   }
-  Matrix sum = view(moe_values(block.experts, to_grid(x), routing));
+  Grid<double> sum = moe_values(block.experts, x, routing);
   for (Index slot = 0; const Index expert : routing.experts.cells()) {
     const Index token = slot / routing.top_k();
     const double weight = routing.weights.cells()[slot++];
-    if (expert >= std::ssize(block.experts)) sum.row(token) += weight * x.row(token);
+    if (expert >= std::ssize(block.experts)) view(sum).row(token) += weight * view(x).row(token);
   }
   return sum;
 }
@@ -86,20 +86,24 @@ double relative_error(const Rounding& rounding, const Numerics& numerics) {
 
 Grid<double> block_values(const MoeBlock& block, const Grid<double>& hidden_states,
                           const Routing& routing) {
-  const auto x = view(hidden_states);
-  const Matrix inputs = normed(projected(x, block.into_experts), block.input_norm);
-  Matrix sum = projected(routed_values(block, inputs, routing), block.from_experts);
+  std::optional<Grid<double>> prepared;
+  if (block.into_experts || block.input_norm)
+    prepared = normed(projected(hidden_states, block.into_experts), block.input_norm);
+  Grid<double> sum = projected(routed_values(block, prepared ? *prepared : hidden_states, routing),
+                               block.from_experts);
   if (block.shared) {
-    const Grid<double> alone =
-        moe_values({&*block.shared, 1}, hidden_states, to_first_expert(x.rows()));
-    Matrix shared = normed(view(alone), block.shared_norm);
-    if (block.shared_gate)
-      shared.array().colwise() *= plain::sigmoid(projected(x, block.shared_gate)).col(0).array();
-    sum += shared;
+    Grid<double> shared =
+        normed(moe_values({&*block.shared, 1}, hidden_states, to_first_expert(sum.rows())),
+               block.shared_norm);
+    if (block.shared_gate) {
+      const Grid<double> gate = projected(hidden_states, block.shared_gate);
+      view(shared).array().colwise() *= plain::sigmoid(view(gate)).col(0).array();
+    }
+    view(sum) += view(shared);
   }
-  sum *= block.output_scale;
-  if (!block.output_bias.empty()) sum.rowwise() += view(block.output_bias);
-  return to_grid(normed(std::move(sum), block.output_norm));
+  view(sum) *= block.output_scale;
+  if (!block.output_bias.empty()) view(sum).rowwise() += view(block.output_bias);
+  return normed(std::move(sum), block.output_norm);
 }
 
 std::vector<bool> BlockReference::routes_surely(const Grid<double>& hidden_states) const {
@@ -178,7 +182,7 @@ void BlockReference::add_error_of_weights(const Grid<double>& hidden_states, con
                                           Estimates& sum) const {
   const Router& router = block_.router;
   const Estimates all = logits(hidden_states);
-  const Matrix outputs = slot_outputs(block_, view(hidden_states), routing);
+  const Matrix outputs = slot_outputs(block_, hidden_states, routing);
   const double rounding = relative_error(store_, numerics_);
   for (Index token = 0; token < sum.rows(); ++token) {
     // A logit's error moves its own score by that share at most. The divisor moves by a mean of

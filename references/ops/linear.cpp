@@ -5,17 +5,12 @@
 #include <optional>
 
 #include "references/base/parallel.hpp"
-#include "references/ops/fast/error_product.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/fast/narrow_sum_error.hpp"
 #include "references/ops/fast/zero_point_error.hpp"
 
 namespace qc {
 namespace {
-
-Index slice_width(Index cols, const Numerics& numerics) {
-  return numerics.splits_k ? numerics.k_slice : std::max<Index>(cols, 1);
-}
 
 WeightBlock some_outputs(const WeightBlock& weights, Range outputs) {
   return {*weights.matrix, {weights.rows.first + outputs.first, outputs.count}, weights.cols};
@@ -44,16 +39,18 @@ void for_each_part(Index x_rows, const WeightBlock& weights,
 
 }  // namespace
 
-void Projection::for_each_run(const Batch<Estimate>& x, Range outputs, const UseRun& use) const {
-  if (weights.cols.count == 0) return;
+PreparedBatch::PreparedBatch(const Batch& batch, DType dtype, const Numerics& numerics)
+    : x(batch),
+      slice_width(numerics.splits_k ? numerics.k_slice : x.front().cols),
+      values(x, slice_width),
+      errors({x, slice_width, dtype, numerics}) {}
+
+void Projection::for_each_run(PreparedBatch& batch, Range outputs, const UseRun& use) const {
+  auto& [x, width, values, errors] = batch;
   const WeightBlock block = some_outputs(weights, outputs);
-  const Index width = slice_width(block.cols.count, numerics);
   Panel panel(block);
-  ValueProduct values(x, width);
-  ErrorProduct errors({x, width, dtype, numerics});
   std::optional<ZeroPointError> zero_points;
-  if (ZeroPointError::arises_in(block))
-    zero_points.emplace(x, width, block, panel, dtype, numerics);
+  if (panel.integer_bits() != 0) zero_points.emplace(x, width, block, panel, dtype, numerics);
 
   const Index slice_count = ceil_div(block.cols.count, width);
   std::vector<EstimateRun> terms(slice_count + (bias.empty() ? 0 : 1));
@@ -62,7 +59,6 @@ void Projection::for_each_run(const Batch<Estimate>& x, Range outputs, const Use
   while (panel.advance()) {
     const Range held = panel.outputs();
     errors.multiply(panel, values);
-    if (zero_points) zero_points->read_groups(panel);
     const Grid<double> whole = narrow_width != 0 ? panel.dequantized() : Grid<double>();
     if (!bias.empty())
       std::copy_n(&bias[block.rows.first + held.first], held.count, terms.back().value.begin());
@@ -78,12 +74,15 @@ void Projection::for_each_run(const Batch<Estimate>& x, Range outputs, const Use
 
 Estimates Projection::of(const Estimates& x, bool stored) const {
   Estimates result(x.rows(), weights.rows.count);
+  if (x.cols() == 0) return result;
+  const InputRows inputs(x);
   for_each_part(x.rows(), weights, [&](Range rows, Range outputs) {
     const auto write = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
       sum_of_terms(terms, dtype, numerics, stored)
           .copy_to(result.row(rows.first + row).subspan(cols.first, cols.count));
     };
-    for_each_run(batch_of(x, rows), outputs, write);
+    PreparedBatch batch(inputs.batch(rows), dtype, numerics);
+    for_each_run(batch, outputs, write);
   });
   return result;
 }
@@ -109,8 +108,9 @@ EstimateRun sum_of_terms(std::span<const EstimateRun> terms, DType dtype, const 
 Grid<double> gemm_values(const Grid<double>& x, const WeightBlock& weights) {
   Grid<double> result(x.rows(), weights.rows.count);
   if (x.cols() == 0) return result;
+  const InputRows inputs(x);
   for_each_part(x.rows(), weights, [&](Range rows, Range outputs) {
-    ValueProduct batch(batch_of(x, rows), x.cols());
+    ValueProduct batch(inputs.batch(rows), x.cols());
     for_each_run(batch, some_outputs(weights, outputs),
                  [&](Index row, Index first, std::span<const double> values) {
                    std::ranges::copy(values, &result(rows.first + row, outputs.first + first));

@@ -30,13 +30,14 @@ plain::Matrix layer_values(ValueProduct& x, const Linear& layer, Range rows) {
 }
 
 /// Gives `use` the activation of some of an expert's units, a run at a time.
-void activate(const Expert& expert, const Batch<Estimate>& x, Range units, DType dtype,
+void activate(const Expert& expert, const Batch& x, Range units, DType dtype,
               const Numerics& numerics,
               const std::function<void(Index row, Range cols, const EstimateRun&)>& use) {
   const bool stored = numerics.rounds_intermediates;
+  PreparedBatch batch(x, dtype, numerics);
   const auto project = [&](const Linear& layer, const auto& take) {
     Projection{rows_of(layer, units), dtype, numerics_of(layer, numerics), layer.bias}.for_each_run(
-        x, {0, units.count}, [&](Index row, Range cols, std::span<const EstimateRun> terms) {
+        batch, {0, units.count}, [&](Index row, Range cols, std::span<const EstimateRun> terms) {
           take(row, cols, sum_of_terms(terms, dtype, numerics, stored));
         });
   };
@@ -64,6 +65,11 @@ void activate(const Expert& expert, const Batch<Estimate>& x, Range units, DType
 /// channels of the output.
 class TopKSum {
  public:
+  /// Limits what a thread holds. Each part of the channels prepares all inputs anew.
+  static Index most_channels(Index tokens) {
+    return std::max<Index>(512, (1 << 19) / std::max<Index>(tokens, 1));
+  }
+
   TopKSum(Index tokens, Range channels, DType dtype, const Numerics& numerics);
 
   /// Adds a run of an expert's output, as Projection gives it. With `is_stored`, it is one term
@@ -215,22 +221,27 @@ Estimate MoeReference::activate_unit(const Activation& kind, const Estimate& gat
 
 Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<double>& hidden_states,
                                 const Routing& routing, Parallelism parallelism) const {
-  const Estimates x = input_of(experts.front().up, exactly(hidden_states), dtype_, numerics_);
-  Estimates result(x.rows(), x.cols());
+  const auto as_read_by = [&](const Linear& layer, InputRows rows) {
+    if (!layer.input) return rows;
+    return InputRows(input_of(layer, rows.estimates(), dtype_, numerics_));
+  };
+  const InputRows x = as_read_by(experts.front().up, InputRows(hidden_states));
+  Estimates result(hidden_states.rows(), hidden_states.cols());
   for (const Shard& shard : shards_of(experts, parallelism)) {
     const Range units = shard.intermediate;
     const ExpertBatches batches(routing, shard.experts);
-    Estimates inner(routing.tokens() * routing.top_k(), units.count);
-    batches.for_each(units.count, 2 * x.cols(), [&](const ExpertBatch& batch, Range part) {
+    InputRows inner(routing.tokens() * routing.top_k(), units.count);
+    batches.for_each(units.count, 2 * result.cols(), [&](const ExpertBatch& batch, Range part) {
       const auto keep = [&](Index row, Range cols, const EstimateRun& run) {
-        run.copy_to(inner.row(batch.slots[row]).subspan(part.first + cols.first, cols.count));
+        inner.set(batch.slots[row], {part.first + cols.first, cols.count}, run);
       };
       activate(experts[batch.expert], batch.rows_in(x, routing.top_k()),
                {units.first + part.first, part.count}, dtype_, numerics_, keep);
     });
-    inner = input_of(experts.front().down, std::move(inner), dtype_, numerics_);
+    inner = as_read_by(experts.front().down, std::move(inner));
 
-    batches.for_each_part(result.cols(), units.count, [&](Range channels) {
+    const Index widest = TopKSum::most_channels(result.rows());
+    batches.for_each_part(result.cols(), units.count, widest, [&](Range channels) {
       TopKSum sum(result.rows(), channels, dtype_, numerics_);
       for (const ExpertBatch& batch : batches.all()) {
         const auto add = [&](Index row, Range run, std::span<const EstimateRun> terms) {
@@ -240,7 +251,8 @@ Estimates MoeReference::forward(std::span<const Expert> experts, const Grid<doub
         const Expert& expert = experts[batch.expert];
         Projection down{cols_of(expert.down, units), dtype_, numerics_of(expert.down, numerics_)};
         if (shard.tp_rank == 0) down.bias = expert.down.bias;
-        down.for_each_run(batch.rows_in(inner), channels, add);
+        PreparedBatch activated(batch.rows_in(inner), dtype_, numerics_);
+        down.for_each_run(activated, channels, add);
       }
       sum.add_total_to(result);
     });
@@ -254,20 +266,23 @@ Grid<double> moe_values(std::span<const Expert> experts, const Grid<double>& hid
     return values_of(MoeReference(DType::kF32, {}).forward(experts, hidden_states, routing));
   const ExpertBatches batches(routing, {0, std::ssize(experts)});
   const Index hidden = hidden_states.cols();
-  Grid<double> inner(routing.tokens() * routing.top_k(), experts.front().intermediate());
-  batches.for_each(inner.cols(), 2 * hidden, [&](const ExpertBatch& batch, Range units) {
+  const Index intermediate = experts.front().intermediate();
+  const InputRows inputs(hidden_states);
+  InputRows inner(routing.tokens() * routing.top_k(), intermediate);
+  batches.for_each(intermediate, 2 * hidden, [&](const ExpertBatch& batch, Range units) {
     const Expert& expert = experts[batch.expert];
-    ValueProduct x(batch.rows_in(hidden_states, routing.top_k()), hidden);
+    ValueProduct x(batch.rows_in(inputs, routing.top_k()), hidden);
     const plain::Matrix activated = plain::activated(
         expert.activation, layer_values(x, expert.gate, units), layer_values(x, expert.up, units));
-    batch.scatter(plain::to_grid(activated), units.first, inner);
+    for (Index row = 0; const Index slot : batch.slots)
+      inner.set(slot, units.first, std::span(&activated(row++, 0), units.count));
   });
 
   Grid<double> result(routing.tokens(), hidden);
-  batches.for_each_part(hidden, inner.cols(), [&](Range channels) {
+  batches.for_each_part(hidden, intermediate, hidden, [&](Range channels) {
     auto totals = plain::view(result).middleCols(channels.first, channels.count);
     for (const ExpertBatch& batch : batches.all()) {
-      ValueProduct x(batch.rows_in(inner), inner.cols());
+      ValueProduct x(batch.rows_in(inner), intermediate);
       const plain::Matrix outputs = layer_values(x, experts[batch.expert].down, channels);
       for (Index row = 0; const Index slot : batch.slots)
         totals.row(slot / routing.top_k()) += routing.weights.cells()[slot] * outputs.row(row++);

@@ -80,8 +80,8 @@ struct FloatLevels {
 };
 
 template <class Levels>
-HWY_INLINE void dequantize_as(std::span<const CodedRow> rows, Index group_size, Range cols,
-                              Index ahead, StridedRows<double> weights) {
+HWY_INLINE void dequantize_as(const CodedBlock& block, StridedRows<double> weights) {
+  const auto [rows, group_size, cols, ahead] = block;
   for (const CodedRow& row : rows) {
     const std::byte* const end = Levels::from(row.levels, cols.end());
     for (const std::byte* line = Levels::from(row.levels, cols.first); line < end;
@@ -109,19 +109,19 @@ HWY_INLINE void dequantize_as(std::span<const CodedRow> rows, Index group_size, 
   }
 }
 
-void dequantize_rows(std::span<const CodedRow> rows, Index group_size, Range cols, Index ahead,
-                     const StridedRows<double>& weights) {
+void dequantize_rows(const CodedBlock& block, const StridedRows<double>& weights) {
   using enum CodedRow::Levels;
+  const auto [rows, group_size, cols, ahead] = block;
   if (std::ranges::count(rows, rows.front().type, &CodedRow::type) != std::ssize(rows)) {
     for (Index row = 0; row < std::ssize(rows); ++row)
-      dequantize_rows(rows.subspan(row, 1), group_size, cols, ahead,
+      dequantize_rows({rows.subspan(row, 1), group_size, cols, ahead},
                       weights.part({row, 1}, {0, cols.count}));
     return;
   }
   switch (rows.front().type) {
-    case kNibbles: return dequantize_as<IntegerLevels<4>>(rows, group_size, cols, ahead, weights);
-    case kBytes: return dequantize_as<IntegerLevels<8>>(rows, group_size, cols, ahead, weights);
-    case kFloats: return dequantize_as<FloatLevels>(rows, group_size, cols, ahead, weights);
+    case kNibbles: return dequantize_as<IntegerLevels<4>>(block, weights);
+    case kBytes: return dequantize_as<IntegerLevels<8>>(block, weights);
+    case kFloats: return dequantize_as<FloatLevels>(block, weights);
   }
 }
 
@@ -134,9 +134,8 @@ namespace qc {
 
 HWY_EXPORT(dequantize_rows);
 
-void dequantize(std::span<const CodedRow> rows, Index group_size, Range cols, Index ahead,
-                const StridedRows<double>& weights) {
-  HWY_DYNAMIC_DISPATCH(dequantize_rows)(rows, group_size, cols, ahead, weights);
+void dequantize(const CodedBlock& block, const StridedRows<double>& weights) {
+  HWY_DYNAMIC_DISPATCH(dequantize_rows)(block, weights);
 }
 
 }  // namespace qc

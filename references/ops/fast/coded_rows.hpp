@@ -8,9 +8,16 @@
 
 namespace qc {
 
-/// Writes the weights of some columns of each row, from the first column of `weights` on. The
-/// levels that lie `ahead` bytes further on are fetched into the cache.
-void dequantize(std::span<const CodedRow> rows, Index group_size, Range cols, Index ahead,
-                const StridedRows<double>& weights);
+/// Some columns of some rows of a matrix.
+struct CodedBlock {
+  std::span<const CodedRow> rows;
+  Index group_size;
+  Range cols;
+  /// The levels that are wanted next lie this many bytes further on. It is 0 if none do.
+  Index ahead;
+};
+
+/// Writes from the first column of `weights` on.
+void dequantize(const CodedBlock& block, const StridedRows<double>& weights);
 
 }  // namespace qc

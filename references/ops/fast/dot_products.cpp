@@ -54,7 +54,11 @@ HWY_INLINE void add_block(const StridedRows<Real>& x, const StridedRows<Real>& w
     for (int row = 0; row < kRows; ++row) inputs[row] = hn::Load(kTag, x.row(row) + k);
 #pragma GCC unroll 8
     for (int col = 0; col < kWeightRows; ++col) {
-      const auto weight = hn::Load(kTag, weights.row(col) + k);
+      auto weight = hn::Load(kTag, weights.row(col) + k);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+      // GCC would otherwise load it again for each row.
+      asm("" : "+v"(weight.raw));
+#endif
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row)
         partial[row][col] = hn::MulAdd(inputs[row], weight, partial[row][col]);

@@ -1,7 +1,6 @@
 #include "references/ops/fast/error_product.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
 
@@ -9,10 +8,6 @@
 
 namespace qc {
 namespace {
-
-/// The terms of like size from which on a sum is dense. The worst case of that many equal terms is
-/// 28 standard deviations.
-constexpr Index kDenseTerms = 256;
 
 /// Of some inputs a, each with worst error e and variance V.
 struct InputSums {
@@ -23,17 +18,18 @@ struct InputSums {
   double ratios = 0;
 };
 
-void add_inputs(std::span<const Estimate> inputs, double weight_variance, InputSums& sums) {
-  vectorized([&sums, weight_variance, cells = inputs.data(), count = std::ssize(inputs)] {
+void add_inputs(InputRow inputs, double weight_variance, InputSums& sums) {
+  vectorized([&sums, weight_variance, inputs] {
+    const auto [value, worst, own_variance, cols] = inputs;
     double deviations = 0;
     double variances = 0;
     double ratios = 0;
 #pragma omp simd reduction(+ : deviations, variances, ratios)
-    for (Index i = 0; i < count; ++i) {
-      const double variance = cells[i].variance + weight_variance * cells[i].value * cells[i].value;
+    for (Index i = 0; i < cols; ++i) {
+      const double variance = own_variance[i] + weight_variance * value[i] * value[i];
       deviations += std::sqrt(variance);
       variances += variance;
-      ratios += cells[i].worst == 0 ? 0 : cells[i].worst * cells[i].worst / cells[i].variance;
+      ratios += worst[i] * worst[i] / (own_variance[i] + (worst[i] == 0 ? 1 : 0));
     }
     sums = {sums.deviations + deviations, sums.variances + variances, ratios};
   });
@@ -50,7 +46,7 @@ std::optional<Grid<double>> worst_over_variance(const ErrorInputs& inputs) {
   for (Index row = 0; row < factors.cols(); ++row) {
     InputSums sums;
     for (const auto& [cols, slice] : inputs.stretches) {
-      add_inputs(inputs.at(row, cols), relative_step * relative_step / 6, sums);
+      add_inputs(inputs.x[row].part(cols), relative_step * relative_step / 6, sums);
       const double gamma = inputs.sum_errors(slice, row).relative;
       const double kappa = 1 + 2 * gamma / relative_step;
       factors(slice, row) += (2 + gamma) * (2 + gamma) * sums.ratios +
@@ -62,30 +58,6 @@ std::optional<Grid<double>> worst_over_variance(const ErrorInputs& inputs) {
   }
   return factors;
 }
-
-/// Counts the nonzero weights in each row of a panel. Every eighth weight stands for the rest.
-class Density {
- public:
-  void add(const Tile& tile) {
-    constexpr Index kStep = 8;
-    const Index first = ceil_div(tile.stretch.cols.first, kStep) * kStep - tile.stretch.cols.first;
-    for (Index row = 0; row < kTileRows; ++row) {
-      Index& nonzeros = nonzeros_[tile.first_row + row];
-      if (nonzeros >= kDenseTerms) continue;
-      Index found = 0;
-      for (Index col = first; col < tile.weights.cols; col += kStep)
-        found += static_cast<Index>(tile.weights.row(row)[col] != 0);
-      nonzeros += kStep * found;
-    }
-  }
-
-  bool is_dense(Index rows) const {
-    return std::ranges::min(std::span(nonzeros_).first(rows)) >= kDenseTerms;
-  }
-
- private:
-  std::array<Index, kPanelRows> nonzeros_{};
-};
 
 }  // namespace
 
@@ -105,18 +77,15 @@ void ErrorProduct::multiply(const Panel& panel, ValueProduct& values) {
   variance_product_.clear();
   Density density;
   const auto add = [&](const Tile& tile) {
-    variance_product_.add(tile);
-    if (worst_ != nullptr) {
-      worst_product_->add(tile);
-    } else {
-      density.add(tile);
-    }
+    variance_product_.add(tile, worst_ == nullptr ? &density : nullptr);
+    if (worst_ != nullptr) worst_product_->add(tile);
   };
   bool in_range = stays_in_range([&] { values_ = &values.times(panel, std::ref(add)); });
   if (worst_ == nullptr && !density.is_dense(panel.outputs().count)) {
     begin_worst();
     in_range &= stays_in_range([&] {
-      panel.for_each_tile(inputs_.stretches, [&](const Tile& tile) { worst_product_->add(tile); });
+      panel.for_each_tile(inputs_.stretches, Panel::Form::kCodedIfFourBits,
+                          [&](const Tile& tile) { worst_product_->add(tile); });
     });
   }
   if (in_range) return;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "references/ops/fast/error_terms.hpp"
+#include "references/ops/fast/value_product.hpp"
 
 namespace qc {
 

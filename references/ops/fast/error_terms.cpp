@@ -34,16 +34,17 @@ SumError sum_error(Index nonzeros, DType dtype, const Numerics& numerics) {
 }
 
 /// How many inputs are not exactly zero, and whether any is inexact.
-std::pair<Index, bool> tally(std::span<const Estimate> inputs) {
+std::pair<Index, bool> tally(InputRow inputs) {
   double nonzeros = 0;
   double errors = 0;
-  vectorized([&nonzeros, &errors, cells = inputs.data(), count = std::ssize(inputs)] {
+  vectorized([&] {
+    const auto [value, worst, variance, cols] = inputs;
     double counted = 0;
     double summed = 0;
 #pragma omp simd reduction(+ : counted, summed)
-    for (Index i = 0; i < count; ++i) {
-      counted += std::abs(cells[i].value) + cells[i].worst == 0 ? 0.0 : 1.0;
-      summed += cells[i].worst + cells[i].variance;
+    for (Index i = 0; i < cols; ++i) {
+      counted += std::abs(value[i]) + worst[i] == 0 ? 0.0 : 1.0;
+      summed += worst[i] + variance[i];
     }
     nonzeros = counted;
     errors = summed;
@@ -53,14 +54,16 @@ std::pair<Index, bool> tally(std::span<const Estimate> inputs) {
 
 /// Writes rule(input) for each input, and pads that.
 template <class Real, class Rule>
-void write_factors(std::span<const Estimate> inputs, Real* factors, const Rule& rule) {
-  vectorized([=, cells = inputs.data(), count = std::ssize(inputs)] {
-    // A copy stays in registers.
+void write_factors(InputRow inputs, Real* factors, const Rule& rule) {
+  vectorized([=] {
+    // Copies stay in registers.
     const Rule local = rule;
+    const auto [value, worst, variance, cols] = inputs;
 #pragma omp simd
-    for (Index i = 0; i < count; ++i) factors[i] = static_cast<Real>(local(cells[i]));
+    for (Index i = 0; i < cols; ++i)
+      factors[i] = static_cast<Real>(local(value[i], worst[i], variance[i]));
   });
-  std::fill(factors + inputs.size(), factors + padded(std::ssize(inputs)), Real{0});
+  std::fill(factors + inputs.cols, factors + padded(inputs.cols), Real{0});
 }
 
 }  // namespace
@@ -72,11 +75,10 @@ bool stays_in_range(const std::function<void()>& work) {
   return std::fetestexcept(kOutOfRange) == 0;
 }
 
-ErrorInputs::ErrorInputs(const Batch<Estimate>& batch, Index slice_width, DType dtype,
-                         const Numerics& numerics)
-    : x(batch),
+ErrorInputs::ErrorInputs(Batch batch, Index slice_width, DType dtype, const Numerics& numerics)
+    : x(std::move(batch)),
       rows(std::ssize(x)),
-      cols(std::ssize(x.front())),
+      cols(x.front().cols),
       stretches(stretches_of(cols, slice_width)),
       runs_through(dtype == DType::kF32 && cols > slice_width),
       sum_errors(ceil_div(cols, slice_width), rows),
@@ -88,7 +90,8 @@ ErrorInputs::ErrorInputs(const Batch<Estimate>& batch, Index slice_width, DType 
   for (Index slice = 0; slice < sum_errors.rows(); ++slice) {
     const Index first = slice * slice_width;
     for (Index row = 0; row < rows; ++row) {
-      const auto [count, has_error] = tally(at(row, {first, std::min(slice_width, cols - first)}));
+      const auto [count, has_error] =
+          tally(x[row].part({first, std::min(slice_width, cols - first)}));
       nonzeros(slice, row) = count;
       nonzeros_of_row[row] += count;
       if (has_error) exact[slice] = false;
@@ -105,6 +108,17 @@ ErrorInputs::ErrorInputs(const Batch<Estimate>& batch, Index slice_width, DType 
   }
 }
 
+template <class Real>
+void Density::add(const Tile& tile, const StridedRows<Real>& terms) {
+  const std::span<Index> counts = std::span(nonzeros_).subspan(tile.first_row, kTileRows);
+  if (std::ranges::min(counts) < kDenseTerms)
+    count_nonzeros(terms.part({0, kTileRows}, {0, tile.stretch.cols.count}), counts);
+}
+
+bool Density::is_dense(Index rows) const {
+  return std::ranges::min(std::span(nonzeros_).first(rows)) >= kDenseTerms;
+}
+
 template <ErrorTerm kTerm>
 TermProduct<kTerm>::TermProduct(const ErrorInputs& inputs)
     : inputs_(inputs), sums_(inputs.sum_errors.rows(), inputs.rows) {
@@ -114,11 +128,11 @@ TermProduct<kTerm>::TermProduct(const ErrorInputs& inputs)
 }
 
 template <ErrorTerm kTerm>
-void TermProduct<kTerm>::add(const Tile& tile) {
+void TermProduct<kTerm>::add(const Tile& tile, Density* density) {
   if (narrow_) {
-    multiply(*narrow_, tile);
+    multiply(*narrow_, tile, density);
   } else {
-    multiply(*wide_, tile);
+    multiply(*wide_, tile, density);
   }
 }
 
@@ -127,7 +141,8 @@ void TermProduct<kTerm>::redo_in_float64(const Panel& panel) {
   if (!narrow_) return;
   if (!wide_) wide_ = operands_in<double>();
   clear();
-  panel.for_each_tile(inputs_.stretches, [&](const Tile& tile) { multiply(*wide_, tile); });
+  panel.for_each_tile(inputs_.stretches, Panel::Form::kCodedIfFourBits,
+                      [&](const Tile& tile) { multiply(*wide_, tile); });
 }
 
 // A stretch has terms in the weights, unless its SumError is shared, and after them terms in the
@@ -143,16 +158,17 @@ auto TermProduct<kTerm>::operands_in() const -> Operands<Real> {
     const AlignedRows<Real>& factors = operands.factors.emplace_back(
         inputs_.rows, first_rounding + (inputs_.weight_rounding ? padded(cols.count) : 0));
     for (Index row = 0; row < inputs_.rows; ++row) {
-      const auto of_weight = [sum = inputs_.sum_errors(slice, row)](const Estimate& a) {
-        return kTerm == ErrorTerm::kWorst ? a.worst + sum.relative * (std::abs(a.value) + a.worst)
-                                          : a.variance + sum.variance * a.value * a.value;
+      const SumError sum = inputs_.sum_errors(slice, row);
+      const auto of_weight = [sum](double a, double worst, double variance) {
+        return kTerm == ErrorTerm::kWorst ? worst + sum.relative * (std::abs(a) + worst)
+                                          : variance + sum.variance * a * a;
       };
-      const auto of_rounding = [](const Estimate& a) {
-        return kTerm == ErrorTerm::kWorst ? std::abs(a.value) + a.worst : a.value * a.value;
+      const auto of_rounding = [](double a, double worst, double /*variance*/) {
+        return kTerm == ErrorTerm::kWorst ? std::abs(a) + worst : a * a;
       };
-      if (!shared) write_factors(inputs_.at(row, cols), factors.row(row), of_weight);
+      if (!shared) write_factors(inputs_.x[row].part(cols), factors.row(row), of_weight);
       if (inputs_.weight_rounding)
-        write_factors(inputs_.at(row, cols), factors.row(row) + first_rounding, of_rounding);
+        write_factors(inputs_.x[row].part(cols), factors.row(row) + first_rounding, of_rounding);
     }
   }
   return operands;
@@ -160,18 +176,20 @@ auto TermProduct<kTerm>::operands_in() const -> Operands<Real> {
 
 template <ErrorTerm kTerm>
 template <class Real>
-void TermProduct<kTerm>::multiply(const Operands<Real>& operands, const Tile& tile) {
+void TermProduct<kTerm>::multiply(const Operands<Real>& operands, const Tile& tile,
+                                  Density* density) {
   const AlignedRows<Real>& factors = operands.factors[tile.number];
   const StridedRows<Real> terms = operands.terms.part({0, kTileRows}, {0, factors.cols});
   const std::optional<SumError>& shared = inputs_.shared_errors[tile.stretch.slice];
   if (!shared) write_terms({kTerm, 1}, tile.weights, terms);
   if (inputs_.weight_rounding) {
     const SumError sum = shared.value_or(SumError{});
-    const Index cols = padded(tile.weights.cols);
+    const Index cols = padded(tile.stretch.cols.count);
     write_terms(
         {kTerm, kTerm == ErrorTerm::kWorst ? sum.relative : sum.variance, inputs_.weight_rounding},
         tile.weights, terms.part({0, kTileRows}, {terms.cols - cols, cols}));
   }
+  if (density != nullptr) density->add(tile, terms);
   add_dot_products(factors, terms, sums_.of(tile));
 }
 

@@ -2,12 +2,12 @@
 // so is the variance. docs/judging.md has both.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
-#include <span>
 #include <vector>
 
-#include "references/ops/fast/panel.hpp"
+#include "references/ops/fast/input_rows.hpp"
 #include "references/ops/fast/weight_terms.hpp"
 
 namespace qc {
@@ -24,15 +24,9 @@ struct SumError {
 
 /// A batch of activations, and what the numerics make of it.
 struct ErrorInputs {
-  /// The batch must outlive this.
-  ErrorInputs(const Batch<Estimate>& batch, Index slice_width, DType dtype,
-              const Numerics& numerics);
+  ErrorInputs(Batch batch, Index slice_width, DType dtype, const Numerics& numerics);
 
-  std::span<const Estimate> at(Index row, Range some) const {
-    return x[row].subspan(some.first, some.count);
-  }
-
-  const Batch<Estimate>& x;
+  Batch x;
   Index rows;
   Index cols;
   std::vector<Stretch> stretches;
@@ -54,6 +48,21 @@ inline constexpr double kUpward = 1 + 1.01 * (2 * kStretchCols + 16) * kUnitRoun
 /// Whether `work` has neither overflowed nor underflowed, so that all its errors are relative.
 bool stays_in_range(const std::function<void()>& work);
 
+/// The terms of like size from which on a sum is dense. The worst case of that many equal terms is
+/// 28 standard deviations.
+inline constexpr Index kDenseTerms = 256;
+
+/// Counts the nonzero weights in each row of a panel, by their terms, until it is dense.
+class Density {
+ public:
+  template <class Real>
+  void add(const Tile& tile, const StridedRows<Real>& terms);
+  bool is_dense(Index rows) const;
+
+ private:
+  std::array<Index, kPanelRows> nonzeros_{};
+};
+
 /// One of the two dot products, with one panel after another. It is computed in float32, or in
 /// float64 where that range is left.
 template <ErrorTerm kTerm>
@@ -63,7 +72,7 @@ class TermProduct {
 
   /// Begins a panel. Its tiles are then added, and it is redone if that has left the range.
   void clear() { sums_.clear(); }
-  void add(const Tile& tile);
+  void add(const Tile& tile, Density* density = nullptr);
   void redo_in_float64(const Panel& panel);
 
   /// They are still to be multiplied by kUpward.
@@ -81,7 +90,7 @@ class TermProduct {
   template <class Real>
   Operands<Real> operands_in() const;
   template <class Real>
-  void multiply(const Operands<Real>& operands, const Tile& tile);
+  void multiply(const Operands<Real>& operands, const Tile& tile, Density* density = nullptr);
 
   const ErrorInputs& inputs_;
   std::optional<Operands<float>> narrow_;

@@ -1,14 +1,9 @@
 #include "references/ops/fast/expert_batches.hpp"
 
 #include "references/base/parallel.hpp"
+#include "references/ops/fast/panel.hpp"
 
 namespace qc {
-namespace {
-
-/// Limits what a task holds for each token.
-constexpr Index kWidestPart = 512;
-
-}  // namespace
 
 ExpertBatches::ExpertBatches(const Routing& routing, Range experts) {
   std::vector<std::vector<Index>> slots_of(experts.count);
@@ -29,9 +24,9 @@ void ExpertBatches::for_each(Index outputs, Index inputs,
               [&](Index batch, Range part) { task(batches_[batch], part); });
 }
 
-void ExpertBatches::for_each_part(Index outputs, Index inputs,
+void ExpertBatches::for_each_part(Index outputs, Index inputs, Index widest,
                                   const std::function<void(Range)>& task) const {
-  in_parallel({1, outputs, kPanelRows, cost(outputs * inputs), kWidestPart},
+  in_parallel({1, outputs, kPanelRows, cost(outputs * inputs), widest},
               [&](Index, Range part) { task(part); });
 }
 

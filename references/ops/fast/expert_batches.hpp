@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "references/ops/fast/panel.hpp"
+#include "references/ops/fast/input_rows.hpp"
 #include "references/ops/router.hpp"
 
 namespace qc {
@@ -13,19 +13,18 @@ namespace qc {
 /// Slots that go through one expert together.
 struct ExpertBatch {
   /// The rows of `source` that the slots read, where each row serves `slots_per_row` of them.
-  template <class T>
-  Batch<T> rows_in(const Grid<T>& source, Index slots_per_row = 1) const {
-    Batch<T> rows;
+  Batch rows_in(const InputRows& source, Index slots_per_row = 1) const {
+    Batch rows;
     for (const Index slot : slots) rows.push_back(source.row(slot / slots_per_row));
     return rows;
   }
 
-  /// A copy of those rows.
+  /// A copy of such rows.
   template <class T>
   Grid<T> gather(const Grid<T>& source, Index slots_per_row = 1) const {
     Grid<T> rows(std::ssize(slots), source.cols());
-    for (Index i = 0; const std::span<const T> row : rows_in(source, slots_per_row))
-      std::ranges::copy(row, rows.row(i++).begin());
+    for (Index i = 0; const Index slot : slots)
+      std::ranges::copy(source.row(slot / slots_per_row), rows.row(i++).begin());
     return rows;
   }
 
@@ -50,9 +49,9 @@ class ExpertBatches {
   /// For a projection [outputs, inputs]: each batch with each part of the outputs, on any thread.
   void for_each(Index outputs, Index inputs,
                 const std::function<void(const ExpertBatch&, Range outputs)>& task) const;
-  /// Each part of the outputs, on any thread. A task that then takes all() in order sums over
-  /// experts in the same order on any number of threads.
-  void for_each_part(Index outputs, Index inputs,
+  /// Each part of the outputs, at most `widest` wide, on any thread. A task that then takes all()
+  /// in order sums over experts in the same order on any number of threads.
+  void for_each_part(Index outputs, Index inputs, Index widest,
                      const std::function<void(Range outputs)>& task) const;
 
  private:

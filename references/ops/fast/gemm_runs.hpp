@@ -5,7 +5,7 @@
 #include <span>
 
 #include "references/bounds/estimate_run.hpp"
-#include "references/ops/fast/panel.hpp"
+#include "references/ops/fast/error_product.hpp"
 #include "references/ops/linear.hpp"
 
 namespace qc {
@@ -15,10 +15,21 @@ namespace qc {
 /// bias if there is one.
 using UseRun = std::function<void(Index row, Range cols, std::span<const EstimateRun> terms)>;
 
+/// What a product works out from a batch of activations alone. Projections with the same type and
+/// preset may use it one after another.
+struct PreparedBatch {
+  PreparedBatch(const Batch& batch, DType dtype, const Numerics& numerics);
+
+  Batch x;
+  Index slice_width;
+  ValueProduct values;
+  ErrorProduct errors;
+};
+
 /// x · weightsᵀ + bias, as an implementation with these numerics computes it.
 struct Projection {
   /// For some columns of the result, on this thread.
-  void for_each_run(const Batch<Estimate>& x, Range outputs, const UseRun& use) const;
+  void for_each_run(PreparedBatch& batch, Range outputs, const UseRun& use) const;
   /// All of the result, summed by sum_of_terms().
   Estimates of(const Estimates& x, bool stored) const;
 

@@ -18,14 +18,15 @@ struct Loss {
   double variance = 0;
 };
 
-Loss loss_of(std::span<const Estimate> x, const double* weights) {
+Loss loss_of(InputRow x, const double* weights) {
   double sum = 0;
   Interval sums;
   double largest = 0;
   double signs = 0;
   double terms = 0;
-  for (const Estimate& input : x) {
-    const double weight = *weights++;
+  for (Index col = 0; col < x.cols; ++col) {
+    const Estimate input = x[col];
+    const double weight = weights[col];
     const double product = input.value * weight;
     sum += product;
     sums = {std::min(sums.low, sum), std::max(sums.high, sum)};
@@ -37,20 +38,19 @@ Loss loss_of(std::span<const Estimate> x, const double* weights) {
   if (terms <= 1) return {};
   // A kernel that splits K starts its sum anywhere, so any difference of two sums may be held.
   const double step = kLastBit * std::max(largest, sums.high - sums.low);
-  const double steps = std::min(terms, static_cast<double>(ceil_div(std::ssize(x), kStepProducts)));
+  const double steps = std::min(terms, static_cast<double>(ceil_div(x.cols, kStepProducts)));
   return {step * (terms + steps), step * (std::abs(signs) + steps) / 2,
           step * step * (terms + steps) / 3};
 }
 
 }  // namespace
 
-void add_narrow_sum_error(std::span<const Estimate> x, const Grid<double>& weights, Index width,
-                          EstimateRun& run) {
+void add_narrow_sum_error(InputRow x, const Grid<double>& weights, Index width, EstimateRun& run) {
   for (Index lane = 0; lane < weights.rows(); ++lane) {
     Loss total;
-    for (Index first = 0; first < std::ssize(x); first += width) {
+    for (Index first = 0; first < x.cols; first += width) {
       const Loss loss =
-          loss_of(x.subspan(first, std::min(width, std::ssize(x) - first)), &weights(lane, first));
+          loss_of(x.part({first, std::min(width, x.cols - first)}), &weights(lane, first));
       total = {total.worst + loss.worst, total.bias + loss.bias, total.variance + loss.variance};
     }
     const double deviation = std::sqrt(total.variance) + total.bias / kSigmas;

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <span>
-
-#include "references/bounds/estimate_run.hpp"
+#include "references/ops/fast/input_rows.hpp"
 
 namespace qc {
 
@@ -11,7 +9,6 @@ namespace qc {
 ///
 /// A step aligns 16 or 32 products and the running sum to the largest exponent among them, and cuts
 /// each to 13 fraction bits. docs/judging.md derives the bound.
-void add_narrow_sum_error(std::span<const Estimate> x, const Grid<double>& weights, Index width,
-                          EstimateRun& run);
+void add_narrow_sum_error(InputRow x, const Grid<double>& weights, Index width, EstimateRun& run);
 
 }  // namespace qc

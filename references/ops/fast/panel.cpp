@@ -1,11 +1,20 @@
 #include "references/ops/fast/panel.hpp"
 
 #include <algorithm>
-#include <type_traits>
-
-#include "references/ops/fast/coded_rows.hpp"
 
 namespace qc {
+namespace {
+
+/// How many groups there are, up to the last that has a column of the block.
+Index groups_to_end_of(const WeightBlock& weights, Index group_size) {
+  if (group_size != 0) return ceil_div(weights.cols.end(), group_size);
+  Index groups = 0;
+  for (Index col = weights.cols.first; col < weights.cols.end(); ++col)
+    groups = std::max(groups, weights.matrix->group_of(col) + 1);
+  return groups;
+}
+
+}  // namespace
 
 std::vector<Stretch> stretches_of(Index cols, Index slice_width) {
   std::vector<Stretch> stretches;
@@ -16,102 +25,106 @@ std::vector<Stretch> stretches_of(Index cols, Index slice_width) {
   return stretches;
 }
 
-std::vector<Range> batches_of(Index rows) {
-  std::vector<Range> batches(ceil_div(rows, kBatchRows));
-  for (Index first = 0, left = std::ssize(batches); Range& batch : batches) {
-    batch = {first, (rows - first) / left--};
-    first = batch.end();
-  }
-  return batches;
-}
-
 Panel::Panel(const WeightBlock& weights)
     : weights_(weights),
       group_size_(weights.matrix->coded_group_size()),
-      whole_(group_size_ == 0 ? kPanelRows : 0, weights.matrix->cols()),
+      integer_bits_(weights.matrix->group_at(weights.rows.first, 0).integer_bits),
+      scales_(integer_bits_ == 0 ? 0 : groups_to_end_of(weights, group_size_), kPanelRows),
+      zero_points_(scales_.rows, kPanelRows),
+      whole_(group_size_ == 0 ? kTileRows : 0, weights.matrix->cols()),
       tile_(kTileRows, kStretchCols) {}
 
 bool Panel::advance() {
   outputs_ = {outputs_.end(), std::min(kPanelRows, weights_.rows.count - outputs_.end())};
-  for (Index row = 0; row < outputs_.count; ++row) {
-    if (group_size_ != 0) {
-      weights_.matrix->read_coded(first_row() + row, coded_[row]);
-    } else {
-      weights_.matrix->dequantize_row(first_row() + row, std::span(whole_.row(row), whole_.cols));
-    }
+  if (outputs_.count == 0) return false;
+  has_packed_codes_ = group_size_ != 0 && integer_bits_ != 0;
+  for (Index row = 0; group_size_ != 0 && row < outputs_.count; ++row) {
+    weights_.matrix->read_coded(first_row() + row, coded_[row]);
+    has_packed_codes_ &=
+        coded_[row].type == coded_[0].type && coded_[row].type != CodedRow::Levels::kFloats;
   }
-  return outputs_.count > 0;
+  read_groups();
+  return true;
 }
 
-void Panel::for_each_tile(std::span<const Stretch> stretches,
-                          const std::function<void(const Tile&)>& use) const {
-  for (Index number = 0; const Stretch& stretch : stretches) {
-    const StridedRows<double> weights = tile_.part({0, kTileRows}, {0, stretch.cols.count});
-    for (Index first = 0; first < outputs_.count; first += kTileRows) {
-      const Index held = std::min(kTileRows, outputs_.count - first);
-      write({first, held}, stretch.cols, weights);
-      for (Index row = held; row < kTileRows; ++row) std::fill_n(weights.row(row), weights.cols, 0);
-      weights.pad();
-      use({number, stretch, first, weights});
+void Panel::read_groups() {
+  for (Index group = 0; group < scales_.rows; ++group) {
+    double* scales = scales_.row(group);
+    double* zero_points = zero_points_.row(group);
+    for (Index row = 0; row < outputs_.count; ++row) {
+      const WeightMatrix::Group read =
+          group_size_ != 0
+              ? WeightMatrix::Group{coded_[row].scales[group], coded_[row].zero_points[group]}
+              : weights_.matrix->group_at(first_row() + row, group);
+      scales[row] = read.scale;
+      zero_points[row] = read.zero_point;
     }
-    ++number;
+    std::fill(scales + outputs_.count, scales + kPanelRows, 0.0);
+    std::fill(zero_points + outputs_.count, zero_points + kPanelRows, 0.0);
+  }
+}
+
+void Panel::for_each_tile(std::span<const Stretch> stretches, Form form,
+                          const std::function<void(const Tile&)>& use) const {
+  const bool tables_repay = form == Form::kCodedIfFourBits && has_packed_codes_ &&
+                            integer_bits_ <= 4 && group_size_ % kTableSize == 0;
+  for (Index first = 0; first < outputs_.count; first += kTileRows) {
+    const Range rows{first, std::min(kTileRows, outputs_.count - first)};
+    read_whole(rows);
+    for (Index number = 0; const Stretch& stretch : stretches) {
+      const Range cols = stretch.cols;
+      if (tables_repay && rows.count == kTileRows && cols.count % kTableSize == 0 &&
+          (weights_.cols.first + cols.first) % kTableSize == 0) {
+        use({number++, stretch, first, coded(rows, cols)});
+        continue;
+      }
+      const StridedRows<double> weights = tile_.part({0, kTileRows}, {0, cols.count});
+      write(rows, cols, weights);
+      for (Index row = rows.count; row < kTileRows; ++row)
+        std::fill_n(weights.row(row), cols.count, 0);
+      weights.pad();
+      use({number++, stretch, first, weights});
+    }
   }
 }
 
 Grid<double> Panel::dequantized() const {
   Grid<double> all(outputs_.count, weights_.cols.count);
-  write({0, all.rows()}, {0, all.cols()}, {all.cells().data(), all.rows(), all.cols(), all.cols()});
+  for (Index row = 0; row < all.rows(); ++row) {
+    read_whole({row, 1});
+    write({row, 1}, {0, all.cols()}, {&all(row, 0), 1, all.cols(), all.cols()});
+  }
   return all;
 }
 
-void Panel::write(Range rows, Range cols, const StridedRows<double>& target) const {
-  cols.first += weights_.cols.first;
-  if (group_size_ == 0) {
-    for (Index row = 0; row < rows.count; ++row)
-      std::copy_n(whole_.row(rows.first + row) + cols.first, cols.count, target.row(row));
-    return;
-  }
-  // Where rows are stored one after another, the same columns of the next panel lie this far on.
+CodedBlock Panel::coded(Range cols) const {
+  return coded({0, outputs_.count}, cols);
+}
+
+CodedBlock Panel::coded(Range rows, Range cols) const {
   const bool stored = coded_[0].gathered.empty() && coded_[1].gathered.empty() &&
                       outputs_.end() + kPanelRows <= weights_.rows.count;
-  const Index ahead = stored ? kPanelRows * (coded_[1].levels - coded_[0].levels) : 0;
-  dequantize(std::span(coded_).subspan(rows.first, rows.count), group_size_, cols, ahead, target);
+  return {std::span(coded_).subspan(rows.first, rows.count),
+          group_size_,
+          {weights_.cols.first + cols.first, cols.count},
+          stored ? kPanelRows * (coded_[1].levels - coded_[0].levels) : 0};
+}
+
+void Panel::read_whole(Range rows) const {
+  for (Index row = 0; group_size_ == 0 && row < rows.count; ++row) {
+    weights_.matrix->dequantize_row(first_row() + rows.first + row,
+                                    std::span(whole_.row(row), whole_.cols));
+  }
+}
+
+void Panel::write(Range rows, Range cols, const StridedRows<double>& target) const {
+  if (group_size_ != 0) return dequantize(coded(rows, cols), target);
+  for (Index row = 0; row < rows.count; ++row)
+    std::copy_n(whole_.row(row) + weights_.cols.first + cols.first, cols.count, target.row(row));
 }
 
 void PanelSums::clear() {
   std::fill_n(sums_.first, sums_.rows * sums_.stride, 0.0);
-}
-
-template <class Cell>
-ValueProduct::ValueProduct(const Batch<Cell>& x, Index slice_width)
-    : stretches_(stretches_of(std::ssize(x.front()), slice_width)),
-      sums_(ceil_div(std::ssize(x.front()), slice_width), std::ssize(x)) {
-  for (const Stretch& stretch : stretches_)
-    inputs_.emplace_back(std::ssize(x), stretch.cols.count).pad();
-  for (Index row = 0; const std::span<const Cell> cells : x) {
-    for (Index number = 0; const auto& [cols, slice] : stretches_) {
-      const std::span<const Cell> some = cells.subspan(cols.first, cols.count);
-      if constexpr (std::is_same_v<Cell, double>) {
-        std::ranges::copy(some, inputs_[number++].row(row));
-      } else {
-        std::ranges::transform(some, inputs_[number++].row(row), &Estimate::value);
-      }
-    }
-    ++row;
-  }
-}
-
-template ValueProduct::ValueProduct(const Batch<double>&, Index);
-template ValueProduct::ValueProduct(const Batch<Estimate>&, Index);
-
-const PanelSums& ValueProduct::times(const Panel& panel,
-                                     const std::function<void(const Tile&)>& also) {
-  sums_.clear();
-  panel.for_each_tile(stretches_, [&](const Tile& tile) {
-    add_dot_products(inputs_[tile.number], tile.weights, sums_.of(tile));
-    if (also) also(tile);
-  });
-  return sums_;
 }
 
 }  // namespace qc

@@ -1,5 +1,7 @@
 #include "references/ops/fast/weight_terms.hpp"
 
+#include <algorithm>
+#include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
@@ -88,32 +90,117 @@ class Rounded {
   Vector<Real> coarse_;
 };
 
-/// The term is fixed when compiling, which keeps branches out of the loop.
+/// The term is fixed when compiling, which keeps branches out of the loops.
 template <ErrorTerm kKind, bool kRounds, bool kTruncates, class Real>
-HWY_INLINE void write_as(const WeightTerm& term, StridedRows<double> weights,
-                         StridedRows<Real> terms) {
-  const Rounded<Real> rounded(kRounds ? *term.rounding : Rounding(DType::kF32));
-  const auto share = all<Real>(term.share);
-  const Index cols = padded(weights.cols);
-  for (Index row = 0; row < weights.rows; ++row) {
+class TermOf {
+ public:
+  explicit TermOf(const WeightTerm& term)
+      : rounded_(kRounds ? *term.rounding : Rounding(DType::kF32)), share_(all<Real>(term.share)) {}
+
+  /// For `count` weights, in whole vectors.
+  HWY_INLINE void write(const double* weights, Index count, Real* terms) const {
 #pragma GCC unroll 2
-    for (Index col = 0; col < cols; col += hn::Lanes(kTag<Real>)) {
-      const auto weight = load_as<Real>(weights.row(row) + col);
+    for (Index col = 0; col < count; col += hn::Lanes(kTag<Real>)) {
+      const auto weight = load_as<Real>(weights + col);
       auto result = kKind == ErrorTerm::kWorst ? hn::Abs(weight) : hn::Mul(weight, weight);
       if constexpr (!kRounds) {
-        result = hn::Mul(result, share);
+        result = hn::Mul(result, share_);
       } else if constexpr (kKind == ErrorTerm::kWorst) {
-        result = hn::MulAdd(result, share, rounded.worst(weight));
+        result = hn::MulAdd(result, share_, rounded_.worst(weight));
       } else {
-        result = hn::MulAdd(result, share, rounded.template variance<kTruncates>(weight));
+        result = hn::MulAdd(result, share_, rounded_.template variance<kTruncates>(weight));
       }
-      hn::Store(result, kTag<Real>, terms.row(row) + col);
+      hn::Store(result, kTag<Real>, terms + col);
+    }
+  }
+
+ private:
+  Rounded<Real> rounded_;
+  Vector<Real> share_;
+};
+
+/// A code in each lane of 32 bits, from codes of kBits bits.
+template <int kBits, class Tag>
+HWY_INLINE hn::Vec<Tag> codes_at(Tag tag, const std::uint8_t* levels) {
+  if constexpr (kBits == 8) {
+    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<std::uint8_t, Tag>(), levels));
+  } else {
+    constexpr hn::Repartition<std::uint64_t, Tag> kPairs;
+    constexpr hn::Rebind<std::uint32_t, decltype(kPairs)> kHalf;
+    const auto bytes = hn::PromoteTo(kPairs, codes_at<8>(kHalf, levels));
+    return hn::And(hn::BitCast(tag, hn::Or(bytes, hn::ShiftLeft<28>(bytes))), hn::Set(tag, 15));
+  }
+}
+
+/// Writes the entry of `table` for each of `count` codes of kBits bits.
+template <int kBits, class Real>
+HWY_INLINE void look_up(const Real* table, const std::uint8_t* levels, Index count, Real* terms) {
+  constexpr Index kLanes = hn::MaxLanes(kTag<Real>);
+  if constexpr (std::is_same_v<Real, float> && 2 * kLanes >= kTableSize) {
+    constexpr hn::RebindToUnsigned<hn::ScalableTag<Real>> kCodes;
+    const auto low = hn::Load(kTag<Real>, table);
+    const auto high = hn::Load(kTag<Real>, table + kTableSize - kLanes);
+#pragma GCC unroll 4
+    for (Index col = 0; col < count; col += kLanes, levels += kLanes * kBits / 8) {
+      const auto codes = codes_at<kBits>(kCodes, levels);
+      const auto lanes = IndicesFromVec(kTag<Real>, hn::And(codes, hn::Set(kCodes, kLanes - 1)));
+      auto found = TableLookupLanes(low, lanes);
+      if constexpr (kLanes < kTableSize) {
+        const auto is_high = hn::TestBit(codes, hn::Set(kCodes, kLanes));
+        found = hn::IfThenElse(hn::RebindMask(kTag<Real>, is_high), TableLookupLanes(high, lanes),
+                               found);
+      }
+      hn::Store(found, kTag<Real>, terms + col);
+    }
+  } else {
+#pragma GCC unroll 4
+    for (Index col = 0; col < count; ++col)
+      terms[col] = table[levels[col * kBits / 8] >> (col * kBits % 8) & (kTableSize - 1)];
+  }
+}
+
+template <int kBits, class Term, class Real>
+HWY_INLINE void write_coded(const Term& term, const CodedBlock& block, StridedRows<Real> terms) {
+  const auto [rows, group_size, cols, ahead] = block;
+  for (Index group = cols.first / group_size; group * group_size < cols.end(); ++group) {
+    const Index first = std::max(cols.first, group * group_size);
+    const Index count = std::min(cols.end(), (group + 1) * group_size) - first;
+    HWY_ALIGN Real tables[kTileRows][kTableSize];
+    for (Index row = 0; row < kTileRows; ++row) {
+      HWY_ALIGN double weights[kTableSize];
+      const auto zero = all<double>(rows[row].zero_points[group]);
+      const auto scale = all<double>(rows[row].scales[group]);
+#pragma GCC unroll 16
+      for (Index code = 0; code < kTableSize; code += hn::Lanes(kTag<double>)) {
+        hn::Store(hn::Mul(hn::Sub(hn::Iota(kTag<double>, code), zero), scale), kTag<double>,
+                  weights + code);
+      }
+      term.write(weights, kTableSize, tables[row]);
+    }
+    for (Index row = 0; row < kTileRows; ++row) {
+      const auto* levels = reinterpret_cast<const std::uint8_t*>(rows[row].levels);
+      look_up<kBits>(tables[row], levels + first * kBits / 8, count,
+                     terms.row(row) + (first - cols.first));
     }
   }
 }
 
+template <ErrorTerm kKind, bool kRounds, bool kTruncates, class Real>
+HWY_INLINE void write_as(const WeightTerm& wanted, const TileWeights& weights,
+                         StridedRows<Real> terms) {
+  const TermOf<kKind, kRounds, kTruncates, Real> term(wanted);
+  if (const auto* block = std::get_if<CodedBlock>(&weights)) {
+    if (block->rows.front().type == CodedRow::Levels::kNibbles)
+      return write_coded<4>(term, *block, terms);
+    return write_coded<8>(term, *block, terms);
+  }
+  const auto values = std::get<StridedRows<double>>(weights);
+  for (Index row = 0; row < values.rows; ++row)
+    term.write(values.row(row), padded(values.cols), terms.row(row));
+}
+
 template <class Real>
-HWY_INLINE void write(const WeightTerm& term, const StridedRows<double>& weights,
+HWY_INLINE void write(const WeightTerm& term, const TileWeights& weights,
                       const StridedRows<Real>& terms) {
   using enum ErrorTerm;
   if (term.kind == kWorst) {
@@ -125,12 +212,31 @@ HWY_INLINE void write(const WeightTerm& term, const StridedRows<double>& weights
   write_as<kVariance, true, false>(term, weights, terms);
 }
 
-void write_floats(const WeightTerm& term, const StridedRows<double>& weights,
+template <class Real>
+HWY_INLINE void count(StridedRows<Real> terms, std::span<Index> counts) {
+  for (Index row = 0; row < terms.rows; ++row) {
+    std::size_t found = 0;
+    for (Index col = 0; col < terms.cols; col += hn::Lanes(kTag<Real>))
+      found +=
+          CountTrue(kTag<Real>, hn::Gt(hn::Load(kTag<Real>, terms.row(row) + col), all<Real>(0)));
+    counts[row] += static_cast<Index>(found);
+  }
+}
+
+void count_floats(const StridedRows<float>& terms, std::span<Index> counts) {
+  count(terms, counts);
+}
+
+void count_doubles(const StridedRows<double>& terms, std::span<Index> counts) {
+  count(terms, counts);
+}
+
+void write_floats(const WeightTerm& term, const TileWeights& weights,
                   const StridedRows<float>& terms) {
   write(term, weights, terms);
 }
 
-void write_doubles(const WeightTerm& term, const StridedRows<double>& weights,
+void write_doubles(const WeightTerm& term, const TileWeights& weights,
                    const StridedRows<double>& terms) {
   write(term, weights, terms);
 }
@@ -144,13 +250,23 @@ namespace qc {
 
 HWY_EXPORT(write_floats);
 HWY_EXPORT(write_doubles);
+HWY_EXPORT(count_floats);
+HWY_EXPORT(count_doubles);
 
-void write_terms(const WeightTerm& term, const StridedRows<double>& weights,
+void count_nonzeros(const StridedRows<float>& terms, std::span<Index> counts) {
+  HWY_DYNAMIC_DISPATCH(count_floats)(terms, counts);
+}
+
+void count_nonzeros(const StridedRows<double>& terms, std::span<Index> counts) {
+  HWY_DYNAMIC_DISPATCH(count_doubles)(terms, counts);
+}
+
+void write_terms(const WeightTerm& term, const TileWeights& weights,
                  const StridedRows<float>& terms) {
   HWY_DYNAMIC_DISPATCH(write_floats)(term, weights, terms);
 }
 
-void write_terms(const WeightTerm& term, const StridedRows<double>& weights,
+void write_terms(const WeightTerm& term, const TileWeights& weights,
                  const StridedRows<double>& terms) {
   HWY_DYNAMIC_DISPATCH(write_doubles)(term, weights, terms);
 }

@@ -1,10 +1,10 @@
-// The weights' side of the terms in error_terms.hpp, for a padded tile.
+// The weights' side of the terms in error_terms.hpp, for one tile.
 #pragma once
 
 #include <optional>
 
 #include "references/bounds/estimate.hpp"
-#include "references/ops/fast/dot_products.hpp"
+#include "references/ops/fast/panel.hpp"
 
 namespace qc {
 
@@ -19,10 +19,14 @@ struct WeightTerm {
   std::optional<Rounding> rounding;
 };
 
-/// The rows of both start at a line. The terms come out padded too.
-void write_terms(const WeightTerm& term, const StridedRows<double>& weights,
+/// The rows of terms start at a line, and come out padded.
+void write_terms(const WeightTerm& term, const TileWeights& weights,
                  const StridedRows<float>& terms);
-void write_terms(const WeightTerm& term, const StridedRows<double>& weights,
+void write_terms(const WeightTerm& term, const TileWeights& weights,
                  const StridedRows<double>& terms);
+
+/// Adds to each row's count how many of its padded terms are not 0.
+void count_nonzeros(const StridedRows<float>& terms, std::span<Index> counts);
+void count_nonzeros(const StridedRows<double>& terms, std::span<Index> counts);
 
 }  // namespace qc

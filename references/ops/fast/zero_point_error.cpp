@@ -17,18 +17,19 @@ struct GroupSums {
   double squares = 0;
   double nonzeros = 0;
 
-  void add(std::span<const Estimate> inputs) {
-    vectorized([this, cells = inputs.data(), count = std::ssize(inputs)] {
+  void add(InputRow inputs) {
+    vectorized([this, inputs] {
+      const auto [value, worst, variance, cols] = inputs;
       double values = signed_sum;
       double sizes = magnitude;
       double powers = squares;
       double counted = nonzeros;
 #pragma omp simd reduction(+ : values, sizes, powers, counted)
-      for (Index i = 0; i < count; ++i) {
-        const double size = std::abs(cells[i].value) + cells[i].worst;
-        values += cells[i].value;
+      for (Index i = 0; i < cols; ++i) {
+        const double size = std::abs(value[i]) + worst[i];
+        values += value[i];
         sizes += size;
-        powers += cells[i].value * cells[i].value;
+        powers += value[i] * value[i];
         counted += size == 0 ? 0.0 : 1.0;
       }
       *this = {values, sizes, powers, counted};
@@ -85,21 +86,17 @@ std::vector<std::vector<GroupRun>> runs_of(const WeightBlock& weights, Index gro
 
 }  // namespace
 
-ZeroPointError::ZeroPointError(const Batch<Estimate>& x, Index slice_width,
-                               const WeightBlock& weights, const Panel& panel, DType dtype,
-                               const Numerics& numerics)
-    : terms_(x.size()) {
+ZeroPointError::ZeroPointError(const Batch& x, Index slice_width, const WeightBlock& weights,
+                               const Panel& panel, DType dtype, const Numerics& numerics)
+    : terms_(x.size()), panel_(panel) {
   const std::vector<std::vector<GroupRun>> slices =
       runs_of(weights, panel.group_size(), slice_width);
-  scales_ = {std::ranges::max(std::views::join(slices), {}, &GroupRun::group).group + 1,
-             kPanelRows};
-  const Index bits = bits_of(weights);
-
-  std::vector<GroupSums> groups(scales_.rows());
+  const Index bits = panel.integer_bits();
+  std::vector<GroupSums> groups(
+      std::ranges::max(std::views::join(slices), {}, &GroupRun::group).group + 1);
   for (Index row = 0; row < std::ssize(x); ++row) {
     for (Index slice = 0; const std::vector<GroupRun>& runs : slices) {
-      for (const auto& [cols, group] : runs)
-        groups[group].add(x[row].subspan(cols.first, cols.count));
+      for (const auto& [cols, group] : runs) groups[group].add(x[row].part(cols));
       for (const GroupRun& run : runs) {
         const GroupSums sums = std::exchange(groups[run.group], {});
         if (sums.nonzeros == 0) continue;
@@ -113,22 +110,18 @@ ZeroPointError::ZeroPointError(const Batch<Estimate>& x, Index slice_width,
   }
 }
 
-void ZeroPointError::read_groups(const Panel& panel) {
-  for (Index row = 0; row < panel.outputs().count; ++row) {
-    for (Index group = 0; group < scales_.rows(); ++group)
-      scales_(group, row) = std::abs(panel.scale(row, group));
-  }
-}
-
 void ZeroPointError::add_to(std::span<EstimateRun> slices, Index row) const {
   vectorized([&] {
-    for (const Term term : terms_[row]) {
+    for (const Term& term : terms_[row]) {
       EstimateRun& run = slices[term.slice];
-      const double* scales = scales_.row(term.group).data();
+      const double* scales = panel_.scales(term.group);
+      const double worst = term.worst;
+      const double variance = term.variance;
 #pragma omp simd
       for (Index lane = 0; lane < kRunLength; ++lane) {
-        run.worst[lane] += term.worst * scales[lane];
-        run.variance[lane] += term.variance * scales[lane] * scales[lane];
+        const double scale = std::abs(scales[lane]);
+        run.worst[lane] += worst * scale;
+        run.variance[lane] += variance * scale * scale;
       }
     }
   });

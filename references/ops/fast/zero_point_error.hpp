@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "references/ops/fast/input_rows.hpp"
 #include "references/ops/fast/panel.hpp"
 
 namespace qc {
@@ -14,19 +15,14 @@ namespace qc {
 /// rounded float is off alike for every weight of its group.
 class ZeroPointError {
  public:
-  static bool arises_in(const WeightBlock& weights) { return bits_of(weights) != 0; }
-  ZeroPointError(const Batch<Estimate>& x, Index slice_width, const WeightBlock& weights,
-                 const Panel& panel, DType dtype, const Numerics& numerics);
+  /// For a panel of these weights that has integer codes. It must outlive this.
+  ZeroPointError(const Batch& x, Index slice_width, const WeightBlock& weights, const Panel& panel,
+                 DType dtype, const Numerics& numerics);
 
-  void read_groups(const Panel& panel);
-  /// Adds the error to the slices of one row of the batch, for the panel last read.
+  /// Adds the error to the slices of one row of the batch, for the rows that the panel now holds.
   void add_to(std::span<EstimateRun> slices, Index row) const;
 
  private:
-  static Index bits_of(const WeightBlock& weights) {
-    return weights.matrix->group_at(weights.rows.first, 0).integer_bits;
-  }
-
   /// The error of one group within one slice, for a scale of 1.
   struct Term {
     Index slice;
@@ -37,8 +33,7 @@ class ZeroPointError {
 
   /// For each row of the batch.
   std::vector<std::vector<Term>> terms_;
-  /// [groups, rows of the panel]
-  Grid<double> scales_;
+  const Panel& panel_;
 };
 
 }  // namespace qc

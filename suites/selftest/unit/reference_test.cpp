@@ -14,6 +14,7 @@
 #include "generators/cases/moe/data.hpp"
 #include "generators/weights/matrix_maker.hpp"
 #include "references/base/parallel.hpp"
+#include "references/formats/layouts/parts.hpp"
 #include "references/ops/activation.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
 #include "references/ops/fast/instruction_set.hpp"
@@ -75,7 +76,8 @@ Estimate zero_points_by_rule(std::span<const Estimate> x, const WeightMatrix& w,
   const double u = kUnitRoundoff * (numerics.truncating_accumulator ? 2 : 1);
   Estimate y;
   for (const auto& [group, inputs] : groups) {
-    const double error = 16 * std::abs(w.group_at(row, group).scale) * u;
+    const auto [scale, zero_point, bits] = w.group_at(row, group);
+    const double error = (1 << bits) * std::abs(scale) * u;
     const double n = 2.0 * (std::ssize(inputs) + 2);
     const double variance = (numerics.truncating_accumulator ? n * n : n) * error * error / 3;
     double sum = 0;
@@ -118,6 +120,7 @@ std::vector<Estimates> slices_by_rule(const Estimates& x, const WeightBlock& wei
 
 std::vector<Estimates> fast_slices(const Estimates& x, const Projection& projection) {
   const Index outputs = projection.weights.rows.count;
+  const InputRows inputs(x);
   std::vector<Estimates> slices;
   for (const Range rows : batches_of(x.rows())) {
     const UseRun keep = [&](Index row, Range cols, std::span<const EstimateRun> terms) {
@@ -125,7 +128,8 @@ std::vector<Estimates> fast_slices(const Estimates& x, const Projection& project
       for (std::size_t i = 0; i < terms.size(); ++i)
         terms[i].copy_to(slices[i].row(rows.first + row).subspan(cols.first, cols.count));
     };
-    projection.for_each_run(batch_of(x, rows), {0, outputs}, keep);
+    PreparedBatch batch(inputs.batch(rows), projection.dtype, projection.numerics);
+    projection.for_each_run(batch, {0, outputs}, keep);
   }
   return slices;
 }
@@ -189,6 +193,77 @@ TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
       }
       expect_follows_rules(tokens(67, 7, 1), {w, {0, 2}, {0, 7}}, DType::kBF16, numerics);
     }
+  }
+}
+
+/// Integer codes as a checkpoint stores them: side by side, in as many bits as they have.
+SharedWeights packed_weights(Index bits, Index group_size, MatrixSize size,
+                             const std::function<double(Index)>& byte_at) {
+  const Scheme scheme{.weights = {.bits = bits, .group_size = group_size, .symmetric = false}};
+  const Tensor codes = Tensor::generate(DType::kU8, {size.rows, size.cols * bits / 8}, byte_at);
+  const auto scale = [](Index row, Index group) { return 0.01 * (row % 7 - 2.5) * (group + 1); };
+  const auto zero = [bits](Index row, Index group) { return (row + 5 * group) % (1 << bits); };
+  return weights_from(
+      scheme, size,
+      {.codes = codes_in_rows(codes, integer_levels(bits)), .scale = scale, .zero = zero});
+}
+
+SharedWeights random_packed_weights(Index bits, Index group_size, MatrixSize size) {
+  Random random(group_size);
+  return packed_weights(bits, group_size, size, [&](Index) { return random.below(256); });
+}
+
+TEST_F(Reference, FollowsTheRulesOnPackedCodesWithEachInstructionSet) {
+  constexpr MatrixSize kSize{kPanelRows + 14, 384};
+  const QuantizedMatrix generated =
+      MatrixMaker(int4(), DType::kF16, Random(1)).dense(kSize.rows, kSize.cols);
+  const std::array stored{random_packed_weights(4, 96, kSize), random_packed_weights(4, 24, kSize),
+                          random_packed_weights(8, 384, kSize)};
+  Numerics narrow_slices = numerics_named("truncating");
+  narrow_slices.offset_form = false;
+  narrow_slices.k_slice = 80;
+  for (const InstructionSet& set : instruction_sets()) {
+    SCOPED_TRACE(set.name);
+    use_instruction_set(set);
+    for (const WeightMatrix* w : std::to_array<const WeightMatrix*>(
+             {&generated, stored[0].get(), stored[1].get(), stored[2].get()})) {
+      // Three rows of digits for each row of x come in blocks of every size.
+      expect_follows_rules(tokens(1, 368, 1), {*w, {3, kPanelRows + 11}, {16, 368}}, DType::kF16,
+                           numerics_named("default"));
+      expect_follows_rules(tokens(3, 368, 1, 1e-3), {*w, {0, 9}, {16, 368}}, DType::kBF16,
+                           narrow_slices);
+      expect_follows_rules(tokens(4, 264, 1), {*w, {0, 9}, {8, 264}}, DType::kF32, {});
+    }
+  }
+}
+
+TEST_F(Reference, MultipliesCodesBySixteenBitInputsExactly) {
+  // The largest codes meet the largest digits, and inputs that are 2^30 times smaller.
+  const SharedWeights w = packed_weights(8, 512, {1, 512}, [](Index) { return 255; });
+  for (const InstructionSet& set : instruction_sets()) {
+    use_instruction_set(set);
+    for (Index rows = 1; rows <= 7; ++rows) {
+      Grid<double> x(rows, 512, 1 + 0x1p-14);
+      x(rows - 1, 0) = -511 * x(0, 1);
+      EXPECT_NEAR(gemm_values(x, WeightBlock(*w))(0, 0),
+                  (rows == 1 ? 0 : 512 * x(0, 1)) * 255 * w->group_at(0, 0).scale, 1e-11);
+      std::ranges::fill(x.cells(), 0);
+      std::ranges::copy(std::array{1.0, -1.0, 0x1.004p-30}, x.row(rows - 1).begin());
+      EXPECT_DOUBLE_EQ(gemm_values(x, WeightBlock(*w))(rows - 1, 0),
+                       0x1.004p-30 * 255 * w->group_at(0, 0).scale)
+          << set.name;
+    }
+  }
+}
+
+TEST_F(Reference, KeepsAnInputThatIsNotFiniteToItsOwnRow) {
+  const SharedWeights w = random_packed_weights(4, 32, {3, 64});
+  for (const double special : {HUGE_VAL, std::nan("")}) {
+    Grid<double> x(2, 64, 0.5);
+    x(1, 40) = special;
+    const Grid<double> y = gemm_values(x, WeightBlock(*w));
+    EXPECT_NEAR(y(0, 0), plain::view(w->dequantize()).row(0).sum() / 2, 1e-12);
+    EXPECT_FALSE(std::isfinite(y(1, 0)));
   }
 }
 
@@ -320,6 +395,18 @@ TEST_F(Reference, AMoeLayerHasThePlainValuesUnderEveryPresetAndActivation) {
       EXPECT_TRUE(has_values(values_of(found), expected)) << numerics.id;
     }
   }
+}
+
+TEST_F(Reference, GateAndUpMayHaveGroupsOfTheirOwn) {
+  const std::vector<Expert> experts{{{random_packed_weights(4, 32, {64, 96})},
+                                     {random_packed_weights(8, 48, {64, 96})},
+                                     {random_packed_weights(4, 64, {96, 64})}}};
+  const Grid<double> x = normal_grid(5, 96);
+  const Routing routing = make_routing(RoutingKind::kRandom, 5, 1, 1, Random(6));
+  const plain::Matrix expected = plain::moe(plain::view(x), experts, routing);
+  EXPECT_TRUE(has_values(moe_values(experts, x, routing), expected));
+  EXPECT_TRUE(
+      has_values(values_of(MoeReference(DType::kBF16, {}).forward(experts, x, routing)), expected));
 }
 
 /// Where a code is in doubt, an estimate stands between the two that it may be.
