@@ -8,10 +8,11 @@ quantcheck_add_plugin(builtin-counted ${PROJECT_BINARY_DIR}/test-plugins ${kerne
 target_link_libraries(plugin-builtin-counted
   PRIVATE builtin-common-hooks $<LINK_ONLY:quantcheck-runtime-host>)
 
-# Jobs and workers end by exit(), which writes their counters.
+# Jobs and workers end by exit(), which writes their counters. The tests start thousands of them, and
+# four in five counters would be those of the system's headers.
 foreach(target quantcheck-references quantcheck-generators
         quantcheck-harness quantcheck-host quantcheck-suites quantcheck-tools quantcheck-commands
         builtin-common builtin-common-hooks plugin-builtin-counted)
-  target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path)
+  target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path -fprofile-exclude-files=^/usr/include/)
   target_link_options(${target} PUBLIC --coverage)
 endforeach()

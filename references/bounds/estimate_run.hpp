@@ -10,7 +10,7 @@
 
 namespace qc {
 
-inline constexpr Index kRunLength = 64;
+inline constexpr Index kRunLength = 32;
 
 struct EstimateRun {
   using Lanes = std::array<double, kRunLength>;

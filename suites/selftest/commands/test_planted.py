@@ -39,6 +39,7 @@ def test_the_quick_tier_catches_a_fault(fault, operation, dtype):
         f"fault={fault}",
         "--set",
         f"dtype={dtype}",
+        "--no-trigger",
     ]
     results = (
         quantcheck("run", *options, "--suite", f"{suite}.{name}", status=(0, 1))

@@ -178,7 +178,7 @@ Estimates tokens(Index rows, Index cols, double size, double relative_error = 0)
 }
 
 TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
-  const QuantizedMatrix w = MatrixMaker(int4(), DType::kF16, Random(1)).dense(24, 640);
+  const QuantizedMatrix w = MatrixMaker(int4(), DType::kF16, Random(1)).dense(kPanelRows + 8, 640);
   Numerics odd_slices = numerics_named("truncating");
   odd_slices.offset_form = false;
   odd_slices.k_slice = 300;
@@ -188,8 +188,8 @@ TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
     for (const Numerics& numerics : {Numerics{}, numerics_named("default"), odd_slices}) {
       for (const Index rows : {1, 4, 5, 7}) {
         for (const double error : {0.0, 1e-3})
-          expect_follows_rules(tokens(rows, 531, 1, error), {w, {3, 19}, {5, 531}}, DType::kF16,
-                               numerics);
+          expect_follows_rules(tokens(rows, 531, 1, error), {w, {3, kPanelRows + 3}, {5, 531}},
+                               DType::kF16, numerics);
       }
       expect_follows_rules(tokens(67, 7, 1), {w, {0, 2}, {0, 7}}, DType::kBF16, numerics);
     }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <malloc.h>
+
 #include "references/base/lookup.hpp"
 #include "suites/harness/report/printable.hpp"
 #include "suites/harness/worker/interruption.hpp"
@@ -116,6 +118,10 @@ ExitStatus status_of(int argc, char** argv) {
 }  // namespace qc
 
 int main(int argc, char** argv) try {
+  // Left alone, glibc gives a reference's memory back after each expert, and faults it in again.
+  constexpr int kLargestKeptBlock = 32 << 20;
+  ::mallopt(M_MMAP_THRESHOLD, kLargestKeptBlock);
+  ::mallopt(M_TRIM_THRESHOLD, 2 * kLargestKeptBlock);
   const qc::ExitStatus status = qc::status_of(argc, argv);
   qc::pass_on_interruption();
   return static_cast<int>(status);
