@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -15,6 +15,13 @@ from quantcheck._adapters._stored_experts import StoredExperts
 from quantcheck._adapters.vllm._session import VllmSessions
 
 LAYERS = "model_executor.layers.fused_moe"
+
+
+def backend_names(vllm: Engine) -> list[str]:
+    """What --moe-backend takes. Where a platform may add names, vLLM's own are a type apart."""
+    own = vllm.find("config.kernel:InTreeMoEBackend", "config.kernel:MoEBackend")
+    added = vllm.find_optional("platforms:current_platform.get_moe_backends")
+    return [*get_args(own), *(added() if added else ())]
 
 
 class VllmExperts(Experts):

@@ -3,7 +3,6 @@
 import gc
 import importlib.util
 import os
-import typing
 
 import torch
 
@@ -18,7 +17,7 @@ from quantcheck._adapters.vllm import _emulation, _quantizers, vllm
 from quantcheck._adapters.vllm._block import VllmBlocks
 from quantcheck._adapters.vllm._linear import VllmLinears
 from quantcheck._adapters.vllm._loading import VllmModels
-from quantcheck._adapters.vllm._moe import VllmExperts
+from quantcheck._adapters.vllm._moe import VllmExperts, backend_names
 from quantcheck._adapters.vllm._session import VllmSessions
 
 INTEGER_LAYOUTS = "compressed-tensors-int4 compressed-tensors-int8 gptq-v1 gptq-v2 awq"
@@ -74,7 +73,7 @@ if on_gpu and not emulated and torch.version.hip is None:
     implementation.declare("loading.numerics", "rounded-before-scale float-zero-points")
 
 sessions = VllmSessions(vllm, device)
-backend = chosen_backend(lambda: typing.get_args(vllm.find("config.kernel:MoEBackend")))
+backend = chosen_backend(lambda: backend_names(vllm))
 experts = VllmExperts(vllm, sessions, backend)
 models = VllmModels(vllm, sessions, experts)
 experts.offer(implementation)
