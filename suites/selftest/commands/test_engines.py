@@ -101,3 +101,9 @@ def test_a_misspelt_back_end_is_named(backend, words, tmp_path):
     )
     options = ["--impl", "adapter.py", "--set", f"backend={backend}"]
     assert words in quantcheck("run", *options, status=2, env=THIS_PYTHON).stderr
+
+
+@pytest.mark.parametrize("engine", WHOLE_ENGINES)
+def test_the_back_ends_are_the_engines_own(engine):
+    result = quantcheck("run", *installed(engine), "--set", "backend=trition", status=2)
+    assert "mean 'triton'" in result.stderr
