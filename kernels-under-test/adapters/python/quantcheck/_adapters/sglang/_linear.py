@@ -34,6 +34,7 @@ GEMMS = {
     "cutlass": [f"{FP8}:fp8_scaled_mm", f"{FP8}:fp8_blockwise_scaled_mm", f"{INT8}:int8_scaled_mm"],
     "triton": [f"{FP8}:triton_scaled_mm", f"{FP8}:w8a8_block_fp8_matmul_triton"],
     "deep_gemm": [f"{FP8}:w8a8_block_fp8_matmul_deepgemm"],
+    "torch": [f"{FP8}:_apply_fallback_scaled_mm"],
 }
 
 FP8_SCHEMES = {
@@ -52,12 +53,15 @@ NVIDIA_SCHEMES = {
     "auto-round-gptq-v1": "float",
     "auto-round-awq": "float",
     "compressed-tensors-nvfp4": "nvfp4",
-    "compressed-tensors-mxfp4": "mxfp4",
     "modelopt-fp8": "fp8-static",
     "modelopt-nvfp4": "nvfp4",
 }
-# SGLang reads GPTQ only if it is symmetric.
-FEATURES = "bias channel tensor block act-order compressed-tensors-int4:asymmetric"
+FEATURES = [
+    # SGLang reads GPTQ only if it is symmetric.
+    "bias channel tensor block compressed-tensors-int4:asymmetric",
+    # Marlin has no kernel for zero points with a group map that is split among ranks.
+    "gptq-v1:act-order compressed-tensors-int8:act-order",
+]
 
 
 class SglangLinears(Linears):
@@ -75,13 +79,22 @@ class SglangLinears(Linears):
             self._process_weights = sglang.find(
                 "srt.model_loader.loader:DefaultModelLoader.postprocess_weights"
             )
-            _prefer(sglang, self._kernels.pinned)
+            self._choose_gemms = [
+                sglang.find(f"{QUANTIZATION}.{name}_utils:initialize_{name}_gemm_config")
+                for name in ("fp8", "fp4")
+            ]
+            self._prefer_pinned = functools.partial(_prefer, sglang, self._kernels.pinned)
+            self._prefer_pinned()
             for kernel, places in GEMMS.items():
                 for place in places:
                     if gemm := sglang.find_optional(place):
                         sglang.replace(place, functools.partial(self._watch, kernel, gemm))
 
     def _load(self, config: Config, call: Call) -> Any:
+        # SGLang's scheduler does this before it loads a model. It overwrites a pinned choice.
+        for choose in self._choose_gemms:
+            choose()
+        self._prefer_pinned()
         quant_config = self._sessions.quant_config(config)
         with self._sessions.creating(config, self._sessions.device):
             layer = self._create(call, quant_config)
