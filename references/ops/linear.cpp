@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "references/base/parallel.hpp"
 #include "references/ops/fast/gemm_runs.hpp"
@@ -39,8 +40,8 @@ void for_each_part(Index x_rows, const WeightBlock& weights,
 
 }  // namespace
 
-PreparedBatch::PreparedBatch(const Batch& batch, DType dtype, const Numerics& numerics)
-    : x(batch),
+PreparedBatch::PreparedBatch(Batch batch, DType dtype, const Numerics& numerics)
+    : x(std::move(batch)),
       slice_width(numerics.splits_k ? numerics.k_slice : x.front().cols),
       values(x, slice_width),
       errors({x, slice_width, dtype, numerics}) {}

@@ -155,9 +155,13 @@ std::optional<Cause> rounding(const Experiments& experiments) {
                "errors are small, widespread and of either sign"};
 }
 
-/// Zeros in a few outputs have many causes. In all of them, whatever the data, they have one.
+/// Zeros in a few outputs have many causes. In all of them, whatever the data, they have one,
+/// unless it takes an unusual magnitude: then a value has more likely left its type's range.
 std::optional<Cause> no_launch(const Experiments& experiments) {
   if (!experiments.first.wrong || !experiments.first.wrong->all_zero()) return std::nullopt;
+  for (const std::string& name : experiments.params.names()) {
+    if (name.ends_with("_exponent") && experiments.params.integer(name) != 0) return std::nullopt;
+  }
   return Cause{kDispatch, "nothing was computed; every element is zero"};
 }
 

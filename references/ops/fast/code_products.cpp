@@ -126,8 +126,7 @@ HWY_INLINE void unpack(const CodedBlock& block, Index first_row, CodeTile& tile)
   }
 }
 
-/// Fetches the codes of the next panel two lines at a time, so that no multiplication waits for
-/// them.
+/// Fetches the next panel's codes two lines at a time, so that no multiplication waits for them.
 class Lookahead {
  public:
   Lookahead(const CodedBlock& block, Index bits)
@@ -189,14 +188,13 @@ HWY_INLINE void add_rows(const DigitRow* rows, Range cols, const CodeTile& tile,
     lookahead.fetch();
 #pragma GCC unroll 1
     for (Index col = step; col < step + kCodeStep; col += 2, codes += kOutputs) {
-      const Pairs low = hn::Load(kPairs, codes);
-      const Pairs high = hn::Load(kPairs, codes + kLanes);
+      const Pairs some[kVectors] = {hn::Load(kPairs, codes), hn::Load(kPairs, codes + kLanes)};
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
         std::int32_t two = 0;
         std::memcpy(&two, rows[row].digits + col, sizeof two);
-        products[row][0].add(low, hn::Set(kPairs, two));
-        products[row][1].add(high, hn::Set(kPairs, two));
+#pragma GCC unroll 2
+        for (Index i = 0; i < kVectors; ++i) products[row][i].add(some[i], hn::Set(kPairs, two));
       }
     }
   }

@@ -20,12 +20,14 @@ struct InputSums {
 
 void add_inputs(InputRow inputs, double weight_variance, InputSums& sums) {
   vectorized([&sums, weight_variance, inputs] {
-    const auto [value, worst, own_variance, cols] = inputs;
+    const double* value = inputs.value;
+    const double* worst = inputs.worst;
+    const double* own_variance = inputs.variance;
     double deviations = 0;
     double variances = 0;
     double ratios = 0;
 #pragma omp simd reduction(+ : deviations, variances, ratios)
-    for (Index i = 0; i < cols; ++i) {
+    for (Index i = 0; i < inputs.cols; ++i) {
       const double variance = own_variance[i] + weight_variance * value[i] * value[i];
       deviations += std::sqrt(variance);
       variances += variance;

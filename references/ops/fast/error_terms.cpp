@@ -38,7 +38,10 @@ std::pair<Index, bool> tally(InputRow inputs) {
   double nonzeros = 0;
   double errors = 0;
   vectorized([&] {
-    const auto [value, worst, variance, cols] = inputs;
+    const double* value = inputs.value;
+    const double* worst = inputs.worst;
+    const double* variance = inputs.variance;
+    const Index cols = inputs.cols;
     double counted = 0;
     double summed = 0;
 #pragma omp simd reduction(+ : counted, summed)
@@ -58,7 +61,10 @@ void write_factors(InputRow inputs, Real* factors, const Rule& rule) {
   vectorized([=] {
     // Copies stay in registers.
     const Rule local = rule;
-    const auto [value, worst, variance, cols] = inputs;
+    const double* value = inputs.value;
+    const double* worst = inputs.worst;
+    const double* variance = inputs.variance;
+    const Index cols = inputs.cols;
 #pragma omp simd
     for (Index i = 0; i < cols; ++i)
       factors[i] = static_cast<Real>(local(value[i], worst[i], variance[i]));

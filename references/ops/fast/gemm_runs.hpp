@@ -18,7 +18,7 @@ using UseRun = std::function<void(Index row, Range cols, std::span<const Estimat
 /// What a product works out from a batch of activations alone. Projections with the same type and
 /// preset may use it one after another.
 struct PreparedBatch {
-  PreparedBatch(const Batch& batch, DType dtype, const Numerics& numerics);
+  PreparedBatch(Batch batch, DType dtype, const Numerics& numerics);
 
   Batch x;
   Index slice_width;

@@ -11,6 +11,7 @@
 
 namespace qc {
 
+/// GCC vectorizes a loop over a row well only if the loop has these pointers in its own variables.
 struct InputRow {
   Estimate operator[](Index col) const { return {value[col], worst[col], variance[col]}; }
   InputRow part(Range some) const {

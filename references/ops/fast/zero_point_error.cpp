@@ -19,13 +19,14 @@ struct GroupSums {
 
   void add(InputRow inputs) {
     vectorized([this, inputs] {
-      const auto [value, worst, variance, cols] = inputs;
+      const double* value = inputs.value;
+      const double* worst = inputs.worst;
       double values = signed_sum;
       double sizes = magnitude;
       double powers = squares;
       double counted = nonzeros;
 #pragma omp simd reduction(+ : values, sizes, powers, counted)
-      for (Index i = 0; i < cols; ++i) {
+      for (Index i = 0; i < inputs.cols; ++i) {
         const double size = std::abs(value[i]) + worst[i];
         values += value[i];
         sizes += size;

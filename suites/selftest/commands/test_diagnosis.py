@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from c_examples import compiled
+from c_examples import LINEAR, compiled
 from support import SOURCE, failures, quantcheck, quantcheck_json, replay_line
 
 pytest.importorskip("numpy")
@@ -142,6 +142,16 @@ def test_a_nan_that_is_written_in_fnuz_is_no_unwritten_output(share, kind):
     options = ["--impl", compiled(WRITES_0X80, ("SHARE", share)), "--suite", "quantize.activations"]
     found = failures(quantcheck_json("run", *options, status=1))
     assert [failure["kind"] for failure in found] == [kind]
+
+
+@pytest.mark.parametrize(("least", "is_named"), [("1e30f", True), ("1e-6f", False)])
+def test_zeros_mean_that_nothing_ran_unless_only_tiny_scales_give_them(least, is_named):
+    scale = "from_bf16(scales[group])"
+    flushed = f"({scale} > -{least} && {scale} < {least} ? 0 : {scale})"
+    library = compiled(LINEAR, (scale, flushed), ('"asymmetric bias"', '"asymmetric"'))
+    options = ["--impl", library, "--suite", "linear.magnitudes", "--seed", 1]
+    printed = quantcheck("run", *options, status=1).stdout
+    assert ("nothing was computed" in printed) == is_named, printed
 
 
 def test_the_causes_of_the_known_bugs_are_mostly_right_and_seldom_wrong():
