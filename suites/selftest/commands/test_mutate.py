@@ -150,3 +150,10 @@ def test_one_of_our_tests_that_kills_nothing_fails_the_gate(tmp_path):
     assert result.returncode == 1
     assert "moe.route kills no bug" in result.stdout
     assert "moe.processing kills no bug" not in result.stdout
+
+
+def test_a_test_whose_first_cases_kill_nothing_gets_all_of_them():
+    """At this seed, the first three cases of quantize.fences show no known bug."""
+    printed = quantcheck("mutate", "--suite", "quantize", "--seed", 808028998).stdout
+    assert "quantize.fences" in printed
+    assert "kills no bug" not in printed

@@ -236,14 +236,15 @@ class MutateCommand final : public Command {
     if (bugs.empty()) throw Unavailable("no bug is left to run");
     if (!ids_.empty()) gate.properties = tests_named_by(bugs, gate.properties);
 
-    const KillMatrix matrix = run_known_bugs(bugs, spec, gate);
+    // The suites are ours, and nobody else's records need cover them.
+    const auto covering = implementation_.has_own_bugs() ? std::span<BugRecord>() : catalogue;
+    const KillMatrix matrix = run_known_bugs(bugs, spec, gate, covering);
     // Some of our own bugs are in a loader or a gate, and launch nothing on any device.
     if (!spec.emulate.empty() && implementation_.has_own_bugs())
       matrix.interpreter.require_checked();
     std::vector<std::string> problems = problems_with_bugs(matrix, catalogue);
-    // The suites are ours, and nobody else's records need cover them.
-    if (!implementation_.has_own_bugs())
-      std::ranges::copy(problems_with_tests(matrix, catalogue), std::back_inserter(problems));
+    if (!covering.empty())
+      std::ranges::copy(problems_with_tests(matrix, covering), std::back_inserter(problems));
 
     const Index killed = std::ranges::count_if(matrix.rows, &KillMatrix::Row::killed);
     gate.print(to_text(matrix) + "\n");

@@ -86,8 +86,9 @@ Cell run_named(const Baseline& baseline, FailureKind kind, Implementation& mutat
   return cell;
 }
 
-Cell glance(const Baseline& baseline, Implementation& mutated) {
-  for (std::size_t i = 0; i < std::min(kGlancedCases, baseline.passed.size()); ++i) {
+/// Reruns the first `count` of the cases that passed.
+Cell rerun(const Baseline& baseline, std::size_t count, Implementation& mutated) {
+  for (std::size_t i = 0; i < std::min(count, baseline.passed.size()); ++i) {
     const std::optional<Failure> failure =
         run_case(*baseline.property, baseline.passed[i], mutated).failure;
     if (failure && failure->kind != FailureKind::kWeakCase) return Cell::kKilled;
@@ -95,21 +96,55 @@ Cell glance(const Baseline& baseline, Implementation& mutated) {
   return Cell::kPassed;
 }
 
+ImplementationSpec with_bug(ImplementationSpec spec, const BugRecord& bug) {
+  spec.mutants = {bug.id};
+  return spec;
+}
+
 Json cells_of(const BugRecord& bug, const std::vector<Baseline>& baselines,
               const ImplementationSpec& unmutated, const RunOptions& options) {
-  ImplementationSpec spec = unmutated;
-  spec.mutants = {bug.id};
-  Implementation mutated(spec);
+  Implementation mutated(with_bug(unmutated, bug));
   Json cells = Json::object();
   for (const Baseline& baseline : baselines) {
     const std::string& test = baseline.property->id;
     if (const BugRecord::RedTest* named = red_test(bug, test, options.tier)) {
       cells[test] = kCellNames(run_named(baseline, named->kind, mutated, unmutated, options));
     } else if (baseline.hooks.contains(bug.id) && !baseline.passed.empty()) {
-      cells[test] = kCellNames(glance(baseline, mutated));
+      cells[test] = kCellNames(rerun(baseline, kGlancedCases, mutated));
     }
   }
   return cells;
+}
+
+/// Those that killed nothing, and that no record outside the matrix names.
+std::vector<std::string> idle_tests(const KillMatrix& matrix,
+                                    std::span<const BugRecord> catalogue) {
+  std::set<std::string> useful;
+  for (const BugRecord& bug : catalogue) {
+    const auto row = std::ranges::find(matrix.rows, &bug, &KillMatrix::Row::bug);
+    if (row == matrix.rows.end()) {
+      for (const BugRecord::RedTest& test : bug.red) useful.insert(test.property);
+      continue;
+    }
+    for (const auto& [test, cell] : row->cells) {
+      if (cell == Cell::kKilled) useful.insert(test);
+    }
+  }
+  std::vector<std::string> idle = matrix.tests;
+  std::erase_if(idle, [&](const std::string& test) { return useful.contains(test); });
+  return idle;
+}
+
+/// Gives each bug that the test has only glanced at all its cases, until it kills one.
+void look_closer(const Baseline& baseline, const ImplementationSpec& unmutated,
+                 std::span<KillMatrix::Row> rows) {
+  for (KillMatrix::Row& row : rows) {
+    const auto cell = row.cells.find(baseline.property->id);
+    if (cell == row.cells.end() || cell->second != Cell::kPassed) continue;
+    Implementation mutated(with_bug(unmutated, *row.bug));
+    cell->second = rerun(baseline, baseline.passed.size(), mutated);
+    if (cell->second == Cell::kKilled) return;
+  }
 }
 
 constexpr EnumNames<Cell, 3> kCellMarks("cell", ".", "X", "!");
@@ -164,7 +199,8 @@ std::vector<const Property*> tests_named_by(const std::vector<const BugRecord*>&
 }
 
 KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
-                          const ImplementationSpec& implementation, const GateOptions& options) {
+                          const ImplementationSpec& implementation, const GateOptions& options,
+                          std::span<const BugRecord> covering) {
   const std::vector<Baseline> baselines = run_baselines(implementation, options);
   KillMatrix matrix;
   std::size_t cases = 0;
@@ -190,6 +226,12 @@ KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
         // A hook in code on a card cannot report itself.
         row.reached = matrix.hooks.contains(row.bug->id) || row.killed();
       });
+  if (covering.empty()) return matrix;
+  const std::vector<std::string> idle = idle_tests(matrix, covering);
+  for (const Baseline& baseline : baselines) {
+    if (std::ranges::count(idle, baseline.property->id) != 0)
+      look_closer(baseline, implementation, matrix.rows);
+  }
   return matrix;
 }
 
@@ -219,21 +261,8 @@ std::vector<std::string> problems_with_bugs(const KillMatrix& matrix,
 
 std::vector<std::string> problems_with_tests(const KillMatrix& matrix,
                                              std::span<const BugRecord> catalogue) {
-  std::set<std::string> useful;
-  for (const BugRecord& bug : catalogue) {
-    const auto row = std::ranges::find(matrix.rows, &bug, &KillMatrix::Row::bug);
-    if (row == matrix.rows.end()) {
-      for (const BugRecord::RedTest& test : bug.red) useful.insert(test.property);
-      continue;
-    }
-    for (const auto& [test, cell] : row->cells) {
-      if (cell == Cell::kKilled) useful.insert(test);
-    }
-  }
-  std::vector<std::string> problems;
-  for (const std::string& test : matrix.tests) {
-    if (!useful.contains(test)) problems.push_back(test + " kills no bug");
-  }
+  std::vector<std::string> problems = idle_tests(matrix, catalogue);
+  for (std::string& test : problems) test += " kills no bug";
   return problems;
 }
 

@@ -43,9 +43,11 @@ bool is_in_scope(const BugRecord& bug, const GateOptions& options);
 std::vector<const Property*> tests_named_by(const std::vector<const BugRecord*>& bugs,
                                             std::vector<const Property*> among);
 
-/// Runs `implementation` unmutated, then with each bug. Throws RedBaseline.
+/// Runs `implementation` unmutated, then with each bug. Throws RedBaseline. `covering` is the
+/// catalogue if every test must kill one of its bugs, and otherwise empty.
 KillMatrix run_known_bugs(const std::vector<const BugRecord*>& bugs,
-                          const ImplementationSpec& implementation, const GateOptions& options);
+                          const ImplementationSpec& implementation, const GateOptions& options,
+                          std::span<const BugRecord> covering);
 
 /// Survivors, named tests that stayed green, and hooks that were not reached or have no record.
 std::vector<std::string> problems_with_bugs(const KillMatrix& matrix,
