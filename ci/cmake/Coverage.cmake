@@ -13,6 +13,6 @@ target_link_libraries(plugin-builtin-counted
 foreach(target quantcheck-references quantcheck-generators
         quantcheck-harness quantcheck-host quantcheck-suites quantcheck-tools quantcheck-commands
         builtin-common builtin-common-hooks plugin-builtin-counted)
-  target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path -fprofile-exclude-files=^/usr/include/)
+  target_compile_options(${target} PRIVATE --coverage -fprofile-abs-path -fprofile-exclude-files=/usr/include/)
   target_link_options(${target} PUBLIC --coverage)
 endforeach()
