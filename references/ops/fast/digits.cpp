@@ -1,9 +1,7 @@
 #include "references/ops/fast/digits.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 
 #include "references/ops/fast/instruction_set.hpp"
 

@@ -65,6 +65,8 @@ class Panel {
 
   /// The bits of the weights' unsigned integer codes, or 0 if they have none.
   Index integer_bits() const { return integer_bits_; }
+  /// With integer codes, the groups up to the last that has a column of the block.
+  Index groups() const { return scales_.rows; }
   /// With integer codes, one for each of kPanelRows rows. They are zero past the last output.
   const double* scales(Index group) const { return scales_.row(group); }
   const double* zero_points(Index group) const { return zero_points_.row(group); }

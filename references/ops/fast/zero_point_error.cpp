@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 
 #include "references/ops/fast/instruction_set.hpp"
@@ -93,8 +92,7 @@ ZeroPointError::ZeroPointError(const Batch& x, Index slice_width, const WeightBl
   const std::vector<std::vector<GroupRun>> slices =
       runs_of(weights, panel.group_size(), slice_width);
   const Index bits = panel.integer_bits();
-  std::vector<GroupSums> groups(
-      std::ranges::max(std::views::join(slices), {}, &GroupRun::group).group + 1);
+  std::vector<GroupSums> groups(panel.groups());
   for (Index row = 0; row < std::ssize(x); ++row) {
     for (Index slice = 0; const std::vector<GroupRun>& runs : slices) {
       for (const auto& [cols, group] : runs) groups[group].add(x[row].part(cols));
