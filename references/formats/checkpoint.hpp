@@ -35,7 +35,11 @@ class Checkpoint {
   [[noreturn]] void reject(std::string_view name, const std::string& complaint) const;
 
  private:
+  const TensorMap& tensors_in(const std::filesystem::path& file) const;
+
   ModelConfig config_;
+  /// Those that were read to find the tensors, until their files are opened.
+  mutable std::map<std::filesystem::path, SafetensorsHeader> headers_;
   WeightFiles weights_;
   mutable std::map<std::filesystem::path, TensorMap> opened_;
 };

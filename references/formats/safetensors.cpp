@@ -84,7 +84,10 @@ void reject_overlaps(const SafetensorsHeader& header, const std::filesystem::pat
   }
 }
 
-SafetensorsHeader read_header(const InputFile& file, const std::filesystem::path& path) {
+}  // namespace
+
+SafetensorsHeader read_safetensors_header(const std::filesystem::path& path) {
+  const InputFile file(path);
   constexpr Index kPrefix = sizeof(HeaderLength);
   if (file.size() < kPrefix) throw InputError(path, "is truncated before its header");
   HeaderLength claimed = 0;
@@ -117,19 +120,17 @@ SafetensorsHeader read_header(const InputFile& file, const std::filesystem::path
   return header;
 }
 
-}  // namespace
-
-SafetensorsHeader read_safetensors_header(const std::filesystem::path& path) {
-  return read_header(InputFile(path), path);
+TensorMap read_safetensors(const std::filesystem::path& path) {
+  return read_safetensors(path, read_safetensors_header(path));
 }
 
-TensorMap read_safetensors(const std::filesystem::path& path) {
-  const InputFile input(path);
-  SafetensorsHeader header = read_header(input, path);
+TensorMap read_safetensors(const std::filesystem::path& path, SafetensorsHeader header) {
   if (header.data_absent) throw InputError(path, "is truncated: it has a header, and no data");
-  const MappedFile file = input.map();
+  const MappedFile file = map_file(path);
   TensorMap tensors;
   for (auto& [name, tensor] : header.tensors) {
+    if (std::cmp_greater(tensor.bytes.end(), file.size))
+      throw InputError(path, "was cut short while it was read");
     if (!tensor.dtype) continue;
     std::shared_ptr<const std::byte> data(file.data, file.data.get() + tensor.bytes.first);
     tensors.emplace_hint(tensors.end(), std::move(name),

@@ -32,6 +32,8 @@ SafetensorsHeader read_safetensors_header(const std::filesystem::path& path);
 /// Maps the file; a tensor's bytes are read only when used. Throws InputError if it is damaged.
 /// Tensors of a type that we cannot read are left out.
 TensorMap read_safetensors(const std::filesystem::path& path);
+/// The same, for a file whose header has been read.
+TensorMap read_safetensors(const std::filesystem::path& path, SafetensorsHeader header);
 
 /// Replaces `path`, whole or not at all.
 void write_safetensors(const std::filesystem::path& path, const TensorMap& tensors);

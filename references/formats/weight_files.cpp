@@ -10,7 +10,6 @@
 #include "references/base/json.hpp"
 #include "references/base/limits.hpp"
 #include "references/formats/mistral_params.hpp"
-#include "references/formats/safetensors.hpp"
 
 namespace qc {
 namespace {
@@ -44,7 +43,7 @@ void require_few_enough_tensors(Index count, const fs::path& file) {
                                      limits::kTensors));
 }
 
-WeightFiles::WeightFiles(const fs::path& directory) {
+WeightFiles::WeightFiles(const fs::path& directory, const UseHeader& also) {
   // Mistral publishes both forms in one folder, and either may lack an index.
   const bool prefers_other = form_of_weights(directory) == WeightsForm::kTransformers;
   const auto files_of_model = [&](const std::string& ending) {
@@ -66,7 +65,7 @@ WeightFiles::WeightFiles(const fs::path& directory) {
     *this = {};
   }
   files_ = files_of_model(".safetensors");
-  read_headers();
+  read_headers(also);
 }
 
 std::vector<WeightFiles::Placement>::const_iterator WeightFiles::lower_bound(
@@ -115,10 +114,11 @@ void WeightFiles::read_index() {
   }
 }
 
-void WeightFiles::read_headers() {
+void WeightFiles::read_headers(const UseHeader& also) {
   for (Index file = 0; file < std::ssize(files_); ++file) {
     SafetensorsHeader header = read_safetensors_header(files_[file]);
     require_few_enough_tensors(std::ssize(placements_) + std::ssize(header.tensors), files_[file]);
+    if (also) also(files_[file], header);
     for (auto& [name, tensor] : header.tensors) placements_.push_back({std::move(name), file});
   }
   std::ranges::sort(placements_, {}, [](const Placement& placed) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "references/base/grid.hpp"
+#include "references/formats/safetensors.hpp"
 
 namespace qc {
 
@@ -19,9 +20,12 @@ class WeightFiles {
     Index file = 0;
   };
 
+  using UseHeader = std::function<void(const std::filesystem::path&, const SafetensorsHeader&)>;
+
   /// No files.
   WeightFiles() = default;
-  explicit WeightFiles(const std::filesystem::path& directory);
+  /// Without an index, it reads each file's header, and shows it to `also` if there is one.
+  explicit WeightFiles(const std::filesystem::path& directory, const UseHeader& also = {});
 
   /// Empty if there is none.
   const std::filesystem::path& index() const { return index_; }
@@ -35,7 +39,7 @@ class WeightFiles {
 
  private:
   void read_index();
-  void read_headers();
+  void read_headers(const UseHeader& also);
 
   std::filesystem::path index_;
   std::vector<std::filesystem::path> files_;
