@@ -17,11 +17,17 @@ namespace {
 /// Reads 16-bit elements that lie `stride` apart.
 template <float (*kDecode)(std::uint32_t)>
 void read_halves(const std::byte* source, Index stride, std::span<double> values) {
-  for (Index position = 0; double& value : values) {
+  const auto at = [source](Index position) {
     std::uint16_t code = 0;
     std::memcpy(&code, source + position * sizeof code, sizeof code);
-    value = kDecode(code);
-    position += stride;
+    return kDecode(code);
+  };
+  const Index count = std::ssize(values);
+  if (stride == 1) {
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) values[i] = at(i);
+  } else {
+    for (Index i = 0; i < count; ++i) values[i] = at(i * stride);
   }
 }
 

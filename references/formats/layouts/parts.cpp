@@ -18,7 +18,9 @@ class ScaledWeights final : public WeightMatrix {
         bits_(scheme.weights.bits),
         block_rows_(scheme.weights.block_rows == 0 ? size.rows : scheme.weights.block_rows),
         group_size_(scheme.weights.group_size == 0 ? size.cols : scheme.weights.group_size),
-        parts_(std::move(parts)) {
+        groups_(ceil_div(size.cols, group_size_)),
+        parts_(std::move(parts)),
+        has_nibbles_(has_levels(4)) {
     // GPTQ stores a map even where the groups are runs, and runs are read faster.
     bool runs = true;
     for (Index col = 0; const Index group : parts_.group_map) runs &= group == col++ / group_size_;
@@ -33,17 +35,16 @@ class ScaledWeights final : public WeightMatrix {
     std::vector<std::byte> scratch;
     const std::byte* codes = parts_.codes.read(row, scratch);
     const CodeLevels& levels = *parts_.codes.levels;
-    const Index groups = ceil_div(cols(), group_size_);
     if (parts_.group_map.empty()) {
-      for (Index group = 0; group < groups; ++group) {
+      for (Index group = 0; group < groups_; ++group) {
         const Index first = group * group_size_;
         levels.dequantize(codes, {first, std::min(group_size_, cols() - first)},
                           parts_.scale.at(block, group), zero_of(group), values.data());
       }
       return;
     }
-    std::vector<std::pair<double, double>> scale_and_zero(groups);
-    for (Index group = 0; group < groups; ++group)
+    std::vector<std::pair<double, double>> scale_and_zero(groups_);
+    for (Index group = 0; group < groups_; ++group)
       scale_and_zero[group] = {parts_.scale.at(block, group), zero_of(group)};
     levels.dequantize(codes, {0, cols()}, 1, 0, values.data());
     for (Index col = 0; double& value : values) {
@@ -62,16 +63,17 @@ class ScaledWeights final : public WeightMatrix {
   }
 
   Index coded_group_size() const override {
-    const bool integers = has_levels(4) || has_levels(8);
+    const bool integers = has_nibbles_ || has_levels(8);
     return integers && parts_.zero && parts_.group_map.empty() ? group_size_ : 0;
   }
   void read_coded(Index row, CodedRow& coded) const override {
-    coded.type = has_levels(4) ? CodedRow::Levels::kNibbles : CodedRow::Levels::kBytes;
+    coded.type = has_nibbles_ ? CodedRow::Levels::kNibbles : CodedRow::Levels::kBytes;
     coded.levels = parts_.codes.read(row, coded.gathered);
-    coded.scales.resize(ceil_div(cols(), group_size_));
-    coded.zero_points.resize(coded.scales.size());
-    parts_.scale.read(row / block_rows_, coded.scales);
-    parts_.zero->read(row / block_rows_, coded.zero_points);
+    coded.scales.resize(groups_);
+    coded.zero_points.resize(groups_);
+    const Index block = row / block_rows_;
+    parts_.scale.read(block, coded.scales);
+    parts_.zero->read(block, coded.zero_points);
   }
 
  private:
@@ -80,7 +82,9 @@ class ScaledWeights final : public WeightMatrix {
   Index bits_;
   Index block_rows_;
   Index group_size_;
+  Index groups_;
   WeightParts parts_;
+  bool has_nibbles_;
 };
 
 std::uint64_t word_at(const Tensor& words, Index index) {
