@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "references/base/input_error.hpp"
 #include "references/base/limits.hpp"
 
 namespace qc {
@@ -29,6 +30,13 @@ GgufParts::GgufParts(const GgufFile& file)
       absent_.push_back(name.filename());
     }
   }
+}
+
+void GgufParts::require_all() const {
+  if (absent_.empty()) return;
+  throw InputError(files_.front()->path(),
+                   fmt::format("is a part of a split model, and these are not beside it: {}",
+                               fmt::join(absent_, ", ")));
 }
 
 std::vector<const GgufTensor*> GgufParts::tensors() const {

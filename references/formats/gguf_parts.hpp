@@ -21,6 +21,8 @@ class GgufParts {
   Index count() const { return count_; }
   /// The names of those that are not there.
   const std::vector<std::string>& absent() const { return absent_; }
+  /// Throws InputError if any is absent. A pass must not stand for weights that are not there.
+  void require_all() const;
   /// The file's name does not tell which the others are.
   bool is_renamed() const { return std::ssize(files_) + std::ssize(absent_) != count_; }
 

@@ -28,14 +28,6 @@ GgufFile open_checkpoint(const Scope& scope) {
   return GgufFile(std::filesystem::absolute(*path).lexically_normal());
 }
 
-/// A pass must not stand for weights that are not there.
-void require_all(const GgufParts& parts) {
-  if (parts.absent().empty()) return;
-  throw InputError(parts.files().front()->path(),
-                   fmt::format("is a part of a split model, and these are not beside it: {}",
-                               fmt::join(parts.absent(), ", ")));
-}
-
 void note_if_alone(const GgufParts& parts, Trial& trial) {
   if (parts.is_renamed())
     trial.note(fmt::format("one of {} parts was checked, since its name leads to no other",
@@ -142,7 +134,7 @@ std::vector<std::string> sample_matrices(const GgufParts& parts, Tier tier) {
 std::unique_ptr<CaseSpace> matrix_cases(const Scope& scope) {
   const GgufFile file = open_checkpoint(scope);
   const GgufParts parts(file);
-  require_all(parts);
+  parts.require_all();
   scope.declaration.require({"kquant.matmul"});
   const KquantSupport support(scope.declaration);
   const std::vector<std::string> names = sample_matrices(parts, scope.tier);
@@ -198,7 +190,7 @@ void experts_match(const Params& params, Trial& trial) {
 std::unique_ptr<CaseSpace> experts_cases(const Scope& scope) {
   const GgufFile file = open_checkpoint(scope);
   const GgufParts parts(file);
-  require_all(parts);
+  parts.require_all();
   scope.declaration.require({"kquant.experts"});
   Sizes layers = GgufExperts::layers_in(parts);
   if (layers.empty()) throw Skip("the file has no stacked experts");

@@ -234,6 +234,15 @@ def test_gguf_against(original, kind):
     assert errors_of(quantcheck_json("compare", "bad.gguf", original, status=1)) == expected
 
 
+def test_a_split_model_needs_all_its_parts_under_their_names():
+    original = save("original", SPARSE)
+    write_gguf("m.gguf", SPARSE, "Q8_0", split=20)
+    first, second = sorted(Path().glob("m-*.gguf"))
+    alone = first.rename("alone.gguf")
+    assert "one of the 2 parts" in quantcheck("compare", alone, original, status=2).stderr
+    assert first.name in quantcheck("compare", second, original, status=2).stderr
+
+
 def test_an_importance_matrix_may_give_up_a_group():
     weights = DENSE[f"{UP}.weight"].copy()
     weights[::8, 32:64] = weights[::8, 32:64].clip(-0.002, 0.002)

@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <regex>
 
 #include <fmt/core.h>
 
 #include "references/base/limits.hpp"
 #include "references/base/text.hpp"
-#include "references/formats/gguf.hpp"
+#include "references/formats/gguf_parts.hpp"
 #include "references/formats/weight_files.hpp"
 #include "references/model/gguf_experts.hpp"
 #include "suites/tools/compare/catalog.hpp"
@@ -68,47 +67,27 @@ constexpr std::string_view kUnchanged =
     "qwen2 qwen2moe qwen2vl qwen3 qwen3moe qwen3vl qwen3vlmoe phi3 phimoe olmo2 olmoe gpt-oss "
     "deepseek2 glm4moe llama4";
 
-/// "NAME-00002-of-00005.gguf" stands for all five.
-std::vector<fs::path> parts_of(const fs::path& file) {
-  static const std::regex numbered(R"((.*)-\d{5}-of-(\d{5})\.gguf)");
-  const std::string name = file.filename();
-  std::smatch match;
-  if (!std::regex_match(name, match, numbered) || std::stoi(match[2]) == 0) return {file};
-  std::vector<fs::path> parts(std::stoi(match[2]));
-  for (Index number = 1; fs::path& part : parts) {
-    part = file.parent_path() /
-           fmt::format("{}-{:05}-of-{}.gguf", match.str(1), number++, match.str(2));
-  }
-  return parts;
-}
-
 class Reader {
  public:
-  explicit Reader(const std::vector<fs::path>& parts) : files_(parts.begin(), parts.end()) {
+  explicit Reader(const GgufParts& parts) : parts_(parts) {
     std::vector<Bytes> tensors;
-    for (const GgufFile& file : files_) {
-      for (const GgufTensor& tensor : file.tensors()) tensors.push_back(tensor.stored.bytes());
-    }
+    for (const GgufTensor* tensor : parts.tensors()) tensors.push_back(tensor->stored.bytes());
     pages_ = std::make_shared<MappedPages>(std::move(tensors));
   }
 
   /// It has the model's settings.
-  const GgufFile& first() const { return files_.front(); }
+  const GgufFile& first() const { return *parts_.files().front(); }
 
   std::vector<Parameter> read() && {
-    for (const GgufFile& file : files_) {
-      for (const GgufTensor& tensor : file.tensors()) add(file, tensor);
+    for (const GgufFile* file : parts_.files()) {
+      for (const GgufTensor& tensor : file->tensors()) add(*file, tensor);
     }
     return std::move(parameters_);
   }
 
  private:
   const GgufTensor* find(std::optional<Index> layer, std::string_view role) const {
-    const std::string name = fmt::format("blk.{}.{}.weight", layer.value_or(0), role);
-    for (const GgufFile& file : files_) {
-      if (const GgufTensor* found = file.find(name)) return found;
-    }
-    return nullptr;
+    return parts_.find(fmt::format("blk.{}.{}.weight", layer.value_or(0), role));
   }
 
   std::string key_for(const GgufTensor& tensor) const {
@@ -164,7 +143,7 @@ class Reader {
     }
   }
 
-  std::vector<GgufFile> files_;
+  const GgufParts& parts_;
   std::shared_ptr<const MappedPages> pages_;
   std::vector<Parameter> parameters_;
 };
@@ -172,8 +151,17 @@ class Reader {
 }  // namespace
 
 Catalog gguf_catalog(const fs::path& file) {
-  Catalog catalog{.inputs = parts_of(file)};
-  Reader reader(catalog.inputs);
+  const GgufFile given(file);
+  const GgufParts parts(given);
+  if (parts.is_renamed()) {
+    throw InputError(file, fmt::format("is one of the {} parts of a split model, and its name does "
+                                       "not tell which the others are",
+                                       parts.count()));
+  }
+  parts.require_all();
+  Catalog catalog;
+  for (const GgufFile* part : parts.files()) catalog.inputs.push_back(part->path());
+  Reader reader(parts);
   const std::string architecture = reader.first().text("general.architecture").value_or("");
   Conversion& conversion = catalog.conversion.emplace();
   conversion.interleaves_heads = lists(kInterleaved, architecture);
