@@ -114,6 +114,9 @@ std::unique_ptr<CaseSpace> probe_cases(const Scope& scope) {
 
 void matmul_matches(const Params& params, Trial& trial) {
   const MatmulCase matmul = MatmulCase::from(params);
+  // The blocks are stored in this process, in the call, and in an implementation on the CPU.
+  const Index copies = runs_on_cpu(trial.declaration()) ? 3 : 2;
+  trial.make_room({.memory = copies * matmul.outputs * matmul.type->row_bytes(matmul.inputs)});
   check_matmul(trial, *matmul.weights(), matmul.input());
 }
 

@@ -138,6 +138,11 @@ def test_a_case_without_room_is_refused_with_what_it_needs():
     assert f"{2**20 * 3 * 8192**2 * 4 / 1e9:.2f} GB under TMPDIR" in refusal
 
 
+def test_a_product_of_blocks_needs_room_too():
+    case = f"type=q8_0 dtype=float16 tokens=1 outputs={2**22} inputs={2**22} data=dense seed=1"
+    assert "no room" in quantcheck("run", "--suite", "kquant.matmul", "--case", case, status=2).stderr
+
+
 def test_an_interrupt_leaves_no_layer_behind():
     with subprocess.Popen(command_line([*RUN, "--set", "fault=waits"])) as process:
         while process.poll() is None and not Path("log").exists():
