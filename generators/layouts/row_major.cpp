@@ -85,6 +85,7 @@ const std::vector<Layout>& layouts() {
   constexpr std::string_view kInt8 =
       "int8-token int8-static int8-token-asymmetric int8-static-asymmetric";
   constexpr Quantization kInt8ByTensor{Element::kInteger, 8, 0, 0};
+  constexpr Quantization kAsymmetricInt8ByTensor{Element::kInteger, 8, 0, 0, false};
   constexpr Quantization kInt8ByBlock{Element::kInteger, 8, 128, 128};
   static const std::vector<Layout> all{
       {"compressed-tensors-nvfp4", &kCompressedTensors, kNv, {{kNvFp4, "nvfp4"}}},
@@ -126,7 +127,10 @@ const std::vector<Layout>& layouts() {
       {"quark-int8",
        &kQuark,
        "int8 by channel or tensor",
-       {{integers(8, 0), kInt8}, {kInt8ByTensor, kInt8}, {integers(8, 0, false)}}},
+       {{integers(8, 0), kInt8},
+        {kInt8ByTensor, kInt8},
+        {integers(8, 0, false)},
+        {kAsymmetricInt8ByTensor}}},
       {"auto-round-nvfp4", &kAutoRound, kNv, {{kNvFp4, "nvfp4"}}},
       {"auto-round-mxfp4", &kAutoRound, kMx4, {{kMxFp4, "mxfp4"}}},
       {"auto-round-mxfp8", &kAutoRound, kMx8, {{kMxFp8, "mxfp8"}}},

@@ -13,6 +13,7 @@ SPECS = {
     "mxfp4": specs.OCP_MXFP4Spec(ch_axis=-1, is_dynamic=False),
     "fp8-tensor": specs.FP8E4M3PerTensorSpec(is_dynamic=False),
     "fp8-channel": specs.FP8E4M3PerChannelSpec(ch_axis=0, is_dynamic=False),
+    "int8-tensor": specs.Int8PerTensorSpec(symmetric=False, is_dynamic=False),
 }
 
 
