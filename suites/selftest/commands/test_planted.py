@@ -32,15 +32,8 @@ def test_there_are_enough():
 @pytest.mark.parametrize(("fault", "operation", "dtype"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_the_quick_tier_catches_a_fault(fault, operation, dtype):
     suite = operation.split(".")[0]
-    options = [
-        "--impl",
-        plugin("planted_faults"),
-        "--set",
-        f"fault={fault}",
-        "--set",
-        f"dtype={dtype}",
-        "--no-trigger",
-    ]
+    options = ["--impl", plugin("planted_faults"), "--set", f"fault={fault}"]
+    options += ["--set", f"dtype={dtype}"]
     results = (
         quantcheck("run", *options, "--suite", f"{suite}.{name}", status=(0, 1))
         for name in ORDER[suite].split()
