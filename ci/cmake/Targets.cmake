@@ -13,11 +13,12 @@ add_compile_options(
 # GCC would collect its garbage as soon as it has read the precompiled header, for a fifth of its time.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>")
 
-# A build that has ccache uses it. These settings let it cache files with a precompiled header.
+# A build that has ccache uses it. These settings let it cache files with a precompiled header, and
+# spare it a run of the preprocessor for each file that it has not seen.
 find_program(QUANTCHECK_CCACHE ccache)
 if(QUANTCHECK_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-    ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${QUANTCHECK_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+    CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 ${QUANTCHECK_CCACHE})
   add_compile_options(
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>"
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
