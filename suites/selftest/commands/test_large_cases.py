@@ -140,7 +140,8 @@ def test_a_case_without_room_is_refused_with_what_it_needs():
 
 def test_a_product_of_blocks_needs_room_too():
     case = f"type=q8_0 dtype=float16 tokens=1 outputs={2**22} inputs={2**22} data=dense seed=1"
-    assert "no room" in quantcheck("run", "--suite", "kquant.matmul", "--case", case, status=2).stderr
+    refusal = quantcheck("run", "--suite", "kquant.matmul", "--case", case, status=2).stderr
+    assert "no room" in refusal
 
 
 def test_an_interrupt_leaves_no_layer_behind():
