@@ -38,7 +38,8 @@ class Checkpoint {
   const TensorMap& tensors_in(const std::filesystem::path& file) const;
 
   ModelConfig config_;
-  /// Those that were read to find the tensors, until their files are opened.
+  /// Those that were read to find the tensors, until their files are opened. Making weights_ fills
+  /// it, so it must come first.
   mutable std::map<std::filesystem::path, SafetensorsHeader> headers_;
   WeightFiles weights_;
   mutable std::map<std::filesystem::path, TensorMap> opened_;

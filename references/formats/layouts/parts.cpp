@@ -19,8 +19,7 @@ class ScaledWeights final : public WeightMatrix {
         block_rows_(scheme.weights.block_rows == 0 ? size.rows : scheme.weights.block_rows),
         group_size_(scheme.weights.group_size == 0 ? size.cols : scheme.weights.group_size),
         groups_(ceil_div(size.cols, group_size_)),
-        parts_(std::move(parts)),
-        has_nibbles_(has_levels(4)) {
+        parts_(std::move(parts)) {
     // GPTQ stores a map even where the groups are runs, and runs are read faster.
     bool runs = true;
     for (Index col = 0; const Index group : parts_.group_map) runs &= group == col++ / group_size_;
@@ -63,11 +62,11 @@ class ScaledWeights final : public WeightMatrix {
   }
 
   Index coded_group_size() const override {
-    const bool integers = has_nibbles_ || has_levels(8);
+    const bool integers = has_levels(4) || has_levels(8);
     return integers && parts_.zero && parts_.group_map.empty() ? group_size_ : 0;
   }
   void read_coded(Index row, CodedRow& coded) const override {
-    coded.type = has_nibbles_ ? CodedRow::Levels::kNibbles : CodedRow::Levels::kBytes;
+    coded.type = has_levels(4) ? CodedRow::Levels::kNibbles : CodedRow::Levels::kBytes;
     coded.levels = parts_.codes.read(row, coded.gathered);
     coded.scales.resize(groups_);
     coded.zero_points.resize(groups_);
@@ -84,7 +83,6 @@ class ScaledWeights final : public WeightMatrix {
   Index group_size_;
   Index groups_;
   WeightParts parts_;
-  bool has_nibbles_;
 };
 
 std::uint64_t word_at(const Tensor& words, Index index) {

@@ -152,11 +152,17 @@ Estimates tokens(Index rows, Index cols, double size, double relative_error = 0)
   return x;
 }
 
+/// Without the offset form, which zero_points_by_rule() does not have.
+Numerics truncating_in_slices(Index width) {
+  Numerics numerics = numerics_named("truncating");
+  numerics.offset_form = false;
+  numerics.k_slice = width;
+  return numerics;
+}
+
 TEST_F(Reference, FollowsTheRulesAtEveryEdgeOfItsTilesWithEachInstructionSet) {
   const QuantizedMatrix w = MatrixMaker(int4(), DType::kF16, Random(1)).dense(kPanelRows + 8, 640);
-  Numerics odd_slices = numerics_named("truncating");
-  odd_slices.offset_form = false;
-  odd_slices.k_slice = 300;
+  const Numerics odd_slices = truncating_in_slices(300);
   for (const InstructionSet& set : instruction_sets()) {
     SCOPED_TRACE(set.name);
     use_instruction_set(set);
@@ -177,9 +183,7 @@ TEST_F(Reference, FollowsTheRulesOnPackedCodesWithEachInstructionSet) {
       MatrixMaker(int4(), DType::kF16, Random(1)).dense(kSize.rows, kSize.cols);
   const std::array stored{random_packed_weights(4, 96, kSize), random_packed_weights(4, 24, kSize),
                           random_packed_weights(8, 384, kSize)};
-  Numerics narrow_slices = numerics_named("truncating");
-  narrow_slices.offset_form = false;
-  narrow_slices.k_slice = 80;
+  const Numerics narrow_slices = truncating_in_slices(80);
   for (const InstructionSet& set : instruction_sets()) {
     SCOPED_TRACE(set.name);
     use_instruction_set(set);
